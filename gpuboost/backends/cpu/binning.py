@@ -1,0 +1,156 @@
+"""Borders from a sample, and bins from borders."""
+
+import numpy as np
+
+from gpuboost.backends.cpu.scales import u
+from gpuboost.backends.plan import Group
+from gpuboost.backends.workspace import Workspace
+from gpuboost.data.bins import PADDED, find_bin
+from gpuboost.runtime.hashing import draw
+from gpuboost.runtime.intrinsics import double_bits, double_from_bits
+from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.threads import Threads
+
+MISSING_KEY = (1 << 63) - 1
+_BLOCK = 256  # rows whose inputs stay in the cache while each feature is visited
+
+
+@inline
+def _flip(bits: int) -> int:
+    """Between a float's bits and a key of the same order; its own inverse."""
+    return bits ^ ((bits >> 63) & MISSING_KEY)
+
+
+@inline
+def _key(number: float) -> int:
+    value = np.float64(number) + 0.0  # which makes -0 into 0
+    return _flip(double_bits(value)) if value == value else MISSING_KEY
+
+
+@jit
+def fingerprint_rows(numbers: np.ndarray, prints: np.ndarray, begin: int, end: int) -> None:
+    for row in range(begin, end):
+        mixed = u(0)
+        for f in range(numbers.shape[1]):
+            mixed = draw(mixed, _key(numbers[row, f]))
+        prints[row] = mixed
+
+
+@jit
+def sample_rows(numbers: np.ndarray, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
+    for first in range(0, len(rows), _BLOCK):
+        for f in range(numbers.shape[1]):
+            for i in range(first, min(first + _BLOCK, len(rows))):
+                sample[f, at + i] = _key(numbers[rows[i], f])
+
+
+def find_borders(cpu: Threads, sample: np.ndarray, max_bin: int) -> tuple[np.ndarray, ...]:
+    borders = np.full((len(sample), PADDED), np.inf)
+
+    def work(begin: int, end: int) -> None:
+        sample[begin:end].sort(axis=1)
+        _borders(sample[begin:end], max_bin, borders[begin:end])
+
+    cpu.spread(work, len(sample), 10 * sample.shape[1])
+    return borders, sample[:, -1] == MISSING_KEY, sample[:, 0] != MISSING_KEY
+
+
+@inline
+def _run_end(keys: np.ndarray, at: int, end: int) -> int:
+    after = at + 1
+    while after < end and keys[after] == keys[at]:
+        after += 1
+    return after
+
+
+@jit
+def _borders(sample: np.ndarray, max_bin: int, borders: np.ndarray) -> None:
+    for f in range(len(sample)):
+        keys, n = sample[f], sample.shape[1]
+        while n and keys[n - 1] == MISSING_KEY:
+            n -= 1
+        # A heavy value fills a bin alone; the light ones share the other bins evenly.
+        runs = heavy = light = at = 0
+        while at < n:
+            count = _run_end(keys, at, n) - at
+            runs += 1
+            heavy += count * max_bin >= n
+            light += count * (count * max_bin < n)
+            at += count
+        made = filled = at = 0
+        after = _run_end(keys, 0, n)
+        while after < n and made < max_bin - 1:
+            following = _run_end(keys, after, n)
+            runs -= 1
+            is_heavy = (after - at) * max_bin >= n
+            heavy -= is_heavy
+            filled += 0 if is_heavy else after - at
+            beside_heavy = is_heavy or (following - after) * max_bin >= n
+            if runs < max_bin - made or beside_heavy or filled * (max_bin - made - heavy) >= light:
+                low, high = double_from_bits(_flip(keys[at])), double_from_bits(_flip(keys[after]))
+                middle = low * 0.5 + high * 0.5
+                borders[f, made] = middle if low <= middle < high else low
+                made += 1
+                light -= filled
+                filled = 0
+            at, after = after, following
+
+
+def bin_rows(
+    cpu: Threads,
+    numbers: np.ndarray,
+    inputs: np.ndarray,
+    borders: np.ndarray,
+    places: np.ndarray | int,
+    columns: np.ndarray,
+) -> None:
+    if isinstance(places, int):
+        places = np.arange(places, places + len(numbers), dtype=np.int32)
+    cpu.spread(_bin_rows, len(numbers), 4 * len(inputs), numbers, inputs, borders, places, columns)
+
+
+@jit
+def _bin_rows(
+    numbers: np.ndarray,
+    inputs: np.ndarray,
+    borders: np.ndarray,
+    places: np.ndarray,
+    columns: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    for first in range(begin, end, _BLOCK):
+        for f in range(len(inputs)):
+            source = u(inputs[f])
+            for row in range(first, min(first + _BLOCK, end)):
+                if places[u(row)] >= 0:
+                    columns[f, u(places[u(row)])] = find_bin(borders, f, numbers[u(row), source])
+
+
+def bin_rotated(
+    cpu: Threads, first: np.ndarray, second: np.ndarray, table: np.ndarray, column: np.ndarray
+) -> None:
+    cpu.spread(_bin_rotated, len(column), 4, first, second, table, column)
+
+
+@jit
+def _bin_rotated(
+    first: np.ndarray, second: np.ndarray, table: np.ndarray, out: np.ndarray, begin: int, end: int
+) -> None:
+    for row in range(begin, end):
+        out[u(row)] = find_bin(table, 2, table[0, first[u(row)]] + table[1, second[u(row)]])
+
+
+def fill_tiles(cpu: Threads, ws: Workspace, group: Group) -> None:
+    cpu.spread(_fill_tiles, ws.plan.n_rows, group.end - group.begin, ws.columns, ws.tiles, *group)
+
+
+@jit
+def _fill_tiles(
+    columns: np.ndarray, tiles: np.ndarray, first: int, last: int, begin: int, end: int
+) -> None:
+    for start in range(begin, end, _BLOCK):
+        for f in range(first, last):
+            tile, lane = u(f // tiles.shape[2]), u(f % tiles.shape[2])
+            for row in range(start, min(start + _BLOCK, end)):
+                tiles[tile, u(row), lane] = columns[u(f), u(row)]

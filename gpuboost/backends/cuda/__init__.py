@@ -1,0 +1,85 @@
+"""The CUDA back end. Each module launches the kernel file of the same name."""
+
+import gc
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backends.cuda import (
+    binning,
+    buckets,
+    gradients,
+    histogram,
+    leaves,
+    metrics,
+    monotone,
+    partition,
+    quantiles,
+    quantize,
+    ranking,
+    scan,
+    score,
+    statistics,
+    update,
+)
+from gpuboost.backends.workspace import Array
+from gpuboost.runtime.launcher import Launcher
+
+
+class CudaBackend(Launcher):
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self.name = f"cuda:{index}"
+        self._pool = self.cupy.cuda.MemoryPool()  # our own, so that all of it can be given back
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        with self.device, self.cupy.cuda.using_allocator(self._pool.malloc):
+            try:
+                yield
+            except BaseException as error:
+                traceback.clear_frames(error.__traceback__)  # their variables hold arrays
+                raise
+            finally:
+                if self._pool.used_bytes():
+                    gc.collect()
+                self._pool.free_all_blocks()
+
+    def free_bytes(self) -> int:
+        return self.device.mem_info[0] + self._pool.free_bytes()
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.cupy.zeros(shape, dtype)
+
+    def get(self, array: Array) -> np.ndarray:
+        return array.get()
+
+    sample_rows = binning.sample_rows
+    find_borders = binning.find_borders
+    fingerprints = binning.fingerprints
+    bin_rows = binning.bin_rows
+    bin_rotated = binning.bin_rotated
+    fill_tiles = binning.fill_tiles
+    combine = statistics.combine
+    level_totals = statistics.level_totals
+    earlier_sums = statistics.earlier_sums
+    statistic = statistics.statistic
+    rank_gradients = ranking.rank_gradients
+    gradients = gradients.gradients
+    quantize = quantize.quantize
+    fill_buckets = buckets.fill_buckets
+    build_histograms = histogram.build_histograms
+    scan = scan.scan
+    select = score.select
+    score = score.score
+    route = partition.route
+    partition = partition.partition
+    select_quantiles = quantiles.select_quantiles
+    fit_leaves = leaves.fit_leaves
+    project = monotone.project
+    advance = update.advance
+    record = update.record
+    measure = metrics.measure

@@ -1,0 +1,55 @@
+"""Launches of `kernels/binning.cu`."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backends.plan import Group
+from gpuboost.backends.workspace import Array
+from gpuboost.data.bins import PADDED
+from gpuboost.backends.workspace import Workspace
+from gpuboost.runtime.launcher import Launcher
+
+_SORTED_CELLS = 1 << 21  # at a time: CuPy's sort along an axis takes several times their memory
+
+
+def sample_rows(gpu: Launcher, numbers: Any, rows: np.ndarray, sample: Array, at: int) -> None:
+    if isinstance(numbers, np.ndarray):  # only the sampled rows need travel
+        numbers, rows = numbers[rows], np.arange(len(rows))
+    source = gpu.put(numbers), numbers.shape[1], gpu.put(rows.astype(np.int64)), len(rows)
+    gpu.over("binning.sample_rows", len(rows), *source, sample, sample.shape[1], at)
+
+
+def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray, ...]:
+    step = max(1, _SORTED_CELLS // sample.shape[1])
+    for first in range(0, len(sample), step):
+        sample[first : first + step].sort(axis=1)
+    borders = gpu.cupy.empty((len(sample), PADDED), np.float64)
+    gpu.launch("binning.find_borders", -(-len(sample) // 32), 32, sample, *sample.shape, max_bin, borders)
+    missing = np.iinfo(np.int64).max
+    return borders.get(), sample[:, -1].get() == missing, sample[:, 0].get() != missing
+
+
+def fingerprints(gpu: Launcher, numbers: Any) -> np.ndarray:
+    prints = gpu.cupy.empty((len(numbers),), np.uint64)
+    gpu.over("binning.fingerprint_rows", len(prints), gpu.put(numbers), *numbers.shape, prints)
+    return prints.get()
+
+
+def bin_rows(
+    gpu: Launcher, numbers: Any, inputs: Array, borders: Array, places: np.ndarray | int, columns: Array
+) -> None:
+    where = (None, places) if isinstance(places, int) else (gpu.put(places), 0)
+    args = gpu.put(numbers), *numbers.shape, inputs, len(inputs), borders, *where, columns, columns.shape[1]
+    gpu.over("binning.bin_rows", len(numbers), *args, layers=(-(-len(inputs) // 32),))
+
+
+def bin_rotated(gpu: Launcher, first: Array, second: Array, table: Array, column: Array) -> None:
+    gpu.over("binning.bin_rotated", len(column), first, second, table, len(column), column)
+
+
+def fill_tiles(gpu: Launcher, ws: Workspace, group: Group) -> None:
+    plan, width = ws.plan, ws.plan.tile_width
+    first, end = group.begin // width, -(-group.end // width)
+    args = ws.columns, ws.columns.shape[1], len(plan.features), first, plan.n_rows, width, ws.tiles
+    gpu.over("binning.fill_tiles", plan.n_rows * width // 4, *args, layers=(end - first,))

@@ -1,0 +1,170 @@
+"""The columns that a model expects, and their encoding as numbers and category codes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.data import values
+from gpuboost.data.sources import Source, on_device
+from gpuboost.data.values import Kind
+
+UNSEEN = -1  # the code of a level that training never met
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    levels: tuple[str | None, ...] = ()  # a level's code is its place here; None is "missing"
+
+    @cached_property
+    def codes(self) -> dict[str | None, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+
+class Batch(NamedTuple):
+    numbers: Any  # (rows, numeric inputs), C-ordered float32 or float64, on the host or a GPU
+    codes: np.ndarray  # (categorical inputs, rows) int32
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A categorical column is one categorical input, a datetime five numeric inputs (see
+    `values.CALENDAR`), and any other column one numeric input."""
+
+    fields: tuple[Field, ...]
+    named: bool  # False if training had an array, whose columns are called x0, x1, ...
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    @cached_property
+    def category_columns(self) -> list[int]:
+        """The column of each categorical input."""
+        return [c for c, field in enumerate(self.fields) if field.kind == "category"]
+
+    @cached_property
+    def number_columns(self) -> list[int]:
+        """The column of each numeric input."""
+        widths = {"category": 0, "datetime": len(values.CALENDAR)}
+        return [c for c, field in enumerate(self.fields) for _ in range(widths.get(field.kind, 1))]
+
+    @cached_property
+    def number_names(self) -> list[str]:
+        names: list[str] = []
+        for field in self.fields:
+            if field.kind == "datetime":
+                names += [f"{field.name} ({part})" for part in values.CALENDAR]
+            elif field.kind != "category":
+                names.append(field.name)
+        return names
+
+    def position(self, column: Any, parameter: str) -> int:
+        return find_column(self.names, column, parameter)
+
+    def locate(self, source: Source) -> list[int]:
+        """Where each field is in `source`: by name if both have names, else by position."""
+        if self.named and source.names is not None:
+            places = {name: c for c, name in enumerate(source.names)}
+            self._require(places)
+            return [places[name] for name in self.names]
+        if source.n_columns != len(self.fields):
+            raise ValueError(
+                f"X has {source.n_columns} features, but gpuboost is expecting "
+                f"{len(self.fields)} features as input."
+            )
+        if source.names is not None and set(source.names) == set(self.names):
+            return [source.names.index(name) for name in self.names]
+        return list(range(source.n_columns))
+
+    def _require(self, present: Mapping[str, Any]) -> None:
+        absent = [name for name in self.names if name not in present]
+        if absent:
+            others = [name for name in present if name not in self.names]
+            also = f" It has {others[:10]}, which training did not." if others else ""
+            raise ValueError(f"X lacks the training column(s) {absent[:10]}.{also}")
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        for piece in source.slices(self.locate(source)):
+            yield self._from_columns(piece) if isinstance(piece, list) else self._from_matrix(piece)
+
+    def _from_columns(self, piece: list[Any]) -> Batch:
+        from gpuboost.data import columns
+
+        inputs = []
+        for field, column in zip(self.fields, piece, strict=True):
+            if field.kind != "category":
+                numbers = columns.numbers(column, field.kind, field.name)
+                inputs += values.calendar(numbers) if field.kind == "datetime" else [numbers]
+        matrix = np.array(inputs, np.float64).reshape(len(inputs), len(piece[0]))
+        codes = self._codes([piece[c] for c in self.category_columns], len(piece[0]))
+        return Batch(np.ascontiguousarray(matrix.T), codes)
+
+    def _from_matrix(self, matrix: Any) -> Batch:
+        if not self._only_numbers and not on_device(matrix):
+            return self._from_columns(matrix_columns(matrix))
+        categories = []
+        if not self._only_numbers:
+            for field in self.fields:
+                if field.kind not in ("number", "category"):
+                    raise ValueError(f"Column {field.name!r} must hold a {field.kind}.")
+            categories = matrix_columns(matrix[:, self.category_columns])
+            matrix = matrix[:, self.number_columns]
+        dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+        numbers = matrix.astype(dtype, order="C", copy=False)
+        return Batch(numbers, self._codes(categories, len(matrix)))
+
+    @cached_property
+    def _only_numbers(self) -> bool:
+        return all(field.kind == "number" for field in self.fields)
+
+    def _codes(self, categories: list[Any], n_rows: int) -> np.ndarray:
+        codes = np.empty((len(categories), n_rows), np.int32)
+        for i, column in enumerate(categories):
+            from gpuboost.data.columns import levels
+
+            known = self.fields[self.category_columns[i]].codes
+            found, index = levels(column)
+            codes[i] = np.array([known.get(level, UNSEEN) for level in found], np.int32)[index]
+        return codes
+
+    def encode_row(self, row: Mapping[Any, Any]) -> Batch:
+        """One row, without the cost of building columns."""
+        numbers: list[float] = []
+        codes = []
+        for field in self.fields:
+            try:
+                value = row[field.name]
+            except KeyError:
+                row = {str(name): value for name, value in row.items()}
+                self._require(row)
+                value = row[field.name]
+            if field.kind == "category":
+                codes.append(field.codes.get(values.level(value), UNSEEN))
+            elif field.kind == "number" and type(value) in (float, int):
+                numbers.append(value)
+            elif field.kind == "datetime":
+                instant = np.array(values.number(value, field.kind, field.name))
+                numbers += map(float, values.calendar(instant))
+            else:
+                numbers.append(values.number(value, field.kind, field.name))
+        return Batch(np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1))
+
+
+def matrix_columns(matrix: Any) -> list[Any]:
+    from gpuboost.data.columns import as_column
+
+    return [as_column(column) for column in (matrix.get() if on_device(matrix) else matrix).T]
+
+
+def find_column(names: Sequence[str], column: Any, parameter: str) -> int:
+    """The position of a column that a parameter gives by name or by position."""
+    if str(column) in names:
+        return names.index(str(column))
+    if isinstance(column, int | np.integer) and 0 <= column < len(names):
+        return int(column)
+    raise ValueError(f"{parameter} names the column {column!r}, which X does not have.")

@@ -1,0 +1,149 @@
+"""The containers that users pass as X, behind one interface that reads them in slices."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuboost import limits
+
+BATCH_CELLS = 1 << 23  # so that a batch of float64 takes 64 MiB
+_DLPACK_CUDA = (2, 13)  # device and managed memory
+
+
+def on_device(array: Any) -> bool:
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return False
+    return hasattr(array, "shape") and array.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def as_cupy(array: Any) -> Any:
+    """A CuPy view of a CuPy array or a PyTorch CUDA tensor."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        return array
+    return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+
+
+class Source:
+    """A table. Subclasses say how to read it."""
+
+    names: tuple[str, ...] | None = None
+    n_rows: int
+    n_columns: int
+    device: int | None = None  # the CUDA device that holds it
+    declared_categories: frozenset[int] = frozenset()  # columns of a categorical type
+
+    def slices(self, columns: Sequence[int]) -> Iterator[Any]:
+        """Consecutive rows of `columns`: numeric matrices, or lists of Arrow-like columns."""
+        step = max(1, BATCH_CELLS // max(1, len(columns)))
+        for begin in range(0, self.n_rows, step):
+            yield self._read(columns, begin, min(begin + step, self.n_rows))
+
+    def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
+        raise NotImplementedError
+
+
+class Matrix(Source):
+    """Numbers in a NumPy, CuPy or SciPy sparse matrix."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        self.n_rows, self.n_columns = matrix.shape
+        self.device = matrix.device.id if on_device(matrix) else None
+
+    def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
+        rows = self.matrix[begin:end]
+        if list(columns) != list(range(self.n_columns)):
+            rows = rows[:, list(columns)]
+        return rows.toarray() if hasattr(rows, "toarray") else rows
+
+
+class Cells(Source):
+    """Columns of Python objects, or of mixed types."""
+
+    def __init__(self, columns: Sequence[Any], names: Sequence[Any] | None = None) -> None:
+        self.columns, self.n_columns = columns, len(columns)
+        self.names = None if names is None else text_names(names)
+        lengths = {len(column) for column in columns}
+        if len(lengths) > 1:
+            raise ValueError(f"The columns of X differ in length: {sorted(lengths)}.")
+        self.n_rows = lengths.pop() if lengths else 0
+
+    def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
+        from gpuboost.data.columns import as_column
+
+        return [as_column(self.columns[c][begin:end]) for c in columns]
+
+
+def text_names(names: Sequence[Any]) -> tuple[str, ...]:
+    texts = tuple(str(name) for name in names)
+    repeated = [name for name, count in Counter(texts).items() if count > 1]
+    if repeated:
+        raise ValueError(f"X has more than one column named {repeated[0]!r}; rename one.")
+    return texts
+
+
+def open_source(X: Any) -> Source:
+    source = _open(X)
+    limits.check("columns", source.n_columns, limits.COLUMNS)
+    return source
+
+
+def _open(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    if isinstance(X, Mapping):
+        columns = [v if np.ndim(v) else [v] for v in X.values()]
+        return Cells([c if isinstance(c, np.ndarray) else list(c) for c in columns], list(X))
+    if isinstance(X, list | tuple):
+        if X and isinstance(X[0], Mapping):
+            names = list(dict.fromkeys(name for row in X for name in row))
+            return Cells([[row.get(name) for row in X] for name in names], names)
+        return _from_rows(X)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        return _checked_matrix(X.tocsr())
+    if on_device(X):
+        return _checked_matrix(as_cupy(X))
+    from gpuboost.data import frames
+
+    if isinstance(X, str | os.PathLike):
+        return frames.Parquet(X)
+    return frames.open_frame(X) or _from_array(np.asarray(X))
+
+
+def _from_rows(rows: Sequence[Any]) -> Source:
+    cells = np.array(rows, dtype=object)
+    if cells.ndim == 1 and len(cells) and np.ndim(cells[0]):
+        raise ValueError(f"The rows of X differ in length: {sorted(set(map(np.size, rows)))}.")
+    if all(type(cell) is float for cell in cells.flat):
+        cells = cells.astype(np.float64)
+    return _from_array(cells)
+
+
+def _from_array(array: np.ndarray) -> Source:
+    if array.dtype.names and array.ndim == 1:
+        return Cells([array[name] for name in array.dtype.names], array.dtype.names)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(array), None, array.data)  # type: ignore[call-overload]
+    array = np.asarray(array)
+    if array.ndim == 2 and array.dtype.kind not in "biufc" and array.shape[1]:
+        return Cells(list(array.T))
+    return _checked_matrix(array)
+
+
+def _checked_matrix(matrix: Any) -> Matrix:
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D table for X, got shape {matrix.shape}. Reshape your data with "
+            "X.reshape(-1, 1) for one column or X.reshape(1, -1) for one row."
+        )
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported; pass the real and imaginary parts apart.")
+    return Matrix(matrix)

@@ -1,0 +1,94 @@
+"""The meaning of one value, whichever library held it. `columns` applies it to whole columns."""
+
+import datetime as dt
+import math
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["number", "category", "datetime", "time", "duration"]
+
+# Text that stands for a missing value where a number or a date is expected, in lower case.
+MISSING_WORDS = ("", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>")
+CALENDAR = ("instant", "month", "day", "weekday", "hour")
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating | Decimal | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def level(value: Any) -> str | None:
+    """The text that identifies a category: 9, 9.0 and "9" are one level, and "09" another."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if is_missing(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value))
+    if isinstance(value, dt.date | np.datetime64):
+        return str(np.datetime64(round(seconds(value, "datetime") * 1e6), "us"))
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return f"{seconds(value, 'duration')}s"
+    if isinstance(value, float | np.floating | Decimal):
+        return str(int(value)) if math.isfinite(value) and value % 1 == 0 else repr(float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def seconds(value: Any, kind: Kind) -> float:
+    """Seconds since 1970 in UTC, since midnight, or elapsed. A naive time counts as UTC."""
+    nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        if (kind == "datetime") == isinstance(value, np.datetime64):
+            span = value - np.datetime64(0, "s") if kind == "datetime" else value
+            second = np.timedelta64(1, "s")
+            return float(span // second + span % second / second)
+    elif kind == "datetime" and isinstance(value, dt.date):
+        moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+        return _elapsed(moment.replace(tzinfo=moment.tzinfo or dt.UTC) - _EPOCH, nanoseconds)
+    elif kind == "time" and isinstance(value, dt.time):
+        return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    elif kind == "duration" and isinstance(value, dt.timedelta):
+        return _elapsed(value, nanoseconds)
+    raise ValueError(value)
+
+
+def _elapsed(span: dt.timedelta, nanoseconds: int) -> float:
+    return span.days * 86400 + span.seconds + (span.microseconds * 1000 + nanoseconds) / 1e9
+
+
+def number(value: Any, kind: Kind, column: str) -> float:
+    """A value of a column that is not categorical, as a float; NaN if it is missing."""
+    if is_missing(value) or (isinstance(value, str) and value.strip().lower() in MISSING_WORDS):
+        return math.nan
+    try:
+        if kind == "number":
+            if isinstance(value, np.datetime64 | np.timedelta64):
+                raise TypeError(value)
+            return float(value)
+        if isinstance(value, str) and kind != "duration":
+            parse = dt.time.fromisoformat if kind == "time" else dt.datetime.fromisoformat
+            value = parse(value.strip())
+        return seconds(value, kind)
+    except (TypeError, ValueError):
+        raise ValueError(f"Column {column!r} must hold a {kind}, but holds {value!r}.") from None
+
+
+def calendar(instants: np.ndarray) -> list[np.ndarray]:
+    """The inputs named in `CALENDAR`, in UTC, from seconds since 1970. Monday is weekday 0."""
+    known = np.isfinite(instants)
+    whole = np.floor(np.where(known, instants, 0)).astype(np.int64)
+    days = (whole // 86400).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    parts = (
+        months.astype(np.int64) % 12 + 1,
+        (days - months).astype(np.int64) + 1,
+        (days.astype(np.int64) + 3) % 7,
+        whole % 86400 // 3600,
+    )
+    return [instants, *(np.where(known, part, np.nan) for part in parts)]

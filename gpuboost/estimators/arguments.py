@@ -1,0 +1,85 @@
+"""The arguments of `fit`, gathered by table and checked."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost import limits
+from gpuboost.data.sources import Source, open_source
+from gpuboost.data.vectors import host_array, sample_weights
+from gpuboost.model.model import Model, load_model, offset_matrix
+from gpuboost.training.fit import Table
+
+
+class Given(NamedTuple):
+    """One table, with y still as the user gave it."""
+
+    source: Source
+    y: Any
+    weights: np.ndarray | None
+    offset: Any
+    group_id: Any
+    label: str  # for messages: "" for the training data
+
+    def table(self, targets: np.ndarray, n_outputs: int) -> Table:
+        offset, groups = self.offset, self.group_id
+        if offset is not None:
+            offset = offset_matrix(offset, self.source, n_outputs)
+        if groups is not None:
+            groups = host_array(groups, f"group_id{self.label}", self.source.n_rows)
+            if groups.ndim != 1:
+                raise ValueError(f"group_id{self.label} must be one-dimensional.")
+            groups = np.unique(groups.astype(str) if groups.dtype == object else groups, return_inverse=True)[1]
+        return Table(self.source, targets, self.weights, offset, groups)
+
+
+def given(X: Any, y: Any, weights: Any = None, offset: Any = None, group_id: Any = None, label: str = "") -> Given:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    source = open_source(X)
+    if isinstance(X, str | os.PathLike):  # per-row arguments may then name columns of the file
+        pop: Callable[[str], Any] = source.pop  # type: ignore[attr-defined]
+        y, weights, offset, group_id = (pop(v) if isinstance(v, str) else v for v in (y, weights, offset, group_id))
+    shape = source.n_rows, source.n_columns
+    for count, what in zip(shape[::-1], ("feature(s)", "sample(s)"), strict=True):
+        if not count:
+            raise ValueError(f"X{label} has 0 {what} (shape={shape}) while a minimum of 1 is required.")
+    limits.check("rows", source.n_rows, limits.ROWS)
+    return Given(source, y, sample_weights(weights, f"sample_weight{label}", source.n_rows), offset, group_id, label)
+
+
+def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
+    """`by_set` holds the weights, offsets and groups: for each, a list with an entry for each set."""
+    if eval_set is None:
+        eval_set = []
+    elif isinstance(eval_set, tuple) and not (eval_set and isinstance(eval_set[0], tuple)):
+        eval_set = [eval_set]
+    if not isinstance(eval_set, list | tuple) or not all(
+        isinstance(pair, tuple | list) and len(pair) == 2 for pair in eval_set
+    ):
+        raise ValueError("eval_set must be a pair (X, y), or a list of such pairs.")
+    lists = []
+    for name, entries in by_set.items():
+        if entries is not None and (not isinstance(entries, list | tuple) or len(entries) != len(eval_set)):
+            raise ValueError(f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} evaluation set(s).")
+        lists.append([None] * len(eval_set) if entries is None else entries)
+    tables = [
+        given(*pair, *rest, label=f" of eval_set {number}")
+        for number, (pair, *rest) in enumerate(zip(eval_set, *lists, strict=True))
+    ]
+    for table in tables:
+        for name in ("offset", "group_id"):
+            if (getattr(train, name) is None) != (getattr(table, name) is None):
+                raise ValueError(f"Give {name} and {name}_eval_set together.")
+    return tables
+
+
+def initial_model(init_model: Any) -> Model | None:
+    if isinstance(init_model, str | os.PathLike):
+        return load_model(init_model)
+    model = getattr(init_model, "model_", init_model)
+    if model is not None and not isinstance(model, Model):
+        raise ValueError("init_model must be a Model, a fitted estimator, or a model file's path.")
+    return model

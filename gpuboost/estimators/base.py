@@ -1,0 +1,131 @@
+"""What the three boosting estimators share."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from gpuboost.estimators.arguments import Given, eval_tables, given, initial_model
+from gpuboost.model.model import Model
+from gpuboost.runtime.files import PathLike
+from gpuboost.training.fit import Result, Task, fit
+from gpuboost.training.parameters import check_parameters
+
+Auto = Literal["auto"]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Booster(BaseEstimator):
+    """`docs/parameters.md` describes each parameter. "auto" is chosen from the data, and `params_`
+    says what was chosen."""
+
+    n_estimators: int | Auto = "auto"
+    learning_rate: float | Auto = "auto"
+    max_depth: int | Auto = "auto"
+    grow_policy: str = "auto"
+    boosting_type: str = "auto"
+    score_function: str = "auto"
+    reg_lambda: float | Auto = "auto"
+    min_split_gain: float = 0.0
+    min_child_weight: float | Auto = "auto"
+    subsample: float | Auto = "auto"
+    colsample_bylevel: float | Auto = "auto"
+    random_strength: float | Auto = "auto"
+    newton_steps: int | Auto = "auto"
+    max_bin: int = 255
+    cat_features: Any = None
+    max_ctr_complexity: int | Auto = "auto"
+    rotated_splits: bool | Auto = "auto"
+    has_time: bool = False
+    monotone_constraints: Any = None
+    interaction_constraints: Any = None
+    eval_metric: Any = None
+    early_stopping_rounds: int | None = None
+    validation_fraction: float | None = None
+    callbacks: Any = None
+    checkpoint_path: PathLike | None = None
+    checkpoint_interval: float = 60.0
+    random_state: Any = 0
+    device: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        eval_set: Any = None,
+        sample_weight_eval_set: Any = None,
+        offset: Any = None,
+        offset_eval_set: Any = None,
+        init_model: Any = None,
+    ) -> Self:
+        """Train on a frame, an array, a sparse matrix, or the path of Parquet data.
+
+        With a path, `y`, `sample_weight` and `offset` may name its columns. `eval_set` is a pair
+        (X, y) or a list of pairs, and the other `_eval_set` arguments have an entry for each pair.
+        `offset` is added to the raw output, such as the logarithm of an exposure. `init_model` is
+        a model, an estimator or a file, to which the new trees are added.
+        """
+        train = given(X, y, sample_weight, offset)
+        evals = eval_tables(train, eval_set, sample_weight=sample_weight_eval_set, offset=offset_eval_set)
+        return self._fit(train, evals, init_model)
+
+    def _fit(self, train: Given, evals: list[Given], init_model: Any) -> Self:
+        parameters = check_parameters(self.get_params(deep=False))
+        fit(parameters, self._task(train, evals, initial_model(init_model)), self._adopt)
+        return self
+
+    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+        raise NotImplementedError
+
+    def _adopt(self, result: Result) -> None:
+        for stale in ("feature_names_in_", "oob_improvement_"):
+            vars(self).pop(stale, None)
+        self.model_ = result.model
+        self.params_ = asdict(result.settings)
+        self.device_ = result.device
+        self.n_estimators_ = result.model.n_trees
+        self.best_iteration_ = result.best_iteration
+        self.evals_result_ = result.history
+        self.n_features_in_ = len(result.model.feature_names)
+        if result.model.ensemble.schema.named:
+            self.feature_names_in_ = np.array(result.model.feature_names, object)
+        if result.oob_improvement:
+            self.oob_improvement_ = np.array(result.oob_improvement)
+
+    @property
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        self.model_.n_jobs = self.n_jobs
+        return self.model_
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return self._fitted.feature_importances_
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        return self._fitted.predict(X, offset=offset)
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        return self._fitted.staged_predict(X, offset=offset)
+
+    def shap_values(self, X: Any) -> np.ndarray:
+        return self._fitted.shap_values(X)
+
+    def save_model(self, path: PathLike) -> None:
+        self._fitted.save_model(path)
+
+    def export_onnx(self, path: PathLike) -> None:
+        self._fitted.export_onnx(path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags

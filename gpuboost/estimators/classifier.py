@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from gpuboost.estimators import labels
+from gpuboost.estimators.arguments import Given
+from gpuboost.estimators.base import Booster
+from gpuboost.model.links import Link
+from gpuboost.model.model import Model
+from gpuboost.training import losses
+from gpuboost.training.fit import Result, Task
+from gpuboost.training.parameters import one_of, require
+
+_LOSSES = {loss.name: loss for loss in (losses.LogLoss, losses.Exponential, losses.Savage)}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GPUBoostClassifier(ClassifierMixin, Booster):
+    """Gradient boosting for two classes, many classes, or several labels at once.
+
+    `loss` is "log_loss", "exponential", "savage", or a function `(y, raw) -> (gradient, hessian)`.
+    `class_weight` is a dict by label, or "balanced". `docs/parameters.md` describes the rest.
+    """
+
+    loss: Any = "log_loss"
+    class_weight: Any = None
+
+    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+        y = labels.read_labels(train)
+        classes = labels.find_classes(y, train.weights)
+        if init_model is not None and init_model.classes is not None and y.ndim == 1:
+            classes = init_model.classes
+        link = Link.MULTILABEL if y.ndim == 2 else Link.BINARY if len(classes) == 2 else Link.SOFTMAX
+        n_outputs = 1 if link == Link.BINARY else len(classes)
+        loss: losses.Loss
+        if callable(self.loss):
+            loss = losses.Custom(n_outputs, link, self.loss)
+        else:
+            require("loss", self.loss, one_of(*_LOSSES))
+            loss = _LOSSES[self.loss](n_outputs, link)
+        tables = []
+        for table, its_y in [(train, y), *((one, labels.read_labels(one)) for one in evals)]:
+            if its_y.shape[1:] != y.shape[1:]:
+                raise ValueError(f"y{table.label} must have the columns of the training y.")
+            tables.append(table.table(labels.class_numbers(its_y, classes, table), n_outputs))
+        factors = labels.class_weights(self.class_weight, classes, tables[0].targets, train.weights)
+        return Task(tables[0], tables[1:], loss, classes, factors, init_model)
+
+    def _adopt(self, result: Result) -> None:
+        super()._adopt(result)
+        self.classes_ = result.model.classes
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        return self._fitted.predict_proba(X, offset=offset)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+        return self._fitted.predict_raw(X, offset=offset)
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        return self._fitted.staged_predict_proba(X, offset=offset)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

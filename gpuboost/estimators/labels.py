@@ -1,0 +1,80 @@
+"""Class labels, to numbers and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpuboost import limits
+from gpuboost.data.vectors import host_array
+from gpuboost.estimators.arguments import Given
+
+
+def read_labels(table: Given) -> np.ndarray:
+    """One label for each row, or for a multi-label task a matrix of 0 and 1."""
+    name = f"y{table.label}"
+    y = host_array(table.y, name, table.source.n_rows)
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    if y.dtype.kind == "S":
+        y = y.astype(str)
+    elif y.dtype == object:
+        is_text = {issubclass(kind, str) for kind in set(map(type, y.flat))}
+        y = y if is_text == {True} else np.array(y.tolist())
+        if is_text != {True} and y.dtype.kind not in "biuf":
+            raise ValueError(f"Unknown label type: {name} must hold all text or all numbers.")
+    if y.dtype.kind == "f" and np.any(y % 1):
+        raise ValueError(f"Unknown label type: {name} is continuous. Use GPUBoostRegressor for it.")
+    if y.ndim == 2 and (y.dtype.kind not in "biuf" or not np.isin(y, (0, 1)).all()):
+        raise ValueError(f"{name} has several columns, so it must hold only 0 and 1 (multi-label).")
+    return y
+
+
+def find_classes(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """In order, and without those that only rows of weight 0 have."""
+    if y.ndim == 2:
+        classes = np.arange(y.shape[1])
+    else:
+        present = y if weights is None else y[weights > 0]
+        classes = np.array(sorted(set(present)), object) if y.dtype == object else np.unique(present)
+    limits.check("classes", len(classes), limits.OUTPUTS)
+    return classes
+
+
+def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarray:
+    """The targets of training: (rows, 1), or (rows, labels)."""
+    if y.ndim == 2:
+        return y.astype(np.float64)
+    number_of = {label: number for number, label in enumerate(classes.tolist())}
+    if y.dtype == object:
+        numbers = np.array([number_of.get(label, -1) for label in y], np.float64)
+    else:
+        distinct = np.unique(y)
+        found = np.array([number_of.get(label, -1) for label in distinct.tolist()], np.float64)
+        numbers = found[np.searchsorted(distinct, y)]
+    unknown = (numbers < 0) if table.weights is None else (numbers < 0) & (table.weights > 0)
+    if unknown.any():
+        label = y[unknown][:1].tolist()[0]
+        raise ValueError(f"y{table.label} has the label {label!r}, which is not among the model's classes.")
+    return numbers[:, None]
+
+
+def class_weights(
+    class_weight: Any, classes: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    """A factor for each row."""
+    if class_weight is None:
+        return None
+    if numbers.shape[1] > 1:
+        raise ValueError("class_weight has no meaning for a multi-label y; use sample_weight.")
+    index = np.maximum(numbers[:, 0], 0).astype(np.intp)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(index, weights, len(classes))
+        return (totals.max() / np.where(totals > 0, totals, np.inf))[index]
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
+    for label, factor in class_weight.items():
+        if label not in classes.tolist():
+            raise ValueError(f"class_weight names the label {label!r}, which y does not have.")
+        if not isinstance(factor, int | float | np.number) or not 0 <= factor < np.inf:
+            raise ValueError(f"class_weight for {label!r} must be a number of 0 or more.")
+    return np.array([class_weight.get(label, 1.0) for label in classes.tolist()], np.float64)[index]

@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gpuboost.estimators.arguments import Given, eval_tables, given
+from gpuboost.estimators.base import Booster
+from gpuboost.estimators.regressor import real_targets
+from gpuboost.model.model import Model
+from gpuboost.training.fit import Task
+from gpuboost.training.losses import LambdaMart
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GPUBoostRanker(Booster):
+    """LambdaMART. `predict` gives scores that order the rows of a group, the best first.
+
+    `docs/parameters.md` describes the parameters.
+    """
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        group_id: Any = None,
+        eval_set: Any = None,
+        sample_weight_eval_set: Any = None,
+        group_id_eval_set: Any = None,
+        offset: Any = None,
+        offset_eval_set: Any = None,
+        init_model: Any = None,
+    ) -> Self:
+        """`y` is each row's gain in NDCG, and `group_id` its query. Rows may come in any order."""
+        if group_id is None:
+            raise ValueError("GPUBoostRanker.fit needs group_id: the query of each row.")
+        train = given(X, y, sample_weight, offset, group_id)
+        by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
+        evals = eval_tables(train, eval_set, **by_set, group_id=group_id_eval_set)
+        return self._fit(train, evals, init_model)
+
+    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+        first, *rest = (table.table(real_targets(table), 1) for table in (train, *evals))
+        return Task(first, rest, LambdaMart(1), init_model=init_model)

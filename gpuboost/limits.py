@@ -1,0 +1,17 @@
+"""The sizes that gpuboost accepts, each with the reason for it."""
+
+ROWS = 1_000_000_000  # row numbers are int32, and evaluation rows share the range
+COLUMNS = 1_000_000
+OUTPUTS = 10_000  # classes, labels, targets or quantiles: one grid layer each
+DEPTH = 16  # leaf numbers are uint16
+BINS = 255  # a cell is one byte, and bin 0 stands for a missing value
+TREES = 1_000_000
+GROUP_ROWS = 100_000  # a ranking group costs the square of its size
+FILE_BYTES = 4 << 30  # of a model file, unpacked
+FILE_EXPANSION = 200  # unpacked over packed size, for a model file past FILE_GRACE_BYTES
+FILE_GRACE_BYTES = 64 << 20
+
+
+def check(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise ValueError(f"Got {count:,} {what}; gpuboost's limit is {limit:,}.")

@@ -1,0 +1,1 @@
+"""The trained model: host arrays, prediction, explanation, the file format and exports."""

@@ -1,0 +1,112 @@
+"""The container of models and checkpoints: a zip of one JSON document and `.npy` arrays."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Callable
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+
+from gpuboost import limits
+from gpuboost.runtime.files import PathLike, replacing
+
+T = TypeVar("T")
+_DOCUMENT, _DIGEST = "document.json", "sha256"
+
+
+class ModelFileError(ValueError):
+    """A file is not one that this version of gpuboost can read."""
+
+
+def require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def pack(kind: str, version: int, document: dict[str, Any], compress: bool = True) -> bytes:
+    """The same document always gives the same members. Arrays may stand anywhere in it."""
+    members: dict[str, bytes] = {}
+
+    def store(array: np.ndarray) -> dict[str, str]:
+        buffer, name = io.BytesIO(), f"{len(members)}.npy"
+        np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+        members[name] = buffer.getvalue()
+        return {"$array": name}
+
+    text = json.dumps({"format": kind, "version": version, **document}, default=store)
+    members[_DOCUMENT] = text.encode()
+    members[_DIGEST] = _digest(members)
+    size = sum(map(len, members.values()))
+    if not compress:
+        return _zipped(members, zipfile.ZIP_STORED)
+    limits.check("bytes to save", size, limits.FILE_BYTES)
+    content = _zipped(members, zipfile.ZIP_DEFLATED)
+    # A model of mostly empty leaves can shrink further than the loader will believe.
+    return content if size <= _allowance(len(content)) else _zipped(members, zipfile.ZIP_STORED)
+
+
+def write(path: PathLike, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def unpack(file: BinaryIO, name: str, kind: str, version: int, build: Callable[[dict], T]) -> T:
+    """`build(document)`, with any fault of the file raised as a `ModelFileError`."""
+    try:
+        document = _read(file)
+        require(document["format"] == kind, f"it is a {document['format']}")
+        if document["version"] > version:
+            raise ModelFileError(
+                f"{name} has format version {document['version']}, and this gpuboost reads up to "
+                f"{version}. Upgrade gpuboost."
+            )
+        return build(document)
+    except ModelFileError:
+        raise
+    except Exception as error:  # zipfile, zlib, json and NumPy each have their own kinds
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{name} is damaged or is not a {kind}: {cause}.") from error
+
+
+def _allowance(packed_size: int) -> int:
+    expanded = max(limits.FILE_GRACE_BYTES, limits.FILE_EXPANSION * packed_size)
+    return max(packed_size, min(limits.FILE_BYTES, expanded))
+
+
+def _digest(members: dict[str, bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for name, content in sorted(members.items()):
+        digest.update(f"{name} {len(content)}\n".encode())
+        digest.update(content)
+    return digest.hexdigest().encode()
+
+
+def _zipped(members: dict[str, bytes], method: int) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as zipped:
+        for name, content in members.items():
+            zipped.writestr(zipfile.ZipInfo(name), content, method)
+    return buffer.getvalue()
+
+
+def _read(file: BinaryIO) -> dict:
+    allowance = _allowance(file.seek(0, io.SEEK_END))
+    members = {}
+    with zipfile.ZipFile(file) as zipped:
+        size = sum(entry.file_size for entry in zipped.infolist())
+        require(size <= allowance, f"it unpacks to {size:,} bytes, past the limit of {allowance:,}")
+        for entry in zipped.infolist():
+            plain = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            require(plain, "it uses an unknown compression")
+            with zipped.open(entry) as member:
+                members[entry.filename] = member.read(entry.file_size)
+    require(members.pop(_DIGEST) == _digest(members), "its checksum is wrong")
+
+    def load(node: dict) -> Any:
+        if "$array" not in node:
+            return node
+        return np.lib.format.read_array(io.BytesIO(members.pop(node["$array"])), allow_pickle=False)
+
+    return json.loads(members[_DOCUMENT], object_hook=load)

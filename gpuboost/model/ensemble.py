@@ -1,0 +1,97 @@
+"""The numbers that make up a model, and the ways to put them together."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.data.schema import Schema
+from gpuboost.model import features as parts
+from gpuboost.model.links import Link
+from gpuboost.model.trees import NO_SPLIT, Trees, concatenate, renumbered
+
+
+class UnseenShift(NamedTuple):
+    """What to add to a row whose code of a categorical input is not below `size`.
+
+    Trees never see a rare level of a column whose levels are all common, so they would treat
+    a new level as one of the known ones. The shift puts such rows at the mean instead.
+    """
+
+    input: int
+    size: int
+    values: np.ndarray  # (outputs,)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A row's raw output is `bias`, plus its shifts, plus one leaf of each tree."""
+
+    schema: Schema
+    features: tuple[parts.Feature, ...]
+    trees: Trees
+    bias: np.ndarray  # (outputs,)
+    shifts: tuple[UnseenShift, ...]
+    link: Link
+    classes: np.ndarray | None  # the labels of a classifier
+    info: dict[str, Any]  # the loss and the settings of training, as JSON values
+
+    def start(self, codes: np.ndarray) -> np.ndarray:
+        """The raw output before any tree, for rows with these codes."""
+        raw = self.bias[None].repeat(codes.shape[1], axis=0)
+        for shift in self.shifts:
+            if len(raw) != 1:
+                raw[codes[shift.input].view(np.uint32) >= shift.size] += shift.values
+            elif not 0 <= codes.item(shift.input) < shift.size:
+                raw += shift.values
+        return raw
+
+
+def unseen_shifts(features: tuple[parts.Feature, ...], trees: Trees) -> tuple[UnseenShift, ...]:
+    """Shifts for the inputs that the trees split by level or by rank."""
+    lookups = {f: one for f, one in enumerate(features) if isinstance(one, parts.Lookup)}
+    tables = {
+        lookup.table.input: lookup.table
+        for lookup in lookups.values()
+        if lookup.meaning in ("level", "rank") and isinstance(lookup.table, parts.Category)
+    }
+    if not tables:
+        return ()
+    nodes = trees.nodes
+    mean = nodes.expectation(np.full(len(features), -1))
+    made_of = {f: parts.in_dependency_order((lookup,)) for f, lookup in lookups.items()}
+    shifts = []
+    for number, table in sorted(tables.items()):
+        known = np.full(len(features), -1)
+        for f, lookup in lookups.items():
+            if table in made_of[f]:
+                known[f] = lookup.bins[-1]
+        shifts.append(UnseenShift(number, table.size, mean - nodes.expectation(known)))
+    return tuple(shifts)
+
+
+def used_features(trees: Trees) -> tuple[np.ndarray, Trees]:
+    """The features that the trees split on, and the trees renumbered to count only those."""
+    used = np.unique(trees.feature[trees.feature != NO_SPLIT])
+    numbers = np.zeros(used[-1] + 1 if len(used) else 0, int)
+    numbers[used] = np.arange(len(used))
+    return used, renumbered(trees, numbers)
+
+
+def without_unused_levels(schema: Schema, features: tuple[parts.Feature, ...]) -> Schema:
+    """The schema without the dictionaries of columns that no feature reads."""
+    read = {c for feature in features for c in parts.source_columns(feature, schema)}
+    fields = (f if c in read else replace(f, levels=()) for c, f in enumerate(schema.fields))
+    return replace(schema, fields=tuple(fields))
+
+
+def continued(first: Ensemble, second: Ensemble) -> Ensemble:
+    """The sum of two ensembles, the second trained on an extension of the first's schema."""
+    later = renumbered(second.trees, np.arange(len(second.features)) + len(first.features))
+    return replace(
+        second,
+        features=first.features + second.features,
+        trees=concatenate([first.trees, later]),
+        bias=first.bias + second.bias,
+        shifts=first.shifts + second.shifts,
+    )

@@ -1,0 +1,99 @@
+"""What trees split on. Every feature turns a row's inputs into a bin from 0 to 255."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.data.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric:
+    input: int
+    borders: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Rotated:
+    """The sum of two binned inputs, each bin standing for a signed, standardised value."""
+
+    first: Numeric
+    second: Numeric
+    coordinates: np.ndarray  # (2, 256) by bin; NaN for the missing bin
+    borders: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """A table whose entries are the first `size` codes of a categorical input."""
+
+    input: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """A table of the pairs (entry of `parent`, code or bin of `factor`) met in training.
+
+    Keys are exact, so two different pairs never share an entry.
+    """
+
+    parent: "Category | Combination"
+    factor: Category | Numeric
+    keys: np.ndarray  # ascending int64: entry << 32 | code
+
+    @property
+    def size(self) -> int:
+        return len(self.keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    table: Category | Combination
+    bins: np.ndarray  # uint8 by entry, then one more for rows that have no entry
+    meaning: str  # "level", "rank", "count" or "mean"
+
+
+Feature = Numeric | Rotated | Lookup
+Part = Feature | Category | Combination
+
+
+def ingredients(part: Part) -> tuple[Part, ...]:
+    match part:
+        case Rotated():
+            return part.first, part.second
+        case Combination():
+            return part.parent, part.factor
+        case Lookup():
+            return (part.table,)
+    return ()
+
+
+def in_dependency_order(features: tuple[Feature, ...]) -> list[Part]:
+    """The features and all that they are made from, once each, ingredients first."""
+    ordered: dict[Part, None] = {}
+
+    def visit(part: Part) -> None:
+        if part not in ordered:
+            for ingredient in ingredients(part):
+                visit(ingredient)
+            ordered[part] = None
+
+    for feature in features:
+        visit(feature)
+    return list(ordered)
+
+
+def source_columns(part: Part, schema: Schema) -> list[int]:
+    match part:
+        case Numeric():
+            return [schema.number_columns[part.input]]
+        case Category():
+            return [schema.category_columns[part.input]]
+    return sorted({c for one in ingredients(part) for c in source_columns(one, schema)})
+
+
+def column_shares(features: tuple[Feature, ...], schema: Schema) -> list[tuple[int, int, float]]:
+    """(feature, column, share): a feature's credit goes to its columns in equal parts."""
+    sources = [source_columns(feature, schema) for feature in features]
+    return [(f, c, 1 / len(columns)) for f, columns in enumerate(sources) for c in columns]

@@ -1,0 +1,217 @@
+"""The public face of a trained model."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpuboost.data.schema import Batch
+from gpuboost.data.sources import Source, open_source
+from gpuboost.data.vectors import real_array
+from gpuboost.model import archive, storage
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.features import column_shares
+from gpuboost.model.links import Link, apply_link
+from gpuboost.model.predict import Predictor
+from gpuboost.model.trees import NO_SPLIT
+from gpuboost.runtime.files import PathLike
+from gpuboost.runtime.threads import Threads
+
+
+class Model:
+    """A trained model. It holds host arrays only, and needs neither a GPU nor scikit-learn.
+
+    `X` may be anything that `fit` accepts, one dict, or a list of dicts. For a CuPy array or a
+    PyTorch CUDA tensor, prediction runs on its GPU and returns a CuPy array. `offset` is added
+    to the raw output, as in `fit`. Set `n_jobs` to limit the threads of a prediction.
+    """
+
+    def __init__(self, ensemble: Ensemble, n_jobs: int | None = None) -> None:
+        self.ensemble = ensemble
+        self.n_jobs = n_jobs
+
+    def __reduce__(self) -> tuple:
+        return _unpickle, (storage.to_bytes(self.ensemble), self.n_jobs)
+
+    def __repr__(self) -> str:
+        loss = self.ensemble.info.get("loss")
+        return f"<Model: {loss}, {self.n_trees} trees, {len(self.feature_names)} columns>"
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.ensemble.trees)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self.ensemble.schema.names)
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.ensemble.classes
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of the gain of all splits."""
+        trees, schema = self.ensemble.trees, self.ensemble.schema
+        splits = trees.feature != NO_SPLIT
+        gains = np.bincount(trees.feature[splits], trees.gain[splits], len(self.ensemble.features))
+        importances = np.zeros(len(schema.fields))
+        for feature, column, share in column_shares(self.ensemble.features, schema):
+            importances[column] += gains[feature] * share
+        return importances / (importances.sum() or 1.0)
+
+    def predict(self, X: Any, *, return_std: bool = False, offset: Any = None) -> Any:
+        """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles.
+
+        With `return_std`, a model of the Gaussian loss gives (mean, standard deviation).
+        """
+        if return_std and self.ensemble.link != Link.GAUSSIAN:
+            raise ValueError('return_std needs a model trained with loss="gaussian".')
+        linked = self._linked(self._raw(X, offset))
+        return (linked[:, 0], linked[:, 1]) if return_std else self._decide(linked)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """(rows, classes), or (rows, labels) for a multi-label model."""
+        self._require_classes()
+        return self._linked(self._raw(X, offset))
+
+    def predict_raw(self, X: Any, *, offset: Any = None) -> Any:
+        """The sum of the trees before the link: (rows,), or (rows, outputs)."""
+        return _squeezed(self._raw(X, offset))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """`predict` after each tree, on the CPU."""
+        return (self._decide(self._linked(raw)) for raw in self._stages(X, offset))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """`predict_proba` after each tree, on the CPU."""
+        self._require_classes()
+        return (self._linked(raw) for raw in self._stages(X, offset))
+
+    def shap_values(self, X: Any) -> np.ndarray:
+        """Exact path-dependent SHAP values of the raw output: (rows, columns + 1), the base
+        value last, with a third axis if the model has several outputs."""
+        from gpuboost.model.shap import shap_values
+
+        batches = self._host_batches(open_source(X))
+        values = shap_values(self.ensemble, self._predictor, batches, Threads(self.n_jobs))
+        return values[..., 0] if values.shape[2] == 1 else values
+
+    def save_model(self, path: PathLike) -> None:
+        """Write the model. A file already at `path` stays whole until the new one is."""
+        archive.write(path, storage.to_bytes(self.ensemble))
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write an ONNX graph with one input for each column. Needs the `onnx` extra."""
+        from gpuboost.model.onnx_export import to_onnx
+
+        archive.write(path, to_onnx(self.ensemble).SerializeToString())
+
+    def export_json(self, path: PathLike) -> None:
+        """Write the features and trees for people to read."""
+        from gpuboost.model.describe import to_json
+
+        archive.write(path, to_json(self.ensemble).encode())
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.ensemble.features, self.ensemble.trees)
+
+    @cached_property
+    def _device_predictors(self) -> dict[int, Any]:
+        return {}
+
+    def _on_device(self, device: int) -> Any:
+        from gpuboost.model.predict_cuda import CudaPredictor
+
+        if device not in self._device_predictors:
+            self._device_predictors[device] = CudaPredictor(self.ensemble, self._predictor.program, device)
+        return self._device_predictors[device]
+
+    def _raw(self, X: Any, offset: Any) -> Any:
+        if isinstance(X, Mapping) and offset is None and _is_one_row(X):
+            if self.ensemble.schema.named:
+                batch = self.ensemble.schema.encode_row(X)
+                raw = self.ensemble.start(batch.codes)
+                self._predictor.add_to_rows(batch, raw, 0, 1)
+                return raw
+        source = open_source(X)
+        offset = None if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
+        if source.device is not None:
+            return self._on_device(source.device).raw(source, offset)
+        raw, threads, begin = np.empty((source.n_rows, len(self.ensemble.bias))), Threads(self.n_jobs), 0
+        for batch in self.ensemble.schema.batches(source):
+            part = raw[begin : begin + len(batch.numbers)]
+            part[:] = self.ensemble.start(batch.codes)
+            self._predictor.add_trees(batch, part, threads)
+            begin += len(part)
+        return raw if offset is None else raw + offset
+
+    def _host_batches(self, source: Source) -> Iterator[Batch]:
+        for numbers, codes in self.ensemble.schema.batches(source):
+            yield Batch(numbers if source.device is None else numbers.get(), codes)
+
+    def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        source = open_source(X)
+        offset = 0.0 if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
+        batches = list(self._host_batches(source))
+        if not batches:
+            return
+        raw = np.concatenate([self.ensemble.start(batch.codes) for batch in batches])
+        for added in self._predictor.each_tree(batches, self.ensemble.trees):
+            raw += added
+            yield raw + offset
+
+    def _linked(self, raw: Any) -> Any:
+        if isinstance(raw, np.ndarray):
+            return apply_link(self.ensemble.link, raw)
+        return self._on_device(raw.device.id).link(raw)
+
+    def _decide(self, linked: Any) -> Any:
+        link, classes = self.ensemble.link, self.ensemble.classes
+        if classes is None:
+            return linked[:, 0] if link == Link.GAUSSIAN else _squeezed(linked)
+        if not isinstance(linked, np.ndarray):
+            return self._on_device(linked.device.id).labels(linked)
+        if link == Link.MULTILABEL:
+            return (linked > 0.5).astype(classes.dtype)
+        return classes[linked.argmax(axis=1)]
+
+    def _require_classes(self) -> None:
+        if self.ensemble.classes is None:
+            raise ValueError("Only a classifier gives probabilities; use predict.")
+
+
+def load_model(path: PathLike) -> Model:
+    """Read a model that `save_model` wrote. Runs no code from the file.
+
+    Raises `ModelFileError` if the file is damaged, foreign or from a newer gpuboost.
+    """
+    with open(path, "rb") as file:
+        return Model(storage.from_file(file, str(path)))
+
+
+def offset_matrix(offset: Any, source: Source, n_outputs: int) -> np.ndarray:
+    matrix = real_array(offset, "offset", source.n_rows)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.shape[1] != n_outputs:
+        raise ValueError(f"offset needs {n_outputs} column(s), one for each raw output.")
+    return matrix
+
+
+def _unpickle(content: bytes, n_jobs: int | None) -> Model:
+    from io import BytesIO
+
+    return Model(storage.from_file(BytesIO(content), "The pickled model"), n_jobs)
+
+
+_SCALARS = {float, int, str, bool, type(None)}
+
+
+def _is_one_row(X: Mapping) -> bool:
+    return all(type(value) in _SCALARS or not np.ndim(value) for value in X.values())
+
+
+def _squeezed(matrix: Any) -> Any:
+    return matrix[:, 0] if matrix.shape[1] == 1 else matrix

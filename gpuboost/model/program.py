@@ -1,0 +1,108 @@
+"""A model's features and trees, flattened into the arrays that compiled predictors read.
+
+Numeric, rotated and lookup parts each fill a *slot* of bins; the model's features come first.
+Categories and combinations each fill a row of table entries.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.data.bins import padded
+from gpuboost.model import features as parts
+from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees
+
+# The columns of a step are (operation, output, a, b, c, d).
+NUMERIC = 0  # a: input; b: row of borders
+ROTATED = 1  # a, b: slots; c: row of borders; d: first of two rows of coordinates
+CATEGORY = 2  # a: input; b: size
+BY_ENTRY = 3  # a: parent; b: the factor's table; c: start in `ranges`; d: start in `codes`
+BY_BIN = 4  # the same, with b the factor's slot
+LOOKUP = 5  # a: table; b: start in `bins`; c: size
+
+
+class Program(NamedTuple):
+    steps: np.ndarray  # (steps, 6) int64
+    reals: np.ndarray  # (rows, 256) float64: borders and coordinates
+    ranges: np.ndarray  # int32: for each entry of a parent, where its codes begin
+    codes: np.ndarray  # int32: the factor's codes, ascending for each entry of the parent
+    bins: np.ndarray  # uint8
+    n_slots: int
+    n_tables: int
+
+
+class _Heap:
+    """Arrays laid end to end."""
+
+    def __init__(self, dtype: type) -> None:
+        self.pieces: list[np.ndarray] = [np.zeros(1, dtype)]
+        self.size = 1
+
+    def add(self, piece: np.ndarray) -> int:
+        self.pieces.append(piece.astype(self.pieces[0].dtype))
+        self.size += len(piece)
+        return self.size - len(piece)
+
+
+def compile_features(features: tuple[parts.Feature, ...]) -> Program:
+    slots: dict[parts.Part, int] = {feature: f for f, feature in enumerate(features)}
+    tables: dict[parts.Part, int] = {}
+    reals: list[np.ndarray] = []
+    ranges, codes, bins = _Heap(np.int32), _Heap(np.int32), _Heap(np.uint8)
+    steps = []
+    for part in parts.in_dependency_order(features):
+        places = tables if isinstance(part, parts.Category | parts.Combination) else slots
+        out = places.setdefault(part, len(places))
+        match part:
+            case parts.Numeric():
+                steps.append((NUMERIC, out, part.input, len(reals), 0, 0))
+                reals.append(part.borders)
+            case parts.Rotated():
+                pair = slots[part.first], slots[part.second]
+                steps.append((ROTATED, out, *pair, len(reals), len(reals) + 1))
+                reals += [part.borders, *part.coordinates]
+            case parts.Category():
+                steps.append((CATEGORY, out, part.input, part.size, 0, 0))
+            case parts.Combination():
+                by_bin = isinstance(part.factor, parts.Numeric)
+                counts = np.bincount((part.keys >> 32) + 1, minlength=part.parent.size + 1)
+                heaps = ranges.add(np.cumsum(counts)), codes.add(part.keys & 0xFFFFFFFF)
+                pair = tables[part.parent], (slots if by_bin else tables)[part.factor]
+                steps.append((BY_BIN if by_bin else BY_ENTRY, out, *pair, *heaps))
+            case parts.Lookup():
+                start = bins.add(part.bins)
+                steps.append((LOOKUP, out, tables[part.table], start, part.table.size, 0))
+    return Program(
+        np.array(steps, np.int64).reshape(-1, 6),
+        padded(reals),
+        np.concatenate(ranges.pieces),
+        np.concatenate(codes.pieces),
+        np.concatenate(bins.pieces),
+        max(1, len(slots)),
+        len(tables),
+    )
+
+
+def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
+    """Bits 0-7: low; 8-15: high - low; 16-39: slot. Without a split the range is every bin."""
+    slot, low, high = (a.astype(np.int64) for a in (trees.feature, trees.low, trees.high))
+    return np.where(slot == NO_SPLIT, 255 << 8, low | (high - low) << 8 | slot << 16)
+
+
+def pack_levels(trees: SymmetricTrees) -> tuple[np.ndarray, ...]:
+    return _pack(trees), np.ascontiguousarray(trees.values)
+
+
+def pack_nodes(trees: NodeTrees) -> tuple[np.ndarray, ...]:
+    """Starts, depths, nodes, each node's row of values, and values.
+
+    Bits 40 and up of a node are its first child, counted from the root. A leaf is its own
+    child, so that every row can take the same number of steps.
+    """
+    leaf = trees.feature == NO_SPLIT
+    child = np.where(leaf, np.arange(len(leaf)), trees.target) - trees.starts[trees.tree]
+    depths = np.zeros(len(trees), np.int64)
+    for depth, splits in enumerate(trees.levels):
+        depths[trees.tree[splits]] = depth + 1
+    values = np.ascontiguousarray(trees.values)
+    return trees.starts, depths, _pack(trees) | child << 40, trees.target, values

@@ -1,0 +1,223 @@
+"""An ensemble as the document of a model file. See `docs/model-format.md`.
+
+Reading trusts nothing: compiled code indexes with these numbers and checks none of them.
+"""
+
+from dataclasses import fields
+from typing import Any, BinaryIO, get_args
+
+import numpy as np
+
+from gpuboost import limits
+from gpuboost.data.schema import Field, Schema
+from gpuboost.data.values import Kind
+from gpuboost.model import archive
+from gpuboost.model import features as parts
+from gpuboost.model.archive import require
+from gpuboost.model.ensemble import Ensemble, UnseenShift
+from gpuboost.model.links import Link
+from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
+
+FORMAT = "gpuboost model"
+VERSION = 1
+
+
+def to_bytes(ensemble: Ensemble) -> bytes:
+    ordered = parts.in_dependency_order(ensemble.features)
+    numbers = {part: number for number, part in enumerate(ordered)}
+    classes = ensemble.classes
+    document = {
+        "info": ensemble.info,
+        "link": ensemble.link.name.lower(),
+        "classes": None if classes is None else {"dtype": classes.dtype.str, "labels": _labels(classes)},
+        "named": ensemble.schema.named,
+        "columns": [[f.name, f.kind, f.levels] for f in ensemble.schema.fields],
+        "parts": [_part_document(part, numbers) for part in ordered],
+        "features": [numbers[feature] for feature in ensemble.features],
+        "bias": ensemble.bias,
+        "shifts": ensemble.shifts,
+        "trees": trees_document(ensemble.trees),
+    }
+    return archive.pack(FORMAT, VERSION, document)
+
+
+def from_file(file: BinaryIO, name: str) -> Ensemble:
+    return archive.unpack(file, name, FORMAT, VERSION, _ensemble)
+
+
+def trees_document(trees: Trees) -> dict[str, np.ndarray]:
+    return {field.name: _compact(getattr(trees, field.name)) for field in fields(trees)}
+
+
+def _labels(classes: np.ndarray) -> list:
+    if classes.dtype.kind in "mM":
+        return classes.astype(np.int64).tolist()
+    return [label.item() if isinstance(label, np.generic) else label for label in classes.tolist()]
+
+
+def _compact(array: np.ndarray) -> np.ndarray:
+    """The array in the narrowest type that loses nothing."""
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            narrow = array.astype(np.float32)
+        return narrow if np.array_equal(narrow, array) else array
+    if array.size and array.min() >= 0:
+        return array.astype(np.min_scalar_type(array.max()))
+    return array
+
+
+def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
+    made_of = [numbers[ingredient] for ingredient in parts.ingredients(part)]
+    match part:
+        case parts.Numeric():
+            return ["numeric", part.input, part.borders]
+        case parts.Rotated():
+            return ["rotated", *made_of, part.coordinates, part.borders]
+        case parts.Category():
+            return ["category", part.input, part.size]
+        case parts.Combination():
+            steps = np.diff(part.keys >> 32, prepend=0)
+            return ["combination", *made_of, _compact(steps), _compact(part.keys & 0xFFFFFFFF)]
+    return ["lookup", *made_of, part.bins, part.meaning]
+
+
+def _ensemble(document: dict) -> Ensemble:
+    require(document["version"] == VERSION, "its version is unknown")
+    schema = _schema(document)
+    known: list[parts.Part] = []
+    for entry in document["parts"]:
+        known.append(_part(entry, known, schema))
+    features = tuple(_earlier(number, known, parts.Feature) for number in document["features"])
+    require(len(set(features)) == len(features), "it lists a feature twice")
+    require(len(known) < 1 << 24, "it has too many features")
+    bias = _reals(document["bias"], None)
+    require(1 <= len(bias) <= limits.OUTPUTS, "its number of outputs is out of range")
+    shifts = tuple(
+        UnseenShift(
+            _index(number, len(schema.category_columns)),
+            _index(size, 1 << 31),
+            _reals(values, len(bias)),
+        )
+        for number, size, values in document["shifts"]
+    )
+    trees = read_trees(document["trees"], len(features), len(bias))
+    link = Link[document["link"].upper()]
+    classes = _classes(document["classes"], link, len(bias))
+    require(isinstance(document["info"], dict), "its info is not an object")
+    return Ensemble(schema, features, trees, bias, shifts, link, classes, document["info"])
+
+
+def _schema(document: dict) -> Schema:
+    columns = tuple(Field(name, kind, tuple(levels)) for name, kind, levels in document["columns"])
+    require(1 <= len(columns) <= limits.COLUMNS, "its number of columns is out of range")
+    for column in columns:
+        require(isinstance(column.name, str), "a column's name is not text")
+        require(column.kind in get_args(Kind), "a column's kind is unknown")
+        require(set(map(type, column.levels)) <= {str, type(None)}, "a level is not text")
+        require(len(column.codes) == len(column.levels), "a level is repeated")
+    require(len({column.name for column in columns}) == len(columns), "a column is repeated")
+    return Schema(columns, bool(document["named"]))
+
+
+def _classes(entry: dict | None, link: Link, n_outputs: int) -> np.ndarray | None:
+    outputs = {Link.BINARY: 1, Link.GAUSSIAN: 2}.get(link, n_outputs)
+    require(n_outputs == outputs, "its link does not fit its outputs")
+    require((entry is None) == (link < Link.BINARY), "its link does not fit its classes")
+    if entry is None:
+        return None
+    dtype, labels = np.dtype(entry["dtype"]), entry["labels"]
+    require(dtype.kind in "biufUOmM", "its labels have an unknown type")
+    require(set(map(type, labels)) <= {str, int, float, bool}, "a label is not a plain value")
+    require(len(labels) == (2 if link == Link.BINARY else n_outputs), "its classes are miscounted")
+    return np.array(labels, str if dtype.kind == "U" else dtype)
+
+
+def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
+    table_types = parts.Category | parts.Combination
+    match entry:
+        case ["numeric", number, borders]:
+            return parts.Numeric(_index(number, len(schema.number_columns)), _borders(borders))
+        case ["rotated", first, second, coordinates, borders]:
+            first, second = (_earlier(one, known, parts.Numeric) for one in (first, second))
+            return parts.Rotated(first, second, _array(coordinates, "f", 2, 256), _borders(borders))
+        case ["category", number, size]:
+            column = schema.category_columns[_index(number, len(schema.category_columns))]
+            return parts.Category(number, _index(size, len(schema.fields[column].levels) + 1))
+        case ["combination", parent, factor, steps, codes]:
+            parent = _earlier(parent, known, table_types)
+            factor = _earlier(factor, known, parts.Category | parts.Numeric)
+            require(len(parts.in_dependency_order((parent,))) < 64, "a combination is too long")
+            entries = _integers(np.cumsum(_integers(steps, 0, parent.size, None)), 0, parent.size, None)
+            keys = entries << 32 | _integers(codes, 0, 1 << 31, len(entries))
+            require(np.all(np.diff(keys) > 0), "a table's keys are out of order")
+            return parts.Combination(parent, factor, keys)
+        case ["lookup", table, bins, "level" | "rank" | "count" | "mean" as meaning]:
+            table = _earlier(table, known, table_types)
+            bins = _integers(bins, 0, 256, table.size + 1).astype(np.uint8)
+            return parts.Lookup(table, bins, meaning)
+    raise ValueError("a feature is of an unknown kind")
+
+
+def read_trees(entry: dict, n_features: int, n_outputs: int) -> Trees:
+    symmetric = "starts" not in entry
+    feature = _integers(entry["feature"], NO_SPLIT, n_features, *[None] * (1 + symmetric))
+    low, high = (_integers(entry[end], 0, 256, *feature.shape) for end in ("low", "high"))
+    require(np.all(low <= high), "a split's range is empty")
+    gain = _reals(entry["gain"], *feature.shape)
+    splits = feature.astype(np.int32), low.astype(np.uint8), high.astype(np.uint8), gain
+    if symmetric:
+        require(1 <= feature.shape[1] <= limits.DEPTH, "its depth is out of range")
+        leaves: tuple[int, ...] = (len(feature), 1 << feature.shape[1])
+    else:
+        leaves = (int(np.sum(feature == NO_SPLIT)),)
+    values, weights = _reals(entry["values"], *leaves, n_outputs), _reals(entry["weights"], *leaves)
+    require(np.all(weights >= 0), "a leaf's weight is negative")
+    if symmetric:
+        return SymmetricTrees(*splits, values, weights)
+    starts = _integers(entry["starts"], 0, len(feature) + 1, None)
+    sizes = np.diff(starts)
+    require(starts[0] == 0 and starts[-1] == len(feature) and np.all(sizes > 0), "bad tree sizes")
+    require(np.all(sizes < 2 << limits.DEPTH), "a tree is too large")
+    trees = NodeTrees(starts, *splits, values, weights)
+    inner = np.flatnonzero(feature != NO_SPLIT)
+    whole = np.array_equal(2 * np.bincount(trees.tree[inner], minlength=len(sizes)) + 1, sizes)
+    require(whole and np.all(trees.target[inner] > inner), "its nodes do not form trees")
+    require(len(trees.levels) <= limits.DEPTH, "a tree is too deep")
+    return trees
+
+
+def _index(number: Any, count: int) -> int:
+    require(type(number) is int and 0 <= number < count, "an index is out of range")
+    return number
+
+
+def _earlier(number: Any, known: list[parts.Part], kind: Any) -> Any:
+    part = known[_index(number, len(known))]
+    require(isinstance(part, kind), "a feature is made of the wrong kind of part")
+    return part
+
+
+def _array(array: Any, kinds: str, *shape: int | None) -> np.ndarray:
+    require(isinstance(array, np.ndarray) and array.dtype.kind in kinds, "an array's type is wrong")
+    fits = all(want in (None, have) for want, have in zip(shape, array.shape, strict=False))
+    require(fits and array.ndim == len(shape), "an array's shape is wrong")
+    return np.ascontiguousarray(array, np.float64 if kinds == "f" else np.int64)
+
+
+def _integers(array: Any, begin: int, end: int, *shape: int | None) -> np.ndarray:
+    array = _array(array, "iu", *shape)
+    require(np.all((begin <= array) & (array < end)), "an index is out of range")
+    return array
+
+
+def _reals(array: Any, *shape: int | None) -> np.ndarray:
+    array = _array(array, "f", *shape)
+    require(np.all(np.isfinite(array)), "a value is not finite")
+    return array
+
+
+def _borders(array: Any) -> np.ndarray:
+    borders = _array(array, "f", None)
+    ascending = np.all(borders[:-1] < borders[1:]) and np.all(borders < np.inf)
+    require(ascending and len(borders) < limits.BINS, "a feature's borders are out of order")
+    return borders

@@ -1,0 +1,1 @@
+"""What all compiled code stands on: Numba, threads, exact arithmetic and CUDA launches."""

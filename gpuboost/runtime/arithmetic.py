@@ -1,0 +1,98 @@
+"""Arithmetic that gives the same bits everywhere. The twin of `kernels/arithmetic.cuh`.
+
+Library versions of exp and log differ between instruction sets, so these are built from
++ - * / alone, in one order.
+"""
+
+import numpy as np
+
+from gpuboost.runtime.intrinsics import double_bits, double_from_bits
+from gpuboost.runtime.jit import inline, jit
+
+LN2 = 0.6931471805599453
+_LN2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
+_LN2_LOW = 1.4286068203094173e-06
+
+
+@inline
+def power_of_two(exponent: int) -> float:
+    return double_from_bits((exponent + 1023) << 52)
+
+
+@inline
+def exp(x: float) -> float:
+    x = -700.0 if x < -700.0 else x
+    x = 700.0 if x > 700.0 else x
+    whole = np.floor(x * 1.4426950408889634 + 0.5)
+    r = x - whole * _LN2_HIGH - whole * _LN2_LOW
+    series = 1.0 / 39916800.0
+    series = series * r + 1.0 / 3628800.0
+    series = series * r + 1.0 / 362880.0
+    series = series * r + 1.0 / 40320.0
+    series = series * r + 1.0 / 5040.0
+    series = series * r + 1.0 / 720.0
+    series = series * r + 1.0 / 120.0
+    series = series * r + 1.0 / 24.0
+    series = series * r + 1.0 / 6.0
+    series = series * r + 0.5
+    series = series * r + 1.0
+    series = series * r + 1.0
+    return series * power_of_two(int(whole))
+
+
+@inline
+def log(x: float) -> float:
+    """The logarithm of a positive, normal number."""
+    whole = (double_bits(x) - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor in [sqrt(.5), sqrt(2))
+    factor = double_from_bits(double_bits(x) - (whole << 52))
+    s = (factor - 1.0) / (factor + 1.0)
+    series = 0.0
+    for odd in range(19, 0, -2):
+        series = series * (s * s) + 1.0 / odd
+    return 2.0 * s * series + whole * LN2
+
+
+@inline
+def sigmoid(x: float) -> float:
+    return 1.0 / (1.0 + exp(-x))
+
+
+@inline
+def narrow(x: float) -> np.float32:
+    """Round to float32, clear of overflow and of the denormals that CuPy flushes."""
+    x = 0.0 if abs(x) < 1e-30 else x
+    x = 1e30 if x > 1e30 else x
+    return np.float32(-1e30 if x < -1e30 else x)
+
+
+@jit
+def host_exp(x: float) -> float:
+    return exp(x)
+
+
+@jit
+def host_log(x: float) -> float:
+    return log(x)
+
+
+def host_power(base: float, exponent: float) -> float:
+    return host_exp(exponent * host_log(float(base)))
+
+
+@jit
+def _running_total(values: np.ndarray) -> float:
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+def total(values: np.ndarray) -> float:
+    """The sum, added first to last."""
+    return _running_total(np.require(values, np.float64, "CW"))
+
+
+def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    if weights is None:
+        return total(values) / len(values)
+    return total(values * weights) / total(weights)

@@ -1,0 +1,90 @@
+"""Machine operations that Numba does not spell: bit casts, vector adds and prefetches."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def _bit_cast(source: Any, target: Any) -> Callable[..., Any]:
+    def cast(_typing: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    return intrinsic(cast)
+
+
+double_bits = _bit_cast(types.float64, types.int64)
+double_from_bits = _bit_cast(types.int64, types.float64)
+float_bits = _bit_cast(types.float32, types.int32)
+float_from_bits = _bit_cast(types.int32, types.float32)
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any, which: int = 0) -> Any:
+    """The address that an array argument and the flat index after it stand for."""
+    array = context.make_array(signature.args[which])(context, builder, args[which])
+    return builder.gep(array.data, [args[which + 1]])
+
+
+@intrinsic
+def add_vector(_typing: Any, array: Any, index: Any, values: Any) -> Any:
+    """Add a tuple of int64 to `array.flat[index:]` in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector_type = ir.VectorType(ir.IntType(64), values.count)
+        vector = ir.Constant(vector_type, ir.Undefined)
+        for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+        target = builder.bitcast(
+            _element(context, builder, signature, args), vector_type.as_pointer()
+        )
+        total = builder.add(builder.load(target, align=8, typ=vector_type), vector)
+        builder.store(total, target, align=8)
+
+    return types.void(array, types.int64, values), generate
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start loading `array.flat[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
+def mark_outside(
+    _typing: Any, marks: Any, at: Any, bins: Any, start: Any, low: Any, span: Any, bit: Any
+) -> Any:
+    """For 64 bytes: `marks[at + i] |= bit` where `bins[start + i]` is not in `low..low + span`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(ir.IntType(8), 64)
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), 64), None)
+
+        def spread(byte: Any) -> Any:
+            lane = builder.insert_element(ir.Constant(vector, None), byte, ir.IntType(32)(0))
+            return builder.shuffle_vector(lane, lane, first_lane)
+
+        target, source = (
+            builder.bitcast(_element(context, builder, signature, args, i), vector.as_pointer())
+            for i in (0, 2)
+        )
+        shifted = builder.sub(builder.load(source, align=1, typ=vector), spread(args[4]))
+        outside = builder.icmp_unsigned(">", shifted, spread(args[5]))
+        old = builder.load(target, align=1, typ=vector)
+        builder.store(builder.select(outside, builder.or_(old, spread(args[6])), old), target, 1)
+
+    byte = types.uint8
+    return types.void(marks, types.int64, bins, types.int64, byte, byte, byte), generate

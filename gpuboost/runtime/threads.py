@@ -1,0 +1,55 @@
+"""Threads for compiled code that has released the GIL.
+
+Numba's own parallel layers are each unsafe under either fork or concurrent callers.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+import numba
+
+# Waking a thread takes tens of microseconds, so it must be given at least this much to do.
+MIN_NANOSECONDS_PER_THREAD = 200_000
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(256, thread_name_prefix="gpuboost")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class Threads:
+    def __init__(self, n_jobs: int | None = None) -> None:
+        """`None` and -1 mean every core that the process may use, -2 all but one, and so on."""
+        cores = numba.config.NUMBA_NUM_THREADS
+        n_jobs = -1 if n_jobs is None else n_jobs
+        self.n_threads: int = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+    def shares(self, count: int, nanoseconds_each: float) -> list[tuple[int, int]]:
+        """`range(count)` cut into as many ranges as are worth a thread."""
+        worth = int(count * nanoseconds_each / MIN_NANOSECONDS_PER_THREAD)
+        n = max(1, min(self.n_threads, count, worth))
+        return [(count * i // n, count * (i + 1) // n) for i in range(n)]
+
+    def each(self, function: Callable[..., Any], calls: list[tuple]) -> list[Any]:
+        """Make the calls at once, the first on this thread."""
+        if len(calls) == 1:
+            return [function(*calls[0])]
+        others = [_pool().submit(function, *call) for call in calls[1:]]
+        try:
+            return [function(*calls[0]), *(other.result() for other in others)]
+        except BaseException:
+            wait(others)
+            raise
+
+    def spread(
+        self, function: Callable[..., Any], count: int, nanoseconds_each: float, *args: Any
+    ) -> list[Any]:
+        """Call `function(*args, begin, end)` on ranges that cover `range(count)`."""
+        return self.each(function, [args + share for share in self.shares(count, nanoseconds_each)])

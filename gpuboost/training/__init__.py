@@ -1,0 +1,1 @@
+"""The one boosting loop, and everything decided on the host around it."""

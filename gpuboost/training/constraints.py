@@ -1,0 +1,67 @@
+"""Monotone and interaction constraints, from the user's terms to columns and bit masks."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.data.schema import Schema
+from gpuboost.model.links import Link
+from gpuboost.training.losses import Loss
+from gpuboost.training.parameters import Parameters
+
+
+@dataclass(frozen=True)
+class Constraints:
+    directions: dict[int, int]  # by column; only those that are not 0
+    groups: tuple[frozenset[int], ...]  # columns that may meet in a branch; empty if any may
+
+    @property
+    def n_words(self) -> int:
+        return -(-len(self.groups) // 64)
+
+    def allows(self, columns: Collection[int]) -> bool:
+        return not self.groups or any(group.issuperset(columns) for group in self.groups)
+
+    def mask(self, columns: Collection[int]) -> np.ndarray:
+        """A bit for each group that holds all of `columns`."""
+        bits = np.zeros(64 * self.n_words, bool)
+        bits[: len(self.groups)] = [group.issuperset(columns) for group in self.groups]
+        return np.packbits(bits, bitorder="little").view(np.int64)
+
+
+def resolve_constraints(parameters: Parameters, schema: Schema, loss: Loss) -> Constraints:
+    directions = _directions(parameters, schema)
+    if directions and loss.link == Link.SOFTMAX:
+        raise ValueError("monotone_constraints have no meaning with more than two classes.")
+    given, everything = parameters.interaction_constraints, range(len(schema.fields))
+    if isinstance(given, str):
+        return Constraints(directions, tuple(frozenset([c]) for c in everything))
+    groups = [
+        frozenset(schema.position(column, "interaction_constraints") for column in group)
+        for group in given or ()
+    ]
+    if groups and (unlisted := frozenset(everything).difference(*groups)):
+        groups.append(unlisted)
+    return Constraints(directions, tuple(groups))
+
+
+def _directions(parameters: Parameters, schema: Schema) -> dict[int, int]:
+    given = parameters.monotone_constraints
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        by_column = {schema.position(c, "monotone_constraints"): d for c, d in given.items()}
+    elif len(given) == len(schema.fields):
+        by_column = dict(enumerate(given))
+    else:
+        raise ValueError(
+            f"monotone_constraints has {len(given)} entries, and X {len(schema.fields)} columns."
+        )
+    for c, direction in by_column.items():
+        name = schema.names[c]
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"monotone_constraints for {name!r} must be -1, 0 or 1: {direction!r}.")
+        if direction and schema.fields[c].kind == "category":
+            raise ValueError(f"monotone_constraints names {name!r}, whose categories have no order.")
+    return {c: int(direction) for c, direction in by_column.items() if direction}

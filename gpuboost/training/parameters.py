@@ -1,0 +1,166 @@
+"""A user's parameters, checked once."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from gpuboost import limits
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How trees are grown, with nothing left to choose."""
+
+    n_estimators: int
+    learning_rate: float
+    max_depth: int
+    grow_policy: str
+    boosting_type: str
+    score_function: str
+    reg_lambda: float
+    min_split_gain: float
+    min_child_weight: float
+    subsample: float
+    colsample_bylevel: float
+    random_strength: float
+    newton_steps: int
+    max_bin: int
+    max_ctr_complexity: int
+    rotated_splits: bool
+
+
+@dataclass(frozen=True)
+class Parameters:
+    pinned: dict[str, Any]  # the fields of `Settings` that are not "auto"
+    cat_features: Sequence[Any]
+    has_time: bool
+    monotone_constraints: Mapping[Any, int] | Sequence[int] | None
+    interaction_constraints: Sequence[Sequence[Any]] | str | None
+    eval_metric: Sequence[Any]
+    early_stopping_rounds: int | None
+    validation_fraction: float | None
+    callbacks: Sequence[Callable[..., Any]]
+    checkpoint_path: str | os.PathLike[str] | None
+    checkpoint_interval: float
+    random_state: int
+    device: str
+    n_jobs: int | None
+    verbose: bool | None
+
+
+Rule = tuple[str, Callable[[Any], Any]]
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _integer(low: int, high: int) -> Rule:
+    return f"an integer from {low} to {high:,}", lambda v: _is_integer(v) and low <= v <= high
+
+
+def real(wanted: str, test: Callable[[Any], Any]) -> Rule:
+    def accepts(v: Any) -> bool:
+        return isinstance(v, Real) and not isinstance(v, bool) and math.isfinite(v) and test(v)
+
+    return f"a number {wanted}", accepts
+
+
+def one_of(*choices: str) -> Rule:
+    return " or ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices
+
+
+def _optional(rule: Rule) -> Rule:
+    return f"{rule[0]}, or None", lambda v: v is None or rule[1](v)
+
+
+def _is_collection(value: Any) -> bool:
+    return hasattr(value, "__iter__") and not isinstance(value, str)
+
+
+_FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
+_NON_NEGATIVE = real("of 0 or more", lambda v: v >= 0)
+_SHARE = real("above 0 and up to 1", lambda v: 0 < v <= 1)
+_SETTINGS: dict[str, Rule] = {
+    "n_estimators": _integer(1, limits.TREES),
+    "learning_rate": _SHARE,
+    "max_depth": _integer(1, limits.DEPTH),
+    "grow_policy": one_of("symmetric", "depthwise"),
+    "boosting_type": one_of("ordered", "plain"),
+    "score_function": one_of("gain", "cosine"),
+    "reg_lambda": _NON_NEGATIVE,
+    "min_split_gain": _NON_NEGATIVE,
+    "min_child_weight": _NON_NEGATIVE,
+    "subsample": _SHARE,
+    "colsample_bylevel": _SHARE,
+    "random_strength": _NON_NEGATIVE,
+    "newton_steps": _integer(1, 100),
+    "max_bin": _integer(2, limits.BINS),
+    "max_ctr_complexity": _integer(1, 8),
+    "rotated_splits": _FLAG,
+}
+_OTHERS: dict[str, Rule] = {
+    "cat_features": _optional(("a list of column names or positions", _is_collection)),
+    "has_time": _FLAG,
+    "monotone_constraints": _optional(("a dict or list of -1, 0 and 1", _is_collection)),
+    "interaction_constraints": _optional(
+        (
+            "a list of lists of columns, or 'no_interactions'",
+            lambda v: all(map(_is_collection, v)) if _is_collection(v) else v == "no_interactions",
+        )
+    ),
+    "early_stopping_rounds": _optional(_integer(1, limits.TREES)),
+    "validation_fraction": _optional(real("between 0 and 1", lambda v: 0 < v < 1)),
+    "callbacks": _optional(
+        ("a list of functions", lambda v: _is_collection(v) and all(map(callable, v)))
+    ),
+    "checkpoint_path": _optional(("a path", lambda v: isinstance(v, str | os.PathLike))),
+    "checkpoint_interval": _NON_NEGATIVE,
+    "random_state": _optional(_integer(0, 2**63 - 1)),
+    "device": (
+        "'auto', 'cpu', 'cuda' or 'cuda:N'",
+        lambda v: isinstance(v, str) and re.fullmatch(r"auto|cpu|cuda(:\d+)?", v),
+    ),
+    "n_jobs": _optional(("an integer other than 0", lambda v: _is_integer(v) and v != 0)),
+    "verbose": _optional(("True or False", lambda v: isinstance(v, Integral | np.bool_))),
+}
+
+
+def require(name: str, value: Any, rule: Rule) -> None:
+    if not rule[1](value):
+        raise ValueError(f"{name} must be {rule[0]}; got {value!r}.")
+
+
+def check_other(name: str, value: Any) -> None:
+    """Check a parameter that is not among the `Settings`."""
+    require(name, value, _OTHERS[name])
+
+
+def check_parameters(given: Mapping[str, Any]) -> Parameters:
+    """`given` holds the constructor's arguments."""
+    pinned = {}
+    for field in fields(Settings):
+        value, (wanted, accepts) = given[field.name], _SETTINGS[field.name]
+        if not (isinstance(value, str) and value == "auto"):
+            require(field.name, value, (f"{wanted}, or 'auto'", accepts))
+            pinned[field.name] = field.type(value)  # type: ignore[operator]
+    others = {name: given[name] for name in _OTHERS}
+    if isinstance(others["random_state"], np.random.RandomState):
+        others["random_state"] = int(others["random_state"].randint(2**31 - 1))
+    for name, value in others.items():
+        check_other(name, value)
+    others["random_state"] = int(others["random_state"] or 0)
+    for name in ("cat_features", "callbacks"):
+        others[name] = () if others[name] is None else tuple(others[name])
+    if any(isinstance(column, bool | np.bool_) for column in others["cat_features"]):
+        raise ValueError("cat_features takes column names or positions, not a mask of booleans.")
+    metrics = given["eval_metric"]
+    if not isinstance(metrics, list | tuple):
+        metrics = () if metrics is None else (metrics,)
+    return Parameters(pinned, eval_metric=tuple(metrics), **others)

@@ -1,0 +1,2 @@
+import os, json
+X = json.loads(os.environ.get("X", "{}"))

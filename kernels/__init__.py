@@ -1,0 +1,1 @@
+"""CUDA C++ sources, one stage a file. Installed as `gpuboost.kernels`."""

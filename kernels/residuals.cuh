@@ -1,0 +1,9 @@
+// A residual as a 32-bit key of the same order, and back.
+#include "arithmetic.cuh"
+
+DEVICE i64 residual_key(f64 residual) {
+  i64 bits = __float_as_int(narrow(residual));
+  return bits < 0 ? ~bits : bits + (1LL << 31);
+}
+
+DEVICE f64 residual_of(i64 key) { return __int_as_float((i32)(key >> 31 ? key - (1LL << 31) : ~key)); }

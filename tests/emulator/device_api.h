@@ -1,0 +1,91 @@
+// The part of CUDA C++ that gpuboost's kernels use, for g++. Anything else fails to compile.
+#pragma once
+#include "launch.h"
+
+#define __global__
+#define __device__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(threads)  // enforced at launch, by module.py
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// All fibers run on one thread, so the library's thread-local block is the shared memory.
+#define __shared__ thread_local
+
+#define threadIdx coordinate(THREAD)
+#define blockIdx coordinate(BLOCK)
+#define blockDim coordinate(BLOCK_SIZE)
+#define gridDim coordinate(GRID_SIZE)
+#define __syncthreads() wait_at_barrier(__LINE__)
+
+#define UNCHECKED __attribute__((no_sanitize("thread", "undefined"), noinline)) static
+
+template <class To, class From>
+inline To same_bits(From from) {
+  To to = 0;
+  __builtin_memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
+  return to;
+}
+
+inline int __float_as_int(float x) { return same_bits<int>(x); }
+inline float __int_as_float(int x) { return same_bits<float>(x); }
+inline long long __double_as_longlong(double x) { return same_bits<long long>(x); }
+inline double __longlong_as_double(long long x) { return same_bits<double>(x); }
+
+// Only correctly rounded functions: a GPU's exp and log are not the CPU's.
+extern "C" double sqrt(double), floor(double), ceil(double), trunc(double), fabs(double);
+
+template <class T>
+inline T __shfl_sync(unsigned mask, T value, int lane) {
+  return same_bits<T>(exchange_in_warp(mask, same_bits<Word>(value), lane));
+}
+
+template <class T>
+inline T __shfl_xor_sync(unsigned mask, T value, int bits) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ bits);
+}
+
+template <class T>
+inline T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
+  unsigned lane = threadIdx.x % 32;
+  return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane);
+}
+
+#define ATOMIC(name, T, result)                                   \
+  UNCHECKED T name(T* address, T value) {                         \
+    check_atomic(address, sizeof value, __builtin_return_address(0)); \
+    T old = *address;                                             \
+    *address = result;                                            \
+    return old;                                                   \
+  }
+ATOMIC(atomicAdd, int, (int)((unsigned)old + value))
+ATOMIC(atomicAdd, unsigned, old + value)
+ATOMIC(atomicAdd, unsigned long long, old + value)
+ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
+
+// The compiler itself tells Python what a kernel takes, as a check on the launcher's parsing.
+template <class T>
+struct Traits {
+  static constexpr Parameter value = {__is_class(T) ? 0 : sizeof(T), __is_same(T, float) || __is_same(T, double)};
+};
+template <class T>
+struct Traits<T*> {
+  static constexpr Parameter value = {Traits<T>::value.size, Traits<T>::value.is_real, true, true};
+};
+template <class T>
+struct Traits<const T*> {
+  static constexpr Parameter value = {Traits<T>::value.size, Traits<T>::value.is_real, true, false};
+};
+
+template <auto kernel, class... Types>
+struct Caller {
+  template <int... positions>
+  UNCHECKED void run(const Word* arguments) { kernel(*(const Types*)(arguments + positions)...); }
+};
+
+template <auto kernel, class... Types>
+const Entry* describe(void (*)(Types...)) {
+  constexpr int count = sizeof...(Types);
+  static constexpr Parameter parameters[] = {Traits<Types>::value...};
+  static constexpr Entry entry = {
+      Caller<kernel, Types...>::template run<__integer_pack(count)...>, count, parameters};
+  return &entry;
+}

@@ -1,0 +1,38 @@
+"""Small generated tables that many tests share."""
+
+import numpy as np
+import pandas as pd
+
+from gpuboost.model import storage
+
+
+def mixed(n=300, seed=0):
+    """Numbers with gaps, a few-valued number, and categories of 3 and 40 levels; and a signal."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(size=(2, n))
+    hour, colour, shop = rng.integers(0, 5, n), rng.integers(0, 3, n), rng.integers(0, 40, n)
+    signal = a - b + (colour == 1) + np.sin(shop) + (hour % 2) * (colour - 1) + rng.normal(0, 0.3, n)
+    X = pd.DataFrame(
+        {
+            "a": a,
+            "b": np.where(rng.random(n) < 0.1, np.nan, b),
+            "hour": hour,
+            "colour": np.array(["red", "green", None], object)[colour],
+            "shop": [f"s{number}" for number in shop],
+        }
+    )
+    return X, signal
+
+
+def linear(n=400, seed=0):
+    X = np.random.default_rng(seed).normal(size=(n, 3))
+    return X, 2 * X[:, 0] + X[:, 1]
+
+
+def classes_of(signal, count):
+    return np.searchsorted(np.quantile(signal, np.arange(1, count) / count), signal)
+
+
+def content(fitted):
+    """The bytes of a model, which are equal only if every bit of it is."""
+    return storage.to_bytes(getattr(fitted, "model_", fitted).ensemble)
