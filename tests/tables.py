@@ -11,7 +11,9 @@ def mixed(n=300, seed=0):
     rng = np.random.default_rng(seed)
     a, b = rng.normal(size=(2, n))
     hour, colour, shop = rng.integers(0, 5, n), rng.integers(0, 3, n), rng.integers(0, 40, n)
-    signal = a - b + (colour == 1) + np.sin(shop) + (hour % 2) * (colour - 1) + rng.normal(0, 0.3, n)
+    signal = (
+        a - b + (colour == 1) + np.sin(shop) + (hour % 2) * (colour - 1) + rng.normal(0, 0.3, n)
+    )
     X = pd.DataFrame(
         {
             "a": a,

@@ -31,23 +31,38 @@ class Given(NamedTuple):
             groups = host_array(groups, f"group_id{self.label}", self.source.n_rows)
             if groups.ndim != 1:
                 raise ValueError(f"group_id{self.label} must be one-dimensional.")
-            groups = np.unique(groups.astype(str) if groups.dtype == object else groups, return_inverse=True)[1]
+            groups = np.unique(
+                groups.astype(str) if groups.dtype == object else groups, return_inverse=True
+            )[1]
         return Table(self.source, targets, self.weights, offset, groups)
 
 
-def given(X: Any, y: Any, weights: Any = None, offset: Any = None, group_id: Any = None, label: str = "") -> Given:
+def given(
+    X: Any, y: Any, weights: Any = None, offset: Any = None, group_id: Any = None, label: str = ""
+) -> Given:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     source = open_source(X)
     if isinstance(X, str | os.PathLike):  # per-row arguments may then name columns of the file
         pop: Callable[[str], Any] = source.pop  # type: ignore[attr-defined]
-        y, weights, offset, group_id = (pop(v) if isinstance(v, str) else v for v in (y, weights, offset, group_id))
+        y, weights, offset, group_id = (
+            pop(v) if isinstance(v, str) else v for v in (y, weights, offset, group_id)
+        )
     shape = source.n_rows, source.n_columns
     for count, what in zip(shape[::-1], ("feature(s)", "sample(s)"), strict=True):
         if not count:
-            raise ValueError(f"X{label} has 0 {what} (shape={shape}) while a minimum of 1 is required.")
+            raise ValueError(
+                f"X{label} has 0 {what} (shape={shape}) while a minimum of 1 is required."
+            )
     limits.check("rows", source.n_rows, limits.ROWS)
-    return Given(source, y, sample_weights(weights, f"sample_weight{label}", source.n_rows), offset, group_id, label)
+    return Given(
+        source,
+        y,
+        sample_weights(weights, f"sample_weight{label}", source.n_rows),
+        offset,
+        group_id,
+        label,
+    )
 
 
 def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
@@ -62,8 +77,12 @@ def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
         raise ValueError("eval_set must be a pair (X, y), or a list of such pairs.")
     lists = []
     for name, entries in by_set.items():
-        if entries is not None and (not isinstance(entries, list | tuple) or len(entries) != len(eval_set)):
-            raise ValueError(f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} evaluation set(s).")
+        if entries is not None and (
+            not isinstance(entries, list | tuple) or len(entries) != len(eval_set)
+        ):
+            raise ValueError(
+                f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} evaluation set(s)."
+            )
         lists.append([None] * len(eval_set) if entries is None else entries)
     tables = [
         given(*pair, *rest, label=f" of eval_set {number}")

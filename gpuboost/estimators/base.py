@@ -73,7 +73,9 @@ class Booster(BaseEstimator):
         a model, an estimator or a file, to which the new trees are added.
         """
         train = given(X, y, sample_weight, offset)
-        evals = eval_tables(train, eval_set, sample_weight=sample_weight_eval_set, offset=offset_eval_set)
+        evals = eval_tables(
+            train, eval_set, sample_weight=sample_weight_eval_set, offset=offset_eval_set
+        )
         return self._fit(train, evals, init_model)
 
     def _fit(self, train: Given, evals: list[Given], init_model: Any) -> Self:

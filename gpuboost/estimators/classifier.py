@@ -33,7 +33,9 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         classes = labels.find_classes(y, train.weights)
         if init_model is not None and init_model.classes is not None and y.ndim == 1:
             classes = init_model.classes
-        link = Link.MULTILABEL if y.ndim == 2 else Link.BINARY if len(classes) == 2 else Link.SOFTMAX
+        link = (
+            Link.MULTILABEL if y.ndim == 2 else Link.BINARY if len(classes) == 2 else Link.SOFTMAX
+        )
         n_outputs = 1 if link == Link.BINARY else len(classes)
         loss: losses.Loss
         if callable(self.loss):

@@ -73,7 +73,9 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         rows, codes = weighted_rows(examples), self._codes(examples.source)
         sums = TargetSums(backend, rows, rows.targets)
         order = sums.ordering(self.random_state or 0, None if self.has_time else 0)
-        recipes = [sums.recipe(t + 1, float(self.smooth), NEVER) for t in range(len(self.suffixes_))]
+        recipes = [
+            sums.recipe(t + 1, float(self.smooth), NEVER) for t in range(len(self.suffixes_))
+        ]
         self.encodings_ = []  # for each column (levels + 1, outputs); the last row is the prior
         ordered = []
         for field, column in zip(self.schema_.fields, codes, strict=True):
@@ -107,7 +109,9 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         return np.hstack([np.zeros((self.n_features_in_, 0), np.int32), *batches])
 
     def _looked_up(self, codes: np.ndarray) -> np.ndarray:
-        return np.hstack([table[column] for table, column in zip(self.encodings_, codes, strict=True)])
+        return np.hstack(
+            [table[column] for table, column in zip(self.encodings_, codes, strict=True)]
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -35,7 +35,9 @@ def find_classes(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         classes = np.arange(y.shape[1])
     else:
         present = y if weights is None else y[weights > 0]
-        classes = np.array(sorted(set(present)), object) if y.dtype == object else np.unique(present)
+        classes = (
+            np.array(sorted(set(present)), object) if y.dtype == object else np.unique(present)
+        )
     limits.check("classes", len(classes), limits.OUTPUTS)
     return classes
 
@@ -54,7 +56,9 @@ def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarra
     unknown = (numbers < 0) if table.weights is None else (numbers < 0) & (table.weights > 0)
     if unknown.any():
         label = y[unknown][:1].tolist()[0]
-        raise ValueError(f"y{table.label} has the label {label!r}, which is not among the model's classes.")
+        raise ValueError(
+            f"y{table.label} has the label {label!r}, which is not among the model's classes."
+        )
     return numbers[:, None]
 
 

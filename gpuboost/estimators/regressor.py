@@ -41,13 +41,17 @@ class GPUBoostRegressor(RegressorMixin, Booster):
             raise ValueError("y of each eval_set must have the columns of the training y.")
         loss = self._loss(targets[0].shape[1])
         limits.check("outputs", loss.n_outputs, limits.OUTPUTS)
-        first, *rest = (one.table(y, loss.n_outputs) for one, y in zip((train, *evals), targets, strict=True))
+        first, *rest = (
+            one.table(y, loss.n_outputs) for one, y in zip((train, *evals), targets, strict=True)
+        )
         return Task(first, rest, loss, init_model=init_model)
 
     def _loss(self, n: int) -> losses.Loss:
         for option, owner in _OPTIONS.items():
             if getattr(self, option) is not None and self.loss != owner:
-                raise ValueError(f"{option} applies only to loss={owner!r}; got loss={self.loss!r}.")
+                raise ValueError(
+                    f"{option} applies only to loss={owner!r}; got loss={self.loss!r}."
+                )
         if callable(self.loss):
             return losses.Custom(n, Link.IDENTITY, self.loss)
         if self.huber_delta is not None:

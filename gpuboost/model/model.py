@@ -126,7 +126,9 @@ class Model:
         from gpuboost.model.predict_cuda import CudaPredictor
 
         if device not in self._device_predictors:
-            self._device_predictors[device] = CudaPredictor(self.ensemble, self._predictor.program, device)
+            self._device_predictors[device] = CudaPredictor(
+                self.ensemble, self._predictor.program, device
+            )
         return self._device_predictors[device]
 
     def _raw(self, X: Any, offset: Any) -> Any:
@@ -140,7 +142,11 @@ class Model:
         offset = None if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
         if source.device is not None:
             return self._on_device(source.device).raw(source, offset)
-        raw, threads, begin = np.empty((source.n_rows, len(self.ensemble.bias))), Threads(self.n_jobs), 0
+        raw, threads, begin = (
+            np.empty((source.n_rows, len(self.ensemble.bias))),
+            Threads(self.n_jobs),
+            0,
+        )
         for batch in self.ensemble.schema.batches(source):
             part = raw[begin : begin + len(batch.numbers)]
             part[:] = self.ensemble.start(batch.codes)

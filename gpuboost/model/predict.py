@@ -57,7 +57,9 @@ class Predictor:
 
     def add_to_rows(self, batch: Batch, raw: np.ndarray, begin: int, end: int) -> None:
         for first, last, bins in self.blocks(batch, begin, end):
-            (self._many if bins.shape[2] == BLOCK else self._few)(*self.forest, bins, raw[first:last])
+            (self._many if bins.shape[2] == BLOCK else self._few)(
+                *self.forest, bins, raw[first:last]
+            )
 
     def each_tree(self, batches: list[Batch], trees: Trees) -> Iterator[np.ndarray]:
         """What each tree adds to the rows of `batches`."""

@@ -18,7 +18,10 @@ class CudaPredictor:
         self.ensemble, self.program, self.gpu = ensemble, program, Launcher(device)
         with self.gpu.device:
             self.steps, *self.tables = map(self.gpu.put, program[:5])
-            self.forest = [*map(self.gpu.put, pack_nodes(ensemble.trees.nodes)), len(ensemble.trees)]
+            self.forest = [
+                *map(self.gpu.put, pack_nodes(ensemble.trees.nodes)),
+                len(ensemble.trees),
+            ]
 
     def raw(self, source: Source, offset: np.ndarray | None) -> Any:
         gpu, ensemble = self.gpu, self.ensemble
@@ -59,4 +62,8 @@ class CudaPredictor:
             if self.ensemble.link == Link.MULTILABEL:
                 return (probabilities > 0.5).astype(classes.dtype)
             chosen = probabilities.argmax(axis=1)
-            return self.gpu.put(classes)[chosen] if classes.dtype.kind in "biuf" else classes[chosen.get()]
+            return (
+                self.gpu.put(classes)[chosen]
+                if classes.dtype.kind in "biuf"
+                else classes[chosen.get()]
+            )

@@ -29,7 +29,9 @@ def to_bytes(ensemble: Ensemble) -> bytes:
     document = {
         "info": ensemble.info,
         "link": ensemble.link.name.lower(),
-        "classes": None if classes is None else {"dtype": classes.dtype.str, "labels": _labels(classes)},
+        "classes": None
+        if classes is None
+        else {"dtype": classes.dtype.str, "labels": _labels(classes)},
         "named": ensemble.schema.named,
         "columns": [[f.name, f.kind, f.levels] for f in ensemble.schema.fields],
         "parts": [_part_document(part, numbers) for part in ordered],
@@ -147,7 +149,9 @@ def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
             parent = _earlier(parent, known, table_types)
             factor = _earlier(factor, known, parts.Category | parts.Numeric)
             require(len(parts.in_dependency_order((parent,))) < 64, "a combination is too long")
-            entries = _integers(np.cumsum(_integers(steps, 0, parent.size, None)), 0, parent.size, None)
+            entries = _integers(
+                np.cumsum(_integers(steps, 0, parent.size, None)), 0, parent.size, None
+            )
             keys = entries << 32 | _integers(codes, 0, 1 << 31, len(entries))
             require(np.all(np.diff(keys) > 0), "a table's keys are out of order")
             return parts.Combination(parent, factor, keys)

@@ -55,7 +55,9 @@ class Launcher:
         if len(args) != len(parameters):
             raise TypeError(f"{kernel} takes {len(parameters)} arguments, not {len(args)}")
         variant: dict[str, str] = {}
-        values = tuple(self._checked(kernel, *pair, variant) for pair in zip(parameters, args, strict=True))
+        values = tuple(
+            self._checked(kernel, *pair, variant) for pair in zip(parameters, args, strict=True)
+        )
         function = self._function(file, name, variant)
         if shared > _DEFAULT_SHARED_BYTES:
             function.max_dynamic_shared_size_bytes = shared
@@ -108,7 +110,9 @@ class Launcher:
             kind = variant[parameter.type] = options[int(value.dtype == kernels.TYPES[options[1]])]
         usable = isinstance(value, self.cupy.ndarray) and value.flags.c_contiguous
         if not usable or value.dtype != kernels.TYPES[kind]:
-            raise TypeError(f"{kernel}: {parameter.name} must be a C-ordered device array of {kind}")
+            raise TypeError(
+                f"{kernel}: {parameter.name} must be a C-ordered device array of {kind}"
+            )
         return value
 
     def _function(self, file: str, name: str, variant: dict[str, str]) -> Any:

@@ -55,7 +55,11 @@ def n_statistic_targets(problem: Problem) -> int:
 
 
 def strengths(problem: Problem) -> tuple[float, ...]:
-    return tuple(X.get("strengths", (1.0, 10.0))) if n_statistic_targets(problem) == 1 else (X.get("mstrength", 1.0),)
+    return (
+        tuple(X.get("strengths", (1.0, 10.0)))
+        if n_statistic_targets(problem) == 1
+        else (X.get("mstrength", 1.0),)
+    )
 
 
 def statistic_features(problem: Problem) -> list[Feature]:
@@ -70,9 +74,13 @@ def treatments(problem: Problem, n_rows: int) -> list[Treatment]:
     for number, column in enumerate(problem.schema.category_columns):
         size = len(problem.schema.fields[column].levels)
         if size > 1:
-            ranked = size > 2 and n_rows >= X.get("filled", WELL_FILLED) * size and not problem.has_time
+            ranked = (
+                size > 2 and n_rows >= X.get("filled", WELL_FILLED) * size and not problem.has_time
+            )
             one_hot = size + 1 if size <= ONE_HOT_LEVELS else 0
-            statistics = size > (X.get("nostat", 2)) and not (ranked and size <= X.get("rankonly", 255))
+            statistics = size > (X.get("nostat", 2)) and not (
+                ranked and size <= X.get("rankonly", 255)
+            )
             chosen.append(Treatment(number, one_hot, min(size + 1, 256) * ranked, statistics))
     return chosen
 
@@ -87,7 +95,9 @@ def treatment_features(problem: Problem, treatment: Treatment) -> list[Feature]:
 class Categories:
     """Writes the bins of categorical features into a workspace, and builds their tables."""
 
-    def __init__(self, problem: Problem, ws: Workspace, stored: Selection, codes: np.ndarray) -> None:
+    def __init__(
+        self, problem: Problem, ws: Workspace, stored: Selection, codes: np.ndarray
+    ) -> None:
         self.problem, self.ws, self.backend = problem, ws, problem.backend
         schema = problem.schema
         self.tables: dict[Factors, parts.Category | parts.Combination] = {
@@ -113,7 +123,11 @@ class Categories:
         return ((stored.targets - units.target_shift) / units.target_scale)[:, :n]
 
     def _recipes(self, combined: bool) -> list[Statistic]:
-        settled = NEVER if self.problem.has_time else X.get("csettled" if combined else "settled", WELL_FILLED)
+        settled = (
+            NEVER
+            if self.problem.has_time
+            else X.get("csettled" if combined else "settled", WELL_FILLED)
+        )
         targets = range(1, n_statistic_targets(self.problem) + 1)
         means = [self.sums.recipe(t, a, settled) for t in targets for a in strengths(self.problem)]
         return [*means, self.sums.recipe(0, 1.0, settled)]
@@ -197,7 +211,9 @@ class Categories:
             chain[factors[:1]] = self.codes[factors[0]][:n]
             for length in range(2, len(factors) + 1):
                 if factors[:length] not in chain:
-                    chain[factors[:length]] = self._extend(factors[:length], chain[factors[: length - 1]])
+                    chain[factors[:length]] = self._extend(
+                        factors[:length], chain[factors[: length - 1]]
+                    )
             table = self.tables[factors]
             totals = self.backend.get(self.sums.totals(chain[factors], table.size + 1))
             for i, one in enumerate(wanted):

@@ -20,14 +20,18 @@ _FORMAT, _VERSION = "gpuboost checkpoint", 1
 
 
 class Checkpoint:
-    def __init__(self, parameters: Parameters, problem: Problem, selections: list[Selection]) -> None:
+    def __init__(
+        self, parameters: Parameters, problem: Problem, selections: list[Selection]
+    ) -> None:
         assert parameters.checkpoint_path is not None
         self.path, self.interval = Path(parameters.checkpoint_path), parameters.checkpoint_interval
         self.identity = _identity(parameters, problem, selections)
         self.last_saved = time.perf_counter()
         self.found: dict | None = None
         if not self.path.parent.is_dir():
-            raise FileNotFoundError(f"The folder of checkpoint_path, {self.path.parent}, is absent.")
+            raise FileNotFoundError(
+                f"The folder of checkpoint_path, {self.path.parent}, is absent."
+            )
         if self.path.exists():
             with self.path.open("rb") as file:
                 self.found = archive.unpack(file, str(self.path), _FORMAT, _VERSION, dict)
@@ -84,7 +88,15 @@ def _identity(parameters: Parameters, problem: Problem, selections: list[Selecti
     digest = hashlib.sha256(repr((__version__, deciding, loss, problem.schema)).encode())
     for selection in selections:
         for _, batch in selection.examples.batches():
-            digest.update(problem.backend.fingerprints(batch.numbers).tobytes() + batch.codes.tobytes())
-        for array in (selection.rows, selection.blocks, selection.targets, selection.weights, selection.offset):
+            digest.update(
+                problem.backend.fingerprints(batch.numbers).tobytes() + batch.codes.tobytes()
+            )
+        for array in (
+            selection.rows,
+            selection.blocks,
+            selection.targets,
+            selection.weights,
+            selection.offset,
+        ):
             digest.update(b"" if array is None else np.ascontiguousarray(array).tobytes())
     return digest.hexdigest()

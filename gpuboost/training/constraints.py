@@ -61,7 +61,11 @@ def _directions(parameters: Parameters, schema: Schema) -> dict[int, int]:
     for c, direction in by_column.items():
         name = schema.names[c]
         if direction not in (-1, 0, 1):
-            raise ValueError(f"monotone_constraints for {name!r} must be -1, 0 or 1: {direction!r}.")
+            raise ValueError(
+                f"monotone_constraints for {name!r} must be -1, 0 or 1: {direction!r}."
+            )
         if direction and schema.fields[c].kind == "category":
-            raise ValueError(f"monotone_constraints names {name!r}, whose categories have no order.")
+            raise ValueError(
+                f"monotone_constraints names {name!r}, whose categories have no order."
+            )
     return {c: int(direction) for c, direction in by_column.items() if direction}

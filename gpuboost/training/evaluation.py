@@ -42,7 +42,9 @@ class Evaluation:
             span = range(begin, begin + len(rows))
             for wanted in metrics:
                 if isinstance(wanted, CustomMetric):
-                    self._custom.append((logs.setdefault(wanted.name, []), wanted, number + 1, span))
+                    self._custom.append(
+                        (logs.setdefault(wanted.name, []), wanted, number + 1, span)
+                    )
                     self.greater_is_better = wanted.greater_is_better
                 else:
                     metric = build_metric(wanted, problem, rows)
@@ -68,7 +70,9 @@ class Evaluation:
                 parameters = np.concatenate([np.zeros(groups), parameters])
             on_device, link = self.problem.backend.put(parameters), int(self.problem.loss.link)
             shape = span.start, span.stop, width
-            jobs.append(Measurement(measure, link, *shape, on_device, self.n_sums, cutoff, out_of_bag))
+            jobs.append(
+                Measurement(measure, link, *shape, on_device, self.n_sums, cutoff, out_of_bag)
+            )
             self.n_sums += LIMBS * (width + out_of_bag)
         return jobs
 
@@ -98,7 +102,9 @@ class Evaluation:
         for log, metric, jobs in self._builtin:
             log.append(float(metric.finish(*(of(job) / (job.end - job.begin) for job in jobs))))
         if self.oob_jobs:
-            before, after = (self._oob.finish(s[:-1] / (s[-1] or 1.0)) for s in map(of, self.oob_jobs))
+            before, after = (
+                self._oob.finish(s[:-1] / (s[-1] or 1.0)) for s in map(of, self.oob_jobs)
+            )
             self.oob_improvement.append(float(before - after))
 
     def truncate(self, n_trees: int) -> None:

@@ -72,7 +72,9 @@ class Selection:
     def take(self, positions: np.ndarray) -> "Selection":
         """The rows at `positions`, which must keep each block's rows together."""
         rows = positions if self.rows is None else self.rows[positions]
-        return replace(self, rows=rows, blocks=None if self.blocks is None else runs(self.blocks[positions]))
+        return replace(
+            self, rows=rows, blocks=None if self.blocks is None else runs(self.blocks[positions])
+        )
 
     def grouped(self, labels: np.ndarray) -> "Selection":
         """The same rows with equal labels in blocks, in the order of their first rows."""

@@ -54,7 +54,10 @@ class Layout:
     def _combinations(self, problem: Problem, settings: Settings) -> tuple[int, list[Feature]]:
         slot, n = categories.statistic_features(problem), len(self.treatments)
         n_pairs = n * (n - 1) // 2 + n * len(self.free)
-        n_slots = min(n_pairs * (settings.max_ctr_complexity - 1), X.get("cfeat", COMBINATION_FEATURES) // len(slot))
+        n_slots = min(
+            n_pairs * (settings.max_ctr_complexity - 1),
+            X.get("cfeat", COMBINATION_FEATURES) // len(slot),
+        )
         return n_slots, slot
 
     def _reserve(self, n_slots: int, slot: list[Feature]) -> list[range]:
@@ -72,8 +75,14 @@ class Features:
         self.problem, self.layout, self.ws = problem, layout, ws
         backend, binning = problem.backend, problem.binning
         firsts = np.cumsum([0, *map(len, selections)]).tolist()
-        codes = [read_rows(one, binning, backend, ws.columns, at) for one, at in zip(selections, firsts, strict=False)]
-        numerics = [parts.Numeric(*pair) for pair in zip(binning.inputs.tolist(), binning.borders, strict=True)]
+        codes = [
+            read_rows(one, binning, backend, ws.columns, at)
+            for one, at in zip(selections, firsts, strict=False)
+        ]
+        numerics = [
+            parts.Numeric(*pair)
+            for pair in zip(binning.inputs.tolist(), binning.borders, strict=True)
+        ]
         self.catalogue: list[parts.Feature | Encoded] = [*numerics]
         self.rotations = Rotations(problem, ws, numerics)
         if layout.treatments:

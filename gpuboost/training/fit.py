@@ -76,7 +76,11 @@ def fit(parameters: Parameters, task: Task, deliver: Callable[[Result], None]) -
 
 
 def _fit(
-    parameters: Parameters, task: Task, backend: Backend, began: float, deliver: Callable[[Result], None]
+    parameters: Parameters,
+    task: Task,
+    backend: Backend,
+    began: float,
+    deliver: Callable[[Result], None],
 ) -> None:
     problem, train, evals = _prepare(parameters, task, backend)
     checkpoint = None
@@ -90,7 +94,9 @@ def _fit(
         checkpoint.resume(run)
         monitor.follow(range(run.n_trees), call_back=False)
     try:
-        with progress_bar(parameters.verbose, f"Training on {backend.name}", settings.n_estimators) as bar:
+        with progress_bar(
+            parameters.verbose, f"Training on {backend.name}", settings.n_estimators
+        ) as bar:
             for trees in run.batches():
                 if monitor.follow(trees):
                     break
@@ -114,7 +120,9 @@ def _check_combination(parameters: Parameters, task: Task) -> None:
         raise ValueError(f"eval_metric repeats a name: {names}.")
     if task.evals and parameters.validation_fraction:
         raise ValueError("Give either eval_set or validation_fraction, not both.")
-    if names and not (task.evals or parameters.validation_fraction or parameters.early_stopping_rounds):
+    if names and not (
+        task.evals or parameters.validation_fraction or parameters.early_stopping_rounds
+    ):
         raise ValueError("eval_metric needs rows to measure: give eval_set or validation_fraction.")
     if parameters.pinned.get("newton_steps", 1) > 1 and not task.loss.newton:
         raise ValueError(f"newton_steps above 1 has no meaning with loss={task.loss.name!r}.")
@@ -127,10 +135,14 @@ def _check_combination(parameters: Parameters, task: Task) -> None:
             )
 
 
-def _prepare(parameters: Parameters, task: Task, backend: Backend) -> tuple[Problem, Selection, list[Selection]]:
+def _prepare(
+    parameters: Parameters, task: Task, backend: Backend
+) -> tuple[Problem, Selection, list[Selection]]:
     loss, table, seed = task.loss, task.train, parameters.random_state
     if task.class_weights is not None:
-        table = table._replace(weights=task.class_weights * (1 if table.weights is None else table.weights))
+        table = table._replace(
+            weights=task.class_weights * (1 if table.weights is None else table.weights)
+        )
     schema = _schema(parameters, task, table)
     train, *evals = (_rows(one, schema, task) for one in (table, *task.evals))
     limits.check("rows", sum(map(len, [train, *evals])), limits.ROWS)
@@ -152,7 +164,9 @@ def _prepare(parameters: Parameters, task: Task, backend: Backend) -> tuple[Prob
     if fraction:
         held = permutations.holdout_share(train, seed, parameters.has_time, loss.link) < fraction
         if held.all() or not held.any():
-            raise ValueError(f"validation_fraction={fraction} cannot divide {train.n_blocks} row(s) or group(s).")
+            raise ValueError(
+                f"validation_fraction={fraction} cannot divide {train.n_blocks} row(s) or group(s)."
+            )
         train, held_out = permutations.split(train, held)
         evals = [replace(held_out, examples=replace(held_out.examples, weights=task.train.weights))]
     data = train.targets, train.weights
@@ -163,7 +177,9 @@ def _prepare(parameters: Parameters, task: Task, backend: Backend) -> tuple[Prob
         bias = search_start(loss, backend, *data, train.offset)
     else:
         bias = loss.start(*data, train.offset)
-    problem = Problem(backend, schema, binning, constraints, loss, units, bias, seed, parameters.has_time)
+    problem = Problem(
+        backend, schema, binning, constraints, loss, units, bias, seed, parameters.has_time
+    )
     return problem, train, evals
 
 
@@ -208,7 +224,9 @@ def _result(task: Task, run: Run, monitor: Monitor) -> Result:
     features, trees = run.result(monitor.n_kept)
     info = {"loss": task.loss.name, **task.loss.options(), **asdict(run.settings)}
     shifts = unseen_shifts(features, trees)
-    ensemble = Ensemble(problem.schema, features, trees, problem.bias, shifts, task.loss.link, task.classes, info)
+    ensemble = Ensemble(
+        problem.schema, features, trees, problem.bias, shifts, task.loss.link, task.classes, info
+    )
     if task.init_model is not None:
         ensemble = continued(task.init_model.ensemble, ensemble)
     ensemble = replace(ensemble, schema=without_unused_levels(ensemble.schema, ensemble.features))

@@ -92,11 +92,17 @@ class Squared(Loss):
         gain = 1.0
         if y.shape[1] == 1:  # a power of two changes no digit; several targets must weigh alike
             scale[0] = math.ldexp(1.0, math.frexp(scale[0])[1])
-            gain = 1.0 if self.bounded else min(1e300, max(1e-300, float(scale[0]) * float(scale[0])))
-        return Units(np.resize(shift, self.n_outputs), np.resize(scale, self.n_outputs), shift, scale, gain)
+            gain = (
+                1.0 if self.bounded else min(1e300, max(1e-300, float(scale[0]) * float(scale[0])))
+            )
+        return Units(
+            np.resize(shift, self.n_outputs), np.resize(scale, self.n_outputs), shift, scale, gain
+        )
 
     def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        return np.array([mean(column, weights) for column in (y if offset is None else y - offset).T])
+        return np.array(
+            [mean(column, weights) for column in (y if offset is None else y - offset).T]
+        )
 
 
 class Quantile(Squared):
@@ -206,7 +212,13 @@ class Tweedie(Loss):
 
 
 class LogLoss(Loss):
-    name, metric, gradient, bounded, max_step = "log_loss", "log_loss", Gradient.LOGISTIC, True, 10.0
+    name, metric, gradient, bounded, max_step = (
+        "log_loss",
+        "log_loss",
+        Gradient.LOGISTIC,
+        True,
+        10.0,
+    )
 
     def __init__(self, n_outputs: int, link: Link) -> None:
         super().__init__(n_outputs)

@@ -35,7 +35,11 @@ def fitting_plan(problem: Problem, plan: Plan, n_fixed: int) -> Plan:
     need = needed_bytes(problem, plan)
     if need <= free:
         return plan
-    cures = [cure for cure, smaller in _smaller_plans(plan, n_fixed) if needed_bytes(problem, smaller) <= free]
+    cures = [
+        cure
+        for cure, smaller in _smaller_plans(plan, n_fixed)
+        if needed_bytes(problem, smaller) <= free
+    ]
     cures += [f"about {int(plan.n_rows * 0.9 * free / need):,} rows"] * (need < 100 * free)
     cures.append('device="cpu"')
     raise MemoryError(

@@ -48,7 +48,9 @@ def _width(problem: Problem) -> int:
     return 1 if problem.loss.link == Link.GAUSSIAN else problem.loss.n_outputs
 
 
-def _by_target(problem: Problem, measure: Measure, parameters: Any = 0.0) -> tuple[list[Sum], np.ndarray]:
+def _by_target(
+    problem: Problem, measure: Measure, parameters: Any = 0.0
+) -> tuple[list[Sum], np.ndarray]:
     """A sum for each output that predicts a target, and that target's scale."""
     width = _width(problem)
     sums = [Sum(measure, np.resize(np.asarray(parameters, np.float64), width))]
@@ -71,7 +73,9 @@ def _r2(problem: Problem, rows: Selection) -> Metric:
     spread = np.resize([mean(y * y, rows.weights) for y in centred], len(scale))
 
     def finish(squares: np.ndarray) -> float:
-        return _average([1 - s / v if v else float(s == 0) for s, v in zip(squares, spread, strict=True)])
+        return _average(
+            [1 - s / v if v else float(s == 0) for s, v in zip(squares, spread, strict=True)]
+        )
 
     return Metric(sums, finish, True)
 
@@ -128,7 +132,9 @@ def _f1(problem: Problem, rows: Selection) -> Metric:
         scores = 2 * hits / np.where(both > 0, both, 1.0)
         return _average(scores[both > 0] if softmax else scores)
 
-    return Metric([Sum(Measure.HITS, np.zeros(n)), Sum(Measure.PREDICTED, np.zeros(n))], finish, True)
+    return Metric(
+        [Sum(Measure.HITS, np.zeros(n)), Sum(Measure.PREDICTED, np.zeros(n))], finish, True
+    )
 
 
 def _auc(problem: Problem, rows: Selection) -> Metric:

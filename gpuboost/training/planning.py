@@ -66,7 +66,9 @@ def make_plan(
     )
 
 
-def prepare(problem: Problem, settings: Settings, plan: Plan, selections: list[Selection]) -> Workspace:
+def prepare(
+    problem: Problem, settings: Settings, plan: Plan, selections: list[Selection]
+) -> Workspace:
     """A workspace with everything but the bins in it."""
     backend = problem.backend
     ws = Workspace(plan, backend.zeros)
@@ -105,7 +107,9 @@ def _write_rows(problem: Problem, ws: Workspace, selection: Selection, first: in
     for begin in range(0, len(selection), _STEP):
         end = min(begin + _STEP, len(selection))
         rows = slice(first + begin, first + end)
-        ws.targets[:, rows] = put(_narrow((targets[begin:end] - units.target_shift) / units.target_scale))
+        ws.targets[:, rows] = put(
+            _narrow((targets[begin:end] - units.target_shift) / units.target_scale)
+        )
         if plan.weighted:
             ws.weights[rows] = 1.0 if weights is None else put(_narrow(weights[begin:end]))
         start = problem.bias + (np.zeros((1, 1)) if offset is None else offset[begin:end])

@@ -69,7 +69,9 @@ class Pool:
                 self.features.discounts[slot] = X.get("rdisc", 1.0)
             elif member is not None:
                 cost = self._unpaid(member) / self.n_rows
-                self.features.discounts[slot] = X.get("cdisc", 1.0) / (1 + X.get("csize", 0.5) * cost)
+                self.features.discounts[slot] = X.get("cdisc", 1.0) / (
+                    1 + X.get("csize", 0.5) * cost
+                )
         self.features.publish(self.slots[0].start)
 
     def _settle(self, gains: list[float]) -> None:
@@ -99,7 +101,11 @@ class Pool:
     def _odds(self, columns: list[int]) -> np.ndarray:
         """Running odds of drawing each: by merit, with some left for those never used."""
         merit = self.merit[columns]
-        return np.cumsum(np.sqrt(merit + (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2) if X.get("sqrt", 1) else merit + (merit.sum() or 1) * .1 / len(merit))
+        return np.cumsum(
+            np.sqrt(merit + (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2)
+            if X.get("sqrt", 1)
+            else merit + (merit.sum() or 1) * 0.1 / len(merit)
+        )
 
     def _pairs(self, draws: Iterator[float]) -> Iterator[Member]:
         features = self.layout.pairable
@@ -112,7 +118,9 @@ class Pool:
         """A column, or a resident that has gained, extended by one factor."""
         columns = [treatment.input for treatment in self.layout.treatments.values()]
         factors = columns + [self.n_categories + f for f in self.layout.free]
-        column_odds, factor_odds = (self._odds([*map(self._column, one)]) for one in (columns, factors))
+        column_odds, factor_odds = (
+            self._odds([*map(self._column, one)]) for one in (columns, factors)
+        )
         growing = {
             member: gain
             for member, gain in zip(self.members, gains, strict=False)
@@ -138,9 +146,15 @@ class Pool:
         if any(set(one) == set(member) and one != member for one in self.paid):
             return False
         size, parent_size = self._size(member), self._size(member[:-1])
-        if size <= max(parent_size, self._size(member[-1:])) or size > X.get("maxlev", 0.9) * self.n_rows:
+        if (
+            size <= max(parent_size, self._size(member[-1:]))
+            or size > X.get("maxlev", 0.9) * self.n_rows
+        ):
             return False  # it says nothing new, or next to nothing at all
-        owed = {*self.paid, *(one[:n] for one in [*residents, member] for n in range(2, len(one) + 1))}
+        owed = {
+            *self.paid,
+            *(one[:n] for one in [*residents, member] for n in range(2, len(one) + 1)),
+        }
         budget = min(X.get("keys", TABLE_KEYS), X.get("keysrow", KEYS_A_ROW) * self.n_rows)
         return not self._unpaid(member) or sum(map(self._size, owed)) <= budget
 

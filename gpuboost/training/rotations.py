@@ -45,7 +45,9 @@ class Rotations:
         borders = _even_borders(values[~np.isnan(values)], self.ws.plan.features[f].n_bins - 1)
         table, columns = self.backend.put(padded([*coordinates, borders])), self.ws.columns
         self.backend.bin_rotated(columns[pair.first], columns[pair.second], table, columns[f])
-        return parts.Rotated(self.numerics[pair.first], self.numerics[pair.second], coordinates, borders)
+        return parts.Rotated(
+            self.numerics[pair.first], self.numerics[pair.second], coordinates, borders
+        )
 
     def _standardised(self, f: int) -> tuple[np.ndarray, np.ndarray]:
         """A feature's coordinate for each bin, and the bins of the sampled rows."""
@@ -59,7 +61,10 @@ def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Skewed positive inputs go on a log scale, where a difference is a ratio."""
     finite = borders[borders > -np.inf]
     size = np.abs(finite).max(initial=0.0) or 1.0
-    edges = np.maximum(borders, finite.min(initial=0.0) if len(finite) < len(borders) else -np.inf) / size
+    edges = (
+        np.maximum(borders, finite.min(initial=0.0) if len(finite) < len(borders) else -np.inf)
+        / size
+    )
     if len(edges) > 1:
         edges = np.concatenate([[2 * edges[0] - edges[1]], edges, [2 * edges[-1] - edges[-2]]])
         middles = (edges[:-1] + edges[1:]) / 2
@@ -70,7 +75,12 @@ def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
     if not len(bins):
         return values
     low, median, high = values[np.sort(bins)[np.array([1, 10, 19]) * len(bins) // 20]]
-    if X.get("log", 1) and len(borders) > 2 and borders[0] > 0 and high - median > X.get("skew", 2) * (median - low):
+    if (
+        X.get("log", 1)
+        and len(borders) > 2
+        and borders[0] > 0
+        and high - median > X.get("skew", 2) * (median - low)
+    ):
         values[1 : len(middles) + 1] = [host_log(max(m, edges[1] / 2, 1e-300)) for m in middles]
     values -= mean(values[bins])
     return values / (math.sqrt(mean(np.square(values[bins]))) or 1.0)

@@ -52,7 +52,9 @@ class Run:
         self.pool = Pool(self.features, settings.max_ctr_complexity)
         self.finished: list[Trees] = []  # their features are places in the catalogue
         self.n_trees = 0
-        self._boost = partial(boost, self.backend, self.ws, problem.loss, settings.newton_steps, self.evaluation)
+        self._boost = partial(
+            boost, self.backend, self.ws, problem.loss, settings.newton_steps, self.evaluation
+        )
         if not isinstance(problem.loss, Custom) and "auc" not in metrics:
             self._boost = self.backend.repeatable(self._boost)  # type: ignore[assignment]
 
@@ -105,4 +107,6 @@ class Run:
         units = self.problem.units
         with np.errstate(over="ignore"):
             gain = np.minimum(trees.gain * units.gain, 1e300)
-        return self.features.for_model(used), replace(trees, values=trees.values * units.scale, gain=gain)
+        return self.features.for_model(used), replace(
+            trees, values=trees.values * units.scale, gain=gain
+        )

@@ -1,8 +1,8 @@
 """Ordered target statistics: what a level's earlier rows say about the target."""
 
+import math
 from collections.abc import Iterator
 
-import math
 import numpy as np
 
 from gpuboost.backends.protocol import Backend, Ordering, Statistic
@@ -37,7 +37,9 @@ class TargetSums:
     def ordering(self, seed: int, view: int | None) -> Ordering:
         """Permutation number `view`, or with None the order in which rows are stored."""
         n, blocks = len(self.stored), self.stored.blocks
-        rows = np.arange(n, dtype=np.int32) if view is None else permutation(self.stored, seed, view)
+        rows = (
+            np.arange(n, dtype=np.int32) if view is None else permutation(self.stored, seed, view)
+        )
         blocks = np.arange(n, dtype=np.int32) if blocks is None else runs(blocks[rows])
         return Ordering(self.backend.put(rows), self.backend.put(blocks))
 

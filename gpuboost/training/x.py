@@ -1,2 +1,4 @@
-import os, json
+import json
+import os
+
 X = json.loads(os.environ.get("X", "{}"))

@@ -43,7 +43,10 @@ def _library(text, flags, linked=()):
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             compiled, library = f"{folder}/code.o", f"{folder}/code.so"
-            _gpp(["-std=c++17", "-fPIC", f"-I{HERE}", *flags, "-xc++", "-c", "-", "-o", compiled], text)
+            _gpp(
+                ["-std=c++17", "-fPIC", f"-I{HERE}", *flags, "-xc++", "-c", "-", "-o", compiled],
+                text,
+            )
             _gpp(["-shared", "-Wl,-z,defs", compiled, *linked, "-o", library])
             os.replace(library, target)
     return str(target)
@@ -76,7 +79,9 @@ def _kernel_file(code):
         f'extern "C" void* dynamic_memory() {{ return {array}; }}',
     ]
     for name in launch_bounds(code):
-        glue.append(f'extern "C" const Entry* entry_{name}() {{ return describe<{name}>({name}); }}')
+        glue.append(
+            f'extern "C" const Entry* entry_{name}() {{ return describe<{name}>({name}); }}'
+        )
     return _library("\n".join([code, *glue]), _KERNEL_FLAGS, (runtime(),))
 
 

@@ -24,7 +24,11 @@ class _Parameter(c.Structure):
 
 
 class _Entry(c.Structure):
-    _fields_ = (("run", c.c_void_p), ("n_parameters", c.c_int), ("parameters", c.POINTER(_Parameter)))
+    _fields_ = (
+        ("run", c.c_void_p),
+        ("n_parameters", c.c_int),
+        ("parameters", c.POINTER(_Parameter)),
+    )
 
 
 class _Buffer(c.Structure):
@@ -97,13 +101,18 @@ class RawKernel:
                 continue
             fits = isinstance(value, ndarray if wanted.is_pointer else np.generic)
             if fits and wanted.size:  # 0 stands for a struct
-                fits = (value.dtype.itemsize, value.dtype.kind == "f") == (wanted.size, wanted.is_real)
+                fits = (value.dtype.itemsize, value.dtype.kind == "f") == (
+                    wanted.size,
+                    wanted.is_real,
+                )
             if not fits or not value.flags.c_contiguous:
                 raise KernelFault(f"{self.name}: argument {i} has the wrong type or layout")
             if wanted.is_pointer:
                 memory = value.memory
                 words.append(memory.ctypes.data)
-                buffers.append(_Buffer(words[-1], memory.nbytes, memory.itemsize, wanted.is_writable))
+                buffers.append(
+                    _Buffer(words[-1], memory.nbytes, memory.itemsize, wanted.is_writable)
+                )
             else:
                 words.append(int.from_bytes(value.tobytes(), "little"))
         # An array passed twice is found first as the writable one, where races are tracked.
@@ -130,8 +139,12 @@ class RawKernel:
         for counter in (card.totals, card.by_kernel[self.name]):
             counter.update(counts, launches=1, threads=math.prod(grid) * n_threads)
         if launch.fault:
-            raise KernelFault(f"{self.name}: {launch.fault.decode()} {self._lines(launch.fault_offset)}")
+            raise KernelFault(
+                f"{self.name}: {launch.fault.decode()} {self._lines(launch.fault_offset)}"
+            )
 
     def _lines(self, offset):
         command = ["addr2line", "--inlines", "--basenames", "-e", self.path, hex(offset)]
-        return subprocess.run(command, text=True, capture_output=True).stdout.split() if offset else ""
+        return (
+            subprocess.run(command, text=True, capture_output=True).stdout.split() if offset else ""
+        )

@@ -13,10 +13,7 @@ from gpuboost.backends.workspace import Workspace
 
 # Scratch space of one side only, and the buckets, whose order is free.
 _UNCOMPARED = {"tally", "bucket_cursors", "bucket_rows", "bucket_packed", "projection"}
-_WRITTEN_BY_HOST = (
-    "columns targets weights loss_parameters noise features discounts constraints view_columns "
-    "segments parts group_of group_starts group_scales raw eval_raw gradients hessians"
-).split()
+_WRITTEN_BY_HOST = ["columns", "targets", "weights", "loss_parameters", "noise", "features", "discounts", "constraints", "view_columns", "segments", "parts", "group_of", "group_starts", "group_scales", "raw", "eval_raw", "gradients", "hessians"]
 _OWN = {"name", "session", "free_bytes", "zeros", "put", "get", "repeatable"}
 
 
@@ -67,7 +64,9 @@ class Lockstep:
         for array, ours in vars(ws).items():
             if isinstance(ours, np.ndarray) and array not in _UNCOMPARED:
                 rows = np.s_[:, : ws.plan.n_rows] if array == "leaves" and name != "route" else ...
-                _assert_same(getattr(mirror, array).get()[rows], ours[rows], f"{array} after {name}")
+                _assert_same(
+                    getattr(mirror, array).get()[rows], ours[rows], f"{array} after {name}"
+                )
         if name == "fill_buckets":
             _assert_same(*(_sorted_buckets(one, ws, *args) for one in (mirror, ws)), "the buckets")
         self.saw_wide |= bool(ws.packed[ws.plan.n_searched :].any())

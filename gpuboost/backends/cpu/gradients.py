@@ -18,7 +18,9 @@ def gradients(cpu: Threads, ws: Workspace, trial: bool) -> None:
     source = ws.gradients if trial else ws.raw
     arrays = source, ws.targets, ws.weights, ws.loss_parameters, ws.gradients, ws.hessians
     cost = 3 * plan.n_outputs
-    for found in cpu.spread(_gradients, source.shape[1], cost, int(plan.gradient), ws.segments, *arrays):
+    for found in cpu.spread(
+        _gradients, source.shape[1], cost, int(plan.gradient), ws.segments, *arrays
+    ):
         state[State.MAX_GRADIENT] = max(state[State.MAX_GRADIENT], found[0])
         state[State.MAX_HESSIAN] = max(state[State.MAX_HESSIAN], found[1])
         state[State.EXPONENT_SUM] += found[2]
@@ -60,7 +62,9 @@ def _pointwise(
 
 
 @inline
-def _softmax(z: np.ndarray, y: np.ndarray, work: np.ndarray, g: np.ndarray, h: np.ndarray, at: int) -> None:
+def _softmax(
+    z: np.ndarray, y: np.ndarray, work: np.ndarray, g: np.ndarray, h: np.ndarray, at: int
+) -> None:
     top, total = work[0], work[1]
     for i in range(len(y)):
         top[i], total[i] = z[0, i], 0.0

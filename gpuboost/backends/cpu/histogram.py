@@ -51,7 +51,9 @@ def _add_packed(
                 sums[u(4 * word + lane), tile[row, u(4 * word + lane)]] += value
     for lane in range(first, last):
         for b in range(cells[lane, 1]):
-            add_vector(out, cells[lane, 0] + 2 * b, (sums[lane, b] >> 32, sums[lane, b] & 0xFFFFFFFF))
+            add_vector(
+                out, cells[lane, 0] + 2 * b, (sums[lane, b] >> 32, sums[lane, b] & 0xFFFFFFFF)
+            )
 
 
 @inline

@@ -28,7 +28,12 @@ def _pooled(a: float, a_mass: float, b: float, b_mass: float) -> float:
 
 @inline
 def _lattice(
-    depth: int, features: np.ndarray, splits: np.ndarray, mass: np.ndarray, v: np.ndarray, work: np.ndarray
+    depth: int,
+    features: np.ndarray,
+    splits: np.ndarray,
+    mass: np.ndarray,
+    v: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """A symmetric tree: pool the pairs that are out of order, then average the lowest monotone
     function above the result and the highest one below it."""
@@ -52,7 +57,12 @@ def _lattice(
 
 @inline
 def _bounded(
-    depth: int, features: np.ndarray, splits: np.ndarray, mass: np.ndarray, v: np.ndarray, work: np.ndarray
+    depth: int,
+    features: np.ndarray,
+    splits: np.ndarray,
+    mass: np.ndarray,
+    v: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """A depthwise tree: a constrained split gives its sides bounds that meet between their means."""
     n = len(v)
@@ -62,7 +72,10 @@ def _bounded(
     for level in range(depth - 1, -1, -1):
         for at in range(1 << level, 2 << level):
             a, b = at + (1 << level), at + (2 << level)
-            mean[at], weight[at] = _pooled(mean[a], weight[a], mean[b], weight[b]), weight[a] + weight[b]
+            mean[at], weight[at] = (
+                _pooled(mean[a], weight[a], mean[b], weight[b]),
+                weight[a] + weight[b],
+            )
     low[1], high[1] = -np.inf, np.inf
     for level in range(depth):
         for at in range(1 << level, 2 << level):

@@ -27,7 +27,17 @@ def score(cpu: Threads, ws: Workspace, level: int, group: Group) -> None:
     mode = plan.symmetric, plan.ordered, plan.cosine, plan.may_widen, plan.constrained_outputs
     rules = plan.seed, plan.column_threshold, plan.l2, plan.min_child_weight
     tables = ws.state, ws.noise, ws.features, ws.discounts, ws.constraints, ws.splits
-    args = level, *group, *mode, *rules, *tables, ws.node_counts, ws.sums, ws.best_cell, ws.best_scores
+    args = (
+        level,
+        *group,
+        *mode,
+        *rules,
+        *tables,
+        ws.node_counts,
+        ws.sums,
+        ws.best_cell,
+        ws.best_scores,
+    )
     # Threads share out the features of a symmetric tree, and the nodes of a depthwise one.
     count = group.end - group.begin if plan.symmetric else 1 << level
     cost = (plan.n_cells(group) * plan.n_searched * len(plan.parts) << level) / count
@@ -89,7 +99,9 @@ def _gain(
         for plane in range(sums.shape[2]):
             g, h = _all_rows(sums, counts, level, node, plane, cell)
             g_all, h_all = _all_rows(sums, counts, level, node, plane, last)
-            children = _leaf(g, h, g, h, rule)[1] + _leaf(g_all - g, h_all - h, g_all - g, 0, rule)[1]
+            children = (
+                _leaf(g, h, g, h, rule)[1] + _leaf(g_all - g, h_all - h, g_all - g, 0, rule)[1]
+            )
             gain += children - _leaf(g_all, h_all, g_all, h_all, rule)[1]
     return gain
 
@@ -172,9 +184,11 @@ def _score(
     last, deviation = features[group_end, 0] - origin, noise[tree] * _deviation(state)
     column_key = hashing.draw(hashing.stream(seed, hashing.COLUMNS, tree), level)
     work = np.empty((3, _CELLS + 1))
-    for unit in range(0, 1) if symmetric else range(begin, end):
+    for unit in range(1) if symmetric else range(begin, end):
         nodes = (0, 1 << level) if symmetric else (unit, unit + 1)
-        first, stop = (group_begin + begin, group_begin + end) if symmetric else (group_begin, group_end)
+        first, stop = (
+            (group_begin + begin, group_begin + end) if symmetric else (group_begin, group_end)
+        )
         best_cell[unit, first:stop] = -1
         if not symmetric and level and _closed(splits, counts, level, unit):
             continue
@@ -185,7 +199,9 @@ def _score(
                 after += 1
             at = features[first, 0] - origin
             mode = level, ordered, cosine, constrained
-            whole = _fill(features[first : after + 1], counts, sums, nodes, at, last, rule, mode, work)
+            whole = _fill(
+                features[first : after + 1], counts, sums, nodes, at, last, rule, mode, work
+            )
             for f in range(first, after):
                 if not _sampled(column_key, f, len(discounts), threshold):
                     continue

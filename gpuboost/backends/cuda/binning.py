@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Array
+from gpuboost.backends.workspace import Array, Workspace
 from gpuboost.data.bins import PADDED
-from gpuboost.backends.workspace import Workspace
 from gpuboost.runtime.launcher import Launcher
 
 _SORTED_CELLS = 1 << 21  # at a time: CuPy's sort along an axis takes several times their memory
@@ -25,7 +24,9 @@ def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray
     for first in range(0, len(sample), step):
         sample[first : first + step].sort(axis=1)
     borders = gpu.cupy.empty((len(sample), PADDED), np.float64)
-    gpu.launch("binning.find_borders", -(-len(sample) // 32), 32, sample, *sample.shape, max_bin, borders)
+    gpu.launch(
+        "binning.find_borders", -(-len(sample) // 32), 32, sample, *sample.shape, max_bin, borders
+    )
     missing = np.iinfo(np.int64).max
     return borders.get(), sample[:, -1].get() == missing, sample[:, 0].get() != missing
 
@@ -37,10 +38,24 @@ def fingerprints(gpu: Launcher, numbers: Any) -> np.ndarray:
 
 
 def bin_rows(
-    gpu: Launcher, numbers: Any, inputs: Array, borders: Array, places: np.ndarray | int, columns: Array
+    gpu: Launcher,
+    numbers: Any,
+    inputs: Array,
+    borders: Array,
+    places: np.ndarray | int,
+    columns: Array,
 ) -> None:
     where = (None, places) if isinstance(places, int) else (gpu.put(places), 0)
-    args = gpu.put(numbers), *numbers.shape, inputs, len(inputs), borders, *where, columns, columns.shape[1]
+    args = (
+        gpu.put(numbers),
+        *numbers.shape,
+        inputs,
+        len(inputs),
+        borders,
+        *where,
+        columns,
+        columns.shape[1],
+    )
     gpu.over("binning.bin_rows", len(numbers), *args, layers=(-(-len(inputs) // 32),))
 
 

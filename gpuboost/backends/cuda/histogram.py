@@ -18,7 +18,16 @@ def build_histograms(gpu: Launcher, ws: Workspace, level: int, group: Group) -> 
     bins = ws.tiles, plan.n_rows, width, ws.features, *group
     out = plan.n_searched, ws.state, ws.histograms, ws.histograms.shape[1]
     threads = gpu.shapes.histogram_threads
-    gpu.launch("histogram.build_histograms", grid, threads, *buckets, *entries, *bins, *out, shared=SHARED_BYTES)
+    gpu.launch(
+        "histogram.build_histograms",
+        grid,
+        threads,
+        *buckets,
+        *entries,
+        *bins,
+        *out,
+        shared=SHARED_BYTES,
+    )
 
 
 def _shares(gpu: Launcher, layers: int, most_entries: int) -> int:

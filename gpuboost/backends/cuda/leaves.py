@@ -16,4 +16,12 @@ def fit_leaves(gpu: Launcher, ws: Workspace, trial: bool) -> None:
     gpu.launch("leaves.sum_leaves", grid, 256, *args, shared=16 * n_leaves * staged)
     rules = trial, plan.leaf_bits, plan.first_final, plan.l2, plan.least_mass, plan.max_step
     arrays = ws.leaf_sums, ws.steps, ws.masses, ws.leaf_weights
-    gpu.over("leaves.leaf_values", ws.leaf_sums.size // 2, *rules, ws.state, ws.selection, *ws.steps.shape, *arrays)
+    gpu.over(
+        "leaves.leaf_values",
+        ws.leaf_sums.size // 2,
+        *rules,
+        ws.state,
+        ws.selection,
+        *ws.steps.shape,
+        *arrays,
+    )

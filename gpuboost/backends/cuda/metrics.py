@@ -18,10 +18,24 @@ def measure(gpu: Launcher, ws: Workspace, job: Measurement) -> None:
     else:
         raw, shift, threshold = ws.eval_raw, -plan.n_rows, 0
         if job.out_of_bag:
-            raw, shift, threshold = ws.raw, plan.segments[plan.first_final].start, plan.row_threshold
+            raw, shift, threshold = (
+                ws.raw,
+                plan.segments[plan.first_final].start,
+                plan.row_threshold,
+            )
         what = job.measure, job.link, job.width, plan.seed, threshold, job.begin, job.end, shift
-        arrays = ws.state, raw, *raw.shape, ws.targets, *ws.targets.shape, ws.weights, job.parameters
-        gpu.over("metrics.pointwise", count, *what, *arrays, out, layers=(job.width + job.out_of_bag,))
+        arrays = (
+            ws.state,
+            raw,
+            *raw.shape,
+            ws.targets,
+            *ws.targets.shape,
+            ws.weights,
+            job.parameters,
+        )
+        gpu.over(
+            "metrics.pointwise", count, *what, *arrays, out, layers=(job.width + job.out_of_bag,)
+        )
 
 
 def _auc(gpu: Launcher, ws: Workspace, job: Measurement) -> None:
@@ -31,4 +45,6 @@ def _auc(gpu: Launcher, ws: Workspace, job: Measurement) -> None:
     order, negatives = gpu.cupy.argsort(scores), gpu.cupy.empty((count,), np.int64)
     gpu.over("metrics.negative_weights", count, order, *truth, count, negatives)
     ordered = scores[order], order, gpu.cupy.cumsum(negatives)
-    gpu.over("metrics.auc", count, *ordered, *truth, count, job.parameters, ws.metric_sums[job.at :])
+    gpu.over(
+        "metrics.auc", count, *ordered, *truth, count, job.parameters, ws.metric_sums[job.at :]
+    )

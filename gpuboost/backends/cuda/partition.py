@@ -9,7 +9,15 @@ def partition(gpu: Launcher, ws: Workspace, level: int) -> None:
     counted = len(plan.parts) if level + 1 < plan.depth else 0
     rows = ws.columns, ws.columns.shape[1], plan.n_rows, ws.leaves
     counts = ws.parts, counted, ws.tally.shape[1], ws.tally
-    gpu.over("partition.partition", -(-plan.n_rows // 4), level, plan.symmetric, ws.splits, *rows, *counts)
+    gpu.over(
+        "partition.partition",
+        -(-plan.n_rows // 4),
+        level,
+        plan.symmetric,
+        ws.splits,
+        *rows,
+        *counts,
+    )
 
 
 def route(gpu: Launcher, ws: Workspace) -> None:

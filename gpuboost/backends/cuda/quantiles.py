@@ -11,5 +11,13 @@ def select_quantiles(gpu: Launcher, ws: Workspace) -> None:
     leaves = ws.loss_parameters, plan.n_outputs, plan.n_leaves, ws.steps.size
     out = ws.selection, ws.digits
     for shift in (24, 16, 8, 0):
-        gpu.over("quantiles.count_digits", plan.n_rows, shift, *inputs, plan.n_leaves, *out, layers=layers)
+        gpu.over(
+            "quantiles.count_digits",
+            plan.n_rows,
+            shift,
+            *inputs,
+            plan.n_leaves,
+            *out,
+            layers=layers,
+        )
         gpu.over("quantiles.pick_digits", ws.steps.size, shift, *leaves, *out)

@@ -11,7 +11,17 @@ def score(gpu: Launcher, ws: Workspace, level: int, group: Group) -> None:
     rules = plan.seed, plan.column_threshold, plan.l2, plan.min_child_weight
     tables = ws.state, ws.noise, ws.features, ws.discounts, ws.constraints, plan.constraint_words
     sums = ws.splits, ws.node_counts, ws.sums, *ws.sums.shape[:3], ws.sums.shape[-1]
-    args = level, *group, len(plan.features), *mode, *rules, *tables, *sums, ws.best_cell, ws.best_scores
+    args = (
+        level,
+        *group,
+        len(plan.features),
+        *mode,
+        *rules,
+        *tables,
+        *sums,
+        ws.best_cell,
+        ws.best_scores,
+    )
     blocks = (group.end - group.begin) * (1 if plan.symmetric else 1 << level)
     cells = max(feature.n_cells for feature in plan.features[group.begin : group.end])
     gpu.launch("score.score", blocks, min(288, aligned(cells + 1)), *args)

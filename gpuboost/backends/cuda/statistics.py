@@ -14,7 +14,9 @@ def _sorted_pairs(gpu: Launcher, high: Array, rows: Array, low: Array) -> tuple[
     return keys[order], order
 
 
-def combine(gpu: Launcher, parents: Array, codes: Array, sizes: tuple[int, int]) -> tuple[Array, Array]:
+def combine(
+    gpu: Launcher, parents: Array, codes: Array, sizes: tuple[int, int]
+) -> tuple[Array, Array]:
     n, (keys, order) = len(codes), _sorted_pairs(gpu, parents, None, codes)
     marks, ids = gpu.cupy.empty((n,), np.int64), gpu.cupy.empty((n,), np.int32)
     gpu.over("statistics.mark_new_keys", n, keys, n, marks)
@@ -30,7 +32,9 @@ def level_totals(gpu: Launcher, ids: Array, n_levels: int, amounts: Array) -> Ar
     return totals
 
 
-def earlier_sums(gpu: Launcher, ids: Array, n_levels: int, amounts: Array, order: Ordering) -> Array:
+def earlier_sums(
+    gpu: Launcher, ids: Array, n_levels: int, amounts: Array, order: Ordering
+) -> Array:
     n, shape = len(amounts), amounts.shape
     keys, by_key = _sorted_pairs(gpu, ids, order.rows, order.blocks)
     running = gpu.cupy.empty(shape[::-1], np.int64)
