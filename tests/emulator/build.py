@@ -47,7 +47,8 @@ def _library(text, flags, linked=()):
                 ["-std=c++17", "-fPIC", f"-I{HERE}", *flags, "-xc++", "-c", "-", "-o", compiled],
                 text,
             )
-            _gpp(["-shared", "-Wl,-z,defs", compiled, *linked, "-o", library])
+            # Without -Bsymbolic, a kernel named like a C library function is replaced by it.
+            _gpp(["-shared", "-Wl,-z,defs,-Bsymbolic", compiled, *linked, "-o", library])
             os.replace(library, target)
     return str(target)
 

@@ -13,7 +13,11 @@ from gpuboost.backends.workspace import Workspace
 
 # Scratch space of one side only, and the buckets, whose order is free.
 _UNCOMPARED = {"tally", "bucket_cursors", "bucket_rows", "bucket_packed", "projection"}
-_WRITTEN_BY_HOST = ["columns", "targets", "weights", "loss_parameters", "noise", "features", "discounts", "constraints", "view_columns", "segments", "parts", "group_of", "group_starts", "group_scales", "raw", "eval_raw", "gradients", "hessians"]
+_WRITTEN_BY_HOST = {
+    *("columns", "view_columns", "features", "discounts", "constraints", "segments", "parts"),
+    *("targets", "weights", "group_of", "group_starts", "group_scales", "loss_parameters", "noise"),
+    *("raw", "eval_raw", "gradients", "hessians"),
+}
 _OWN = {"name", "session", "free_bytes", "zeros", "put", "get", "repeatable"}
 
 

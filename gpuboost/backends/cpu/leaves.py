@@ -15,14 +15,7 @@ _BLOCK = 512
 
 def fit_leaves(cpu: Threads, ws: Workspace, trial: bool) -> None:
     plan = ws.plan
-    import os
-
-    settings = (
-        plan.seed,
-        (EVERYTHING if os.environ.get("X_ALLROWS") else plan.row_threshold),
-        plan.leaf_bits,
-        plan.first_final,
-    )
+    settings = plan.seed, plan.row_threshold, plan.leaf_bits, plan.first_final
     arrays = ws.state, ws.segments, ws.leaves, ws.gradients, ws.hessians, ws.weights
     shares = cpu.shares(ws.raw.shape[1], 1.5 * plan.n_outputs)
     sums = [ws.leaf_sums, *(np.zeros_like(ws.leaf_sums) for _ in shares[1:])]

@@ -1,0 +1,58 @@
+"""The tests of `tests/kernels/` must fail when a kernel loses a barrier or has an index shifted."""
+
+import re
+from importlib import import_module
+from unittest import mock
+
+import pytest
+
+from gpuboost.runtime import kernels
+from tests.emulator import KernelFault, emulated
+from tests.kernels.lockstep import in_lockstep
+
+BARRIERS = [
+    (path.name, found.start())
+    for path in sorted(kernels.folder().glob("*.cu*"))
+    for found in re.finditer(r"__syncthreads\(\);", path.read_text())
+]
+SHIFTS = [
+    ("binning.cu", "FOR_EACH(row, n_rows)", "FOR_EACH(row, n_rows + 1)"),
+    (
+        "buckets.cu",
+        "staged_packed[at] = values[q].at[j]",
+        "staged_packed[at] = values[q].at[j ^ 1]",
+    ),
+    ("gradients.cu", "weights[row]", "weights[row + 1]"),
+    ("histogram.cu", "* 32 + column;\n        atomicAdd", "* 32 + column + 1;\n        atomicAdd"),
+    ("histogram.cu", "at + i < entries.end", "at + i <= entries.end"),
+    ("leaves.cu", "segment.view * stride + row]", "segment.view * stride + row + 1]"),
+    ("partition.cu", "columns[column * stride + row]", "columns[column * stride + row + 1]"),
+    ("scan.cu", "through, 31)", "through, 30)"),
+    ("score.cu", "values[n]", "values[n - 1]"),
+    ("statistics.cu", "sorted[i - 1]", "sorted[i]"),
+    ("update.cu", "i % n_outputs * n_leaves", "(i + 1) % n_outputs * n_leaves"),
+]
+
+
+def assert_caught(file, text):
+    assert text != kernels.read(file)
+    read, stage = kernels.read, "gradients" if file == "reduce.cuh" else file.removesuffix(".cu")
+    with (
+        mock.patch.object(kernels, "read", lambda name: text if name == file else read(name)),
+        emulated("sm_75"),
+        in_lockstep(),
+        pytest.raises((KernelFault, AssertionError)),
+    ):
+        for case in import_module(f"tests.kernels.test_{stage}").CASES.values():
+            case.fit()
+
+
+@pytest.mark.parametrize(("file", "at"), BARRIERS)
+def test_a_lost_barrier_is_caught(file, at):
+    text = kernels.read(file)
+    assert_caught(file, text[:at] + text[at:].replace("__syncthreads()", "", 1))
+
+
+@pytest.mark.parametrize(("file", "right", "wrong"), SHIFTS, ids=[shift[0] for shift in SHIFTS])
+def test_a_shifted_index_is_caught(file, right, wrong):
+    assert_caught(file, kernels.read(file).replace(right, wrong))

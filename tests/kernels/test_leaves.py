@@ -1,0 +1,16 @@
+import pytest
+
+from tests.kernels.cases import Case, numbers
+
+CASES = {
+    "weights and a bag": Case(numbers(1500), weighted=True, subsample=0.7),
+    "supporting models": Case(numbers(), 3, boosting_type="ordered", newton_steps=3),
+    "light leaves": Case(numbers(40), min_child_weight=6),
+    "too many leaves to stage": Case(numbers(100, 1), n_estimators=1, max_depth=11, max_bin=8),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_leaf_values_equal_their_twins(twins, case):
+    CASES[case].fit()
+    assert twins.calls["fit_leaves"]

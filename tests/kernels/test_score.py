@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from tests.kernels.cases import Case, numbers
+
+CASES = {
+    **{
+        f"{boosting_type}, {score}, {policy}": Case(
+            numbers(missing=0.1),
+            boosting_type=boosting_type,
+            score_function=score,
+            grow_policy=policy,
+            n_estimators=1,
+        )
+        for boosting_type in ("plain", "ordered")
+        for score in ("gain", "cosine")
+        for policy in ("symmetric", "depthwise")
+    },
+    "column sampling and noise": Case(numbers(100, 9), colsample_bylevel=0.4, random_strength=5),
+    "pruning": Case(numbers(), grow_policy="depthwise", min_split_gain=4, min_child_weight=20),
+    "no regularisation": Case(numbers(12), reg_lambda=0, min_child_weight=0),
+    "ties": Case((np.tile(numbers()[0], 2), numbers()[1]), random_strength=0),
+    "interactions": Case(numbers(100, 4), interaction_constraints=[[0, 1], [1, 3]]),
+    "more features than threads": Case(numbers(20, 140), n_estimators=1, max_depth=1),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_splits_equal_their_twins(twins, case):
+    CASES[case].fit()
+    assert twins.calls["score"] and twins.calls["select"]
