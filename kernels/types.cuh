@@ -12,7 +12,8 @@ typedef double f64;
 typedef LEAF leaf_t;
 typedef NUMBER number_t;
 
-#define KERNEL(most_threads) extern "C" __global__ void __launch_bounds__(most_threads)
+// Told nothing about resident blocks, the assembler spills registers to fit one more.
+#define KERNEL(most_threads) extern "C" __global__ void __launch_bounds__(most_threads, 1)
 #define DEVICE __device__ __forceinline__
 
 // Four neighbours, moved by one instruction.

@@ -22,6 +22,9 @@ class UnseenShift(NamedTuple):
     size: int
     values: np.ndarray  # (outputs,)
 
+    def applies(self, codes: np.ndarray) -> np.ndarray:
+        return codes[self.input].view(np.uint32) >= self.size
+
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
@@ -41,7 +44,7 @@ class Ensemble:
         raw = self.bias[None].repeat(codes.shape[1], axis=0)
         for shift in self.shifts:
             if len(raw) != 1:
-                raw[codes[shift.input].view(np.uint32) >= shift.size] += shift.values
+                raw[shift.applies(codes)] += shift.values
             elif not 0 <= codes.item(shift.input) < shift.size:
                 raw += shift.values
         return raw

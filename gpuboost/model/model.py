@@ -14,6 +14,7 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.features import column_shares
 from gpuboost.model.links import Link, apply_link
 from gpuboost.model.predict import Predictor
+from gpuboost.model.shap import Explainer
 from gpuboost.model.trees import NO_SPLIT
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads
@@ -92,10 +93,10 @@ class Model:
     def shap_values(self, X: Any) -> np.ndarray:
         """Exact path-dependent SHAP values of the raw output: (rows, columns + 1), the base
         value last, with a third axis if the model has several outputs."""
-        from gpuboost.model.shap import shap_values
-
-        batches = self._host_batches(open_source(X))
-        values = shap_values(self.ensemble, self._predictor, batches, Threads(self.n_jobs))
+        source = open_source(X)
+        values = self._explainer.by_column(
+            self.host_batches(source), source.n_rows, Threads(self.n_jobs)
+        )
         return values[..., 0] if values.shape[2] == 1 else values
 
     def save_model(self, path: PathLike) -> None:
@@ -119,6 +120,10 @@ class Model:
         return Predictor(self.ensemble.features, self.ensemble.trees)
 
     @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.ensemble, self._predictor)
+
+    @cached_property
     def _device_predictors(self) -> dict[int, Any]:
         return {}
 
@@ -132,21 +137,18 @@ class Model:
         return self._device_predictors[device]
 
     def _raw(self, X: Any, offset: Any) -> Any:
-        if isinstance(X, Mapping) and offset is None and _is_one_row(X):
-            if self.ensemble.schema.named:
-                batch = self.ensemble.schema.encode_row(X)
-                raw = self.ensemble.start(batch.codes)
-                self._predictor.add_to_rows(batch, raw, 0, 1)
-                return raw
+        named = self.ensemble.schema.named
+        if isinstance(X, Mapping) and named and offset is None and _is_one_row(X):
+            batch = self.ensemble.schema.encode_row(X)
+            raw = self.ensemble.start(batch.codes)
+            self._predictor.add_to_rows(batch, raw, 0, 1)
+            return raw
         source = open_source(X)
         offset = None if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
         if source.device is not None:
             return self._on_device(source.device).raw(source, offset)
-        raw, threads, begin = (
-            np.empty((source.n_rows, len(self.ensemble.bias))),
-            Threads(self.n_jobs),
-            0,
-        )
+        raw = np.empty((source.n_rows, len(self.ensemble.bias)))
+        threads, begin = Threads(self.n_jobs), 0
         for batch in self.ensemble.schema.batches(source):
             part = raw[begin : begin + len(batch.numbers)]
             part[:] = self.ensemble.start(batch.codes)
@@ -154,14 +156,15 @@ class Model:
             begin += len(part)
         return raw if offset is None else raw + offset
 
-    def _host_batches(self, source: Source) -> Iterator[Batch]:
+    def host_batches(self, source: Source) -> Iterator[Batch]:
+        """The table as the trees see it, on the host wherever it was."""
         for numbers, codes in self.ensemble.schema.batches(source):
             yield Batch(numbers if source.device is None else numbers.get(), codes)
 
     def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         source = open_source(X)
         offset = 0.0 if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
-        batches = list(self._host_batches(source))
+        batches = list(self.host_batches(source))
         if not batches:
             return
         raw = np.concatenate([self.ensemble.start(batch.codes) for batch in batches])

@@ -166,7 +166,7 @@ def read_trees(entry: dict, n_features: int, n_outputs: int) -> Trees:
     symmetric = "starts" not in entry
     feature = _integers(entry["feature"], NO_SPLIT, n_features, *[None] * (1 + symmetric))
     low, high = (_integers(entry[end], 0, 256, *feature.shape) for end in ("low", "high"))
-    require(np.all(low <= high), "a split's range is empty")
+    require(np.all((low == high) | (low < high) & (low <= 1)), "a split's range is invalid")
     gain = _reals(entry["gain"], *feature.shape)
     splits = feature.astype(np.int32), low.astype(np.uint8), high.astype(np.uint8), gain
     if symmetric:

@@ -28,9 +28,10 @@ def one_tree(n_rows, constant=False):
     def counting(run):
         card.totals.clear()
         card.by_kernel.clear()
-        run._boost()
+        run._boost()  # one tree more than the fit will collect
         counted.extend([Counter(card.totals), Counter(card.by_kernel["build_histograms"])])
         card.count_traffic = False
+        run.ws.state[0] = 0
         return batches(run)
 
     with emulated("sm_75", count_traffic=True) as card, mock.patch.object(Run, "batches", counting):

@@ -5,7 +5,7 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline __attribute__((always_inline))
-#define __launch_bounds__(threads)  // enforced at launch, by module.py
+#define __launch_bounds__(...)  // enforced at launch, by module.py
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // All fibers run on one thread, so the library's thread-local block is the shared memory.
 #define __shared__ thread_local

@@ -15,6 +15,7 @@ CASES = {
         for policy in ("symmetric", "depthwise")
         for boosting_type in ("plain", "ordered")
     },
+    "shallow": Case(numbers(), monotone_constraints=[1, 0, -1], grow_policy="depthwise"),
     "quantiles": Case(
         numbers(), monotone_constraints=[1, 1, 1], loss="quantile", quantile=[0.2, 0.8]
     ),

@@ -1,0 +1,95 @@
+"""A model's features and splits in words, and all of it as JSON for people to read."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from gpuboost.data import values
+from gpuboost.data.schema import Schema
+from gpuboost.model import features as parts
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.trees import NO_SPLIT, NodeTrees
+
+_LISTED_LEVELS = 6
+
+
+def feature_name(part: parts.Part, schema: Schema) -> str:
+    match part:
+        case parts.Numeric():
+            return schema.number_names[part.input]
+        case parts.Rotated():
+            rising = part.coordinates[1, 1] <= part.coordinates[1, 2]
+            first, second = (feature_name(one, schema) for one in (part.first, part.second))
+            return f"z({first}) {'+' if rising else '-'} z({second})"
+        case parts.Category():
+            return schema.names[schema.category_columns[part.input]]
+        case parts.Combination():
+            return f"{feature_name(part.parent, schema)} & {feature_name(part.factor, schema)}"
+    table = feature_name(part.table, schema)
+    return f"{part.meaning}({table})" if part.meaning in ("mean", "count") else table
+
+
+def condition(feature: parts.Feature, low: int, high: int, schema: Schema) -> str:
+    """What holds for the rows that a split sends to its first child."""
+    name = feature_name(feature, schema)
+    if isinstance(feature, parts.Lookup):
+        if not isinstance(feature.table, parts.Category) or feature.meaning in ("mean", "count"):
+            return f"{name} in bins {low} to {high} of {max(high, feature.bins.max())}"
+        levels = schema.fields[schema.category_columns[feature.table.input]].levels
+        inside = (low <= feature.bins[:-1]) & (feature.bins[:-1] <= high)
+        negated = 2 * inside.sum() > len(inside)
+        listed = [levels[code] for code in np.flatnonzero(inside != negated)]
+        words = ["missing" if level is None else repr(level) for level in listed[:_LISTED_LEVELS]]
+        words += [f"{len(listed) - _LISTED_LEVELS} more"] * (len(listed) > _LISTED_LEVELS)
+        return f"{name} is {'not ' * int(negated)}{' or '.join(words) or 'new'}"
+    if high == 0 or high > len(feature.borders):
+        return f"{name} is {'not ' * low}missing"
+    border = feature.borders[high - 1]
+    is_instant = isinstance(feature, parts.Numeric) and name.endswith(f"({values.CALENDAR[0]})")
+    shown = (
+        np.datetime64(int(border), "s") if is_instant and abs(border) < 1e12 else f"{border:.8g}"
+    )
+    return f"{name} <= {shown}{'' if low else ' or missing'}"
+
+
+def nested_tree(ensemble: Ensemble, number: int) -> dict[str, Any]:
+    """A split is {"if", "gain", "then", "else"}, and a leaf {"value", "weight"}."""
+    tree: NodeTrees = ensemble.trees[number : number + 1].nodes
+
+    def node(at: int) -> dict[str, Any]:
+        target = tree.target[at]
+        if tree.feature[at] == NO_SPLIT:
+            return {"value": tree.values[target].tolist(), "weight": float(tree.weights[target])}
+        split = ensemble.features[tree.feature[at]], int(tree.low[at]), int(tree.high[at])
+        return {
+            "if": condition(*split, ensemble.schema),
+            "gain": float(tree.gain[at]),
+            "then": node(target),
+            "else": node(target + 1),
+        }
+
+    return node(0)
+
+
+def to_json(ensemble: Ensemble) -> str:
+    """Indented, but for the trees, which take a line each."""
+    schema, classes = ensemble.schema, ensemble.classes
+    head = {
+        "settings": ensemble.info,
+        "link": ensemble.link.name.lower(),
+        "classes": None if classes is None else classes.tolist(),
+        "columns": [
+            {"name": f.name, "kind": f.kind, "levels": len(f.levels)} for f in schema.fields
+        ],
+        "features": [feature_name(feature, schema) for feature in ensemble.features],
+        "bias": ensemble.bias.tolist(),
+        "unseen_level_shifts": [
+            {"column": schema.names[schema.category_columns[s.input]], "value": s.values.tolist()}
+            for s in ensemble.shifts
+        ],
+    }
+    trees = (nested_tree(ensemble, number) for number in range(len(ensemble.trees)))
+    lines = ",\n".join(f"    {json.dumps(tree, ensure_ascii=False)}" for tree in trees)
+    opening = json.dumps(head, indent=2, ensure_ascii=False, default=str).removesuffix("\n}")
+    return f'{opening},\n  "trees": [\n{lines}\n  ]\n}}\n'

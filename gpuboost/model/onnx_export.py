@@ -1,0 +1,149 @@
+"""A model as an ONNX graph of standard operators. See `docs/deployment.md`."""
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from gpuboost import __version__
+from gpuboost.data.schema import Field
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.links import Link, width_after
+from gpuboost.model.onnx_features import FeatureGraph, missing_token
+from gpuboost.model.onnx_graph import OPSETS, Graph
+from gpuboost.model.trees import NO_SPLIT, NodeTrees
+
+_LEQ, _EQ = 0, 4  # TreeEnsemble's node modes
+_TREES_AT_ONCE = 16  # whose vector leaves are in memory together
+_MEANINGS = {
+    "number": "",
+    "datetime": "seconds since 1970 in UTC",
+    "time": "seconds since midnight",
+    "duration": "seconds",
+}
+
+
+def to_onnx(ensemble: Ensemble) -> ModelProto:
+    schema = ensemble.schema
+    if "" in schema.names:
+        raise ValueError("ONNX cannot name an input after a column whose name is empty.")
+    g = Graph(schema.names)
+    outputs = _outputs(g, ensemble, _raw(g, ensemble))
+    graph = helper.make_graph(
+        g.nodes, "gpuboost", [*map(_input, schema.fields)], outputs, g.constants
+    )
+    return helper.make_model(
+        graph,
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        ir_version=10,
+        producer_name="gpuboost",
+        producer_version=__version__,
+    )
+
+
+def _input(field: Field) -> object:
+    if field.kind == "category":
+        kind, meaning = TensorProto.STRING, f"a missing value is {missing_token(field)!r}"
+    else:
+        kind, meaning = TensorProto.DOUBLE, _MEANINGS[field.kind]
+    return helper.make_tensor_value_info(field.name, kind, ["rows", 1], meaning)
+
+
+def _raw(g: Graph, ensemble: Ensemble) -> str:
+    features, nodes = FeatureGraph(g, ensemble.schema, ensemble.features), ensemble.trees.nodes
+    roots = nodes.starts[:-1]
+    stumps = roots[nodes.feature[roots] == NO_SPLIT]  # TreeEnsemble has no tree of one leaf
+    constant = ensemble.bias + nodes.values[nodes.target[stumps]].sum(axis=0)
+    raw = g("Expand", constant[None], g("Shape", ensemble.schema.names[0]))
+    for shift in ensemble.shifts:
+        codes = features.codes(shift.input)
+        known = g("And", g("GreaterOrEqual", codes, 0), g("Less", codes, shift.size))
+        raw = g("Add", raw, g("Where", known, 0.0, shift.values))
+    if len(stumps) == len(roots):
+        return raw
+    bins = g("Concat", *(features.of[feature] for feature in ensemble.features), axis=1)
+    # As NaN, bin 0 can go to either side of a threshold.
+    bins = g("Where", g("Equal", bins, 0), np.nan, g.cast(bins, np.float64))
+    roots = np.setdiff1d(roots, stumps)
+    if len(constant) == 1:
+        targets = np.zeros(len(nodes.values), int)
+        return g("Add", raw, _trees(g, bins, nodes, roots, targets, nodes.values[:, 0]))
+    # A leaf of TreeEnsemble holds one number, so for vectors it holds their row in a table.
+    targets = np.searchsorted(nodes.tree[roots], nodes.tree[nodes.feature == NO_SPLIT]) % len(roots)
+    leaves = g.cast(_trees(g, bins, nodes, roots, targets, np.arange(len(targets))), np.int64)
+    values = g.constant(nodes.values)
+    for some in np.array_split(np.arange(len(roots)), -(-len(roots) // _TREES_AT_ONCE)):
+        added = g("Gather", values, g.columns(leaves, some))
+        raw = g("Add", raw, g("ReduceSum", added, [1], keepdims=0))
+    return raw
+
+
+def _trees(
+    g: Graph,
+    bins: str,
+    nodes: NodeTrees,
+    roots: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+) -> str:
+    is_leaf = nodes.feature == NO_SPLIT
+    splits = np.flatnonzero(~is_leaf)
+    number = np.where(is_leaf, nodes.target, np.cumsum(~is_leaf) - 1)  # among its own kind
+    first, low = nodes.target[splits], nodes.low[splits]
+    lists = {
+        "tree_roots": number[roots],
+        "nodes_featureids": nodes.feature[splits],
+        "nodes_missing_value_tracks_true": low == 0,
+        "nodes_truenodeids": number[first],
+        "nodes_trueleafs": is_leaf[first],
+        "nodes_falsenodeids": number[first + 1],
+        "nodes_falseleafs": is_leaf[first + 1],
+        "leaf_targetids": targets,
+    }
+    return g(
+        "TreeEnsemble",
+        bins,
+        n_targets=int(targets.max()) + 1,
+        nodes_modes=np.where(low > 1, _EQ, _LEQ).astype(np.uint8),
+        nodes_splits=nodes.high[splits].astype(np.float64),
+        leaf_weights=weights.astype(np.float64),
+        **{name: array.astype(int).tolist() for name, array in lists.items()},
+    )
+
+
+def _outputs(g: Graph, ensemble: Ensemble, raw: str) -> list[object]:
+    """What `predict` gives, then what `predict_proba` or `return_std` gives."""
+    link, classes = ensemble.link, ensemble.classes
+    width = width_after(link, len(ensemble.bias))
+
+    def output(name: str, tensor: str, *shape: int, dtype: object = np.float64) -> object:
+        shaped = g("Reshape", tensor, [-1, *shape], output=name)
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))  # type: ignore[call-overload]
+        return helper.make_tensor_value_info(shaped, kind, ["rows", *shape])
+
+    if link == Link.GAUSSIAN:
+        mean, log_deviation = (g.columns(raw, [k]) for k in range(2))
+        return [output("prediction", mean), output("std", g("Exp", log_deviation))]
+    linked = _linked(g, link, raw, width)
+    if classes is None:
+        return [output("prediction", linked, *[width] * (width > 1))]
+    if link == Link.MULTILABEL:
+        chosen = g.cast(g("Greater", linked, 0.5), np.int64)
+        prediction = output("prediction", chosen, width, dtype=np.int64)
+    else:
+        labels = classes if classes.dtype.kind in "biuf" else classes.astype(str).astype(object)
+        chosen = g("Gather", labels, g("ArgMax", linked, axis=1))
+        prediction = output("prediction", chosen, dtype=labels.dtype)
+    return [prediction, output("probabilities", linked, width)]
+
+
+def _linked(g: Graph, link: Link, raw: str, width: int) -> str:
+    match link:
+        case Link.EXP:
+            return g("Exp", raw)
+        case Link.SORTED:
+            return g("TopK", raw, [width], largest=0)
+        case Link.SOFTMAX:
+            return g("Softmax", raw)
+        case Link.BINARY | Link.MULTILABEL:  # runtimes approximate Sigmoid in its tails
+            signs = [1.0, -1.0] if link == Link.BINARY else -1.0
+            return g("Div", 1.0, g("Add", g("Exp", g("Mul", raw, signs)), 1.0))
+    return raw

@@ -1,0 +1,137 @@
+"""Pictures of a fit and of a model. Needs the `plot` extra.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. `model` is a `Model` or a
+fitted estimator.
+"""
+
+import textwrap
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+
+from gpuboost.data.sources import open_source
+from gpuboost.model.describe import nested_tree
+from gpuboost.model.model import Model
+
+_AS_TEXT: dict[str, Any] = {"parse_math": False}  # a column may be called "$ spent ($)"
+_COLOURS = plt.get_cmap("coolwarm").with_extremes(bad="0.6")
+
+
+def plot_learning_curves(estimator: Any, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    """One metric, by default the last, on every evaluation set after each tree."""
+    history = estimator.evals_result_
+    if not history:
+        raise ValueError("There are no curves to draw: fit with eval_set or validation_fraction.")
+    logged = [*history["validation_0"]]
+    metric = metric or logged[-1]
+    if metric not in logged:
+        raise ValueError(f"The fit did not log {metric!r}; it logged {logged}.")
+    ax = ax or _axes(7, 4)
+    for name, logs in history.items():
+        ax.plot(np.arange(1, len(logs[metric]) + 1), logs[metric], label=name)
+    best = estimator.best_iteration_ + 1
+    ax.axvline(best, color="0.5", linestyle=":", label=f"best: {best} trees")
+    ax.set_xlabel("trees")
+    ax.set_ylabel(metric, **_AS_TEXT)
+    ax.legend()
+    return ax
+
+
+def plot_importance(model: Any, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The columns with the largest shares of the gain."""
+    model = _model(model)
+    shown = np.argsort(-model.feature_importances_, kind="stable")[:top][::-1]
+    ax = ax or _axes(7, 1 + 0.3 * len(shown))
+    bars = ax.barh(range(len(shown)), 100 * model.feature_importances_[shown])
+    ax.bar_label(bars, fmt="%.1f", padding=2)
+    ax.margins(x=0.1)
+    ax.set_yticks(range(len(shown)), [model.feature_names[c] for c in shown], **_AS_TEXT)
+    ax.set_xlabel("share of gain (%)")
+    return ax
+
+
+def plot_shap_summary(
+    model: Any, X: Any, output: int = 0, top: int = 20, ax: Axes | None = None
+) -> Axes:
+    """A dot for each row and column: its SHAP value, coloured by the rank of a numeric value."""
+    model = _model(model)
+    schema, values = model.ensemble.schema, np.atleast_3d(model.shap_values(X))[:, :-1, output]
+    numbers = np.vstack([batch.numbers for batch in model.host_batches(open_source(X))])
+    shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:top][::-1]
+    ax = ax or _axes(8, 1.5 + 0.35 * len(shown))
+    jitter = np.random.default_rng(0).uniform(-0.4, 0.4, len(values))
+    for height, c in enumerate(shown):
+        ranks = np.full(len(values), np.nan)
+        if c in schema.number_columns:
+            ranks = _ranks(numbers[:, schema.number_columns.index(c)])
+        counts, edges = np.histogram(values[:, c], 40)
+        crowding = np.sqrt(counts[np.digitize(values[:, c], edges[1:-1])] / counts.max())
+        ax.scatter(values[:, c], height + jitter * crowding, 6, _COLOURS(ranks), linewidths=0)
+    ax.axvline(0, color="0.8", zorder=0)
+    ax.set_yticks(range(len(shown)), [schema.names[c] for c in shown], **_AS_TEXT)
+    ax.set_xlabel("SHAP value (grey: a category or a missing value)")
+    bar = ax.figure.colorbar(ScalarMappable(cmap=_COLOURS), ax=ax, aspect=40)
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    return ax
+
+
+def plot_tree(model: Any, tree: int = 0, max_depth: int = 4, ax: Axes | None = None) -> Axes:
+    """One tree from left to right. A branch deeper than `max_depth` is shown by its mean value."""
+    model = _model(model)
+    if not 0 <= tree < model.n_trees:
+        raise ValueError(f"tree must be from 0 to {model.n_trees - 1}; got {tree}.")
+    boxes: list[tuple[int, float, str, str]] = []
+    edges: list[tuple[int, float, float, str]] = []
+    ends: list[int] = []
+
+    def place(node: dict, depth: int) -> float:
+        if "if" not in node or depth == max_depth:
+            ends.append(depth)
+            boxes.append((depth, len(ends), _branch_summary(node), "#e8f1e4"))
+            return len(ends)
+        yes, no = (place(node[side], depth + 1) for side in ("then", "else"))
+        middle = (yes + no) / 2
+        edges.extend([(depth, middle, yes, "yes"), (depth, middle, no, "no")])
+        boxes.append((depth, middle, textwrap.fill(node["if"], 28), "#e3ecf7"))
+        return middle
+
+    place(nested_tree(model.ensemble, tree), 0)
+    ax = ax or _axes(2.6 * (max(ends) + 1), 1 + 0.45 * len(ends))
+    for depth, start, end, word in edges:
+        ax.plot([depth, depth + 0.5, depth + 0.5, depth + 1], [start, start, end, end], "0.6", lw=1)
+        ax.text(depth + 0.48, end, word, size=7, ha="right", va="center", color="0.3")
+    for depth, height, text, colour in boxes:
+        box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "0.6"}
+        ax.text(depth, height, text, size=8, ha="center", va="center", bbox=box, **_AS_TEXT)
+    ax.set(xlim=(-0.5, max(ends) + 0.5), ylim=(len(ends) + 0.6, 0.4), title=f"Tree {tree}")
+    ax.set_axis_off()
+    return ax
+
+
+def _model(model: Any) -> Model:
+    return getattr(model, "model_", model)
+
+
+def _axes(width: float, height: float) -> Axes:
+    return plt.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def _ranks(column: np.ndarray) -> np.ndarray:
+    known = np.sort(column[~np.isnan(column)])
+    places = np.searchsorted(known, column) + np.searchsorted(known, column, "right")
+    return np.where(np.isnan(column), np.nan, places / max(1, 2 * len(known)))
+
+
+def _leaves(node: dict) -> list[dict]:
+    return _leaves(node["then"]) + _leaves(node["else"]) if "if" in node else [node]
+
+
+def _branch_summary(node: dict) -> str:
+    leaves = _leaves(node)
+    weights = np.array([leaf["weight"] for leaf in leaves])
+    mean = np.average([leaf["value"] for leaf in leaves], axis=0, weights=weights + 1e-12)
+    shown = ", ".join(f"{value:+.3g}" for value in mean[:3]) + ", ..." * (len(mean) > 3)
+    return f"{shown}\nweight {weights.sum():,.0f}" + f" in {len(leaves)} leaves" * (len(leaves) > 1)

@@ -1,0 +1,98 @@
+import math
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from gpuboost.data.sources import open_source
+from gpuboost.model.shap import Explainer
+from tests.kernels.cases import Case, numbers
+from tests.tables import mixed
+
+RICH = {"max_ctr_complexity": 3, "rotated_splits": True, "n_estimators": 40, "max_depth": 6}
+
+
+def expected_output(tree, node, bins, known):
+    """Follow the row at splits on known features, and average by training weight at the others."""
+    feature, target = tree.feature[node], tree.target[node]
+    if feature < 0:
+        return tree.values[target]
+    children = target, target + 1
+    if feature in known:
+        inside = tree.low[node] <= bins[feature] <= tree.high[node]
+        return expected_output(tree, children[not inside], bins, known)
+    weights = [weight_under(tree, child) for child in children]
+    outputs = [expected_output(tree, child, bins, known) for child in children]
+    return np.average(outputs, axis=0, weights=weights if sum(weights) else None)
+
+
+def weight_under(tree, node):
+    if tree.feature[node] < 0:
+        return tree.weights[tree.target[node]]
+    return weight_under(tree, tree.target[node]) + weight_under(tree, tree.target[node] + 1)
+
+
+def brute_force(ensemble, bins):
+    values = np.zeros((len(ensemble.features), len(ensemble.bias)))
+    for number in range(len(ensemble.trees)):
+        tree = ensemble.trees[number : number + 1].nodes
+        players = set(tree.feature[tree.feature >= 0])
+        for player in players:
+            for size in range(len(players)):
+                for others in combinations(players - {player}, size):
+                    with_it, without = (
+                        expected_output(tree, 0, bins, s) for s in ({*others, player}, others)
+                    )
+                    values[player] += (
+                        (with_it - without) / len(players) / math.comb(len(players) - 1, size)
+                    )
+    return values
+
+
+@pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(numbers(60, 2, missing=0.1), weighted=True, max_depth=5),
+        Case(mixed(), 3, max_ctr_complexity=2, rotated_splits=True),
+    ],
+)
+def test_values_equal_brute_force_shapley_values(case, grow_policy):
+    model = case.fit(grow_policy=grow_policy).model_
+    batch = next(model.host_batches(open_source(case.table[0][:5])))
+    ((_, found),) = Explainer(model.ensemble, model._predictor).by_feature(batch, 0, 5)
+    ((_, _, bins),) = model._predictor.blocks(batch, 0, 5)
+    for row in range(5):
+        np.testing.assert_allclose(
+            found[..., row], brute_force(model.ensemble, bins[row, :, 0]), atol=1e-12
+        )
+
+
+@pytest.mark.parametrize("task", ["regression", 2, 4])
+@pytest.mark.parametrize(
+    "shape", [{}, {"grow_policy": "depthwise"}, {"max_depth": 10, "n_estimators": 5}]
+)
+def test_values_sum_to_the_raw_prediction(task, shape):
+    model = Case(mixed(1500), task, **RICH | shape).fit().model_
+    X = mixed(700, seed=1)[0]
+    X.loc[::5, ["colour", "shop"]] = "unseen"
+    values, raw = model.shap_values(X), model.predict_raw(X)
+    assert values.shape == (700, 6, *raw.shape[1:])
+    np.testing.assert_allclose(values.sum(axis=1), raw, atol=1e-10)
+    np.testing.assert_allclose(model.shap_values(X.iloc[3].to_dict()), values[3:4], atol=1e-12)
+
+
+def test_an_unused_column_has_no_credit_and_the_base_is_the_mean():
+    X, y = numbers(500)
+    X[:, 1] = 1.0
+    model = Case((X, y), **RICH).fit()
+    values = model.shap_values(X)
+    assert not values[:, 1].any() and model.feature_importances_[1] == 0
+    np.testing.assert_allclose(values[:, -1], model.predict(X).mean())
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.feature_importances_.argmax() == 2
+
+
+def test_a_model_without_splits_is_all_base_value():
+    model = Case((np.ones((9, 2)), np.arange(9.0))).fit()
+    np.testing.assert_allclose(model.shap_values(np.ones((1, 2))), [[0, 0, 4]])
