@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpuboost.runtime.intrinsics import count_below
 from gpuboost.runtime.jit import inline
 
 PADDED = 256
+SCRATCH = 16
 
 
 def padded(borders: Sequence[np.ndarray]) -> np.ndarray:
-    """(features, PADDED), filled up with infinity so that a search takes eight fixed steps."""
+    """(features, PADDED), filled up with infinity so that every search takes the same steps."""
     table = np.full((len(borders), PADDED), np.inf)
     for row, values in zip(table, borders, strict=True):
         row[: len(values)] = values
@@ -18,12 +20,20 @@ def padded(borders: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @inline
-def find_bin(table: np.ndarray, feature: int, value: float) -> np.uint8:
-    below = np.uint64(0)
-    for step in (128, 64, 32, 16, 8, 4, 2, 1):
-        probe = table[np.uint64(feature), below + np.uint64(step - 1)]
-        below += np.uint64(probe < value) * np.uint64(step)
-    return np.uint8((below + np.uint64(1)) * np.uint64(value == value))
+def find_bins(
+    table: np.ndarray, feature: int, values: np.ndarray, n: int, out: np.ndarray, at: int
+) -> None:
+    """Write the bins of `values[:n]` to `out.flat[at:]`. `values` ends in SCRATCH spare cells.
+
+    Two vector comparisons, for the run of 16 borders and then within it, leave no branch.
+    """
+    tops, first = len(values) - SCRATCH, feature * PADDED
+    for run in range(SCRATCH):
+        values[np.uint64(tops + run)] = table[np.uint64(feature), 16 * run + 15]
+    for i in range(n):
+        below = 16 * count_below(values, tops, values[i])
+        below += count_below(table, first + below, values[i])
+        out.flat[at + i] = below + (values[i] == values[i])
 
 
 def bins_of(borders: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -59,9 +59,9 @@ class Parquet(Source):
         self.dataset = ds.dataset(path, format="parquet", partitioning="hive")
         index = (self.dataset.schema.pandas_metadata or {}).get("index_columns", [])
         self.n_rows = self.dataset.count_rows()
-        self._keep([name for name in self.dataset.schema.names if name not in index])
+        self.keep([name for name in self.dataset.schema.names if name not in index])
 
-    def _keep(self, names: list[str]) -> None:
+    def keep(self, names: list[str]) -> None:
         self.names, self.n_columns = text_names(names), len(names)
         self.declared_categories = frozenset(
             c
@@ -74,7 +74,7 @@ class Parquet(Source):
         names = list(self.names or ())
         if name not in names:
             raise ValueError(f"The Parquet data has no column {name!r}; it has {names}.")
-        self._keep([other for other in names if other != name])
+        self.keep([other for other in names if other != name])
         return self.dataset.to_table([name]).column(0)
 
     def slices(self, columns: Sequence[int]) -> Iterator[Any]:

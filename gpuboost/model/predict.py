@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuboost.data.bins import find_bin
+from gpuboost.data.bins import SCRATCH, find_bins
 from gpuboost.data.schema import Batch
 from gpuboost.model.features import Feature
 from gpuboost.model.program import (
@@ -22,7 +22,7 @@ from gpuboost.model.program import (
     pack_nodes,
 )
 from gpuboost.model.trees import SymmetricTrees, Trees
-from gpuboost.runtime.intrinsics import mark_outside
+from gpuboost.runtime.intrinsics import mark_outside, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -87,8 +87,9 @@ def _bin_rows(
     end: int,
     blocks: np.ndarray,
 ) -> None:
+    use_widest_vectors()
     width = blocks.shape[2]
-    entries = np.empty((n_tables, width), np.int32)
+    entries, values = np.empty((n_tables, width), np.int32), np.empty(width + SCRATCH)
     for block in range(len(blocks)):
         bins, first = blocks[block], begin + block * width
         n = min(width, end - first)
@@ -97,11 +98,12 @@ def _bin_rows(
             a, b, c, d = steps[s, 2], steps[s, 3], steps[s, 4], steps[s, 5]
             if operation == NUMERIC:
                 for r in range(n):
-                    bins[out, r] = find_bin(reals, b, numbers[_u(first + r), _u(a)])
+                    values[r] = numbers[_u(first + r), _u(a)]
+                find_bins(reals, b, values, n, bins, steps[s, 1] * width)
             elif operation == ROTATED:
                 for r in range(n):
-                    value = reals[_u(d), bins[_u(a), r]] + reals[_u(d + 1), bins[_u(b), r]]
-                    bins[out, r] = find_bin(reals, c, value)
+                    values[r] = reals[_u(d), bins[_u(a), r]] + reals[_u(d + 1), bins[_u(b), r]]
+                find_bins(reals, c, values, n, bins, steps[s, 1] * width)
             elif operation == CATEGORY:
                 for r in range(n):
                     code = codes[_u(a), _u(first + r)]
@@ -166,6 +168,7 @@ def block_leaves(splits: np.ndarray, tree: int, bins: np.ndarray, out: np.ndarra
 
 @jit
 def _levels(splits: np.ndarray, values: np.ndarray, blocks: np.ndarray, raw: np.ndarray) -> None:
+    use_widest_vectors()
     leaves = np.empty((8, BLOCK), np.uint8)
     flat = values.reshape(values.shape[0], values.shape[1] * values.shape[2])
     for block in range(len(blocks)):

@@ -1,4 +1,4 @@
-"""Machine operations that Numba does not spell: bit casts, vector adds and prefetches."""
+"""Machine operations that Numba does not spell: bit casts, vector operations, prefetches."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +25,16 @@ float_bits = _bit_cast(types.float32, types.int32)
 float_from_bits = _bit_cast(types.int32, types.float32)
 
 
+@intrinsic
+def use_widest_vectors(_typing: Any) -> Any:
+    """Let the calling function use 512-bit vectors, which LLVM avoids on Intel's CPUs."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite lacks it
+
+    return types.void(), generate
+
+
 def _element(context: Any, builder: Any, signature: Any, args: Any, which: int = 0) -> Any:
     """The address that an array argument and the flat index after it stand for."""
     array = context.make_array(signature.args[which])(context, builder, args[which])
@@ -49,6 +59,26 @@ def add_vector(_typing: Any, array: Any, index: Any, values: Any) -> Any:
     return types.void(array, types.int64, values), generate
 
 
+def _spread(builder: Any, value: Any, count: int) -> Any:
+    """A vector with `value` in every lane."""
+    word = ir.IntType(32)
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(word, count)(None))
+
+
+@intrinsic
+def count_below(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the 16 float64 from `array.flat[index]` on are below `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        limit = _spread(builder, args[2], 16)
+        source = builder.bitcast(_element(context, builder, signature, args), limit.type.as_pointer())
+        below = builder.fcmp_ordered("<", builder.load(source, align=8, typ=limit.type), limit)
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), ir.IntType(64)))
+
+    return types.int64(array, types.int64, types.float64), generate
+
+
 @intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]` into the cache."""
@@ -71,20 +101,15 @@ def mark_outside(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector = ir.VectorType(ir.IntType(8), 64)
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), 64), None)
-
-        def spread(byte: Any) -> Any:
-            lane = builder.insert_element(ir.Constant(vector, None), byte, ir.IntType(32)(0))
-            return builder.shuffle_vector(lane, lane, first_lane)
-
+        low, span, bit = (_spread(builder, byte, 64) for byte in args[4:])
         target, source = (
             builder.bitcast(_element(context, builder, signature, args, i), vector.as_pointer())
             for i in (0, 2)
         )
-        shifted = builder.sub(builder.load(source, align=1, typ=vector), spread(args[4]))
-        outside = builder.icmp_unsigned(">", shifted, spread(args[5]))
+        shifted = builder.sub(builder.load(source, align=1, typ=vector), low)
+        outside = builder.icmp_unsigned(">", shifted, span)
         old = builder.load(target, align=1, typ=vector)
-        builder.store(builder.select(outside, builder.or_(old, spread(args[6])), old), target, 1)
+        builder.store(builder.select(outside, builder.or_(old, bit), old), target, 1)
 
     byte = types.uint8
     return types.void(marks, types.int64, bins, types.int64, byte, byte, byte), generate

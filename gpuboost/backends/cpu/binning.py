@@ -5,9 +5,9 @@ import numpy as np
 from gpuboost.backends.cpu.scales import u
 from gpuboost.backends.plan import Group
 from gpuboost.backends.workspace import Workspace
-from gpuboost.data.bins import PADDED, find_bin
+from gpuboost.data.bins import PADDED, SCRATCH, find_bins
 from gpuboost.runtime.hashing import draw
-from gpuboost.runtime.intrinsics import double_bits, double_from_bits
+from gpuboost.runtime.intrinsics import double_bits, double_from_bits, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -119,12 +119,18 @@ def _bin_rows(
     begin: int,
     end: int,
 ) -> None:
+    use_widest_vectors()
+    values, bins = np.empty(_BLOCK + SCRATCH), np.empty(_BLOCK, np.uint8)
     for first in range(begin, end, _BLOCK):
+        rows, to = numbers[first : min(first + _BLOCK, end)], places[first:]
         for f in range(len(inputs)):
-            source = u(inputs[f])
-            for row in range(first, min(first + _BLOCK, end)):
-                if places[u(row)] >= 0:
-                    columns[f, u(places[u(row)])] = find_bin(borders, f, numbers[u(row), source])
+            source, column = u(inputs[f]), columns[f]
+            for i in range(len(rows)):
+                values[i] = rows[i, source]
+            find_bins(borders, f, values, len(rows), bins, 0)
+            for i in range(len(rows)):
+                if to[i] >= 0:
+                    column[u(to[i])] = bins[i]
 
 
 def bin_rotated(
@@ -137,8 +143,13 @@ def bin_rotated(
 def _bin_rotated(
     first: np.ndarray, second: np.ndarray, table: np.ndarray, out: np.ndarray, begin: int, end: int
 ) -> None:
-    for row in range(begin, end):
-        out[u(row)] = find_bin(table, 2, table[0, first[u(row)]] + table[1, second[u(row)]])
+    use_widest_vectors()
+    values = np.empty(_BLOCK + SCRATCH)
+    for at in range(begin, end, _BLOCK):
+        n = min(_BLOCK, end - at)
+        for i in range(n):
+            values[i] = table[0, first[u(at + i)]] + table[1, second[u(at + i)]]
+        find_bins(table, 2, values, n, out, at)
 
 
 def fill_tiles(cpu: Threads, ws: Workspace, group: Group) -> None:

@@ -6,7 +6,7 @@ from gpuboost.backends.codes import Gradient, State
 from gpuboost.backends.cpu.scales import u
 from gpuboost.backends.workspace import Workspace
 from gpuboost.runtime.arithmetic import exp, narrow, sigmoid
-from gpuboost.runtime.intrinsics import float_bits
+from gpuboost.runtime.intrinsics import float_bits, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -56,6 +56,7 @@ def derivatives(kind: int, z: float, y: float, parameter: float) -> tuple[float,
 def _pointwise(
     kind: int, z: np.ndarray, y: np.ndarray, parameter: float, g: np.ndarray, h: np.ndarray
 ) -> None:
+    use_widest_vectors()
     for i in range(len(y)):
         gradient, hessian = derivatives(kind, z[i], np.float64(y[i]), parameter)
         g[i], h[i] = narrow(gradient), narrow(hessian)
@@ -65,6 +66,7 @@ def _pointwise(
 def _softmax(
     z: np.ndarray, y: np.ndarray, work: np.ndarray, g: np.ndarray, h: np.ndarray, at: int
 ) -> None:
+    use_widest_vectors()
     top, total = work[0], work[1]
     for i in range(len(y)):
         top[i], total[i] = z[0, i], 0.0
@@ -95,6 +97,7 @@ def _gaussian(z: np.ndarray, y: np.ndarray, g: np.ndarray, h: np.ndarray, at: in
 @inline
 def _weigh(g: np.ndarray, h: np.ndarray, weights: np.ndarray, work: np.ndarray) -> int:
     """Apply the weights, add the magnitudes to `work`, and count the invalid entries."""
+    use_widest_vectors()
     invalid = 0
     for i in range(len(g)):
         valid = (abs(g[i]) < np.inf) & (h[i] >= 0) & (h[i] < np.inf)
@@ -121,6 +124,7 @@ def _gradients(
     begin: int,
     end: int,
 ) -> tuple[int, int, int, int, int]:
+    use_widest_vectors()
     z, work = np.empty((len(source), _BLOCK)), np.empty((2, _BLOCK))
     top_g = top_h = exponents = count = invalid = 0
     for s in range(len(segments)):

@@ -7,6 +7,7 @@ from gpuboost.backends.cpu.scales import in_bag, is_wide, row_key, scales, u
 from gpuboost.backends.plan import EVERYTHING
 from gpuboost.backends.workspace import Workspace
 from gpuboost.runtime import hashing
+from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -43,6 +44,7 @@ def _quantize(
     begin: int,
     end: int,
 ) -> tuple[int, int]:
+    use_widest_vectors()
     wide = is_wide(state, may_widen)
     shift = 15 if wide else 0
     g_scale, h_scale = scales(state, 15 + shift)

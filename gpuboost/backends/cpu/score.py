@@ -9,6 +9,7 @@ from gpuboost.backends.cpu.scales import is_wide, scales, u
 from gpuboost.backends.plan import Group
 from gpuboost.backends.workspace import Workspace
 from gpuboost.runtime import hashing
+from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -59,6 +60,7 @@ def _add_leaf(
 ) -> None:
     """Add one leaf's terms for cells `at..at + n` to `work[0]` and `work[1]`, and the terms of
     leaving it whole at index `n`. `work[2]` holds each cell's monotone direction."""
+    use_widest_vectors()
     squares, monotone = how
     totals = body[0, last], body[1, last], tail[0, last], tail[1, last]
     _, whole_a, whole_b = _leaf(*totals, rule)
@@ -178,6 +180,7 @@ def _score(
     begin: int,
     end: int,
 ) -> None:
+    use_widest_vectors()
     g_scale, h_scale = scales(state, 30 if is_wide(state, may_widen) else 15)
     rule = _Rule(1.0 / g_scale, 1.0 / h_scale, l2, min_child_weight if symmetric else 0.0)
     tree, origin = state[State.TREE.value], features[group_begin, 0]
@@ -194,8 +197,13 @@ def _score(
             continue
         noise_key = hashing.draw(hashing.stream(seed, hashing.NOISE, tree), (1 << level) + unit)
         while first < stop:
+            if not _sampled(column_key, first, len(discounts), threshold):
+                first += 1
+                continue
             after = first + 1
             while after < stop and features[after + 1, 0] - features[first, 0] <= _CELLS:
+                if not _sampled(column_key, after, len(discounts), threshold):
+                    break
                 after += 1
             at = features[first, 0] - origin
             mode = level, ordered, cosine, constrained
@@ -203,8 +211,6 @@ def _score(
                 features[first : after + 1], counts, sums, nodes, at, last, rule, mode, work
             )
             for f in range(first, after):
-                if not _sampled(column_key, f, len(discounts), threshold):
-                    continue
                 if not _allowed(constraints, splits, f, level, unit):
                     continue
                 start, best, cell = features[f, 0] - origin, -np.inf, -1

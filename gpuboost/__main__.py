@@ -1,0 +1,3 @@
+from gpuboost.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `gpuboost` command. Each subcommand imports what it needs when it runs."""
+
+import sys
+import warnings
+
+import typer
+
+from gpuboost.cli.evaluate import evaluate
+from gpuboost.cli.explain import explain
+from gpuboost.cli.export import export
+from gpuboost.cli.fit import fit
+from gpuboost.cli.info import info
+from gpuboost.cli.predict import predict
+
+app = typer.Typer(
+    help="Ordered gradient boosting on the GPU, with the same model on every device.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (fit, predict, evaluate, explain, export, info):
+    app.command()(command)
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status. An error is one line on standard error."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            return app(arguments or ["--help"], "gpuboost", standalone_mode=False) or 0
+    except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
+        _say("error", error)
+        return 1
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # which marks Typer's errors of usage
+            raise
+        _say("error", error.format_message())
+        return 2
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"gpuboost: {kind}: {' '.join(str(message).split())}", file=sys.stderr)

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from typer import Argument, Option
+
+from gpuboost.cli.options import Dialect, ModelFile, refuse_overwriting, with_groups
+from gpuboost.cli.tables import model_batches, open_table
+from gpuboost.model.model import Model, load_model
+from gpuboost.runtime.files import replacing
+from gpuboost.runtime.hashing import spread_sample
+
+_EXPLAINED_ROWS = 2_000
+
+
+@with_groups
+def explain(
+    model: ModelFile,
+    data: Annotated[Path | None, Argument(help="Rows for SHAP values; without it, gain.")] = None,
+    plot: Annotated[Path | None, Option(help="Also draw a picture: PNG, SVG or PDF.")] = None,
+    top: Annotated[int, Option(min=1, help="How many columns to show.")] = 20,
+    *,
+    dialect: Dialect,
+) -> None:
+    """Print the columns that matter most to a model."""
+    refuse_overwriting(plot, model, data)
+    loaded, X = load_model(model), None
+    if data is None:
+        title, scores = "share of gain", loaded.feature_importances_
+    else:
+        X = _sample(loaded, data, dialect)
+        title = f"mean |SHAP| over {len(X):,} rows"
+        scores = np.abs(np.atleast_3d(loaded.shap_values(X))[:, :-1]).mean(axis=(0, 2))
+    if plot:
+        _draw(loaded, X, top, plot)
+    print(ranking(loaded.feature_names, scores, top, title))
+
+
+def ranking(names: list[str], scores: np.ndarray, top: int, title: str) -> str:
+    shown = np.argsort(-scores, kind="stable")[:top]
+    return "\n".join(
+        [f"Top columns by {title}:", *(f"  {scores[c]:>9.4g}  {names[c]}" for c in shown)]
+    )
+
+
+def _sample(model: Model, data: Path, dialect: Dialect) -> pa.Table:
+    with open_table(data, dialect, model.feature_names) as table:
+        tables = [X for X, _ in model_batches(table, model.ensemble.schema)]
+    if not tables:
+        raise ValueError(f"{data} has no rows.")
+    X = pa.concat_tables(tables)
+    return X.take(spread_sample(0, len(X), _EXPLAINED_ROWS))
+
+
+def _draw(model: Model, X: pa.Table | None, top: int, path: Path) -> None:
+    try:
+        from gpuboost import plots
+    except ImportError:
+        raise ImportError("--plot needs matplotlib: install gpuboost's `plot` extra.") from None
+    ax = (
+        plots.plot_importance(model, top)
+        if X is None
+        else plots.plot_shap_summary(model, X, top=top)
+    )
+    with replacing(path) as scratch:
+        ax.figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=150)  # type: ignore[union-attr]

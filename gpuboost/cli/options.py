@@ -1,0 +1,60 @@
+"""Arguments and groups of options that several commands take."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+ModelFile = Annotated[Path, typer.Argument(help="A model that `gpuboost fit` saved.")]
+DataFile = Annotated[
+    Path, typer.Argument(help="CSV or TSV, compressed or not; or a Parquet file or folder.")
+]
+Jobs = Annotated[int | None, Option(help="Threads; by default one for each core.")]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a text file may leave open."""
+
+    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8"
+    delimiter: Annotated[str | None, Option(help="If not a comma, semicolon, tab or bar.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
+    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(help="A spelling of a missing value, in place of the usual ones. Repeatable."),
+    ] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show each keyword-only parameter, a dataclass, to Typer as one option for each field."""
+    own = inspect.signature(command).parameters.values()
+    groups = {one.name: one.annotation for one in own if one.kind == one.KEYWORD_ONLY}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        built = {n: groups[n](**{f: given.pop(f) for f in fields[n]}) for n in groups}
+        command(**given, **built)
+
+    shown = [one for one in own if one.name not in groups]
+    shown += [field for group in fields.values() for field in group.values()]
+    gathered.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {one.name: one.annotation for one in shown}
+    return gathered
+
+
+def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
+    """Check the output's place before any long work."""
+    if output is None:
+        return
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise OSError(f"Cannot write {output}: it is a folder, or its folder does not exist.")
+    for path in inputs:
+        if path and path.exists() and output.exists() and output.samefile(path):
+            raise ValueError(f"The output {output} is also an input. Choose another name.")

@@ -1,0 +1,77 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from typer import Option
+
+from gpuboost.cli.options import DataFile, Dialect, Jobs, ModelFile, refuse_overwriting, with_groups
+from gpuboost.cli.output import write_tables
+from gpuboost.cli.tables import Table, model_batches, open_table
+from gpuboost.data.schema import Field
+from gpuboost.model.links import Link
+from gpuboost.model.model import Model, load_model
+
+
+@with_groups
+def predict(
+    model: ModelFile,
+    data: DataFile,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="CSV, TSV or Parquet; by default CSV on standard output."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None, Option("--id", help="A column to copy to the output. Repeatable.")
+    ] = None,
+    offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None,
+    n_jobs: Jobs = None,
+    *,
+    dialect: Dialect,
+) -> None:
+    """Predict each row of a file, in the file's order."""
+    refuse_overwriting(output, model, data)
+    loaded = load_model(model)
+    loaded.n_jobs = n_jobs
+    with open_table(data, dialect, loaded.feature_names) as table:
+        write_tables(_results(loaded, table, ids or [], offset), output)
+
+
+def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> Iterator[pa.Table]:
+    extra: list = [(name, "text") for name in ids]
+    extra += [(offset, Field(offset, "number"))] if offset else []
+    empty = True
+    for X, others in model_batches(table, model.ensemble.schema, extra):
+        columns = _predictions(model, X, others[-1] if offset else None)
+        if clashing := sorted(set(ids) & set(columns)):
+            raise ValueError(f"--id {clashing[0]} is also the name of an output column.")
+        empty = False
+        yield pa.table(dict(zip(ids, others, strict=False)) | columns)
+    if empty:
+        raise ValueError(f"{table.path} has no rows.")
+
+
+def _predictions(model: Model, X: pa.Table, offset: pa.Array | None) -> dict[str, np.ndarray]:
+    link, classes = model.ensemble.link, model.classes
+    if link == Link.GAUSSIAN:
+        return dict(
+            zip(
+                ("prediction", "std"), model.predict(X, return_std=True, offset=offset), strict=True
+            )
+        )
+    if classes is None:
+        found = model.predict(X, offset=offset)
+        if found.ndim == 1:
+            return {"prediction": found}
+        names = model.ensemble.info["quantile"] if link == Link.SORTED else range(found.shape[1])
+        return {f"prediction_{name}": column for name, column in zip(names, found.T, strict=True)}
+    shares = model.predict_proba(X, offset=offset)
+    columns = {
+        f"probability_{label}": column for label, column in zip(classes, shares.T, strict=True)
+    }
+    return (
+        columns
+        if link == Link.MULTILABEL
+        else {"prediction": classes[shares.argmax(axis=1)]} | columns
+    )
