@@ -95,6 +95,7 @@ class Booster(BaseEstimator):
         self.n_estimators_ = result.model.n_trees
         self.best_iteration_ = result.best_iteration
         self.evals_result_ = result.history
+        self.validation_scores_ = result.validation_scores
         self.n_features_in_ = len(result.model.feature_names)
         if result.model.ensemble.schema.named:
             self.feature_names_in_ = np.array(result.model.feature_names, object)

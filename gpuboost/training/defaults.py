@@ -1,31 +1,102 @@
-from gpuboost.training.parameters import Settings
+"""What "auto" means. `docs/parameters.md` states these rules and `docs/benchmarks.md` the evidence.
+
+A model's *travel* is its number of trees times its rate. The best travel depends on how much
+signal the data holds, and little on the rate, so quick trials at a high rate can measure it.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from gpuboost.model.links import Link
+from gpuboost.runtime.arithmetic import host_power
+from gpuboost.training.callbacks import TimeLimit
+from gpuboost.training.examples import Selection
+from gpuboost.training.losses import Custom
+from gpuboost.training.parameters import Parameters, Settings
+from gpuboost.training.problem import Problem
+from gpuboost.training.trials import run_trials
+
+_USUAL = Settings(
+    n_estimators=1_000,
+    learning_rate=0.05,
+    max_depth=6,
+    grow_policy="symmetric",
+    boosting_type="plain",
+    score_function="gain",
+    reg_lambda=5.0,
+    min_split_gain=0.0,
+    min_child_weight=0.0,
+    subsample=1.0,
+    colsample_bylevel=0.5,
+    random_strength=2.0,
+    newton_steps=1,
+    max_bin=255,
+    max_ctr_complexity=4,
+    rotated_splits=True,
+)
+TRIAL_RATE = 0.2
+TRIAL_ROWS = 20  # with fewer, a held-out part says nothing
+LEAST_RATE = 0.015
+ORDERED_ROWS = 10_000
+DEEP_ROWS = 10_000
+STOPPED_TREES = 10_000  # the most trees of a fit that something else is to stop
 
 
-def runs_trials(parameters, n_rows):
-    return False
+def runs_trials(parameters: Parameters) -> bool:
+    """Whether the number of trees is ours to find, and nothing else will end the fit."""
+    return "n_estimators" not in parameters.pinned and not _is_stopped(parameters)
 
 
-def choose_settings(parameters, problem, train):
-    return Settings(
-        **{
-            **dict(
-                n_estimators=100,
-                learning_rate=0.1,
-                max_depth=6,
-                grow_policy="symmetric",
-                boosting_type="plain",
-                score_function="gain",
-                reg_lambda=3.0,
-                min_split_gain=0.0,
-                min_child_weight=0.0,
-                subsample=1.0,
-                colsample_bylevel=1.0,
-                random_strength=1.0,
-                newton_steps=1,
-                max_bin=255,
-                max_ctr_complexity=4,
-                rotated_splits=True,
-            ),
-            **parameters.pinned,
-        }
-    )
+def choose_settings(
+    parameters: Parameters, problem: Problem, train: Selection
+) -> tuple[Settings, dict[str, float]]:
+    """The settings, and the held-out score if trials were run."""
+    pinned, n_rows = parameters.pinned, len(train)
+    chosen: dict[str, Any] = {}
+    scores = {}
+    travel, budget = _likely_travel(n_rows), _tree_budget(n_rows)
+    # The metric of a user's own loss is unknown, so a trial could not be judged.
+    if runs_trials(parameters) and train.n_blocks >= TRIAL_ROWS and not isinstance(problem.loss, Custom):
+        rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
+        quick = {"n_estimators": budget // 4, "learning_rate": rate}
+        outcome = run_trials(problem, replace(_USUAL, **pinned | quick), train, parameters.verbose)
+        scores[problem.loss.metric] = outcome.score
+        measured = 1.4 * outcome.n_trees * rate  # more rows and a lower rate both go further
+        if outcome.n_trees < 0.8 * quick["n_estimators"]:
+            travel = measured
+        else:  # still improving: the signal is strong, and capacity is what is short
+            travel = max(measured, travel)
+            if n_rows >= DEEP_ROWS:
+                chosen |= {"max_depth": 8, "reg_lambda": 1.0}
+    if problem.loss.link >= Link.BINARY and n_rows <= ORDERED_ROWS:
+        chosen["boosting_type"] = "ordered"
+    chosen |= _trees_and_rate(parameters, travel, budget)
+    return replace(_USUAL, **chosen | pinned), scores
+
+
+def _is_stopped(parameters: Parameters) -> bool:
+    timed = any(isinstance(callback, TimeLimit) for callback in parameters.callbacks)
+    return timed or parameters.early_stopping_rounds is not None
+
+
+def _likely_travel(n_rows: int) -> float:
+    """Without a measurement: about 15 for a thousand rows, and 200 for a million."""
+    return min(500.0, 1.2 * host_power(n_rows, 0.37))
+
+
+def _tree_budget(n_rows: int) -> int:
+    return min(2_000, 100 + 25 * math.isqrt(n_rows))
+
+
+def _trees_and_rate(parameters: Parameters, travel: float, budget: int) -> dict[str, Any]:
+    pinned = parameters.pinned
+    if "n_estimators" in pinned or _is_stopped(parameters):
+        rate = travel / 1_000 * host_power(1_000 / pinned.get("n_estimators", 1_000), 0.75)
+        return {"n_estimators": STOPPED_TREES, "learning_rate": _rounded(min(0.5, rate))}
+    rate = pinned.get("learning_rate") or _rounded(max(LEAST_RATE, travel / budget))
+    return {"n_estimators": math.ceil(min(STOPPED_TREES, travel / rate)), "learning_rate": rate}
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.2g}")

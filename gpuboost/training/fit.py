@@ -64,6 +64,7 @@ class Result:
     best_iteration: int
     history: History
     oob_improvement: list[float]
+    validation_scores: dict[str, float]
 
 
 def fit(parameters: Parameters, task: Task, deliver: Callable[[Result], None]) -> None:
@@ -86,7 +87,9 @@ def _fit(
     checkpoint = None
     if parameters.checkpoint_path is not None:
         checkpoint = Checkpoint(parameters, problem, [train, *evals])
-    settings = (checkpoint and checkpoint.settings) or choose_settings(parameters, problem, train)
+    settings, scores = checkpoint.settings if checkpoint else None, dict[str, float]()
+    if settings is None:
+        settings, scores = choose_settings(parameters, problem, train)
     metrics = parameters.eval_metric or [task.loss.metric]
     run = Run(problem, settings, train, evals, metrics, parameters.pinned.get("subsample", 1) < 1)
     monitor = Monitor(run.evaluation, parameters, settings.n_estimators, began)
@@ -105,9 +108,9 @@ def _fit(
                 bar.update(trees.stop - bar.n)
     except KeyboardInterrupt:
         if monitor.n_seen:
-            deliver(_result(task, run, monitor))
+            deliver(_result(task, run, monitor, scores))
         raise
-    deliver(_result(task, run, monitor))
+    deliver(_result(task, run, monitor, scores))
     if checkpoint:
         checkpoint.path.unlink(missing_ok=True)
 
@@ -158,7 +161,7 @@ def _prepare(
         fraction
         or schema.category_columns
         or parameters.pinned.get("boosting_type") != "plain"
-        or runs_trials(parameters, len(train))
+        or runs_trials(parameters)
     ):
         train = with_copies_together(train, binning, backend)
     if fraction:
@@ -219,7 +222,7 @@ def _warn_if_sorted(y: np.ndarray) -> None:
         )
 
 
-def _result(task: Task, run: Run, monitor: Monitor) -> Result:
+def _result(task: Task, run: Run, monitor: Monitor, trial_scores: dict[str, float]) -> Result:
     problem, evaluation = run.problem, run.evaluation
     features, trees = run.result(monitor.n_kept)
     info = {"loss": task.loss.name, **task.loss.options(), **asdict(run.settings)}
@@ -233,4 +236,7 @@ def _result(task: Task, run: Run, monitor: Monitor) -> Result:
     evaluation.truncate(monitor.n_seen)
     model = Model(ensemble, monitor.parameters.n_jobs)
     oob = evaluation.oob_improvement[: monitor.n_kept]
-    return Result(model, run.settings, problem.backend.name, monitor.best, evaluation.history, oob)
+    history, device = evaluation.history, problem.backend.name
+    last_set = [{}, *history.values()][-1]
+    scores = {name: log[monitor.n_kept - 1] for name, log in last_set.items()} or trial_scores
+    return Result(model, run.settings, device, monitor.best, history, oob, scores)
