@@ -27,7 +27,7 @@ def info() -> None:
         label = f"cuda:{index} at {cupy.cuda.Device(index).pci_bus_id}"
         if why := obstacle(index, found):
             print(f"{label}: unusable. {why}")
-        elif _trial_model(f"cuda:{index}") == _trial_model("cpu"):
+        elif trial_model(f"cuda:{index}") == trial_model("cpu"):
             print(f"{label}: self-test passed; its model equals the CPU's, bit for bit")
         else:
             raise RuntimeError(
@@ -35,7 +35,7 @@ def info() -> None:
             )
 
 
-def _trial_model(device: str) -> bytes:
+def trial_model(device: str) -> bytes:
     from gpuboost.estimators.classifier import GPUBoostClassifier
 
     rng = np.random.default_rng(0)

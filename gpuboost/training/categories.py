@@ -16,12 +16,11 @@ from gpuboost.runtime.hashing import spread_sample
 from gpuboost.training.examples import Selection
 from gpuboost.training.problem import Problem
 from gpuboost.training.statistics import NEVER, TargetSums, class_shares, full_statistic
-from gpuboost.training.x import X
 
 ONE_HOT_LEVELS = 16
 # In a level this full, the jitter of an ordered statistic outweighs the leak of a full one.
 WELL_FILLED = 200
-STATISTIC_BINS = 16
+STATISTIC_BINS = 32
 MOST_TARGETS = 8  # classes or targets that get statistics of their own
 FEW_VALUES = 32  # a numeric factor with more bins than this is cut to COARSE_BINS
 COARSE_BINS = 12
@@ -55,16 +54,12 @@ def n_statistic_targets(problem: Problem) -> int:
 
 
 def strengths(problem: Problem) -> tuple[float, ...]:
-    return (
-        tuple(X.get("strengths", (1.0, 10.0)))
-        if n_statistic_targets(problem) == 1
-        else (X.get("mstrength", 1.0),)
-    )
+    return (1.0, 10.0) if n_statistic_targets(problem) == 1 else (1.0,)
 
 
 def statistic_features(problem: Problem) -> list[Feature]:
     """A mean for each target and strength of the prior, then the count."""
-    n_bins = X.get("sbins", STATISTIC_BINS) + 1
+    n_bins = STATISTIC_BINS + 1
     means = [Feature(n_bins, Cells.ORDINAL, per_view=True)] * len(strengths(problem))
     return [*means * n_statistic_targets(problem), Feature(n_bins, Cells.ORDINAL)]
 
@@ -74,13 +69,9 @@ def treatments(problem: Problem, n_rows: int) -> list[Treatment]:
     for number, column in enumerate(problem.schema.category_columns):
         size = len(problem.schema.fields[column].levels)
         if size > 1:
-            ranked = (
-                size > 2 and n_rows >= X.get("filled", WELL_FILLED) * size and not problem.has_time
-            )
+            ranked = size > 2 and n_rows >= WELL_FILLED * size and not problem.has_time
             one_hot = size + 1 if size <= ONE_HOT_LEVELS else 0
-            statistics = size > (X.get("nostat", 2)) and not (
-                ranked and size <= X.get("rankonly", 255)
-            )
+            statistics = size > 2 and not (ranked and size <= 255)
             chosen.append(Treatment(number, one_hot, min(size + 1, 256) * ranked, statistics))
     return chosen
 
@@ -123,11 +114,7 @@ class Categories:
         return ((stored.targets - units.target_shift) / units.target_scale)[:, :n]
 
     def _recipes(self, combined: bool) -> list[Statistic]:
-        settled = (
-            NEVER
-            if self.problem.has_time
-            else X.get("csettled" if combined else "settled", WELL_FILLED)
-        )
+        settled = NEVER if combined or self.problem.has_time else WELL_FILLED
         targets = range(1, n_statistic_targets(self.problem) + 1)
         means = [self.sums.recipe(t, a, settled) for t in targets for a in strengths(self.problem)]
         return [*means, self.sums.recipe(0, 1.0, settled)]
@@ -197,8 +184,7 @@ class Categories:
             binning, f = self.problem.binning, factor - len(self.codes)
             borders = binning.borders[f]
             if len(borders) >= FEW_VALUES:
-                n = X.get("coarse", COARSE_BINS)
-                borders = borders[np.arange(1, n) * len(borders) // n]
+                borders = borders[np.arange(1, COARSE_BINS) * len(borders) // COARSE_BINS]
             self.numeric_factors[factor] = parts.Numeric(int(binning.inputs[f]), borders)
         return self.numeric_factors[factor]
 
@@ -234,7 +220,7 @@ class Categories:
 
 def _borders(sample: np.ndarray, uniform: bool) -> np.ndarray:
     """Even steps over the central 99.6% of a mean; equal shares of the rows for a count."""
-    n_bins = X.get("sbins", STATISTIC_BINS)
+    n_bins = STATISTIC_BINS
     ordered, steps = np.sort(sample), np.arange(1, n_bins)
     if not uniform:
         return np.unique(ordered[steps * len(ordered) // n_bins]) + 0.5

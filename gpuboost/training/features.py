@@ -15,7 +15,6 @@ from gpuboost.training.examples import Selection
 from gpuboost.training.parameters import Settings
 from gpuboost.training.problem import Problem
 from gpuboost.training.rotations import Pair, Rotations, rotated_feature
-from gpuboost.training.x import X
 
 COMBINATION_FEATURES = 48
 ROTATION_SLOTS = 16
@@ -47,7 +46,7 @@ class Layout:
         self.pairable = [f for f in self.free if len(binning.borders[f]) > 1]
         n_pairs = len(self.pairable) * (len(self.pairable) - 1) * settings.rotated_splits
         slot = [rotated_feature(problem, settings.max_bin)]
-        self.rotation_slots = self._reserve(min(n_pairs, X.get("rslots", ROTATION_SLOTS)), slot)
+        self.rotation_slots = self._reserve(min(n_pairs, ROTATION_SLOTS), slot)
         if not self.features:  # nothing varies, and every tree is one leaf
             self._reserve(1, [Feature(1, Cells.ORDINAL)])
 
@@ -56,7 +55,7 @@ class Layout:
         n_pairs = n * (n - 1) // 2 + n * len(self.free)
         n_slots = min(
             n_pairs * (settings.max_ctr_complexity - 1),
-            X.get("cfeat", COMBINATION_FEATURES) // len(slot),
+            COMBINATION_FEATURES // len(slot),
         )
         return n_slots, slot
 

@@ -14,7 +14,6 @@ from gpuboost.training.parameters import Settings
 from gpuboost.training.permutations import cut_segments
 from gpuboost.training.problem import Problem
 from gpuboost.training.ranking import group_starts, ideal_gains
-from gpuboost.training.x import X
 
 MOST_SEARCHED = 4  # more outputs than this are searched through a sketch
 LEAF_VIEWS = 2  # permutations over which leaf values are averaged
@@ -29,7 +28,7 @@ def make_plan(
     stored, loss = selections[0], problem.loss
     permuted = any(feature.per_view for feature in layout.features) and not problem.has_time
     ordered = settings.boosting_type == "ordered"
-    segments, n_prefixes = cut_segments(stored, ordered, 1 + X.get("views", LEAF_VIEWS) * permuted)
+    segments, n_prefixes = cut_segments(stored, ordered, 1 + LEAF_VIEWS * permuted)
     ranking = stored.examples.groups is not None
     weighted = any(one.weights is not None for one in selections)
     constrained = 1 if loss.link == Link.GAUSSIAN else loss.n_outputs
@@ -38,14 +37,14 @@ def make_plan(
         n_eval_rows=sum(map(len, selections[1:])),
         n_targets=stored.examples.targets.shape[1],
         n_outputs=loss.n_outputs,
-        n_searched=min(loss.n_outputs, X.get("searched", MOST_SEARCHED)),
+        n_searched=min(loss.n_outputs, MOST_SEARCHED),
         weighted=weighted,
         n_groups=sum(one.n_blocks for one in selections) * ranking,
         features=tuple(layout.features),
         constraint_words=problem.constraints.n_words,
         segments=tuple(segments),
         n_prefixes=n_prefixes,
-        first_final=min(n_prefixes, len(segments) - 1) if X.get("ff", 1) or ordered else 0,
+        first_final=min(n_prefixes, len(segments) - 1),
         n_trees=settings.n_estimators,
         depth=settings.max_depth,
         symmetric=settings.grow_policy == "symmetric",
@@ -95,7 +94,7 @@ def prepare(
 
 def _noise(plan: Plan) -> np.ndarray:
     """Near 1 while the model is coarse, and fading once trees * rate passes ln(rows)."""
-    fade = np.cumprod(np.full(plan.n_trees, host_exp(-plan.rate * X.get("fade", 1))))
+    fade = np.cumprod(np.full(plan.n_trees, host_exp(-plan.rate)))
     room = plan.n_rows * np.where(fade < 1e-100, 0.0, fade)
     return room / (1 + room)
 

@@ -14,11 +14,11 @@ from gpuboost.runtime import hashing
 from gpuboost.training.categories import Factors
 from gpuboost.training.features import Features
 from gpuboost.training.rotations import Pair
-from gpuboost.training.x import X
 
 PERIOD = 25
 TABLE_KEYS = 3_000_000  # the most entries that a model's combinations may hold
 KEYS_A_ROW = 30
+SIZE_PENALTY = 0.15  # on the gain of a combination whose new table would have a key for each row
 _TRIES = 12  # draws for each open slot
 
 Member = Pair | Factors
@@ -50,7 +50,7 @@ class Pool:
         proposals = self._combinations(gains[:n], draws), self._pairs(draws)
         for places, proposed in zip((range(n), range(n, len(gains))), proposals, strict=True):
             ranked = sorted(places, key=lambda place: -gains[place])
-            keep = int(len(ranked) * X.get("keep", 0.5))
+            keep = len(ranked) // 2
             vacant = [p for i, p in enumerate(ranked) if i >= keep or not gains[p]]
             for place in sorted(vacant, key=lambda p: (self.members[p] is not None, gains[p], p)):
                 candidates = (next(proposed) for _ in range(_TRIES))
@@ -65,13 +65,9 @@ class Pool:
 
     def publish(self) -> None:
         for slot, member in zip(self.slots, self.members, strict=True):
-            if isinstance(member, Pair):
-                self.features.discounts[slot] = X.get("rdisc", 1.0)
-            elif member is not None:
-                cost = self._unpaid(member) / self.n_rows
-                self.features.discounts[slot] = X.get("cdisc", 1.0) / (
-                    1 + X.get("csize", 0.5) * cost
-                )
+            if member is not None and not isinstance(member, Pair):
+                cost = SIZE_PENALTY * self._unpaid(member) / self.n_rows
+                self.features.discounts[slot] = 1 / (1 + cost)
         self.features.publish(self.slots[0].start)
 
     def _settle(self, gains: list[float]) -> None:
@@ -101,11 +97,7 @@ class Pool:
     def _odds(self, columns: list[int]) -> np.ndarray:
         """Running odds of drawing each: by merit, with some left for those never used."""
         merit = self.merit[columns]
-        return np.cumsum(
-            np.sqrt(merit + (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2)
-            if X.get("sqrt", 1)
-            else merit + (merit.sum() or 1) * 0.1 / len(merit)
-        )
+        return np.cumsum(np.sqrt(merit + (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2))
 
     def _pairs(self, draws: Iterator[float]) -> Iterator[Member]:
         features = self.layout.pairable
@@ -128,7 +120,7 @@ class Pool:
         }
         odds = np.cumsum([*growing.values()])
         while True:
-            if next(draws) < X.get("grow", 0.67) and growing:
+            if next(draws) < 0.67 and growing:
                 parent = _pick([*growing], odds, next(draws))
             else:
                 parent = (_pick(columns, column_odds, next(draws)),)
@@ -148,14 +140,14 @@ class Pool:
         size, parent_size = self._size(member), self._size(member[:-1])
         if (
             size <= max(parent_size, self._size(member[-1:]))
-            or size > X.get("maxlev", 0.9) * self.n_rows
+            or size > 0.9 * self.n_rows
         ):
             return False  # it says nothing new, or next to nothing at all
         owed = {
             *self.paid,
             *(one[:n] for one in [*residents, member] for n in range(2, len(one) + 1)),
         }
-        budget = min(X.get("keys", TABLE_KEYS), X.get("keysrow", KEYS_A_ROW) * self.n_rows)
+        budget = min(TABLE_KEYS, KEYS_A_ROW * self.n_rows)
         return not self._unpaid(member) or sum(map(self._size, owed)) <= budget
 
     def _size(self, factors: Factors) -> int:

@@ -13,7 +13,6 @@ from gpuboost.model import features as parts
 from gpuboost.runtime.arithmetic import host_log, mean
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.training.problem import Problem
-from gpuboost.training.x import X
 
 ROTATED_BINS = 64
 _SAMPLE = 4_000
@@ -27,7 +26,7 @@ class Pair(NamedTuple):
 
 def rotated_feature(problem: Problem, max_bin: int) -> Feature:
     cells = Cells.WITH_MISSING if problem.binning.has_missing.any() else Cells.ORDINAL
-    return Feature(min(max_bin, X.get("rbins", ROTATED_BINS)) + 1, cells)
+    return Feature(min(max_bin, ROTATED_BINS) + 1, cells)
 
 
 class Rotations:
@@ -75,12 +74,7 @@ def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
     if not len(bins):
         return values
     low, median, high = values[np.sort(bins)[np.array([1, 10, 19]) * len(bins) // 20]]
-    if (
-        X.get("log", 1)
-        and len(borders) > 2
-        and borders[0] > 0
-        and high - median > X.get("skew", 2) * (median - low)
-    ):
+    if len(borders) > 2 and borders[0] > 0 and high - median > 2 * (median - low):
         values[1 : len(middles) + 1] = [host_log(max(m, edges[1] / 2, 1e-300)) for m in middles]
     values -= mean(values[bins])
     return values / (math.sqrt(mean(np.square(values[bins]))) or 1.0)

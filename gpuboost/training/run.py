@@ -23,7 +23,6 @@ from gpuboost.training.permutations import permutation
 from gpuboost.training.planning import make_plan, prepare
 from gpuboost.training.pool import PERIOD, Pool
 from gpuboost.training.problem import Problem
-from gpuboost.training.x import X
 
 _BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on a GPU
 
@@ -63,12 +62,12 @@ class Run:
 
         The size of a batch follows the clock, and has no effect on the trees.
         """
-        size, period = 1, X.get("period", PERIOD)
+        size = 1
         while self.n_trees < self.settings.n_estimators:
             first, began = self.n_trees, time.perf_counter()
-            if self.pool.slots and first % period == 0:
+            if self.pool.slots and first % PERIOD == 0:
                 self.pool.refresh(first)
-            count = min(size, period - first % period, self.settings.n_estimators - first)
+            count = min(size, PERIOD - first % PERIOD, self.settings.n_estimators - first)
             for _ in range(count):
                 self._boost()
                 self.evaluation.run_custom(self.ws)

@@ -1,0 +1,1 @@
+"""Measurements beside the peers. `docs/benchmarks.md` gives each command and its results."""
