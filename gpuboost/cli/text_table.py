@@ -37,7 +37,7 @@ class TextTable:
         fitting = [(name, self._readings(name, how)) for name, how in wanted]
         certain = {option for _, found in fitting if len(found) == 1 for option in found}
         selected = [_of(self._settled(*one, certain), self.cells[one[0]]) for one in fitting]
-        reader = self.db.execute(f"SELECT {', '.join(selected)} FROM cells")
+        reader = self.db.sql(f"SELECT {', '.join(selected)} FROM cells")
         for batch in reader.to_arrow_reader(max(1, BATCH_CELLS // 8 // len(wanted))):
             yield [
                 self._as_levels(column, how)

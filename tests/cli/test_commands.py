@@ -1,0 +1,152 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from gpuboost import GPUBoostClassifier, load_model
+from tests.cli.customers import FIT, QUICK, customers
+
+
+def test_fit_and_predict_give_what_python_gives(gpuboost):
+    gpuboost(FIT)
+    frame = customers()
+    X = frame.drop(columns=["id", "churned"])
+    settings = {"n_estimators": 20, "learning_rate": 0.3, "boosting_type": "plain"}
+    expected = GPUBoostClassifier(**settings).fit(X, frame.churned)
+    found = gpuboost("predict model.gpb clean.csv").table()
+    assert list(found) == ["prediction", "probability_no", "probability_yes"]
+    assert list(found.prediction) == list(expected.predict(X))
+    assert np.array_equal(found.iloc[:, 1:], expected.predict_proba(X))
+
+
+def test_parquet_gives_the_model_of_csv(gpuboost):
+    customers().to_parquet("clean.parquet")
+    gpuboost(FIT)
+    gpuboost(FIT.replace("clean.csv", "clean.parquet"), "-o", "other.gpb")
+    assert Path("other.gpb").read_bytes() == Path("model.gpb").read_bytes()
+    gpuboost("predict model.gpb clean.parquet -o out.parquet")
+    assert pd.read_parquet("out.parquet").equals(gpuboost("predict model.gpb clean.csv").table())
+
+
+def test_fit_ends_with_the_device_the_choices_a_score_and_the_top_columns(gpuboost):
+    out = gpuboost("fit clean.csv --target churned --ignore id --device cpu").out
+    for words in ("Device: cpu", "learning_rate=", "Validation: log_loss 0.", "  branch"):
+        assert words in out
+
+
+def test_a_fit_with_fixed_trees_is_scored_too(gpuboost):
+    assert "Validation: log_loss 0." in gpuboost(FIT.replace("--no-score", "")).out
+
+
+def test_progress_shows_the_time_left(gpuboost):
+    assert "/20 [00:00<" in gpuboost(FIT, "--verbose").err
+
+
+def test_a_validation_file_is_read_as_the_training_file_was(gpuboost):
+    frame = customers()
+    frame[frame.branch == "7"].to_csv("valid.csv", index=False, sep=";", decimal=",")
+    out = gpuboost(FIT, "--eval-set", "valid.csv").out
+    loss = json.loads(gpuboost("evaluate model.gpb valid.csv --json").out)["log_loss"]
+    assert f"log_loss {loss:.6g}" in out
+
+
+def test_a_code_stays_the_category_that_it_was_in_training(gpuboost):
+    Path("codes.csv").write_text("code,y\n" + "007,9.5\n7,0.5\nA1,3.5\n" * 100)
+    gpuboost("fit codes.csv --target y --n-estimators 60 --learning-rate 0.3")
+    Path("new.csv").write_text("code\n007\n7\n")
+    found = gpuboost("predict model.gpb new.csv").table().prediction
+    assert list(found) == pytest.approx([9.5, 0.5], abs=0.01)
+
+
+def test_ids_come_through_unchanged_and_in_order_over_many_batches(gpuboost, monkeypatch):
+    gpuboost(FIT)
+    whole = gpuboost("predict model.gpb clean.csv --id id").out
+    monkeypatch.setattr("gpuboost.cli.text_table.BATCH_CELLS", 800)
+    gpuboost("predict model.gpb clean.csv --id id -o out.csv")
+    assert Path("out.csv").read_text() == whole
+    assert list(pd.read_csv("out.csv", dtype=str).id) == list(customers().id)
+
+
+def test_text_that_a_spreadsheet_would_run_is_written_as_text(gpuboost):
+    Path("f.csv").write_text("id,x,y\n" + "@SUM(A1),1,=1+1\n-5,2,+cmd\n" * 20)
+    gpuboost(f"fit f.csv --target y --ignore id {QUICK}")
+    found = gpuboost("predict model.gpb f.csv --id id").table()
+    assert list(found.id[:2]) == ["'@SUM(A1)", "-5"]
+    assert list(found.prediction[:2]) == ["'=1+1", "'+cmd"]
+
+
+def test_evaluate_gives_the_metrics_of_scikit_learn(gpuboost):
+    gpuboost(FIT)
+    y = customers().churned == "yes"
+    shares = load_model("model.gpb").predict_proba(customers())[:, 1]
+    expected = {
+        "rows": 200,
+        "log_loss": metrics.log_loss(y, shares),
+        "accuracy": metrics.accuracy_score(y, shares > 0.5),
+        "f1": metrics.f1_score(y, shares > 0.5),
+        "auc": metrics.roc_auc_score(y, shares),
+    }
+    assert json.loads(gpuboost("evaluate model.gpb clean.csv --json").out) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "metric"),
+    [
+        ("", ["prediction"], "rmse"),
+        ("--loss gaussian", ["prediction", "std"], "mae"),
+        ("--loss poisson --weight w", ["prediction"], "poisson_deviance"),
+        ("--loss quantile --quantile 0.1 --quantile 0.9", ["prediction_0.1", "prediction_0.9"], "pinball@0.9"),
+        ("--group query", ["prediction"], "ndcg@10"),
+    ],
+)  # fmt: skip
+def test_each_kind_of_model_is_fitted_predicted_and_evaluated(gpuboost, options, columns, metric):
+    x = np.arange(120)
+    pd.DataFrame({"x": x, "w": 1 + x % 2, "query": x % 6, "y": x / 8}).to_csv("n.csv", index=False)
+    gpuboost(f"fit n.csv --target y {options} {QUICK}")
+    assert list(gpuboost("predict model.gpb n.csv").table()) == columns
+    assert metric in gpuboost("evaluate model.gpb n.csv").out
+
+
+@pytest.mark.parametrize("data", ["", "clean.csv"])
+def test_explain_ranks_the_columns_and_draws_them(gpuboost, data):
+    gpuboost(FIT)
+    lines = gpuboost(f"explain model.gpb {data} --top 2 --plot why.png").out.splitlines()
+    assert len(lines) == 3 and "  branch" in "".join(lines)
+    assert Path("why.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_export_writes_onnx_and_json(gpuboost):
+    gpuboost(FIT)
+    gpuboost("export model.gpb -o model.onnx")
+    gpuboost("export model.gpb -o model.json")
+    assert [one.name for one in onnx.load("model.onnx").graph.input] == list(customers())[1:-1]
+    assert len(json.loads(Path("model.json").read_text(encoding="utf-8"))["trees"]) == 20
+
+
+def test_info_tests_the_kernels_against_the_cpu(gpuboost, gpu):
+    assert "self-test passed" in gpuboost("info").out
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fit absent.csv --target y", "absent.csv"),
+        ("fit clean.csv --target chrned", "no column 'chrned'"),
+        ("fit clean.csv --target town", "'town' is missing in data row"),
+        ("fit clean.csv --target churned --max-depth 40", "max_depth"),
+        ("fit clean.csv --target churned --n-trees 4", "--n-trees"),
+        ("fit clean.csv --target churned --quantile 0.5", "--quantile"),
+        ("fit clean.csv --target churned -o clean.csv", "also an input"),
+        ("fit clean.csv --target churned -o absent/model.gpb", "folder"),
+        ("predict clean.csv clean.csv", "not a gpuboost model"),
+        ("export clean.csv", "--output"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_harms_nothing(gpuboost, line, words):
+    before = Path("clean.csv").read_bytes()
+    assert words in gpuboost(line, fails=True).err
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]

@@ -1,0 +1,136 @@
+"""A file as people save it gives the clean file's result, or a message that names the cause."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.cli.customers import FIT, QUICK, customers
+
+
+def saved(name="other.csv", change=lambda frame: frame, **options):
+    def write():
+        change(customers()).to_csv(name, index=False, **options)
+        return name
+
+    return write
+
+
+def edited(change):
+    def write():
+        text = change(Path("clean.csv").read_text(encoding="utf-8"))
+        Path("other.csv").write_text(text, encoding="utf-8", newline="")
+        return "other.csv"
+
+    return write
+
+
+def spend_as(spell):
+    def change(frame):
+        return frame.assign(**{"monthly spend": frame["monthly spend"].map(spell, "ignore")})
+
+    return change
+
+
+def cell(column, text):
+    def change(frame):
+        frame = frame.astype({column: object})
+        frame.loc[41, column] = text
+        return frame
+
+    return saved(change=change)
+
+
+SAME = {
+    "semicolons and decimal commas": saved(sep=";", decimal=","),
+    "tabs": saved("other.tsv", sep="\t"),
+    "byte-order mark": saved(encoding="utf-8-sig"),
+    "Windows line ends": saved(lineterminator="\r\n"),
+    "everything quoted": saved(quoting=1),
+    "gzip": saved("other.csv.gz"),
+    "bzip2": saved("other.csv.bz2"),
+    "xz": saved("other.csv.xz"),
+    "zip": saved("other.zip"),
+    "NA": saved(na_rep="NA"),
+    "#N/A": saved(na_rep="#N/A"),
+    "day first": saved(date_format="%d.%m.%Y"),
+    "month first": saved(date_format="%m/%d/%Y"),
+    "month names": saved(date_format="%d %b %Y"),
+    "thousands and currency": saved(change=spend_as("${:,.2f}".format)),
+    "TRUE and FALSE": edited(lambda text: text.replace("True", "TRUE").replace("False", "FALSE")),
+    "empty rows": edited(lambda text: text.replace("\n", "\n\n,,,,,,\n", 3) + "\n\n"),
+    "a title": edited(lambda text: "Customers, by branch\nExported 2024\n\n" + text),
+    "no last line end": edited(str.rstrip),
+    "an unnamed column": edited(lambda text: text.replace("\n", ",\n")),
+}
+
+
+@pytest.mark.parametrize("write", SAME.values(), ids=SAME)
+def test_a_file_saved_another_way_trains_and_predicts_as_the_clean_one(gpuboost, write):
+    gpuboost(FIT)
+    name = write()
+    gpuboost(FIT.replace("clean.csv", name), "-o", "other.gpb")
+    assert Path("other.gpb").read_bytes() == Path("model.gpb").read_bytes()
+    assert gpuboost(f"predict model.gpb {name}").out == gpuboost("predict model.gpb clean.csv").out
+
+
+def test_names_match_whatever_their_case_spaces_and_order(gpuboost):
+    gpuboost(FIT)
+    frame = customers().iloc[:, ::-1].rename(columns=lambda name: f" {name.upper()} ")
+    frame.to_csv("other.csv", index=False)
+    assert gpuboost("predict model.gpb other.csv").out == gpuboost("predict model.gpb clean.csv").out
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for_and_then_read(gpuboost, encoding):
+    gpuboost(FIT)
+    name = saved(encoding=encoding)()
+    assert "--encoding" in gpuboost(f"predict model.gpb {name}", fails=True).err
+    found = gpuboost(f"predict model.gpb {name} --encoding {encoding}").out
+    assert found == gpuboost("predict model.gpb clean.csv").out
+
+
+def test_a_date_that_reads_two_ways_needs_its_format(gpuboost):
+    gpuboost(FIT)
+    row = customers()[:1].assign(joined=pd.Timestamp("2021-02-01"))
+    row.to_csv("iso.csv", index=False)
+    row.to_csv("short.csv", index=False, date_format="%d/%m/%Y")
+    message = gpuboost("predict model.gpb short.csv", fails=True).err
+    assert "01/02/2021" in message and "--date-format" in message
+    found = gpuboost("predict model.gpb short.csv --date-format %d/%m/%Y").out
+    assert found == gpuboost("predict model.gpb iso.csv").out
+
+
+def test_a_number_that_reads_two_ways_needs_its_decimal_mark(gpuboost):
+    Path("two.csv").write_text("x;y\n" + "".join(f"{n},{n}25;{n}\n" for n in range(1, 10)))
+    assert "--decimal" in gpuboost(f"fit two.csv --target y {QUICK}", fails=True).err
+    gpuboost(f"fit two.csv --target y --decimal , {QUICK}")
+
+
+REFUSED = {
+    "a stray word": (cell("monthly spend", "pending"), ["monthly spend", "pending", "row 42"]),
+    "a bad date": (cell("joined", "2021-02-30"), ["joined", "2021-02-30", "row 42"]),
+    "a short row": (edited(lambda text: text + "1,2\n"), ["row 201", "fewer cells"]),
+    "a long row": (edited(lambda text: text + "1,2,3,4,5,6,7,8\n"), ["202"]),
+    "a repeated name": (edited(lambda text: text.replace("town", "branch", 1)), ["'branch'"]),
+    "no rows": (edited(lambda text: text.splitlines()[0]), ["no rows"]),
+    "nothing": (edited(lambda text: ""), ["empty"]),
+}
+
+
+@pytest.mark.parametrize(("write", "words"), REFUSED.values(), ids=REFUSED)
+def test_a_faulty_file_gets_one_line_that_names_the_fault_and_leaves_no_output(
+    gpuboost, write, words
+):
+    gpuboost(FIT)
+    name = write()
+    for command in (FIT.replace("clean.csv", name), f"predict model.gpb {name}"):
+        message = gpuboost(command, "-o", "out.csv", fails=True).err
+        assert [word for word in words if word not in message] == [], message
+    assert {path.name for path in Path().iterdir()} == {"clean.csv", "other.csv", "model.gpb"}
+
+
+def test_a_truncated_archive_is_called_damaged(gpuboost):
+    path = Path(saved("other.csv.gz")())
+    path.write_bytes(path.read_bytes()[:-200])
+    assert "damaged" in gpuboost(FIT.replace("clean.csv", path.name), fails=True).err

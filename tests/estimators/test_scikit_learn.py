@@ -1,0 +1,74 @@
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
+from tests.tables import content, mixed
+
+REPEATS = "Weights are scaled to mean 1 and each row has one place in a permutation."
+
+
+def expected_failures(estimator):
+    return {f"check_sample_weight_equivalence_on_{x}_data": REPEATS for x in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [GPUBoostClassifier(), GPUBoostRegressor()], expected_failed_checks=expected_failures
+)
+def test_the_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_clone_and_pickle_keep_the_model():
+    X, y = mixed()
+    model = GPUBoostRegressor(n_estimators=9, monotone_constraints={"a": 1}).fit(X, y)
+    assert content(clone(model).fit(X, y)) == content(model)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+
+
+def test_a_grid_search_runs_in_two_processes():
+    grid = {"gpuboostregressor__n_estimators": [1, 40]}
+    search = GridSearchCV(make_pipeline(GPUBoostRegressor(learning_rate=0.2)), grid, n_jobs=2, cv=2)
+    assert search.fit(*mixed()).best_index_ == 1 and search.best_score_ > 0.6
+
+
+def test_probabilities_can_be_calibrated():
+    (X, y), (X_test, y_test) = mixed(), mixed(seed=1)
+    model = CalibratedClassifierCV(GPUBoostClassifier(n_estimators=40), cv=3).fit(X, y > 0)
+    assert model.score(X_test, y_test > 0) > 0.8
+
+
+def test_the_encoder_serves_a_linear_model():
+    X, y = mixed(2_000)
+    encoded = make_column_transformer((OrderedTargetEncoder(), ["shop"]), ("passthrough", ["a"]))
+    with_shop = cross_val_score(make_pipeline(encoded.set_output(transform="pandas"), Ridge()), X, y)
+    assert with_shop.mean() > cross_val_score(Ridge(), X[["a"]], y).mean() + 0.08
+
+
+def test_two_fits_in_two_threads_give_the_models_that_they_give_alone():
+    def fit(seed):
+        return content(GPUBoostRegressor(n_estimators=60).fit(*mixed(20_000, seed)))
+
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(fit, (0, 1))) == [fit(0), fit(1)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_prediction_is_the_same_from_eight_threads_and_in_a_forked_child():
+    X, y = mixed(30_000)
+    model = GPUBoostRegressor(n_estimators=60, n_jobs=2, device="cpu").fit(X, y)
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(model.predict, [X] * 8))
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        results.append(child.apply_async(model.predict, [X]).get(120))
+    assert (np.array(results) == model.predict(X)).all()

@@ -1,0 +1,159 @@
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpuboost import GPUBoostClassifier, ModelFileError, limits, load_model
+from gpuboost.model import archive, storage
+from tests.tables import classes_of, content, mixed
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.fixture(scope="module", params=["symmetric", "depthwise"])
+def model(request):
+    X, signal = mixed()
+    settings = {"n_estimators": 12, "max_depth": 4, "grow_policy": request.param}
+    return GPUBoostClassifier(**settings).fit(X, classes_of(signal, 3)).model_
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(damaged):
+        (tmp_path / "model.gpb").write_bytes(damaged)
+        return load_model(tmp_path / "model.gpb")
+
+    return loaded
+
+
+@pytest.mark.parametrize("version", range(1, storage.VERSION + 1))
+def test_the_models_of_every_format_version_still_predict_as_they_did(version):
+    kept = json.loads((FORMATS / f"{version}.json").read_text())
+    for name, expected in kept["models"].items():
+        model = load_model(FORMATS / name)
+        assert model.predict_raw(kept["rows"]).tolist() == expected["raw"]
+        assert model.predict(kept["rows"]).tolist() == expected["predictions"]
+        assert model.shap_values(kept["rows"][:1]) == pytest.approx(np.array(expected["shap"]))
+
+
+def damaged_bytes(whole, rng):
+    at, n = rng.integers(len(whole)), rng.integers(1, 40)
+    flipped = bytes([whole[at] ^ 1 << rng.integers(8)])
+    middles = [flipped, rng.bytes(n), bytes(n), b""]
+    kind = rng.integers(6)
+    if kind >= len(middles):
+        return whole[:at] + (b"" if kind == 4 else rng.bytes(n) + whole[at:])
+    return whole[:at] + middles[kind] + whole[at + (len(middles[kind]) or n) :]
+
+
+def test_a_damaged_file_gives_a_clear_error_or_the_right_predictions(model, load):
+    rng, X, whole = np.random.default_rng(0), mixed(20, seed=1)[0], content(model)
+    expected, refused = model.predict_raw(X), 0
+    for _ in range(500):  # for each of the two models
+        try:
+            assert np.array_equal(load(damaged_bytes(whole, rng)).predict_raw(X), expected)
+        except ModelFileError as error:
+            refused += "model.gpb is damaged" in str(error)
+    assert refused > 400
+
+
+def document_of(model):
+    return archive.unpack(io.BytesIO(content(model)), "", storage.FORMAT, storage.VERSION, dict)
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(min(len(node), 60)):
+        yield node, key
+        if isinstance(node[key], dict | list) and key not in ("info", "columns"):
+            yield from places(node[key])
+
+
+def forged(value, rng):
+    odd = [-1, 0, 1, 2, 255, 256, 2**31, 2**40, -(2**40)]
+    if not isinstance(value, np.ndarray) or not value.size:
+        return [*odd, None, "numeric", [], 0.5][rng.integers(len(odd) + 4)]
+    changed = value.astype(np.float64 if value.dtype.kind == "f" else np.int64)
+    changed.flat[rng.integers(value.size)] = rng.choice(odd)
+    return [changed, changed, changed, value[1:], value[::-1], value[None]][rng.integers(6)]
+
+
+FORGERY = """
+import sys, pathlib, gpuboost
+from tests.tables import mixed
+for path in pathlib.Path(sys.argv[1]).glob("*.gpb"):
+    model, X = gpuboost.load_model(path), mixed(300, seed=1)[0]
+    model.predict(X), model.predict(X[:1]), model.shap_values(X[:2]), model.feature_importances_
+"""
+
+
+def test_a_forged_file_with_a_right_checksum_never_leads_outside_an_array(model, tmp_path, pytestconfig):  # fmt: skip
+    rng = np.random.default_rng(0)
+    for number in range(600):
+        document = document_of(model)
+        spots = list(places(document["trees"] if number % 3 == 0 else document))
+        node, key = spots[rng.integers(len(spots))]
+        node[key] = forged(node[key], rng)
+        packed = archive.pack(storage.FORMAT, storage.VERSION, document, compress=False)
+        with suppress(ModelFileError):
+            storage.from_file(io.BytesIO(packed), "")
+            (tmp_path / f"{number}.gpb").write_bytes(packed)
+    assert 20 < len(list(tmp_path.iterdir())) < 300
+    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path.parent / "checked")}
+    command = [sys.executable, "-c", FORGERY, tmp_path]
+    subprocess.run(command, cwd=pytestconfig.rootpath, env=os.environ | checked, check=True)
+
+
+def test_a_newer_format_asks_for_an_upgrade(model, load):
+    with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
+        load(archive.pack(storage.FORMAT, 99, document_of(model) | {"version": 99}))
+
+
+def test_a_pickle_inside_the_file_is_not_run(model, load, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    with zipfile.ZipFile(io.BytesIO(content(model))) as zipped:
+        members = {name: zipped.read(name) for name in zipped.namelist() if name != "sha256"}
+    np.save(buffer := io.BytesIO(), np.array([Payload()]))
+    members["0.npy"] = buffer.getvalue()
+    with pytest.raises(ModelFileError, match="pickle"):
+        load(archive._zipped(members | {"sha256": archive._digest(members)}, zipfile.ZIP_STORED))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused_unread(load, monkeypatch):
+    bomb = archive._zipped({"0.npy": bytes(limits.FILE_GRACE_BYTES + 1)}, zipfile.ZIP_DEFLATED)
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(ModelFileError, match="past the limit"):
+        load(bomb)
+
+
+def test_a_save_that_is_cut_off_leaves_the_earlier_file_whole(model, tmp_path, monkeypatch):
+    def cut_off(path, data):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    model.save_model(tmp_path / "model.gpb")
+    monkeypatch.setattr(Path, "write_bytes", cut_off)
+    with pytest.raises(KeyboardInterrupt):
+        model.save_model(tmp_path / "model.gpb")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content(model)]
+
+
+def test_serving_imports_neither_cupy_nor_scikit_learn_nor_the_trainer(pytestconfig):
+    script = (
+        "import gpuboost, json, sys\n"
+        f"rows = json.load(open({str(FORMATS / '1.json')!r}))['rows']\n"
+        f"gpuboost.load_model({str(FORMATS / '1-symmetric.gpb')!r}).predict(rows)\n"
+        "print([name for name in ('cupy', 'sklearn', 'gpuboost.training') if name in sys.modules])"
+    )
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True) == "[]\n"

@@ -1,0 +1,77 @@
+import re
+
+import numpy as np
+import pytest
+
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.backends.workspace import workspace_bytes
+from gpuboost.training import memory, run
+from tests.emulator import emulated
+from tests.tables import classes_of, content, linear, mixed
+
+SMALL = {"n_estimators": 1, "max_depth": 3, "device": "cuda"}
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """The problem and the plan of each fit."""
+    seen = []
+
+    def note(problem, plan, n_fixed):
+        seen.append((problem, plan))
+        return memory.fitting_plan(problem, plan, n_fixed)
+
+    monkeypatch.setattr(run, "fitting_plan", note)
+    return seen
+
+
+@pytest.mark.parametrize(("n_columns", "n_outputs"), [(1, 1), (13, 1), (28, 1), (33, 1), (50, 10), (9, 100)])  # fmt: skip
+def test_plain_mode_keeps_to_its_bytes_a_row(planned, n_columns, n_outputs):
+    for n in (3_200, 6_400):
+        X = np.random.default_rng(0).normal(size=(n, n_columns))
+        model = GPUBoostRegressor(**SMALL | {"device": "cpu"}, boosting_type="plain")
+        model.fit(X, X[:, :1]) if n_outputs == 1 else GPUBoostClassifier(
+            **SMALL | {"device": "cpu"}, boosting_type="plain"
+        ).fit(X, np.arange(n) % n_outputs)
+    (_, small), (_, large) = planned
+    a_row = (workspace_bytes(large) - workspace_bytes(small)) / 3_200
+    assert a_row <= 2.5 * len(large.features) + 28 + 12 * n_outputs
+
+
+@pytest.mark.parametrize("table", [linear(5_000), mixed(5_000)], ids=["numbers", "categories"])
+@pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
+def test_the_estimate_covers_the_peak_and_all_is_given_back(planned, table, boosting_type):
+    with emulated() as card:
+        GPUBoostRegressor(**SMALL, boosting_type=boosting_type).fit(*table, eval_set=table)
+        assert card.peak <= memory.needed_bytes(*planned[0]) <= 1.3 * card.peak
+        planned.clear()
+        assert card.used == 0
+
+
+def test_a_fit_too_large_gets_both_figures_and_settings_that_do_fit():
+    (X, y), model = linear(5_000), GPUBoostRegressor(**SMALL, boosting_type="ordered")
+    with emulated(memory=1 << 20) as card:
+        with pytest.raises(MemoryError, match=r'needs .* MiB.* has 1.0 MiB.*="plain"') as raised:
+            model.fit(X, y)
+        assert card.used == 0
+        cure = re.search(r"fit with: (.*?);", str(raised.value))[1]
+        assert model.set_params(**eval(f"dict({cure})")).fit(X, y).n_estimators_ == 1
+
+
+def test_less_room_for_histograms_changes_no_tree(monkeypatch):
+    X, signal = mixed()
+    model = GPUBoostClassifier(**SMALL | {"n_estimators": 3}, boosting_type="ordered")
+    expected = content(model.set_params(device="cpu").fit(X, classes_of(signal, 3)))
+    monkeypatch.setattr(memory, "_SMALLEST_HISTOGRAM_BYTES", 1)
+    with emulated(memory=1 << 20):
+        assert content(model.set_params(device="cuda").fit(X, classes_of(signal, 3))) == expected
+
+
+def test_a_fit_that_fails_gives_its_memory_back_while_the_error_is_still_held():
+    def fail(progress):
+        raise ZeroDivisionError
+
+    with emulated() as card:
+        with pytest.raises(ZeroDivisionError) as held:
+            GPUBoostRegressor(**SMALL, callbacks=[fail]).fit(*mixed())
+        assert held.value and card.used == 0 < card.peak
