@@ -31,7 +31,9 @@ def encoded(data: Dataset, statistic: str) -> Dataset:
         train = encoder.transform(data.X[columns])
     if statistic == "leave-one-out":
         counts = np.column_stack([data.X.groupby(c)[c].transform("size") for c in columns])
-        train = (train * (counts + encoder.smooth) - data.y[:, None]) / (counts - 1 + encoder.smooth)
+        train = (train * (counts + encoder.smooth) - data.y[:, None]) / (
+            counts - 1 + encoder.smooth
+        )
     pairs = (data.X, train), (data.X_test, encoder.transform(data.X_test[columns]))
     X, X_test = (frame.assign(**dict(zip(columns, new.T, strict=True))) for frame, new in pairs)
     return replace(data, X=X, X_test=X_test, categorical=[])

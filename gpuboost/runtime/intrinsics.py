@@ -72,7 +72,9 @@ def count_below(_typing: Any, array: Any, index: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         limit = _spread(builder, args[2], 16)
-        source = builder.bitcast(_element(context, builder, signature, args), limit.type.as_pointer())
+        source = builder.bitcast(
+            _element(context, builder, signature, args), limit.type.as_pointer()
+        )
         below = builder.fcmp_ordered("<", builder.load(source, align=8, typ=limit.type), limit)
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), ir.IntType(64)))
 

@@ -20,7 +20,6 @@ from gpuboost.training.statistics import NEVER, TargetSums, class_shares, full_s
 ONE_HOT_LEVELS = 16
 # In a level this full, the jitter of an ordered statistic outweighs the leak of a full one.
 WELL_FILLED = 200
-ALWAYS = 0
 STATISTIC_BINS = 32
 MOST_TARGETS = 8  # classes or targets that get statistics of their own
 FEW_VALUES = 32  # a numeric factor with more bins than this is cut to COARSE_BINS
@@ -70,7 +69,8 @@ def treatments(problem: Problem, n_rows: int) -> list[Treatment]:
     for number, column in enumerate(problem.schema.category_columns):
         size = len(problem.schema.fields[column].levels)
         if size > 1:
-            ranked = size > 2 and (n_rows >= WELL_FILLED * size or size <= ALWAYS) and not problem.has_time
+            leaks_little = size <= ONE_HOT_LEVELS or n_rows >= WELL_FILLED * size
+            ranked = size > 2 and leaks_little and not problem.has_time
             one_hot = size + 1 if size <= ONE_HOT_LEVELS else 0
             statistics = size > 2 and not (ranked and size <= 255)
             chosen.append(Treatment(number, one_hot, min(size + 1, 256) * ranked, statistics))

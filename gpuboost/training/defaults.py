@@ -8,14 +8,14 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from gpuboost.model.links import Link
 from gpuboost.runtime.arithmetic import host_power
 from gpuboost.training.callbacks import TimeLimit
+from gpuboost.training.display import progress_bar
 from gpuboost.training.examples import Selection
 from gpuboost.training.losses import Custom
 from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.problem import Problem
-from gpuboost.training.trials import run_trials
+from gpuboost.training.trials import Outcome, Trials
 
 _USUAL = Settings(
     n_estimators=1_000,
@@ -35,11 +35,14 @@ _USUAL = Settings(
     max_ctr_complexity=4,
     rotated_splits=True,
 )
-TRIAL_RATE = 0.2
-TRIAL_ROWS = 20  # with fewer, a held-out part says nothing
-LEAST_RATE = 0.015
-ORDERED_ROWS = 10_000
+SMALL_ROWS = 4_096
 DEEP_ROWS = 10_000
+COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
+TRIAL_ROWS = 20  # with fewer, a held-out part says nothing
+TRIAL_RATE = 0.2
+NOISY_TRAVEL = 10.0  # a trial that is at its best by then has met more noise than signal
+UNDERIVED_MARGIN = 0.01  # derived features do better at the final rate than at a trial's
+LEAST_RATE = 0.015
 STOPPED_TREES = 10_000  # the most trees of a fit that something else is to stop
 
 
@@ -54,25 +57,48 @@ def choose_settings(
     """The settings, and the held-out score if trials were run."""
     pinned, n_rows = parameters.pinned, len(train)
     chosen: dict[str, Any] = {}
-    scores = {}
-    travel, budget = _likely_travel(n_rows), _tree_budget(n_rows)
+    if n_rows < SMALL_ROWS:
+        depth = 4 if n_rows < SMALL_ROWS // 2 else 5
+        chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
+    travel, budget, scores = _likely_travel(n_rows), _tree_budget(n_rows), {}
     # The metric of a user's own loss is unknown, so a trial could not be judged.
-    if runs_trials(parameters) and train.n_blocks >= TRIAL_ROWS and not isinstance(problem.loss, Custom):
+    judged = train.n_blocks >= TRIAL_ROWS and not isinstance(problem.loss, Custom)
+    if runs_trials(parameters) and judged:
         rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
-        quick = {"n_estimators": budget // 4, "learning_rate": rate}
-        outcome = run_trials(problem, replace(_USUAL, **pinned | quick), train, parameters.verbose)
+        quick = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
+        with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
+            chosen, outcome = _best_trial(Trials(problem, train, bar), chosen, quick, n_rows)
         scores[problem.loss.metric] = outcome.score
         measured = 1.4 * outcome.n_trees * rate  # more rows and a lower rate both go further
         if outcome.n_trees < 0.8 * quick["n_estimators"]:
             travel = measured
-        else:  # still improving: the signal is strong, and capacity is what is short
+        elif n_rows < DEEP_ROWS:  # still improving, so the signal is strong
+            travel = 1.5 * measured
+        else:
             travel = max(measured, travel)
-            if n_rows >= DEEP_ROWS:
-                chosen |= {"max_depth": 8, "reg_lambda": 1.0}
-    if problem.loss.link >= Link.BINARY and n_rows <= ORDERED_ROWS:
-        chosen["boosting_type"] = "ordered"
+            chosen |= {"max_depth": 8, "reg_lambda": 1.0}
     chosen |= _trees_and_rate(parameters, travel, budget)
     return replace(_USUAL, **chosen | pinned), scores
+
+
+def _best_trial(
+    trials: Trials, chosen: dict[str, Any], fixed: dict[str, Any], n_rows: int
+) -> tuple[dict[str, Any], Outcome]:
+    """Keep derived features if they help, and take ordered mode if it is no worse."""
+
+    def outcome(choices: dict[str, Any]) -> Outcome:
+        return trials.run(replace(_USUAL, **choices | fixed))
+
+    if n_rows <= COMPARED_ROWS:
+        underived = chosen | {"max_ctr_complexity": 1, "rotated_splits": False}
+        usual = outcome(chosen).loss
+        if outcome(underived).loss < usual - UNDERIVED_MARGIN * abs(usual):
+            chosen = underived
+        if outcome(chosen).n_trees * fixed["learning_rate"] <= NOISY_TRAVEL:
+            chosen = min(
+                chosen | {"boosting_type": "ordered"}, chosen, key=lambda c: outcome(c).loss
+            )
+    return chosen, outcome(chosen)
 
 
 def _is_stopped(parameters: Parameters) -> bool:

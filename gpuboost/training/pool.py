@@ -19,6 +19,9 @@ PERIOD = 25
 TABLE_KEYS = 3_000_000  # the most entries that a model's combinations may hold
 KEYS_A_ROW = 30
 SIZE_PENALTY = 0.15  # on the gain of a combination whose new table would have a key for each row
+PAIR_DISCOUNT = 0.85
+# Trees can combine columns of so few levels by themselves, with less noise than a statistic has.
+REACHABLE_LEVELS, REACHABLE_DISCOUNT = 100, 0.5
 _TRIES = 12  # draws for each open slot
 
 Member = Pair | Factors
@@ -65,10 +68,18 @@ class Pool:
 
     def publish(self) -> None:
         for slot, member in zip(self.slots, self.members, strict=True):
-            if member is not None and not isinstance(member, Pair):
-                cost = SIZE_PENALTY * self._unpaid(member) / self.n_rows
-                self.features.discounts[slot] = 1 / (1 + cost)
+            if member is not None:
+                self.features.discounts[slot] = self._discount(member)
         self.features.publish(self.slots[0].start)
+
+    def _discount(self, member: Member) -> float:
+        """The part of its gain that counts. A candidate won its place among many, partly by luck."""
+        if isinstance(member, Pair):
+            return PAIR_DISCOUNT
+        fields = self.problem.schema.fields
+        reachable = all(len(fields[c].levels) <= REACHABLE_LEVELS for c in self._columns(member))
+        cost = SIZE_PENALTY * self._unpaid(member) / self.n_rows
+        return (REACHABLE_DISCOUNT if reachable else 1.0) / (1 + cost)
 
     def _settle(self, gains: list[float]) -> None:
         """Turn the recent gains into merit of columns, and note the tables now needed."""
@@ -138,10 +149,7 @@ class Pool:
         if any(set(one) == set(member) and one != member for one in self.paid):
             return False
         size, parent_size = self._size(member), self._size(member[:-1])
-        if (
-            size <= max(parent_size, self._size(member[-1:]))
-            or size > 0.9 * self.n_rows
-        ):
+        if size <= max(parent_size, self._size(member[-1:])) or size > 0.9 * self.n_rows:
             return False  # it says nothing new, or next to nothing at all
         owed = {
             *self.paid,

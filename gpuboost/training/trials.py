@@ -1,4 +1,4 @@
-"""Quick fits on parts of the training rows, which show how long boosting keeps helping."""
+"""Quick fits on parts of the training rows, which show what helps and for how long."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,6 @@ import numpy as np
 from tqdm import tqdm
 
 from gpuboost.training import permutations
-from gpuboost.training.display import progress_bar
 from gpuboost.training.examples import Selection
 from gpuboost.training.parameters import Settings
 from gpuboost.training.problem import Problem
@@ -17,36 +16,41 @@ _ENOUGH_HELD_OUT = 6_000  # rows, over all the folds that are run
 
 
 class Outcome(NamedTuple):
-    n_trees: int  # at which the mean score of the folds was best
+    loss: float  # the lowest mean over the folds; a score's negative, if greater is better
+    n_trees: int  # at that point
     score: float
 
 
-def run_trials(problem: Problem, settings: Settings, train: Selection, verbose: bool | None) -> Outcome:
-    share = permutations.holdout_share(train, problem.seed, problem.has_time, problem.loss.link)
-    n_folds = 1 if problem.has_time else min(FOLDS, -(-_ENOUGH_HELD_OUT * FOLDS // len(train)))
-    curves, sign = [], 1
-    with progress_bar(verbose, "Choosing settings", None) as bar:
-        for fold in range(n_folds):
-            held = (share * FOLDS).astype(int) == fold
-            if held.any() and not held.all():
-                kept, held_out = permutations.split(train, held)
-                run = Run(problem, settings, kept, [held_out], [problem.loss.metric])
-                sign = -1 if run.evaluation.greater_is_better else 1
-                curves.append(_losses(run, sign, bar))
-                del run  # before the next one takes its memory
-    longest = max(map(len, curves))
-    mean = sum(np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves) / len(curves)
-    best = int(np.argmin(mean))
-    return Outcome(best + 1, sign * float(mean[best]))
+class Trials:
+    def __init__(self, problem: Problem, train: Selection, bar: tqdm) -> None:
+        self.problem, self.bar = problem, bar
+        share = permutations.holdout_share(train, problem.seed, problem.has_time, problem.loss.link)
+        n_folds = 1 if problem.has_time else -(-_ENOUGH_HELD_OUT * FOLDS // len(train))
+        fold = (share * FOLDS).astype(np.int8)
+        self.folds = [permutations.split(train, fold == one) for one in np.unique(fold)[:n_folds]]
+        self.outcomes: dict[Settings, Outcome] = {}
 
+    def run(self, settings: Settings) -> Outcome:
+        if settings not in self.outcomes:
+            curves, signs = zip(*(self._losses(settings, *f) for f in self.folds), strict=True)
+            longest = max(map(len, curves))
+            mean = sum(np.pad(one, (0, longest - len(one)), "edge") for one in curves) / len(curves)
+            best = int(np.argmin(mean))
+            loss = float(mean[best])
+            self.outcomes[settings] = Outcome(loss, best + 1, signs[0] * loss)
+        return self.outcomes[settings]
 
-def _losses(run: Run, sign: int, bar: tqdm) -> np.ndarray:
-    """The held-out loss after each tree, until the best is a third of the trees behind."""
-    scores, best = run.evaluation.watched, 0
-    for trees in run.batches():
-        bar.update(len(trees))
-        for tree in trees:
-            best = tree if sign * scores[tree] < sign * scores[best] else best
-            if tree >= 1.5 * best + 30:
-                return sign * np.array(scores[: tree + 1])
-    return sign * np.array(scores)
+    def _losses(
+        self, settings: Settings, kept: Selection, held: Selection
+    ) -> tuple[np.ndarray, int]:
+        """The held-out loss after each tree, until the best is a third of the trees behind."""
+        run = Run(self.problem, settings, kept, [held], [self.problem.loss.metric])
+        scores, best = run.evaluation.watched, 0
+        sign = -1 if run.evaluation.greater_is_better else 1
+        for trees in run.batches():
+            self.bar.update(len(trees))
+            for tree in trees:
+                best = tree if sign * scores[tree] < sign * scores[best] else best
+                if tree >= 1.5 * best + 30:
+                    return sign * np.array(scores[: tree + 1]), sign
+        return sign * np.array(scores), sign

@@ -90,7 +90,9 @@ def test_evaluate_gives_the_metrics_of_scikit_learn(gpuboost):
         "f1": metrics.f1_score(y, shares > 0.5),
         "auc": metrics.roc_auc_score(y, shares),
     }
-    assert json.loads(gpuboost("evaluate model.gpb clean.csv --json").out) == pytest.approx(expected)
+    assert json.loads(gpuboost("evaluate model.gpb clean.csv --json").out) == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize(

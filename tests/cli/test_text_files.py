@@ -78,7 +78,9 @@ def test_names_match_whatever_their_case_spaces_and_order(gpuboost):
     gpuboost(FIT)
     frame = customers().iloc[:, ::-1].rename(columns=lambda name: f" {name.upper()} ")
     frame.to_csv("other.csv", index=False)
-    assert gpuboost("predict model.gpb other.csv").out == gpuboost("predict model.gpb clean.csv").out
+    assert (
+        gpuboost("predict model.gpb other.csv").out == gpuboost("predict model.gpb clean.csv").out
+    )
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -132,7 +132,9 @@ _KINDS = [
 @st.composite
 def random_tables(draw):
     rng, columns = np.random.default_rng(draw(st.integers(0, 99))), {}
-    for c, (kind, values) in enumerate(draw(st.lists(st.sampled_from(_KINDS), min_size=1, max_size=5))):
+    for c, (kind, values) in enumerate(
+        draw(st.lists(st.sampled_from(_KINDS), min_size=1, max_size=5))
+    ):
         pool = [draw(values), *draw(st.lists(st.none() | values, max_size=6))]
         columns[f"c{c}"] = pa.array([pool[i % len(pool)] for i in rng.permutation(60)], kind)
     return pa.table(columns), rng.normal(size=60)

@@ -104,7 +104,7 @@ def test_one_instant_in_two_zones_is_one_value():
 
 def test_a_date_gives_its_weekday_to_dates_never_seen():
     days = pd.date_range("2020-01-01", periods=1400)
-    y = 9.0 * (days.weekday == 5)
+    y = 9.0 * (days.day_of_week == 5)
     model = GPUBoostRegressor(**SETTINGS).fit(frame(days[:700]), y[:700])
     assert model.predict(frame(days[700:])) == close(y[700:])
 

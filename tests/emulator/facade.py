@@ -98,7 +98,14 @@ class _Stream(nullcontext):
         return SimpleNamespace(launch=lambda: [launch() for launch in launches])
 
 
+class _Event:
+    def record(self):
+        self.launches = machine.current.totals["launches"]
+
+
 cuda = SimpleNamespace(
+    Event=_Event,
+    get_elapsed_time=lambda first, second: second.launches - first.launches,  # it has no clock
     Device=_Device,
     MemoryPool=_MemoryPool,
     Stream=_Stream,

@@ -51,7 +51,9 @@ def test_probabilities_can_be_calibrated():
 def test_the_encoder_serves_a_linear_model():
     X, y = mixed(2_000)
     encoded = make_column_transformer((OrderedTargetEncoder(), ["shop"]), ("passthrough", ["a"]))
-    with_shop = cross_val_score(make_pipeline(encoded.set_output(transform="pandas"), Ridge()), X, y)
+    with_shop = cross_val_score(
+        make_pipeline(encoded.set_output(transform="pandas"), Ridge()), X, y
+    )
     assert with_shop.mean() > cross_val_score(Ridge(), X[["a"]], y).mean() + 0.08
 
 

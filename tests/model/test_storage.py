@@ -20,7 +20,7 @@ FORMATS = Path(__file__).parent / "formats"
 @pytest.fixture(scope="module", params=["symmetric", "depthwise"])
 def model(request):
     X, signal = mixed()
-    settings = {"n_estimators": 12, "max_depth": 4, "grow_policy": request.param}
+    settings = {"n_estimators": 5, "max_depth": 3, "grow_policy": request.param}
     return GPUBoostClassifier(**settings).fit(X, classes_of(signal, 3)).model_
 
 

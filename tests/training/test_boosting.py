@@ -27,7 +27,9 @@ def test_the_trainer_agrees_with_the_plain_reference(n_classes, boosting_type, s
         target, derivatives, start = y[:, None], reference.logistic, np.log(counts[1] / counts[0])
     if n_classes == 3:
         target, derivatives, start = np.eye(3)[y], reference.softmax, np.log(counts / counts.max())
-    model = kind(**BARE, **settings, boosting_type=boosting_type, score_function=score, has_time=True)
+    model = kind(
+        **BARE, **settings, boosting_type=boosting_type, score_function=score, has_time=True
+    )
     mode = boosting_type == "ordered", score == "cosine"
     expected = reference.boost(X, target, derivatives, start, *mode, *settings.values())
     assert model.fit(X, y).model_.predict_raw(X) == pytest.approx(expected.squeeze(), abs=1e-5)
@@ -102,7 +104,9 @@ def test_threads_change_nothing(monkeypatch, boosting_type, grow_policy):
 
 
 def test_the_seed_changes_the_model():
-    first, second = (GPUBoostRegressor(n_estimators=5, random_state=s).fit(*mixed()) for s in (0, 1))
+    first, second = (
+        GPUBoostRegressor(n_estimators=5, random_state=s).fit(*mixed()) for s in (0, 1)
+    )
     assert content(first) != content(second)
 
 
@@ -115,7 +119,9 @@ def test_cosine_resists_over_training_on_small_noisy_data():
         model = GPUBoostClassifier(n_estimators=700, learning_rate=0.05, **mode)
         return log_loss(y[1_000:], model.fit(X[:1_000], y[:1_000]).predict_proba(X[1_000:]))
 
-    assert loss(boosting_type="ordered", score_function="cosine") < 0.97 * loss(boosting_type="plain")
+    assert loss(boosting_type="ordered", score_function="cosine") < 0.97 * loss(
+        boosting_type="plain"
+    )
 
 
 def test_rotated_splits_cut_the_loss_on_two_spirals():
@@ -135,7 +141,9 @@ def test_rotated_splits_cut_the_loss_on_two_spirals():
 def test_a_rotated_pair_is_found_among_many_columns():
     X = np.random.default_rng(0).normal(size=(3_000, 300))
     y = X[:, 17] > X[:, 299]
-    model = GPUBoostClassifier(n_estimators=80, learning_rate=0.1, max_depth=2, boosting_type="plain")
+    model = GPUBoostClassifier(
+        n_estimators=80, learning_rate=0.1, max_depth=2, boosting_type="plain"
+    )
     assert model.fit(X[:1_500], y[:1_500]).score(X[1_500:], y[1_500:]) > 0.98
 
 
@@ -144,10 +152,19 @@ def test_a_depthwise_tree_takes_a_split_for_each_node(boosting_type):
     X = np.random.default_rng(0).integers(0, 2, (4_000, 3))
     y = np.where(X[:, 0], 10 + X[:, 1], 2 * X[:, 2])
     model = GPUBoostRegressor(
-        **BARE, n_estimators=1, max_depth=2, learning_rate=1, reg_lambda=0, boosting_type=boosting_type
+        **BARE,
+        n_estimators=1,
+        max_depth=2,
+        learning_rate=1,
+        reg_lambda=0,
+        boosting_type=boosting_type,
     )
-    assert model.set_params(grow_policy="depthwise").fit(X, y).predict(X) == pytest.approx(y, abs=1e-4)
-    assert model.set_params(grow_policy="symmetric").fit(X, y).predict(X) != pytest.approx(y, abs=0.1)
+    assert model.set_params(grow_policy="depthwise").fit(X, y).predict(X) == pytest.approx(
+        y, abs=1e-4
+    )
+    assert model.set_params(grow_policy="symmetric").fit(X, y).predict(X) != pytest.approx(
+        y, abs=0.1
+    )
 
 
 @pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
@@ -155,7 +172,9 @@ def test_a_split_is_made_only_if_it_gains_min_split_gain(grow_policy):
     X, y = np.repeat([[0], [1]], 50, axis=0), np.repeat([0, 600], 50)
     gain = 2 * (50 * 300) ** 2 / 50  # G * G / H of both children, as XGBoost counts it
     for factor, expected in ((0.99, 600), (1.01, 0)):
-        model = GPUBoostRegressor(n_estimators=1, learning_rate=1, reg_lambda=0, grow_policy=grow_policy)
+        model = GPUBoostRegressor(
+            n_estimators=1, learning_rate=1, reg_lambda=0, grow_policy=grow_policy
+        )
         predicted = model.set_params(min_split_gain=factor * gain).fit(X, y).predict(X)
         assert np.ptp(predicted) == pytest.approx(expected)
 

@@ -112,9 +112,13 @@ def test_tables_stay_within_their_budget(monkeypatch):
 
 def test_the_large_levels_of_a_skewed_column_are_predicted_at_their_means():
     rng = np.random.default_rng(0)
-    codes = np.where(rng.random(20_000) < 0.8, rng.integers(0, 4, 20_000), rng.integers(4, 999, 20_000))
+    codes = np.where(
+        rng.random(20_000) < 0.8, rng.integers(0, 4, 20_000), rng.integers(4, 999, 20_000)
+    )
     effect = np.append([0, 0.5, 1, 9], rng.normal(0, 3, 995))
-    model = GPUBoostRegressor(**QUICK).fit({"x": text(codes)}, effect[codes] + rng.normal(size=20_000))
+    model = GPUBoostRegressor(**QUICK).fit(
+        {"x": text(codes)}, effect[codes] + rng.normal(size=20_000)
+    )
     assert model.predict({"x": text(range(4))}) == pytest.approx(effect[:4], abs=0.1)
 
 

@@ -34,7 +34,15 @@ DEFINITIONS = {
     "savage": lambda y, z, _: 2 * expit(-margin(y, z)) ** 2,
 }
 # The others have no curvature, or a negative one somewhere, and take a positive stand-in.
-TRUE_HESSIAN = ["squared_error", "poisson", "gamma", "tweedie", "log_loss", "softmax", "exponential"]
+TRUE_HESSIAN = [
+    "squared_error",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "log_loss",
+    "softmax",
+    "exponential",
+]
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
@@ -49,11 +57,16 @@ def test_gradients_and_hessians_agree_with_finite_differences(monkeypatch, name)
 
     monkeypatch.setattr(CpuBackend, "gradients", watched)
     X, y = linear()
-    model, y = GPUBoostRegressor(loss=name, quantile=0.2 if name == "quantile" else None), np.exp(y / 3)
+    model, y = (
+        GPUBoostRegressor(loss=name, quantile=0.2 if name == "quantile" else None),
+        np.exp(y / 3),
+    )
     if name in ("log_loss", "softmax", "exponential", "savage"):
         model = GPUBoostClassifier(loss=name.replace("softmax", "log_loss"))
         y = classes_of(y, 3 if name == "softmax" else 2)
-    model.set_params(n_estimators=4, learning_rate=0.3, boosting_type="plain", device="cpu").fit(X, y)
+    model.set_params(n_estimators=4, learning_rate=0.3, boosting_type="plain", device="cpu").fit(
+        X, y
+    )
     for k, step in enumerate(np.eye(len(seen["raw"]))[:, :, None] * 1e-5):
         below, at, above = (
             DEFINITIONS[name](seen["targets"], seen["raw"] + side * step, seen["parameter"])[0]
@@ -152,7 +165,9 @@ def test_the_bounded_loss_beats_the_exponential_with_flipped_labels():
     X, y = linear(6_000)
     flipped = (y > 0) ^ (np.arange(6_000) % 10 == 0)
     bounded, exponential = (
-        GPUBoostClassifier(**QUICK, loss=loss).fit(X[:2_000], flipped[:2_000]).score(X[2_000:], y[2_000:] > 0)
+        GPUBoostClassifier(**QUICK, loss=loss)
+        .fit(X[:2_000], flipped[:2_000])
+        .score(X[2_000:], y[2_000:] > 0)
         for loss in ("savage", "exponential")
     )
     assert bounded > exponential

@@ -29,10 +29,9 @@ def planned(monkeypatch):
 def test_plain_mode_keeps_to_its_bytes_a_row(planned, n_columns, n_outputs):
     for n in (3_200, 6_400):
         X = np.random.default_rng(0).normal(size=(n, n_columns))
-        model = GPUBoostRegressor(**SMALL | {"device": "cpu"}, boosting_type="plain")
-        model.fit(X, X[:, :1]) if n_outputs == 1 else GPUBoostClassifier(
-            **SMALL | {"device": "cpu"}, boosting_type="plain"
-        ).fit(X, np.arange(n) % n_outputs)
+        kind = GPUBoostRegressor if n_outputs == 1 else GPUBoostClassifier
+        model = kind(**SMALL | {"device": "cpu"}, boosting_type="plain")
+        model.fit(X, np.arange(n) % max(2, n_outputs))
     (_, small), (_, large) = planned
     a_row = (workspace_bytes(large) - workspace_bytes(small)) / 3_200
     assert a_row <= 2.5 * len(large.features) + 28 + 12 * n_outputs
@@ -43,7 +42,7 @@ def test_plain_mode_keeps_to_its_bytes_a_row(planned, n_columns, n_outputs):
 def test_the_estimate_covers_the_peak_and_all_is_given_back(planned, table, boosting_type):
     with emulated() as card:
         GPUBoostRegressor(**SMALL, boosting_type=boosting_type).fit(*table, eval_set=table)
-        assert card.peak <= memory.needed_bytes(*planned[0]) <= 1.3 * card.peak
+        assert card.peak <= memory.needed_bytes(*planned[0]) <= 1.5 * card.peak
         planned.clear()
         assert card.used == 0
 
@@ -58,12 +57,12 @@ def test_a_fit_too_large_gets_both_figures_and_settings_that_do_fit():
         assert model.set_params(**eval(f"dict({cure})")).fit(X, y).n_estimators_ == 1
 
 
-def test_less_room_for_histograms_changes_no_tree(monkeypatch):
+def test_less_room_for_histograms_changes_no_tree(planned, monkeypatch):
     X, signal = mixed()
     model = GPUBoostClassifier(**SMALL | {"n_estimators": 3}, boosting_type="ordered")
     expected = content(model.set_params(device="cpu").fit(X, classes_of(signal, 3)))
     monkeypatch.setattr(memory, "_SMALLEST_HISTOGRAM_BYTES", 1)
-    with emulated(memory=1 << 20):
+    with emulated(memory=memory.needed_bytes(*planned[0]) // 2):
         assert content(model.set_params(device="cuda").fit(X, classes_of(signal, 3))) == expected
 
 

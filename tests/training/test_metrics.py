@@ -76,7 +76,14 @@ def test_ndcg_is_that_of_scikit_learn(weights):
     y, by_group = classes_of(y, 4), None if weights is None else weights[:20]
     model = GPUBoostRanker(**QUICK, eval_metric=["ndcg", "ndcg@5"], max_depth=1)
     by_row = [None if weights is None else by_group[group]]
-    model.fit(X, y, group_id=group, eval_set=(X, y), group_id_eval_set=[group], sample_weight_eval_set=by_row)
+    model.fit(
+        X,
+        y,
+        group_id=group,
+        eval_set=(X, y),
+        group_id_eval_set=[group],
+        sample_weight_eval_set=by_row,
+    )
     for name, k in (("ndcg", None), ("ndcg@5", 5)):
         pair = y.reshape(20, 20), model.predict(X).reshape(20, 20)
         expected = sk.ndcg_score(*pair, k=k, sample_weight=by_group)

@@ -48,7 +48,11 @@ MONOTONE = {"a": -1, "hour": 1}  # the first is against the data
 def examples(count):
     checks = [HealthCheck.function_scoped_fixture]
     return settings(
-        max_examples=count, derandomize=True, deadline=None, database=None, suppress_health_check=checks
+        max_examples=count,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=checks,
     )
 
 

@@ -20,7 +20,9 @@ from tests.tables import classes_of, content, linear, mixed
     ("metric", "best"), [("auc", np.argmax), ("log_loss", np.argmin), ("r2", np.argmax)]
 )
 def test_early_stopping_keeps_the_best_tree_in_the_metrics_own_direction(metric, best):
-    kind, change = (GPUBoostRegressor, np.asarray) if metric == "r2" else (GPUBoostClassifier, np.sign)
+    kind, change = (
+        (GPUBoostRegressor, np.asarray) if metric == "r2" else (GPUBoostClassifier, np.sign)
+    )
     (X, y), (X_valid, y_valid) = mixed(), mixed(seed=1)
     model = kind(learning_rate=0.3, eval_metric=metric, early_stopping_rounds=15)
     model.fit(X, change(y), eval_set=(X_valid, change(y_valid)))

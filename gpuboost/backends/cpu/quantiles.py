@@ -1,4 +1,7 @@
-"""The exact weighted quantile of each leaf's residuals, found one byte of its key at a time."""
+"""The exact weighted quantile of each leaf's residuals, found one byte of its key at a time.
+
+A weight that grows with `reg_lambda` stands at 0, so that a few wild rows cannot move a leaf.
+"""
 
 import numpy as np
 
@@ -11,13 +14,14 @@ from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 WEIGHT_SCALE = float(1 << 30)  # weights average 1, so their sum stays under 2**61
+_ZERO_KEY = 1 << 31
 
 
 def select_quantiles(cpu: Threads, ws: Workspace) -> None:
     plan = ws.plan
     inputs = ws.state, ws.segments, ws.leaves, ws.raw, ws.targets, ws.weights, ws.loss_parameters
     count = len(plan.segments) * plan.n_outputs
-    args = plan.seed, plan.row_threshold, *inputs, ws.digits, ws.selection
+    args = plan.seed, plan.row_threshold, plan.l2, *inputs, ws.digits, ws.selection
     cpu.spread(_select, count, 6 * plan.n_rows, *args)
 
 
@@ -36,6 +40,7 @@ def residual_of(key: int) -> float:
 def _select(
     seed: int,
     threshold: int,
+    l2: float,
     state: np.ndarray,
     segments: np.ndarray,
     leaves: np.ndarray,
@@ -62,20 +67,24 @@ def _select(
                     weight = np.float64(weights[row]) if len(weights) else 1.0
                     counts[leaf, u((key >> shift) & 255)] += np.int64(weight * WEIGHT_SCALE)
             for leaf in range(len(chosen)):
-                _pick_digit(counts[leaf], chosen[leaf], levels[k], shift)
+                _pick_digit(counts[leaf], chosen[leaf], levels[k], l2, shift)
 
 
 @inline
-def _pick_digit(counts: np.ndarray, chosen: np.ndarray, level: float, shift: int) -> None:
+def _pick_digit(
+    counts: np.ndarray, chosen: np.ndarray, level: float, l2: float, shift: int
+) -> None:
+    resting = 1 + np.int64(min(l2, 1e8) * min(level, 1.0 - level) * WEIGHT_SCALE)
     if shift == 24:
         total = 0
         for count in counts:
             total += count
-        chosen[0], chosen[1] = 0, min(total, np.int64(np.ceil(level * total)))
+        chosen[0], chosen[1] = 0, min(total, np.int64(np.ceil(level * total))) + resting
+    if chosen[0] == _ZERO_KEY >> (shift + 8):
+        counts[(_ZERO_KEY >> shift) & 255] += 2 * resting
     digit = 0
     while counts[digit] < chosen[1]:
         chosen[1] -= counts[digit]
         digit += 1
-    # A leaf without weight gets the key of 0.
-    chosen[0] = chosen[0] << 8 | (128 if shift == 24 and chosen[1] == 0 else digit)
+    chosen[0] = chosen[0] << 8 | digit
     counts[:] = 0

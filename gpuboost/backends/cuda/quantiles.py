@@ -8,7 +8,7 @@ def select_quantiles(gpu: Launcher, ws: Workspace) -> None:
     plan, layers = ws.plan, ws.steps.shape[:2]
     rows = ws.segments, ws.leaves, ws.leaves.shape[1], ws.raw, ws.raw.shape[1]
     inputs = plan.seed, plan.row_threshold, ws.state, *rows, ws.targets, plan.n_targets, ws.weights
-    leaves = ws.loss_parameters, plan.n_outputs, plan.n_leaves, ws.steps.size
+    leaves = ws.loss_parameters, plan.l2, plan.n_outputs, plan.n_leaves, ws.steps.size
     out = ws.selection, ws.digits
     for shift in (24, 16, 8, 0):
         gpu.over(

@@ -1,0 +1,105 @@
+"""Everything worth doing on a GPU, in under 8 minutes and with no network."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from benchmarks import libraries, report
+from gpuboost.backends.devices import inventory
+
+TOTAL_SECONDS = 470
+
+
+class Part(NamedTuple):
+    command: list[str]  # "{}" stands for the file that takes its figures
+    seconds: int  # its limit; the sum is over the total, since few parts need theirs
+
+
+def parts(emulate: bool) -> dict[str, Part]:
+    def own(name: str, rows: int) -> list[str]:
+        size = ["200", "{}", "sm_90"] if emulate else [str(rows), "{}"]
+        return [sys.executable, "-m", "benchmarks.gpu_parts", name, *size]
+
+    tests = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/kernels"]
+    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
+    found = {
+        "tests": Part(tests + ["-n", "auto"] * bool(find_spec("xdist")), 170),
+        "parity": Part(own("parity", 50_000), 70),
+        "trees": Part(own("trees", 10_000_000), 50),
+        "kernels": Part(own("kernels", 10_000_000), 40),
+        "memcheck": Part([*sanitizer, "memcheck", *own("small_fits", 2_000)], 45),
+        "racecheck": Part([*sanitizer, "racecheck", *own("small_fits", 500)], 60),
+        "sweep": Part(own("sweep", 10_000_000), 50),
+    }
+    if emulate:  # the emulator makes the sanitizer's checks itself
+        found["memcheck"] = Part(own("small_fits", 0), 45)
+        del found["racecheck"]
+    elif peers := libraries.installed(("xgboost", "catboost")):
+        speed = [sys.executable, "-m", "benchmarks.speed", "--shapes", "tall", "--trees", "200"]
+        options = ["--repeats", "1", "--output", "{}", "--contenders", "gpuboost", *peers]
+        found["peers"] = Part(speed + options, 120)
+    return found
+
+
+def run(command: list[str], seconds: float) -> dict[str, Any]:
+    began = time.perf_counter()
+    with TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+        figures = Path(folder, "figures.json")
+        command = [str(figures) if word == "{}" else word for word in command]
+        try:
+            process = subprocess.Popen(
+                command, cwd=report.ROOT, stdout=log, stderr=log, start_new_session=True
+            )
+        except OSError as error:
+            return {"passed": False, "output": str(error)}
+        try:
+            status: int | str = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            status = "out of time"
+        finally:
+            with suppress(ProcessLookupError):  # its children too, which may hold the card
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        found = json.loads(figures.read_text()) if figures.exists() else {}
+        log.seek(0)
+        found |= {"status": status, "passed": status == 0 and found.get("passed", True)}
+        return found | {"seconds": time.perf_counter() - began, "output": log.read()[-3_000:]}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--emulate", action="store_true", help="rehearse at tiny sizes, on the CPU")
+    parser.add_argument("--parts", nargs="+", help="by default, all")
+    parser.add_argument("--commit", help="to record, where the tree has no git history")
+    parser.add_argument("--output", type=Path, help="by default in benchmarks/results")
+    options, machine = parser.parse_args(arguments), inventory()
+    if not (machine.cards or options.emulate):
+        parser.error("no GPU was found; --emulate rehearses without one")
+    offered = parts(options.emulate)
+    if unknown := set(options.parts or ()) - set(offered):
+        parser.error(f"no part is called {unknown.pop()}; there are {', '.join(offered)}")
+    card = "emulator: its times say nothing of a GPU" if options.emulate else machine.cards[0].name
+    default = Path("build/rehearsal.json") if options.emulate else report.RESULTS / "gpu-check.json"
+    about = {"card": card, "driver": machine.driver}
+    about |= {"commit": options.commit} if options.commit else {}
+    results: dict[str, dict] = {}
+    deadline = time.perf_counter() + TOTAL_SECONDS
+    for name in options.parts or offered:
+        command, limit = offered[name]
+        results[name] = run(command, min(limit, deadline - time.perf_counter()))
+        print(f"{name}: {'passed' if results[name]['passed'] else 'FAILED'}", flush=True)
+        report.save(options.output or default, about | {"parts": results})
+    return int(not all(one["passed"] for one in results.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,127 @@
+"""The parts of `gpu_check` that run inside a process of their own: `PART ROWS OUTPUT [PROFILE]`."""
+
+import json
+import sys
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from benchmarks.datasets import Dataset
+from benchmarks.shapes import SHAPES, generate
+from benchmarks.speed import COMMON, CONTENDERS
+from benchmarks.timing import seconds
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.model.storage import to_bytes
+from gpuboost.runtime import launcher
+
+_REAL_ROWS = 10_000  # with fewer, this is a rehearsal and one or two trees will do
+
+
+def _trees(data: Dataset) -> int:
+    return 50 if len(data.y) >= _REAL_ROWS else 2
+
+
+def _fit(data: Dataset, name: str = "gpuboost", **more: Any) -> Any:
+    settings = COMMON | CONTENDERS[name] | {"device": "cuda", "n_estimators": _trees(data)}
+    return GPUBoostClassifier(**settings | more).fit(data.X, data.y)
+
+
+def small_fits(rows: int) -> dict[str, Any]:
+    """For the sanitizer to watch."""
+    data = generate(SHAPES["categories"], rows)
+    settings: dict[str, Any] = {"n_estimators": 2, "max_depth": 3, "device": "cuda"}
+    ordered = GPUBoostClassifier(**settings, boosting_type="ordered", eval_metric=["auc", "f1"])
+    ordered.fit(data.X, data.y, eval_set=(data.X_test, data.y_test))
+    median = GPUBoostRegressor(**settings, loss="absolute_error", grow_policy="depthwise")
+    median.set_params(monotone_constraints={"x0": 1}).fit(data.X, data.X["x1"] + data.y)
+    return {"devices": [ordered.device_, median.device_]}
+
+
+def parity(rows: int) -> dict[str, Any]:
+    """Whole fits with the usual derived features, on the GPU and on the CPU."""
+    found = {}
+    for name, mode in product(("tall", "categories", "classes"), ("plain", "ordered")):
+        data, models = generate(SHAPES[name], rows), set()
+        for device in ("cuda", "cpu"):
+            model = GPUBoostClassifier(n_estimators=_trees(data), boosting_type=mode, device=device)
+            model.set_params(max_depth=6 if rows >= _REAL_ROWS else 2)
+            models.add(to_bytes(model.fit(data.X, data.y).model_.ensemble))
+        found[f"{name}, {mode}"] = len(models) == 1
+    return {"passed": all(found.values()), "equal": found}
+
+
+def _ms_a_tree(data: Dataset, name: str = "gpuboost") -> float:
+    """Between two points at which the host has just collected trees."""
+    times: list[float] = []
+    _fit(data, name, n_estimators=2 * _trees(data), callbacks=[lambda p: times.append(p.elapsed)])
+    return 1e3 * (times[-1] - times[_trees(data) - 1]) / _trees(data)
+
+
+def trees(rows: int) -> dict[str, Any]:
+    data = generate(SHAPES["tall"], rows)
+    _fit(data)
+    found = {"one_tree_fit_s": seconds(lambda: _fit(data, n_estimators=1))}
+    for name in ("gpuboost", "gpuboost depthwise", "gpuboost ordered"):
+        found[f"{name}, ms a tree"] = _ms_a_tree(data, name)
+    with patch.dict("os.environ", GPUBOOST_CUDA_GRAPHS="1"):
+        found["gpuboost as a CUDA graph, ms a tree"] = _ms_a_tree(data)
+    return found
+
+
+def kernels(rows: int) -> dict[str, Any]:
+    """Milliseconds in each kernel over a whole fit, by CUDA events."""
+    import cupy
+
+    data, issue, marks = generate(SHAPES["tall"], rows), launcher.Launcher.issue, []
+
+    def marked(gpu: launcher.Launcher, launch: launcher.Launch) -> None:
+        before, after = cupy.cuda.Event(), cupy.cuda.Event()
+        before.record()
+        issue(gpu, launch)
+        after.record()
+        marks.append((launch[0].name, before, after))
+
+    found: dict[str, Any] = {"trees": _trees(data)}
+    for name in ("gpuboost", "gpuboost ordered"):
+        _fit(data, name, n_estimators=1)
+        marks.clear()
+        with patch.object(launcher.Launcher, "issue", marked):
+            _fit(data, name)
+        cupy.cuda.Device().synchronize()
+        totals: Any = Counter()
+        for kernel, before, after in marks:
+            totals[kernel] += cupy.cuda.get_elapsed_time(before, after)
+        found[name] = dict(totals.most_common())
+    return found
+
+
+def sweep(rows: int) -> dict[str, Any]:
+    """The device's own launch shapes first, then others."""
+    data, usual = generate(SHAPES["tall"], rows), launcher.Launcher(0).shapes
+    tried = [usual, *(replace(usual, row_blocks_per_sm=n) for n in (2, 16, 32))]
+    for threads, blocks in ((1024, 2), (512, 2), (512, 3), (256, 3)):
+        tried.append(replace(usual, histogram_threads=threads, histogram_blocks_per_sm=blocks))
+    found = []
+    for shapes in tried:
+        with patch.object(launcher, "Shapes", return_value=shapes):
+            found.append(asdict(shapes) | {"ms_a_tree": _ms_a_tree(data)})
+    return {"shapes": found}
+
+
+def main(part: str, rows: str, output: str, profile: str | None = None) -> None:
+    device: Any = nullcontext()
+    if profile:
+        from tests.emulator import emulated
+
+        device = emulated(profile)
+    parts = {one.__name__: one for one in (small_fits, parity, trees, kernels, sweep)}
+    with device:
+        Path(output).write_text(json.dumps(parts[part](int(rows))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
