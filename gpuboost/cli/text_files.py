@@ -131,11 +131,9 @@ def _read(
     except duckdb.InvalidInputException as error:
         cause = str(error).partition("Possible fixes")[0].removeprefix("Invalid Input Error: ")
         raise ValueError(f"{path}: {cause[:400]}") from None
-    short = db.execute(
-        f"SELECT rowid, c0 FROM cells WHERE {columns[-1]} IS NULL LIMIT 1"
-    ).fetchone()
-    if short:
+    short = f"SELECT rowid + 1, c0 FROM cells WHERE {columns[-1]} IS NULL LIMIT 1"
+    for row, start in db.sql(short).fetchall():
         raise ValueError(
-            f"{path}: data row {short[0] + 1}, which begins {short[1][:40]!r}, has fewer cells "
-            f"than the header's {width}. Complete or remove it."
+            f"{path}: data row {row}, which begins {start[:40]!r}, has fewer cells than the "
+            f"header's {width}. Complete or remove it."
         )

@@ -132,13 +132,13 @@ class TextTable:
 
     def _count(self, name: str, expressions: list[str], limit: int | None = None) -> list[int]:
         rows = f"(FROM {self._present(name)} LIMIT {limit or 'ALL'})"
-        return self.db.execute(
+        return self.db.sql(
             f"SELECT {', '.join(f'count({e})' for e in expressions)} FROM {rows}"
-        ).fetchone()
+        ).fetchall()[0]
 
     def _first(self, name: str, condition: str) -> Any:
         query = f"SELECT r + 1, v FROM {self._present(name)} WHERE {condition} LIMIT 1"
-        return self.db.execute(query).fetchone()
+        return next(iter(self.db.sql(query).fetchall()), None)
 
     def _as_levels(self, column: pa.Array, field: Field) -> pa.Array:
         """Text that is one of the model's levels stays so. Other text may spell one."""

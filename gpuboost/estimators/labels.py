@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.utils import column_or_1d
 
 from gpuboost import limits
 from gpuboost.data.vectors import host_array
@@ -14,7 +15,7 @@ def read_labels(table: Given) -> np.ndarray:
     """One label for each row, or for a multi-label task a matrix of 0 and 1."""
     name = f"y{table.label}"
     y = host_array(table.y, name, table.source.n_rows)
-    y = y[:, 0] if y.shape[1:] == (1,) else y
+    y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
     if y.dtype.kind == "S":
         y = y.astype(str)
     elif y.dtype == object:

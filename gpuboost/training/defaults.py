@@ -35,13 +35,15 @@ _USUAL = Settings(
     max_ctr_complexity=4,
     rotated_splits=True,
 )
+_UNDERIVED = {"max_ctr_complexity": 1, "rotated_splits": False}
+_DEEP = {"max_depth": 8, "reg_lambda": 1.0}
+FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to split on
 SMALL_ROWS = 4_096
 DEEP_ROWS = 10_000
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
 TRIAL_ROWS = 20  # with fewer, a held-out part says nothing
 TRIAL_RATE = 0.2
 NOISY_TRAVEL = 10.0  # a trial that is at its best by then has met more noise than signal
-UNDERIVED_MARGIN = 0.01  # derived features do better at the final rate than at a trial's
 LEAST_RATE = 0.015
 STOPPED_TREES = 10_000  # the most trees of a fit that something else is to stop
 
@@ -60,6 +62,8 @@ def choose_settings(
     if n_rows < SMALL_ROWS:
         depth = 4 if n_rows < SMALL_ROWS // 2 else 5
         chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
+    if len(problem.binning.inputs) + len(problem.schema.category_columns) <= FEW_INPUTS:
+        chosen["colsample_bylevel"] = 1.0
     travel, budget, scores = _likely_travel(n_rows), _tree_budget(n_rows), {}
     # The metric of a user's own loss is unknown, so a trial could not be judged.
     judged = train.n_blocks >= TRIAL_ROWS and not isinstance(problem.loss, Custom)
@@ -69,14 +73,10 @@ def choose_settings(
         with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
             chosen, outcome = _best_trial(Trials(problem, train, bar), chosen, quick, n_rows)
         scores[problem.loss.metric] = outcome.score
-        measured = 1.4 * outcome.n_trees * rate  # more rows and a lower rate both go further
-        if outcome.n_trees < 0.8 * quick["n_estimators"]:
-            travel = measured
-        elif n_rows < DEEP_ROWS:  # still improving, so the signal is strong
-            travel = 1.5 * measured
-        else:
-            travel = max(measured, travel)
-            chosen |= {"max_depth": 8, "reg_lambda": 1.0}
+        if outcome.improving:
+            travel = max(travel, 2 * rate * quick["n_estimators"])
+        else:  # more rows and a lower rate both go further
+            travel = 1.4 * rate * outcome.n_trees
     chosen |= _trees_and_rate(parameters, travel, budget)
     return replace(_USUAL, **chosen | pinned), scores
 
@@ -84,21 +84,23 @@ def choose_settings(
 def _best_trial(
     trials: Trials, chosen: dict[str, Any], fixed: dict[str, Any], n_rows: int
 ) -> tuple[dict[str, Any], Outcome]:
-    """Keep derived features if they help, and take ordered mode if it is no worse."""
+    """Each change is tried only on data where it has a chance."""
 
-    def outcome(choices: dict[str, Any]) -> Outcome:
-        return trials.run(replace(_USUAL, **choices | fixed))
+    def outcome(change: dict[str, Any]) -> Outcome:
+        return trials.run(replace(_USUAL, **chosen | change | fixed))
+
+    def best(*changes: dict[str, Any]) -> dict[str, Any]:
+        return min(changes, key=lambda change: outcome(change).loss)
 
     if n_rows <= COMPARED_ROWS:
-        underived = chosen | {"max_ctr_complexity": 1, "rotated_splits": False}
-        usual = outcome(chosen).loss
-        if outcome(underived).loss < usual - UNDERIVED_MARGIN * abs(usual):
-            chosen = underived
-        if outcome(chosen).n_trees * fixed["learning_rate"] <= NOISY_TRAVEL:
-            chosen = min(
-                chosen | {"boosting_type": "ordered"}, chosen, key=lambda c: outcome(c).loss
-            )
-    return chosen, outcome(chosen)
+        # Derived features do better at the final rate than at a trial's, hence the margin.
+        if outcome(_UNDERIVED).loss < outcome({}).loss - outcome({}).percent:
+            chosen = chosen | _UNDERIVED
+        if outcome({}).n_trees * fixed["learning_rate"] <= NOISY_TRAVEL:
+            chosen = chosen | best({"boosting_type": "ordered"}, {})
+    if n_rows >= DEEP_ROWS and outcome({}).improving:
+        chosen = chosen | best({}, _DEEP, _DEEP | {"grow_policy": "depthwise"})
+    return chosen, outcome({})
 
 
 def _is_stopped(parameters: Parameters) -> bool:

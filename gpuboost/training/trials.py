@@ -1,10 +1,12 @@
 """Quick fits on parts of the training rows, which show what helps and for how long."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from gpuboost.model.links import Link
 from gpuboost.training import permutations
 from gpuboost.training.examples import Selection
 from gpuboost.training.parameters import Settings
@@ -12,12 +14,17 @@ from gpuboost.training.problem import Problem
 from gpuboost.training.run import Run
 
 FOLDS = 5
+_NEAR = 0.5  # per cent
 _ENOUGH_HELD_OUT = 6_000  # rows, over all the folds that are run
 
 
 class Outcome(NamedTuple):
-    loss: float  # the lowest mean over the folds; a score's negative, if greater is better
-    n_trees: int  # at that point
+    """Of the mean curve of the folds."""
+
+    loss: float  # the lowest; a score's negative, if greater is better
+    percent: float  # a change of the loss that counts as 1%
+    n_trees: float  # the middle of those near the lowest loss, which varies less than the best
+    improving: bool  # still, when the trees ran out
     score: float
 
 
@@ -35,9 +42,13 @@ class Trials:
             curves, signs = zip(*(self._losses(settings, *f) for f in self.folds), strict=True)
             longest = max(map(len, curves))
             mean = sum(np.pad(one, (0, longest - len(one)), "edge") for one in curves) / len(curves)
-            best = int(np.argmin(mean))
-            loss = float(mean[best])
-            self.outcomes[settings] = Outcome(loss, best + 1, signs[0] * loss)
+            loss = float(np.min(mean))
+            # A change of units adds to a log density, and multiplies any other loss.
+            percent = 0.01 * (1.0 if self.problem.loss.link == Link.GAUSSIAN else abs(loss))
+            near = np.flatnonzero(mean <= loss + _NEAR * percent) + 1
+            improving = bool(np.argmin(mean) >= 0.8 * settings.n_estimators)
+            middle = math.sqrt(near[0] * near[-1])
+            self.outcomes[settings] = Outcome(loss, percent, middle, improving, signs[0] * loss)
         return self.outcomes[settings]
 
     def _losses(
