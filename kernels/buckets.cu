@@ -107,7 +107,8 @@ KERNEL(256) scatter_direct(i32 level, i32 subtracts, i32 per_part, i32 n_nodes, 
   FOR_EACH(i, part.end - part.begin) {
     i64 row = part.begin + i;
     int bucket = leaves[row] & (per_part - 1);
-    if (built_node(counts + blockIdx.y * n_nodes, bucket, level, subtracts) != leaves[row]) continue;
+    if (built_node(counts + blockIdx.y * n_nodes, bucket, level, subtracts) != leaves[row])
+      continue;
     i32 entry = atomicAdd(cursors + blockIdx.y * per_part + bucket, 1);
     bucket_rows[entry] = row;
     bucket_packed[entry] = packed[part.start + row];

@@ -17,7 +17,8 @@ DEVICE Derivatives derivatives(int kind, f64 z, f64 y, f64 parameter) {
     return {(y - z) * weight, weight};
   }
   if (kind == Gradient::TWEEDIE) {
-    f64 observed = y * exact_exp((1.0 - parameter) * z), expected = exact_exp((2.0 - parameter) * z);
+    f64 observed = y * exact_exp((1.0 - parameter) * z),
+        expected = exact_exp((2.0 - parameter) * z);
     return {observed - expected, (parameter - 1.0) * observed + (2.0 - parameter) * expected};
   }
   f64 sign = 2.0 * y - 1.0;

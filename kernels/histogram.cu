@@ -99,8 +99,9 @@ KERNEL(1024) build_histograms(i32 n_buckets, i32 per_part, const Part* parts, co
     Part part = parts[bucket / per_part];
     const i32* by_row = packed + plane * n_packed + part.start;
     i64 shift = starts ? 0 : part.begin - buckets.start(bucket);
-    Entries entries = {starts ? bucket_rows : nullptr, starts && plane == 0 ? bucket_packed : by_row,
-                       starts && plane > 0, (i32)(at + shift), (i32)(stop + shift)};
+    Entries entries = {starts ? bucket_rows : nullptr,
+                       starts && plane == 0 ? bucket_packed : by_row, starts && plane > 0,
+                       (i32)(at + shift), (i32)(stop + shift)};
     __syncthreads();
     accumulate(entries, tiles + tile * n_rows * width, width, live_columns, sums);
     __syncthreads();

@@ -79,7 +79,8 @@ DEVICE f64 loss_term(int kind, Row<T> raw, f64 y, int k) {
     return exact_log(total) + (top - raw[(int)y]);
   }
   f64 margin = (2.0 * y - 1.0) * raw[k];
-  if (kind == Measure::LOGISTIC) return exact_log(1.0 + exact_exp(-fabs(margin))) + greater(-margin, 0.0);
+  if (kind == Measure::LOGISTIC)
+    return exact_log(1.0 + exact_exp(-fabs(margin))) + greater(-margin, 0.0);
   if (kind == Measure::EXPONENTIAL) return exact_exp(-0.5 * margin);
   return 2.0 * sigmoid(-margin) * sigmoid(-margin);
 }
@@ -93,7 +94,8 @@ DEVICE bool tally_term(int kind, int link, Row<T> raw, Row<f32> y, int k) {
     predicted = top == k;
     actual = y[0] == k;
   } else {
-    for (int j = 0; kind == Measure::CORRECT && j < raw.count; j++) correct &= (raw[j] > 0) == (y[j] > 0);
+    for (int j = 0; kind == Measure::CORRECT && j < raw.count; j++)
+      correct &= (raw[j] > 0) == (y[j] > 0);
     predicted = raw[k] > 0;
     actual = y[k] > 0;
   }
@@ -116,7 +118,8 @@ KERNEL(256) pointwise(i32 kind, i32 link, i32 width, i64 seed, i64 threshold, i6
     Row<f32> y = {targets + row, stride, n_targets};
     f64 target = y[lesser(k, n_targets - 1)], term;
     if (k == width) term = 1.0;
-    else if (kind <= Measure::DEVIANCE) term = regression_term(kind, target, prediction(link, z, k), parameters[k]);
+    else if (kind <= Measure::DEVIANCE)
+      term = regression_term(kind, target, prediction(link, z, k), parameters[k]);
     else if (kind < Measure::CORRECT) term = loss_term(kind, z, target, k);
     else term = tally_term(kind, link, z, y, k);
     total.add((weights ? weights[row] : 1.0) * term);
@@ -164,7 +167,8 @@ KERNEL(256) ndcg(i64 cutoff, i64 begin, i64 end, i64 n_rows, const f64* scores, 
       tied += scores[j - n_rows] == scores[row - n_rows];
     }
     f64 discounts = 0.0;
-    for (i64 rank = above; rank < lesser(above + tied, cutoff); rank++) discounts += rank_discount(rank);
+    for (i64 rank = above; rank < lesser(above + tied, cutoff); rank++)
+      discounts += rank_discount(rank);
     total.add(gains[row] * (discounts / tied) * factors[group]);
   }
   total.flush(out);

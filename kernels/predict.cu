@@ -19,7 +19,8 @@ KERNEL(256) run_steps(const i64* steps, i64 n_steps, const f64* reals, const i32
         bins[out] = find_bin(reals + 256 * b, widen(numbers[row * n_inputs + a]));
       } else if (operation == Operation::ROTATED) {
         f64 first = reals[256 * d + bins[a * n_rows + row]];
-        bins[out] = find_bin(reals + 256 * c, first + reals[256 * (d + 1) + bins[b * n_rows + row]]);
+        bins[out] =
+            find_bin(reals + 256 * c, first + reals[256 * (d + 1) + bins[b * n_rows + row]]);
       } else if (operation == Operation::CATEGORY) {
         i32 code = codes[a * n_rows + row];
         entries[out] = code < b ? code : -1;
@@ -28,7 +29,8 @@ KERNEL(256) run_steps(const i64* steps, i64 n_steps, const f64* reals, const i32
         bins[out] = table_bins[b + (entry < 0 ? c : entry)];
       } else {
         i32 parent = entries[a * n_rows + row], found = -1;
-        i32 code = operation == Operation::BY_BIN ? bins[b * n_rows + row] : entries[b * n_rows + row];
+        i32 code =
+            operation == Operation::BY_BIN ? bins[b * n_rows + row] : entries[b * n_rows + row];
         if (parent >= 0) {
           i64 end = ranges[c + parent + 1];
           i64 entry = lower_bound(known_codes + d, ranges[c + parent], end, code);
@@ -63,7 +65,8 @@ KERNEL(256) add_trees(const i64* starts, const i64* depths, const i64* nodes, co
 }
 
 // raw: (n_rows, n_outputs); all_out: (n_rows, width).
-KERNEL(256) apply_link(i32 link, const f64* raw, i64 n_rows, i64 n_outputs, i64 width, f64* all_out) {
+KERNEL(256) apply_link(i32 link, const f64* raw, i64 n_rows, i64 n_outputs, i64 width,
+                       f64* all_out) {
   FOR_EACH(row, n_rows) {
     const f64* z = raw + row * n_outputs;
     f64* out = all_out + row * width;
@@ -85,7 +88,8 @@ KERNEL(256) apply_link(i32 link, const f64* raw, i64 n_rows, i64 n_outputs, i64 
         out[at] = z[k];
       }
     } else {
-      for (i64 k = 0; k < n_outputs; k++) out[k] = link == Link::EXP ? exact_exp(z[k]) : sigmoid(z[k]);
+      for (i64 k = 0; k < n_outputs; k++)
+        out[k] = link == Link::EXP ? exact_exp(z[k]) : sigmoid(z[k]);
     }
   }
 }

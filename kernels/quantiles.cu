@@ -1,5 +1,5 @@
 // The exact weighted quantile of each leaf's residuals, found one byte of its key at a time.
-// digits: (segments, n_outputs, n_leaves, 256); selection: (key so far, weight to go) for each leaf.
+// digits: (segments, n_outputs, n_leaves, 256); selection: a leaf's (key so far, weight to go).
 #include "residuals.cuh"
 #include "scales.cuh"
 

@@ -20,7 +20,8 @@ struct Best {
   f64 value;
   int index;
   DEVICE void take(int offset) {
-    take(Best{__shfl_xor_sync(WHOLE_WARP, value, offset), __shfl_xor_sync(WHOLE_WARP, index, offset)});
+    take(Best{__shfl_xor_sync(WHOLE_WARP, value, offset),
+              __shfl_xor_sync(WHOLE_WARP, index, offset)});
   }
   DEVICE void take(Best other) {
     bool wins = index < 0 || other.value > value || (other.value == value && other.index < index);

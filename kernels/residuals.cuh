@@ -6,4 +6,6 @@ DEVICE i64 residual_key(f64 residual) {
   return bits < 0 ? ~bits : bits + (1LL << 31);
 }
 
-DEVICE f64 residual_of(i64 key) { return __int_as_float((i32)(key >> 31 ? key - (1LL << 31) : ~key)); }
+DEVICE f64 residual_of(i64 key) {
+  return __int_as_float((i32)(key >> 31 ? key - (1LL << 31) : ~key));
+}

@@ -41,7 +41,8 @@ KERNEL(256) scan(i32 level, i32 subtracts, i32 n_buckets, i32 per_part, i32 n_no
   i64 totals_cell = features[n_features].first_cell - features[0].first_cell;
   i64 node_stride = n_searched * 2 * n_cells;
   for (int statistic = 0; statistic < 2; statistic++) {
-    i64* first = sums + ((i64)part * n_nodes + parent) * node_stride + (plane * 2 + statistic) * n_cells;
+    i64* first =
+        sums + ((i64)part * n_nodes + parent) * node_stride + (plane * 2 + statistic) * n_cells;
     Children children = {first, paired ? first + per_part * node_stride : nullptr, node != parent};
     i64 before = 0, missing = 0;
     for (int base = 0; base < feature.n_bins; base += 32) {

@@ -149,7 +149,8 @@ KERNEL(288) score(i32 level, i32 first_feature, i32 end_feature, i32 n_features,
                1.0 / scales.g, 1.0 / scales.h, l2, symmetric ? min_child_weight : 0.0};
 
   u64 column_key = draw(stream(seed, Purpose::COLUMNS, tree), level);
-  bool sampled = f == high_word(column_key) % n_features || high_word(draw(column_key, f)) < threshold;
+  bool sampled =
+      f == high_word(column_key) % n_features || high_word(draw(column_key, f)) < threshold;
   if (!sampled || (!symmetric && level && unit.closed(splits)) ||
       !allowed(constraints, n_words, splits, f, level, number)) {
     if (threadIdx.x == 0) best_cell[out] = -1;

@@ -1,6 +1,7 @@
 // Combinations of categories, and ordered target statistics.
 // Sorts and integer running sums between these kernels are CuPy's. A thread owns one row, or
-// one place in sorted order. amounts and earlier: (rows, n_amounts); totals: (levels, n_amounts + 1).
+// one place in sorted order.
+// amounts and earlier: (rows, n_amounts); totals: (levels, n_amounts + 1).
 #include "types.cuh"
 
 // keys[i] = high[rows[i]] << 32 | low[i]. Null rows stand for 0, 1, 2, ...

@@ -20,7 +20,8 @@ KERNEL(256) advance(f64 rate, const Segment* segments, const leaf_t* leaves, i64
     i64 leaf = leaves[segment.view * stride + row];
     for (i64 k = 0; k < n_outputs; k++) {
       i64 slot = k * n_slots + segment.start + row;
-      out[slot] = narrow(raw[slot] + rate * steps[((i64)blockIdx.y * n_outputs + k) * n_leaves + leaf]);
+      out[slot] =
+          narrow(raw[slot] + rate * steps[((i64)blockIdx.y * n_outputs + k) * n_leaves + leaf]);
     }
   }
 }
@@ -31,7 +32,8 @@ KERNEL(256) advance_eval(f64 rate, i32 first_final, i32 n_segments, const leaf_t
   FOR_EACH(row, n_rows) {
     for (i64 k = 0; k < n_outputs; k++) {
       i64 at = k * n_leaves + leaves[row];
-      raw[k * n_rows + row] += leaf_value(steps, n_outputs * n_leaves, first_final, n_segments, at, rate);
+      raw[k * n_rows + row] +=
+          leaf_value(steps, n_outputs * n_leaves, first_final, n_segments, at, rate);
     }
   }
 }
@@ -49,7 +51,8 @@ KERNEL(256) record(f64 rate, i32 first_final, i32 n_segments, i64 n_outputs, i64
   FOR_EACH(leaf, n_leaves) done_weights[at * n_leaves + leaf] = leaf_weights[leaf];
   FOR_EACH(i, n_values) {
     i64 source = i % n_outputs * n_leaves + i / n_outputs;
-    done_values[at * n_values + i] = leaf_value(steps, n_values, first_final, n_segments, source, rate);
+    done_values[at * n_values + i] =
+        leaf_value(steps, n_values, first_final, n_segments, source, rate);
   }
   FOR_EACH(i, n_sums) {
     done_metrics[at * (n_sums + 1) + i] = metric_sums[i];

@@ -91,7 +91,7 @@ def obstacle(index: int, found: Inventory) -> str | None:
 
 
 def choose_backend(device: str, n_jobs: int | None, data_device: int | None = None) -> Backend:
-    """Without a number, "cuda" and "auto" take the device that holds the data, or else the first."""
+    """Without a number, "cuda" and "auto" take the device that holds the data, or the first."""
     if device == "cpu":
         return CpuBackend(n_jobs)
     found = inventory()

@@ -48,7 +48,8 @@ def _number(mark: str) -> str:
     fits = f"regexp_full_match({bare}, {literal(f'[+-]?({digits}|(?i:inf|infinity))')})"
     plain = f"replace(regexp_replace({bare}, {literal(group)}, '', 'g'), ',', '.')"
     simple = f"NOT regexp_matches(v, {literal(f'[^0-9{mark}-]')})"  # most cells, and much quicker
-    return f"TRY_CAST(CASE WHEN {simple} THEN replace(v, ',', '.') WHEN {fits} THEN {plain} END AS DOUBLE)"
+    text = f"CASE WHEN {simple} THEN replace(v, ',', '.') WHEN {fits} THEN {plain} END"
+    return f"TRY_CAST({text} AS DOUBLE)"
 
 
 def _date(day: str) -> str:

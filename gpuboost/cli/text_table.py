@@ -128,7 +128,8 @@ class TextTable:
         return f"lower(v) IN ({', '.join(literal(word.lower()) for word in words)})"
 
     def _present(self, name: str) -> str:
-        return f"(SELECT rowid AS r, {self.cells[name]} AS v FROM cells WHERE NOT {self._missing(values.MISSING_WORDS)})"
+        missing = self._missing(values.MISSING_WORDS)
+        return f"(SELECT rowid AS r, {self.cells[name]} AS v FROM cells WHERE NOT {missing})"
 
     def _count(self, name: str, expressions: list[str], limit: int | None = None) -> list[int]:
         rows = f"(FROM {self._present(name)} LIMIT {limit or 'ALL'})"
@@ -143,8 +144,8 @@ class TextTable:
     def _as_levels(self, column: pa.Array, field: Field) -> pa.Array:
         """Text that is one of the model's levels stays so. Other text may spell one."""
         encoded = column.dictionary_encode()
-        missing = self.dialect.missing or (*values.MISSING_WORDS, *MISSING_LEVELS)
-        missing = {"", *(word.lower() for word in missing)}
+        words = self.dialect.missing or (*values.MISSING_WORDS, *MISSING_LEVELS)
+        missing = {"", *(word.lower() for word in words)}
         texts = encoded.dictionary.to_pylist()
         spellings = {} if all(t in field.codes for t in texts) else _spellings(field)
         levels = [

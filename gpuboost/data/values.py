@@ -45,7 +45,8 @@ def seconds(value: Any, kind: Kind) -> float:
     nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
     if isinstance(value, np.datetime64 | np.timedelta64):
         if (kind == "datetime") == isinstance(value, np.datetime64):
-            span = value - np.datetime64(0, "s") if kind == "datetime" else value
+            origin: Any = np.datetime64(0, "s") if kind == "datetime" else np.timedelta64(0, "s")
+            span: Any = value - origin
             second = np.timedelta64(1, "s")
             return float(span // second + span % second / second)
     elif kind == "datetime" and isinstance(value, dt.date):

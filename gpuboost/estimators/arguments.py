@@ -10,7 +10,7 @@ from gpuboost import limits
 from gpuboost.data.sources import Source, open_source
 from gpuboost.data.vectors import host_array, sample_weights
 from gpuboost.model.model import Model, load_model, offset_matrix
-from gpuboost.training.fit import Table
+from gpuboost.training.task import Table
 
 
 class Given(NamedTuple):
@@ -38,15 +38,20 @@ class Given(NamedTuple):
 
 
 def given(
-    X: Any, y: Any, weights: Any = None, offset: Any = None, group_id: Any = None, label: str = ""
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    offset: Any = None,
+    group_id: Any = None,
+    label: str = "",
 ) -> Given:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     source = open_source(X)
     if isinstance(X, str | os.PathLike):  # per-row arguments may then name columns of the file
         pop: Callable[[str], Any] = source.pop  # type: ignore[attr-defined]
-        y, weights, offset, group_id = (
-            pop(v) if isinstance(v, str) else v for v in (y, weights, offset, group_id)
+        y, sample_weight, offset, group_id = (
+            pop(v) if isinstance(v, str) else v for v in (y, sample_weight, offset, group_id)
         )
     shape = source.n_rows, source.n_columns
     for count, what in zip(shape[::-1], ("feature(s)", "sample(s)"), strict=True):
@@ -58,7 +63,7 @@ def given(
     return Given(
         source,
         y,
-        sample_weights(weights, f"sample_weight{label}", source.n_rows),
+        sample_weights(sample_weight, f"sample_weight{label}", source.n_rows),
         offset,
         group_id,
         label,
@@ -66,7 +71,7 @@ def given(
 
 
 def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
-    """`by_set` holds the weights, offsets and groups: for each, a list with an entry for each set."""
+    """`by_set` holds the weights, offsets and groups, each a list with an entry for each set."""
     if eval_set is None:
         eval_set = []
     elif isinstance(eval_set, tuple) and not (eval_set and isinstance(eval_set[0], tuple)):
@@ -75,19 +80,17 @@ def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
         isinstance(pair, tuple | list) and len(pair) == 2 for pair in eval_set
     ):
         raise ValueError("eval_set must be a pair (X, y), or a list of such pairs.")
-    lists = []
     for name, entries in by_set.items():
-        if entries is not None and (
-            not isinstance(entries, list | tuple) or len(entries) != len(eval_set)
-        ):
+        listed = isinstance(entries, list | tuple) and len(entries) == len(eval_set)
+        if entries is not None and not listed:
             raise ValueError(
-                f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} evaluation set(s)."
+                f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} "
+                "evaluation set(s)."
             )
-        lists.append([None] * len(eval_set) if entries is None else entries)
-    tables = [
-        given(*pair, *rest, label=f" of eval_set {number}")
-        for number, (pair, *rest) in enumerate(zip(eval_set, *lists, strict=True))
-    ]
+    tables = []
+    for n, (X, y) in enumerate(eval_set):
+        by_row = {name: entries[n] for name, entries in by_set.items() if entries is not None}
+        tables.append(given(X, y, **by_row, label=f" of eval_set {n}"))
     for table in tables:
         for name in ("offset", "group_id"):
             if (getattr(train, name) is None) != (getattr(table, name) is None):

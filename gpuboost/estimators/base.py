@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost.estimators.arguments import Given, eval_tables, given, initial_model
 from gpuboost.model.model import Model
 from gpuboost.runtime.files import PathLike
-from gpuboost.training.fit import Result, Task, fit
+from gpuboost.training.fit import Result, fit
 from gpuboost.training.parameters import check_parameters
+from gpuboost.training.task import Task
 
 Auto = Literal["auto"]
 
@@ -88,7 +89,7 @@ class Booster(BaseEstimator):
 
     def _adopt(self, result: Result) -> None:
         for stale in ("feature_names_in_", "oob_improvement_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self.model_ = result.model
         self.params_ = asdict(result.settings)
         self.device_ = result.device

@@ -11,8 +11,9 @@ from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.training import losses
-from gpuboost.training.fit import Result, Task
+from gpuboost.training.fit import Result
 from gpuboost.training.parameters import one_of, require
+from gpuboost.training.task import Task
 
 _LOSSES = {loss.name: loss for loss in (losses.LogLoss, losses.Exponential, losses.Savage)}
 

@@ -77,7 +77,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
             sums.recipe(t + 1, float(self.smooth), NEVER) for t in range(len(self.suffixes_))
         ]
         self.encodings_ = []  # for each column (levels + 1, outputs); the last row is the prior
-        ordered = []
+        ordered: list[np.ndarray] = []
         for field, column in zip(self.schema_.fields, codes, strict=True):
             # A column of ids has no dictionary, and each of its rows is alone in its level.
             ids = rows.pick(column) if field.levels else np.arange(1, len(rows) + 1, dtype=np.int32)

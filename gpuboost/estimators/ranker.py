@@ -5,8 +5,8 @@ from gpuboost.estimators.arguments import Given, eval_tables, given
 from gpuboost.estimators.base import Booster
 from gpuboost.estimators.regressor import real_targets
 from gpuboost.model.model import Model
-from gpuboost.training.fit import Task
 from gpuboost.training.losses import LambdaMart
+from gpuboost.training.task import Task
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -11,8 +11,8 @@ from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.training import losses
-from gpuboost.training.fit import Task
 from gpuboost.training.parameters import one_of, real, require
+from gpuboost.training.task import Task
 
 _OPTIONS = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 

@@ -4,6 +4,7 @@ Every tensor has the shape (rows, 1) or (rows, features).
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class FeatureGraph:
         g, bins = self.graph, (self.of[part.first], self.of[part.second])
         return g("Add", *(g("Gather", *pair) for pair in zip(part.coordinates, bins, strict=True)))
 
-    def _bin(self, values: dict[parts.Numeric, str] | dict[parts.Rotated, str]) -> None:
+    def _bin(self, values: dict[Any, str]) -> None:
         """One binary search for all of `values` at once."""
         if not values:
             return

@@ -45,7 +45,7 @@ class Explainer:
         shape = len(self.ensemble.features), len(self.base)
         step = max(64, _CELLS // max(1, shape[0] * shape[1]))
         for first, last, blocks in self.predictor.blocks(batch, begin, end):
-            bins = np.hstack(blocks)[:, : last - first]
+            bins = np.hstack([*blocks])[:, : last - first]
             for at in range(0, last - first, step):
                 some = np.ascontiguousarray(bins[:, at : at + step])
                 values = np.zeros((*shape, some.shape[1]))

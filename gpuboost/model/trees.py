@@ -135,7 +135,7 @@ def from_levels(*splits: np.ndarray, values: np.ndarray, weights: np.ndarray) ->
     feature = splits[0]
     n_trees, depth = len(feature), feature.shape[1].bit_length()
     tree, level, index = np.arange(n_trees), np.zeros(n_trees, int), np.zeros(n_trees, int)
-    generations = []
+    generations: list[tuple] = []
     while len(tree) or not generations:
         for _ in range(depth):
             at = np.minimum((1 << level) - 1 + index, feature.shape[1] - 1)

@@ -89,7 +89,7 @@ def _running_total(values: np.ndarray) -> float:
 
 def total(values: np.ndarray) -> float:
     """The sum, added first to last."""
-    return _running_total(np.require(values, np.float64, "CW"))
+    return _running_total(np.require(values, np.float64, ["C", "W"]))
 
 
 def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:

@@ -11,6 +11,7 @@ from gpuboost import __version__
 from gpuboost.backends.codes import State
 from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
+from gpuboost.training.defaults import Choice
 from gpuboost.training.examples import Selection
 from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.problem import Problem
@@ -42,9 +43,12 @@ class Checkpoint:
                 )
 
     @property
-    def settings(self) -> Settings | None:
+    def choice(self) -> Choice | None:
         """What the interrupted fit had chosen."""
-        return None if self.found is None else Settings(**self.found["settings"])
+        if self.found is None:
+            return None
+        settings, *rest = self.found["choice"]
+        return Choice(Settings(**settings), *rest)
 
     def resume(self, run: Run) -> None:
         if self.found is None:
@@ -60,12 +64,12 @@ class Checkpoint:
                 log += saved["history"][name][metric]
         run.evaluation.oob_improvement += saved["oob_improvement"]
 
-    def save_if_due(self, run: Run) -> None:
+    def save_if_due(self, run: Run, choice: Choice) -> None:
         if time.perf_counter() - self.last_saved < self.interval:
             return
         document = {
             "identity": self.identity,
-            "settings": asdict(run.settings),
+            "choice": [asdict(choice.settings), *choice[1:]],
             "trees": storage.trees_document(concatenate(run.finished)),
             "raw": run.backend.get(run.ws.raw),
             "eval_raw": run.backend.get(run.ws.eval_raw),
@@ -80,7 +84,7 @@ class Checkpoint:
 def _identity(parameters: Parameters, problem: Problem, selections: list[Selection]) -> str:
     """A hash of all that decides the model. The device and the threads do not."""
     metrics = [getattr(metric, "name", metric) for metric in parameters.eval_metric]
-    incidental = {"device": "", "n_jobs": None, "verbose": None, "callbacks": ()}
+    incidental: dict = {"device": "", "n_jobs": None, "verbose": None, "callbacks": ()}
     deciding = replace(
         parameters, eval_metric=metrics, checkpoint_path=None, checkpoint_interval=0, **incidental
     )

@@ -6,7 +6,9 @@ signal the data holds, and little on the rate, so quick trials at a high rate ca
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpuboost.runtime.arithmetic import host_power
 from gpuboost.training.callbacks import TimeLimit
@@ -37,6 +39,8 @@ _USUAL = Settings(
 )
 _UNDERIVED = {"max_ctr_complexity": 1, "rotated_splits": False}
 _DEEP = {"max_depth": 8, "reg_lambda": 1.0}
+# Where the user sets the length, a fit is more often too short than too long.
+_UNTRIED = {"colsample_bylevel": 1.0, "random_strength": 0.5, "reg_lambda": 2.0}
 FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to split on
 SMALL_ROWS = 4_096
 DEEP_ROWS = 10_000
@@ -53,32 +57,44 @@ def runs_trials(parameters: Parameters) -> bool:
     return "n_estimators" not in parameters.pinned and not _is_stopped(parameters)
 
 
-def choose_settings(
-    parameters: Parameters, problem: Problem, train: Selection
-) -> tuple[Settings, dict[str, float]]:
-    """The settings, and the held-out score if trials were run."""
-    pinned, n_rows = parameters.pinned, len(train)
+class Choice(NamedTuple):
+    settings: Settings
+    scores: dict[str, float]  # held out, if trials were run
+    margin: np.ndarray  # added to each output after training; see `Trials.margin`
+
+
+def choose(parameters: Parameters, problem: Problem, train: Selection) -> Choice:
+    pinned, n_rows, loss = parameters.pinned, len(train), problem.loss
+    chosen, margin = _by_size(problem, n_rows), np.zeros(loss.n_outputs)
+    travel, budget = _likely_travel(n_rows), _tree_budget(n_rows)
+    # The metric of a user's own loss is unknown, so a trial could not be judged.
+    if not runs_trials(parameters) or train.n_blocks < TRIAL_ROWS or isinstance(loss, Custom):
+        chosen |= _UNTRIED | _trees_and_rate(parameters, travel, budget)
+        return Choice(replace(_USUAL, **chosen | pinned), {}, margin)
+    rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
+    quick: dict[str, Any] = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
+    with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
+        trials = Trials(problem, train, bar)
+        chosen, outcome = _best_trial(trials, chosen, quick, n_rows)
+        if outcome.improving:
+            travel = max(travel, 2 * rate * quick["n_estimators"])
+        else:  # more rows and a lower rate both go further
+            travel = 1.4 * rate * outcome.n_trees
+        if loss.name == "quantile":
+            quick["n_estimators"] = math.ceil(travel / rate)
+            margin = trials.margin(replace(_USUAL, **chosen | quick))
+    chosen |= _trees_and_rate(parameters, travel, budget)
+    return Choice(replace(_USUAL, **chosen | pinned), {loss.metric: outcome.score}, margin)
+
+
+def _by_size(problem: Problem, n_rows: int) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if n_rows < SMALL_ROWS:
         depth = 4 if n_rows < SMALL_ROWS // 2 else 5
         chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
     if len(problem.binning.inputs) + len(problem.schema.category_columns) <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
-    travel, budget, scores = _likely_travel(n_rows), _tree_budget(n_rows), {}
-    # The metric of a user's own loss is unknown, so a trial could not be judged.
-    judged = train.n_blocks >= TRIAL_ROWS and not isinstance(problem.loss, Custom)
-    if runs_trials(parameters) and judged:
-        rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
-        quick = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
-        with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
-            chosen, outcome = _best_trial(Trials(problem, train, bar), chosen, quick, n_rows)
-        scores[problem.loss.metric] = outcome.score
-        if outcome.improving:
-            travel = max(travel, 2 * rate * quick["n_estimators"])
-        else:  # more rows and a lower rate both go further
-            travel = 1.4 * rate * outcome.n_trees
-    chosen |= _trees_and_rate(parameters, travel, budget)
-    return replace(_USUAL, **chosen | pinned), scores
+    return chosen
 
 
 def _best_trial(

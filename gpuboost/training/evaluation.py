@@ -94,7 +94,7 @@ class Evaluation:
     def read(self, sums: np.ndarray) -> None:
         """Log one tree's sums."""
         limbs = sums[: self.n_sums].reshape(-1, LIMBS)
-        totals = sum(limbs[:, i] * value for i, value in enumerate(_LIMB_VALUES))
+        totals: Any = sum(limbs[:, i] * value for i, value in enumerate(_LIMB_VALUES))
 
         def of(job: Measurement) -> Any:
             return totals[job.at // LIMBS :][: job.width + job.out_of_bag]

@@ -1,5 +1,7 @@
 """Orders of the rows, the doubling prefixes of ordered boosting, and held-out parts."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from gpuboost.backends.plan import Segment, aligned
@@ -30,7 +32,7 @@ def cut_segments(stored: Selection, ordered: bool, n_views: int) -> tuple[list[S
     if stored.blocks is not None:
         cuts = np.searchsorted(stored.blocks, stored.blocks[cuts]).tolist()
     ends = sorted({*cuts, n} - {0})
-    shapes = [(length, body, 0) for body, length in zip(ends, ends[1:], strict=False)]
+    shapes = [(length, body, 0) for body, length in pairwise(ends)]
     supported = bool(shapes)
     shapes = shapes or [(n, n, 0)]
     n_prefixes = len(shapes)

@@ -112,7 +112,7 @@ def _write_rows(problem: Problem, ws: Workspace, selection: Selection, first: in
         if plan.weighted:
             ws.weights[rows] = 1.0 if weights is None else put(_narrow(weights[begin:end]))
         start = problem.bias + (np.zeros((1, 1)) if offset is None else offset[begin:end])
-        start = (start - units.shift) / units.scale
+        start = (start + (problem.margin if first else 0.0) - units.shift) / units.scale
         if first:
             ws.eval_raw[:, rows.start - plan.n_rows : rows.stop - plan.n_rows] = put(start.T)
         for segment in () if first else plan.segments:

@@ -73,7 +73,7 @@ class Pool:
         self.features.publish(self.slots[0].start)
 
     def _discount(self, member: Member) -> float:
-        """The part of its gain that counts. A candidate won its place among many, partly by luck."""
+        """The part of its gain that counts: it won its place among many, partly by luck."""
         if isinstance(member, Pair):
             return PAIR_DISCOUNT
         fields = self.problem.schema.fields
@@ -84,7 +84,7 @@ class Pool:
     def _settle(self, gains: list[float]) -> None:
         """Turn the recent gains into merit of columns, and note the tables now needed."""
         fixed = self.recent[: len(self.layout.columns)]
-        earned = np.bincount(self.layout.columns, fixed, len(self.merit))
+        earned = np.bincount(self.layout.columns, fixed, len(self.merit)).astype(np.float64)
         for member, gain in zip(self.members, gains, strict=True):
             if member is not None and gain:
                 columns = self._columns(member)

@@ -22,3 +22,4 @@ class Problem:
     bias: np.ndarray  # the raw output before any tree or offset, in the user's units
     seed: int
     has_time: bool
+    margin: np.ndarray | float = 0.0  # in the model and its metrics, but not in its gradients

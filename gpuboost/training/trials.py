@@ -51,6 +51,23 @@ class Trials:
             self.outcomes[settings] = Outcome(loss, percent, middle, improving, signs[0] * loss)
         return self.outcomes[settings]
 
+    def margin(self, settings: Settings) -> np.ndarray:
+        """The constants that held-out rows would add to the outputs.
+
+        Fitted quantiles cling to the training rows, and without them cover too few new ones.
+        """
+        problem, targets, weights, outputs = self.problem, [], [], []
+        for kept, held in self.folds:
+            run = Run(problem, settings, kept, [held])
+            for trees in run.batches():
+                self.bar.update(len(trees))
+            outputs.append(run.backend.get(run.ws.eval_raw).T)
+            targets.append(held.targets)
+            weights.append(np.ones(len(held)) if held.weights is None else held.weights)
+            del run  # before the next one takes its memory
+        raw = np.concatenate(outputs) * problem.units.scale + problem.units.shift
+        return problem.loss.start(np.concatenate(targets), np.concatenate(weights), raw)
+
     def _losses(
         self, settings: Settings, kept: Selection, held: Selection
     ) -> tuple[np.ndarray, int]:

@@ -43,11 +43,15 @@ def broken(*_, **__):
 
 FAULTS = {
     "CuPy cannot be imported.*`cuda13`": lambda m, _: m.setitem(sys.modules, "cupy", None),
-    "runs CUDA 11.*Upgrade": lambda m, _: m.setattr(devices, "inventory", lambda: Inventory(CARD, "470", 11)),
-    "sm_70.*another card": lambda m, card: m.setattr(card, "profile", machine.Profile("70", 1 << 16, 2048, 2)),
+    "runs CUDA 11.*Upgrade": lambda m, _: m.setattr(
+        devices, "inventory", lambda: Inventory(CARD, "470", 11)
+    ),
+    "sm_70.*another card": lambda m, card: m.setattr(
+        card, "profile", machine.Profile("70", 1 << 16, 2048, 2)
+    ),
     "libnvrtc.*`cuda13`": lambda m, _: m.setattr(facade, "RawModule", broken),
     "no free memory.*Stop": lambda m, card: m.setattr(card, "memory", 0),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("words", FAULTS)

@@ -101,10 +101,14 @@ def test_evaluate_gives_the_metrics_of_scikit_learn(gpuboost):
         ("", ["prediction"], "rmse"),
         ("--loss gaussian", ["prediction", "std"], "mae"),
         ("--loss poisson --weight w", ["prediction"], "poisson_deviance"),
-        ("--loss quantile --quantile 0.1 --quantile 0.9", ["prediction_0.1", "prediction_0.9"], "pinball@0.9"),
+        (
+            "--loss quantile --quantile 0.1 --quantile 0.9",
+            ["prediction_0.1", "prediction_0.9"],
+            "pinball@0.9",
+        ),
         ("--group query", ["prediction"], "ndcg@10"),
     ],
-)  # fmt: skip
+)
 def test_each_kind_of_model_is_fitted_predicted_and_evaluated(gpuboost, options, columns, metric):
     x = np.arange(120)
     pd.DataFrame({"x": x, "w": 1 + x % 2, "query": x % 6, "y": x / 8}).to_csv("n.csv", index=False)

@@ -89,12 +89,14 @@ void check(void* pointer, size_t bytes, size_t alignment, Access access, void* i
   if (address & (alignment - 1)) fail("misaligned access", instruction);
   Launch& launch = *now.launch;
   if (shared_memory.holds(address, bytes)) {
-    if (unused_dynamic_memory.holds(address + bytes - 1, 1)) fail("out of bounds in shared memory", instruction);
+    if (unused_dynamic_memory.holds(address + bytes - 1, 1))
+      fail("out of bounds in shared memory", instruction);
     for (size_t i = 0; i < bytes; i += std::min<size_t>(alignment, 2)) {
       check_history(shared_history[address - shared_memory.start + i], true, access, instruction);
     }
     launch.shared_atomics += access == ATOMIC;
-    if (launch.count_traffic && access == ATOMIC) note_request(instruction, true, access, address, bytes);
+    if (launch.count_traffic && access == ATOMIC)
+      note_request(instruction, true, access, address, bytes);
     return;
   }
   for (int b = 0; b < launch.n_buffers; b++) {
@@ -134,7 +136,8 @@ void begin_checks() {
   unused_dynamic_memory = {(size_t)launch.dynamic_memory + launch.dynamic_size,
                            launch.dynamic_capacity - launch.dynamic_size};
   shared_history.resize(std::max(shared_history.size(), shared_memory.size));
-  for (const Buffer* buffer = launch.buffers; buffer < launch.buffers + launch.n_buffers; buffer++) {
+  for (const Buffer* buffer = launch.buffers; buffer < launch.buffers + launch.n_buffers;
+       buffer++) {
     size_t items = buffer->is_writable ? buffer->size / buffer->item_size : 0;
     global_history.push_back((History*)calloc(items, sizeof(History)));
   }
@@ -169,7 +172,9 @@ SIZED_HOOKS(16)
 void __tsan_init() {}
 void __tsan_read_range(void* at, size_t bytes) { check(at, bytes, 1, LOAD, CALLER); }
 void __tsan_write_range(void* at, size_t bytes) { check(at, bytes, 1, STORE, CALLER); }
-void check_atomic(void* at, size_t bytes, void* instruction) { check(at, bytes, bytes, ATOMIC, instruction); }
+void check_atomic(void* at, size_t bytes, void* instruction) {
+  check(at, bytes, bytes, ATOMIC, instruction);
+}
 UNDEFINED(out_of_bounds, "array index out of bounds")
 UNDEFINED(add_overflow, "signed overflow")
 UNDEFINED(sub_overflow, "signed overflow")

@@ -64,7 +64,8 @@ ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
 // The compiler itself tells Python what a kernel takes, as a check on the launcher's parsing.
 template <class T>
 struct Traits {
-  static constexpr Parameter value = {__is_class(T) ? 0 : sizeof(T), __is_same(T, float) || __is_same(T, double)};
+  static constexpr Parameter value = {__is_class(T) ? 0 : sizeof(T),
+                                      __is_same(T, float) || __is_same(T, double)};
 };
 template <class T>
 struct Traits<T*> {

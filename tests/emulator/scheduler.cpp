@@ -80,9 +80,10 @@ void run_block(Launch& launch) {
     resume(thread);
   }
   if (!launch.fault[0] && n_finished < launch.n_threads) {
-    snprintf(launch.fault, sizeof launch.fault,
-             "divergence: %u threads finished, %u wait at the barrier of line %d, the rest in a shuffle",
-             n_finished, n_at_barrier, barrier_line);
+    snprintf(
+        launch.fault, sizeof launch.fault,
+        "divergence: %u threads finished, %u wait at the barrier of line %d, the rest in a shuffle",
+        n_finished, n_at_barrier, barrier_line);
   }
   end_block_checks();
 }
@@ -136,7 +137,8 @@ extern "C" Word exchange_in_warp(unsigned mask, Word value, int source_lane) {
   me.source_lane = source_lane % 32;
   if (++n_exchanging[warp] == 32) {
     n_exchanging[warp] = 0;
-    for (int lane = 0; lane < 32; lane++) lanes[lane].received = lanes[lanes[lane].source_lane].offered;
+    for (int lane = 0; lane < 32; lane++)
+      lanes[lane].received = lanes[lanes[lane].source_lane].offered;
     wake(32 * warp, 32);
   }
   suspend();
@@ -153,7 +155,8 @@ extern "C" void run_launch(Launch* launch) {
   begin_checks();
   [[maybe_unused]] FlushDenormals flushing;
   for (size_t block : blocks) {
-    now.block = {unsigned(block % grid.x), unsigned(block / grid.x % grid.y), unsigned(block / grid.x / grid.y)};
+    now.block = {unsigned(block % grid.x), unsigned(block / grid.x % grid.y),
+                 unsigned(block / grid.x / grid.y)};
     run_block(*launch);
     if (!launch->fault[0]) continue;
     for (Fiber& fiber : fibers) fiber.started = false;  // they stand in the middle of the kernel

@@ -71,8 +71,13 @@ def test_a_misspelt_parameter_is_refused():
 
 @pytest.mark.parametrize(
     "labels",
-    [np.array([2, 5, 11]), np.array([False, True]), np.array(["ja", "nein"]), np.array(["a", "b"], object)],
-)  # fmt: skip
+    [
+        np.array([2, 5, 11]),
+        np.array([False, True]),
+        np.array(["ja", "nein"]),
+        np.array(["a", "b"], object),
+    ],
+)
 def test_labels_come_back_as_they_were_given(labels):
     X, signal = linear()
     y = labels[classes_of(signal, len(labels))]

@@ -93,7 +93,9 @@ for path in pathlib.Path(sys.argv[1]).glob("*.gpb"):
 """
 
 
-def test_a_forged_file_with_a_right_checksum_never_leads_outside_an_array(model, tmp_path, pytestconfig):  # fmt: skip
+def test_a_forged_file_with_a_right_checksum_never_leads_outside_an_array(
+    model, tmp_path, pytestconfig
+):
     rng = np.random.default_rng(0)
     for number in range(600):
         document = document_of(model)

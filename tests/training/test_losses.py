@@ -78,7 +78,9 @@ def test_gradients_and_hessians_agree_with_finite_differences(monkeypatch, name)
         assert (seen["hessians"][k] > 0).all()
 
 
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "gaussian", "gamma", "poisson", "tweedie"])  # fmt: skip
+@pytest.mark.parametrize(
+    "loss", ["squared_error", "absolute_error", "huber", "gaussian", "gamma", "poisson", "tweedie"]
+)
 def test_the_units_of_the_target_change_nothing(loss):
     (X, y), positive = linear(), loss in ("gamma", "poisson", "tweedie")
     y = np.exp(y / 3) if positive else y

@@ -25,7 +25,9 @@ def planned(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("n_columns", "n_outputs"), [(1, 1), (13, 1), (28, 1), (33, 1), (50, 10), (9, 100)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("n_columns", "n_outputs"), [(1, 1), (13, 1), (28, 1), (33, 1), (50, 10), (9, 100)]
+)
 def test_plain_mode_keeps_to_its_bytes_a_row(planned, n_columns, n_outputs):
     for n in (3_200, 6_400):
         X = np.random.default_rng(0).normal(size=(n, n_columns))

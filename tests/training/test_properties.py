@@ -107,7 +107,13 @@ def test_columns_of_different_groups_never_interact(case):
 
 
 @pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
-@pytest.mark.parametrize("constraint", [{"monotone_constraints": {"a": 1, "b": -1}}, {"interaction_constraints": [["hour", "colour"]]}])  # fmt: skip
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        {"monotone_constraints": {"a": 1, "b": -1}},
+        {"interaction_constraints": [["hour", "colour"]]},
+    ],
+)
 def test_a_constraint_that_the_data_obeys_costs_nothing(grow_policy, constraint):
     free, bound = (
         GPUBoostRegressor(n_estimators=200, grow_policy=grow_policy, **more)

@@ -151,9 +151,9 @@ def _gradients(
                     _pointwise(kind, z[k], y, parameters[k], g_k, h_k)
                 invalid += _weigh(g_k, h_k, weights[row : row + n], work)
             for i in range(n):
-                bits = np.int64(float_bits(np.float32(work[0, i])))
+                bits = int(np.int64(float_bits(np.float32(work[0, i]))))
                 top_g = max(top_g, bits)
-                top_h = max(top_h, np.int64(float_bits(np.float32(work[1, i]))))
+                top_h = max(top_h, int(np.int64(float_bits(np.float32(work[1, i])))))
                 exponents += bits >> 23
                 count += bits > 0
     return top_g, top_h, exponents, count, invalid

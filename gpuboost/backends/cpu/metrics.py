@@ -34,8 +34,8 @@ def measure(cpu: Threads, ws: Workspace, job: Measurement) -> None:
             raw, shift = ws.raw, plan.segments[plan.first_final].start
         bag = plan.seed, plan.row_threshold if job.out_of_bag else 0
         settings = int(job.measure), int(job.link), job.width, len(out), *bag, job.begin, shift
-        arrays = ws.state, raw, ws.targets, ws.weights, job.parameters
-        for sums in cpu.spread(_pointwise, count, 15 * plan.n_outputs, *settings, *arrays):
+        inputs = ws.state, raw, ws.targets, ws.weights, job.parameters
+        for sums in cpu.spread(_pointwise, count, 15 * plan.n_outputs, *settings, *inputs):
             out += sums
 
 
@@ -183,7 +183,7 @@ def _auc(
         after = first
         while after < len(order) and scores[order[after]] == scores[order[first]]:
             weight = np.float64(weights[order[after]]) if len(weights) else 1.0
-            through += 0 if labels[order[after]] > 0 else np.int64(weight * WEIGHT_SCALE)
+            through += 0 if labels[order[after]] > 0 else int(weight * WEIGHT_SCALE)
             after += 1
         share = (below + through) * (0.5 / WEIGHT_SCALE) * per_negative
         for row in order[first:after]:

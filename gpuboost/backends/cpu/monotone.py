@@ -64,7 +64,7 @@ def _bounded(
     v: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    """A depthwise tree: a constrained split gives its sides bounds that meet between their means."""
+    """Depthwise: a constrained split gives its sides bounds that meet between their means."""
     n = len(v)
     mean, weight, low, high = work[: 2 * n], work[2 * n : 4 * n], work[4 * n : 6 * n], work[6 * n :]
     for leaf in range(n):

@@ -79,7 +79,7 @@ def _pick_digit(
         total = 0
         for count in counts:
             total += count
-        chosen[0], chosen[1] = 0, min(total, np.int64(np.ceil(level * total))) + resting
+        chosen[0], chosen[1] = 0, min(total, int(np.ceil(level * total))) + resting
     if chosen[0] == _ZERO_KEY >> (shift + 8):
         counts[(_ZERO_KEY >> shift) & 255] += 2 * resting
     digit = 0

@@ -16,8 +16,8 @@ def advance(cpu: Threads, ws: Workspace, trial: bool) -> None:
     arrays = ws.segments, ws.leaves, ws.steps, ws.raw, out
     cpu.spread(_advance, ws.raw.shape[1], 0.6 * plan.n_outputs, rate, *arrays)
     if plan.n_eval_rows and not trial:
-        arrays = ws.leaves[0, plan.n_rows :], ws.steps, ws.eval_raw
-        cpu.spread(_advance_eval, plan.n_eval_rows, plan.n_outputs, rate, plan.first_final, *arrays)
+        evals = ws.leaves[0, plan.n_rows :], ws.steps, ws.eval_raw
+        cpu.spread(_advance_eval, plan.n_eval_rows, plan.n_outputs, rate, plan.first_final, *evals)
 
 
 def record(cpu: Threads, ws: Workspace) -> None:

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss, mean_pinball_loss
+
+from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
+from tests.tables import classes_of, content, linear, mixed
+
+
+def travel(model):
+    return model.params_["n_estimators"] * model.params_["learning_rate"]
+
+
+def test_pure_noise_is_not_learned():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5_400, 10)), rng.integers(0, 2, 5_400)
+    model = GPUBoostClassifier().fit(X[:400], y[:400])
+    assert log_loss(y[400:], model.predict_proba(X[400:])) < 1.01 * np.log(2)
+
+
+def test_clean_intricate_data_gets_deep_trees_and_a_long_travel():
+    X = np.random.default_rng(0).uniform(-1, 1, (12_000, 6))
+    y = np.sin(4 * X[:, 0] * X[:, 1]) * np.sign(X[:, 2:].prod(axis=1) + X[:, 2] / 9)
+    model = GPUBoostRegressor().fit(X[:10_000], y[:10_000])
+    short = GPUBoostRegressor(n_estimators=1_000).fit(X[:10_000], y[:10_000])
+    assert travel(model) > 100 and model.params_["max_depth"] == 8
+    assert model.score(X[10_000:], y[10_000:]) > short.score(X[10_000:], y[10_000:])
+
+
+def test_what_was_chosen_is_readable_and_gives_the_same_model_when_set():
+    model = GPUBoostRegressor().fit(*mixed())
+    assert "auto" not in model.params_.values() and model.validation_scores_["rmse"] < 1
+    assert content(GPUBoostRegressor(**model.params_).fit(*mixed())) == content(model)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"learning_rate": 0.07, "max_depth": 2, "rotated_splits": True},
+        {"n_estimators": 3, "reg_lambda": 9.0, "random_strength": 4.0, "boosting_type": "ordered"},
+    ],
+)
+def test_a_value_that_the_user_sets_is_obeyed(given):
+    assert given.items() <= GPUBoostRegressor(**given).fit(*linear()).params_.items()
+
+
+def test_default_quantiles_cover_their_share_of_new_rows_and_log_what_they_predict():
+    (X, y), (X_new, y_new) = mixed(1_500), mixed(5_000, seed=1)
+    model = GPUBoostRegressor(loss="quantile", quantile=0.9).fit(X, y, eval_set=(X_new, y_new))
+    assert np.mean(y_new < model.predict(X_new)) == pytest.approx(0.9, abs=0.02)
+    loss = mean_pinball_loss(y_new, model.predict(X_new), alpha=0.9)
+    assert model.validation_scores_["pinball"] == pytest.approx(loss)
+
+
+def test_trials_of_a_ranker_seek_the_highest_score():
+    X, y = linear()
+    model = GPUBoostRanker().fit(X, classes_of(y, 5), group_id=np.arange(400) // 10)
+    assert model.validation_scores_["ndcg@10"] > 0.98
+
+
+def test_the_gpu_makes_the_choices_of_the_cpu(gpu):
+    model = GPUBoostRegressor(max_depth=1, learning_rate=0.9, has_time=True, rotated_splits=False)
+    on_gpu, on_cpu = (content(model.set_params(device=d).fit(*linear(30))) for d in ("cuda", "cpu"))
+    assert on_gpu == on_cpu
