@@ -14,8 +14,8 @@ from benchmarks import datasets, libraries, report
 _FIGURES = ("loss", "cpu_seconds", "bytes")
 
 
-def measure(folder: Path | None, job: tuple[str, str, int]) -> dict[str, Any]:
-    name, library, seed = job
+def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any]:
+    seed, name, library = job
     _load_compiled_code()
     data = datasets.load(name, folder)
     estimator = libraries.build(library, data, threads=1, random_state=seed)
@@ -65,10 +65,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=report.RESULTS / "quality.json")
     options = parser.parse_args(arguments)
     sets = options.sets or datasets.names(options.data)
-    jobs = product(sets, libraries.installed(), range(options.seeds))
+    jobs, fits = product(range(options.seeds), sets, libraries.installed()), []
     with ProcessPoolExecutor(options.workers) as workers:
-        fits = list(workers.map(partial(measure, options.data), jobs))
-    report.save(options.output, {"fits": fits})
+        for fit in workers.map(partial(measure, options.data), jobs):
+            fits.append(fit)
+            report.save(options.output, {"fits": fits})
     print(summary(fits))
 
 

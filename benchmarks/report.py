@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ RESULTS = ROOT / "benchmarks" / "results"
 _PACKAGES = ("numpy", "numba", "cupy", "catboost", "lightgbm", "xgboost", "sklearn")
 
 
+@cache
 def provenance() -> dict[str, Any]:
     """`sources` identifies the code where there is no git history to give a commit."""
     files = sorted([*ROOT.glob("gpuboost/**/*.py"), *ROOT.glob("kernels/*.cu*")])

@@ -18,8 +18,8 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "tall": Shape(10_000_000, 1_000_000, 28),
-    "wide": Shape(400_000, 10_000, 2_000),
-    "long": Shape(100_000_000, 2_000_000, 13),
+    "wide": Shape(400_000, 5_000, 2_000),
+    "long": Shape(100_000_000, 1_000_000, 13),
     "small": Shape(200_000, 200_000, 30),
     "categories": Shape(10_000_000, 200_000, 4, categorical=8),
     "classes": Shape(1_000_000, 50_000, 50, classes=10),
