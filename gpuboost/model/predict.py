@@ -18,11 +18,12 @@ from gpuboost.model.program import (
     NUMERIC,
     ROTATED,
     compile_features,
+    find_shortcuts,
     pack_levels,
     pack_nodes,
 )
 from gpuboost.model.trees import SymmetricTrees, Trees
-from gpuboost.runtime.intrinsics import mark_outside, use_widest_vectors
+from gpuboost.runtime.intrinsics import add_looked_up, mark_outside, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -34,6 +35,8 @@ _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 class Predictor:
     def __init__(self, features: tuple[Feature, ...], trees: Trees) -> None:
         self.program = compile_features(features)
+        shortcuts = find_shortcuts(features, trees)
+        self._recipe = *self.program, *shortcuts, int(shortcuts.axes.max(initial=0)) + 1
         self.n_trees = len(trees)
         if isinstance(trees, SymmetricTrees) and trees.depth <= 8:
             self.forest, self._few, self._many = pack_levels(trees), _levels_by_row, _levels
@@ -47,7 +50,7 @@ class Predictor:
         for first in range(begin, end, step):
             last = min(first + step, end)
             bins = np.zeros((-((first - last) // width), self.program.n_slots, width), np.uint8)
-            _bin_rows(*self.program, batch.numbers, batch.codes, first, last, bins)
+            _bin_rows(*self._recipe, batch.numbers, batch.codes, first, last, bins)
             yield first, last, bins
 
     def add_trees(self, batch: Batch, raw: np.ndarray, threads: Threads) -> None:
@@ -81,6 +84,10 @@ def _bin_rows(
     table_bins: np.ndarray,
     n_slots: int,
     n_tables: int,
+    starts: np.ndarray,
+    cuts: np.ndarray,
+    axes: np.ndarray,
+    n_axes: int,
     numbers: np.ndarray,
     codes: np.ndarray,
     begin: int,
@@ -90,6 +97,8 @@ def _bin_rows(
     use_widest_vectors()
     width = blocks.shape[2]
     entries, values = np.empty((n_tables, width), np.int32), np.empty(width + SCRATCH)
+    coordinates, filled_for = np.empty((n_axes, width)), np.empty(n_axes, np.int64)
+    filled_for[:] = -1
     for block in range(len(blocks)):
         bins, first = blocks[block], begin + block * width
         n = min(width, end - first)
@@ -101,9 +110,19 @@ def _bin_rows(
                     values[r] = numbers[_u(first + r), _u(a)]
                 find_bins(reals, b, values, n, bins, steps[s, 1] * width)
             elif operation == ROTATED:
+                for side in range(2):
+                    axis, source = _u(axes[out, side]), _u(b if side else a)
+                    for r in range(n if filled_for[axis] != block else 0):
+                        coordinates[axis, r] = reals[_u(d + side), bins[source, r]]
+                    filled_for[axis] = block
+                one, other = _u(axes[out, 0]), _u(axes[out, 1])
                 for r in range(n):
-                    values[r] = reals[_u(d), bins[_u(a), r]] + reals[_u(d + 1), bins[_u(b), r]]
-                find_bins(reals, c, values, n, bins, steps[s, 1] * width)
+                    values[r] = coordinates[one, r] + coordinates[other, r]
+                    bins[out, r] = values[r] == values[r]
+                for at in range(starts[out], starts[out + _u(1)]):
+                    border, above = reals[_u(c), _u(cuts[at] - 1)], np.uint8(cuts[at] + 1)
+                    for r in range(n):
+                        bins[out, r] = above if values[r] > border else bins[out, r]
             elif operation == CATEGORY:
                 for r in range(n):
                     code = codes[_u(a), _u(first + r)]
@@ -177,6 +196,11 @@ def _levels(splits: np.ndarray, values: np.ndarray, blocks: np.ndarray, raw: np.
             n = min(8, len(splits) - first)
             for t in range(n):
                 block_leaves(splits, first + t, bins, leaves, t)
+            done = n == 8 and raw.shape[1] == 1 and values.shape[1] == 64 and len(out) == BLOCK
+            for r in range(0, BLOCK if done else 0, 64):
+                done = add_looked_up(out, r, flat, first * 64, leaves, r)
+            if done:
+                continue
             if n == 8 and raw.shape[1] == 1:  # eight trees for one load and store of the sum
                 for r in range(len(out)):
                     total = out[r, 0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuboost.data.bins import padded
 from gpuboost.model import features as parts
-from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees
+from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 
 # The columns of a step are (operation, output, a, b, c, d).
 NUMERIC = 0  # a: input; b: row of borders
@@ -83,6 +83,31 @@ def compile_features(features: tuple[parts.Feature, ...]) -> Program:
     )
 
 
+class Shortcuts(NamedTuple):
+    """What lets the CPU bin a rotated feature by a few comparisons of whole vectors.
+
+    Trees use few of its borders, and a bin need only be right about those.
+    """
+
+    starts: np.ndarray  # by slot, into `cuts`
+    cuts: np.ndarray  # ascending for each slot: the bins after which some split changes sides
+    axes: np.ndarray  # (slots, 2): a number for each of its coordinates; equal ones share it
+
+
+def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcuts:
+    used = np.zeros((len(features), 257), bool)
+    split = trees.feature != NO_SPLIT
+    for edge in (trees.low[split], trees.high[split] + np.int64(1)):
+        used[trees.feature[split], edge] = True
+    slots, cuts = np.nonzero(used[:, 2:256])
+    axes, numbers = np.zeros((len(features), 2), np.int64), dict[tuple, int]()
+    for f, one in enumerate(features):
+        if isinstance(one, parts.Rotated):
+            keys = zip(parts.ingredients(one), map(bytes, one.coordinates), strict=True)
+            axes[f] = [numbers.setdefault(key, len(numbers)) for key in keys]
+    return Shortcuts(np.searchsorted(slots, np.arange(len(features) + 1)), cuts + 1, axes)
+
+
 def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
     """Bits 0-7: low; 8-15: high - low; 16-39: slot. Without a split the range is every bin."""
     slot, low, high = (a.astype(np.int64) for a in (trees.feature, trees.low, trees.high))
@@ -90,7 +115,10 @@ def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
 
 
 def pack_levels(trees: SymmetricTrees) -> tuple[np.ndarray, ...]:
-    return _pack(trees), np.ascontiguousarray(trees.values)
+    """Splits and values. A shallow tree of one output gets 64 leaves, the quickest to look up."""
+    _, n_leaves, n_outputs = trees.values.shape
+    spare = max(0, 64 - n_leaves) * (n_outputs == 1)
+    return _pack(trees), np.pad(np.ascontiguousarray(trees.values), [(0, 0), (0, spare), (0, 0)])
 
 
 def pack_nodes(trees: NodeTrees) -> tuple[np.ndarray, ...]:

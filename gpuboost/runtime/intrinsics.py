@@ -115,3 +115,48 @@ def mark_outside(
 
     byte = types.uint8
     return types.void(marks, types.int64, bins, types.int64, byte, byte, byte), generate
+
+
+@intrinsic
+def add_looked_up(
+    _typing: Any, sums: Any, at: Any, table: Any, start: Any, leaves: Any, first: Any
+) -> Any:
+    """For 64 rows and 8 trees: `sums[at + i] += table[start + 64 t + leaves[first + 256 t + i]]`.
+
+    With AVX-512 a tree's values stay in registers. Without, nothing is done: the result is False.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
+            return cgutils.false_bit
+        reals, words, octets = (
+            ir.VectorType(kind, 8) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(8))
+        )
+        permute = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(reals, [reals, words, reals]),
+            "llvm.x86.avx512.vpermi2var.pd.512",
+        )
+
+        def eighths(which: int, kind: Any, skip: int = 0) -> list[Any]:
+            base = _element(context, builder, signature, args, which)
+            places = (builder.gep(base, [ir.IntType(64)(skip + 8 * i)]) for i in range(8))
+            return [builder.bitcast(place, kind.as_pointer()) for place in places]
+
+        totals = [builder.load(one, align=8, typ=reals) for one in eighths(0, reals)]
+        for tree in range(8):
+            held = [builder.load(one, align=8, typ=reals) for one in eighths(2, reals, 64 * tree)]
+            for row, source in enumerate(eighths(4, octets, 256 * tree)):
+                leaf = builder.zext(builder.load(source, align=1, typ=octets), words)
+                found = [builder.call(permute, [held[i], leaf, held[i + 1]]) for i in (0, 2, 4, 6)]
+                for bit in (16, 32):
+                    upper = builder.icmp_unsigned("!=", builder.and_(leaf, words(bit)), words(0))
+                    pairs = zip(found[1::2], found[::2], strict=True)
+                    found = [builder.select(upper, *pair) for pair in pairs]
+                totals[row] = builder.fadd(totals[row], found[0])
+        for total, target in zip(totals, eighths(0, reals), strict=True):
+            builder.store(total, target, 8)
+        return cgutils.true_bit
+
+    index = types.int64
+    return types.boolean(sums, index, table, index, leaves, index), generate

@@ -1,0 +1,36 @@
+# Training on a GPU:    docker build -t gpuboost .  (add --build-arg CUDA=12 for a driver under 580)
+# Prediction on a CPU:  docker build -t gpuboost-cpu --target cpu .
+ARG CUDA=13
+
+FROM python:3.13-slim AS cpu
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY gpuboost gpuboost
+COPY kernels kernels
+RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir .
+# Any user may write to /tmp, so `docker run --user` works. Mount it to keep compiled code.
+ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba
+RUN install -d -o 10001 /data
+USER 10001
+WORKDIR /data
+ENTRYPOINT ["gpuboost"]
+
+FROM nvidia/cuda:12.9.1-base-ubuntu24.04 AS cuda12
+FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS cuda13
+
+# hadolint ignore=DL3006
+FROM cuda${CUDA} AS gpu
+ARG CUDA
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install -y --no-install-recommends python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY gpuboost gpuboost
+COPY kernels kernels
+RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[cuda${CUDA},onnx,plot]"
+ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba CUPY_CACHE_DIR=/tmp/cupy MPLCONFIGDIR=/tmp/plots
+RUN install -d -o 10001 /data
+USER 10001
+WORKDIR /data
+ENTRYPOINT ["gpuboost"]

@@ -1,0 +1,1 @@
+"""Programs that use gpuboost as its users do."""

@@ -1,0 +1,60 @@
+"""The benchmarks run, at tiny sizes. No time is asserted."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import ablation, datasets, gpu_check, libraries, quality, speed
+from tests.tables import mixed
+
+
+@pytest.fixture
+def folder(tmp_path):
+    X, y = mixed(200)
+    X.assign(target=y, is_test=np.arange(200) < 50).to_parquet(tmp_path / "shops.parquet")
+    about = {"shops": {"task": "regression", "categorical": ["colour", "shop"]}}
+    (tmp_path / "datasets.json").write_text(json.dumps(about))
+    return tmp_path
+
+
+def test_quality_reports_the_loss_of_a_default_fit(folder, monkeypatch):
+    monkeypatch.setattr(libraries, "installed", lambda: ["gpuboost"])
+    quality.main(["--data", str(folder), "--seeds", "1", "--output", str(folder / "out.json")])
+    (fit,) = json.loads((folder / "out.json").read_text())["fits"]
+    assert fit["rows"] == 150 and 0.3 < fit["loss"] < 1.2
+
+
+def test_the_ablation_leaves_out_exactly_one_row(folder):
+    data = datasets.load("shops", folder)
+    others = (data.X["shop"] == data.X["shop"].iloc[0]).to_numpy() & (np.arange(150) > 0)
+    expected = (data.y[others].sum() + data.y.mean()) / (others.sum() + 1)
+    assert ablation.encoded(data, "leave-one-out").X["shop"].iloc[0] == pytest.approx(expected)
+
+
+def test_speed_writes_figures_and_a_chart(tmp_path):
+    tiny = (
+        "--device cpu --shapes categories --rows 2000 --trees 3 --repeats 1 --contenders gpuboost"
+    )
+    speed.main([*tiny.split(), "--output", str(tmp_path / "out.json")])
+    shapes = pd.read_json(tmp_path / "out.json")["shapes"]
+    assert 0 < shapes["categories: 2,000 x 12"]["gpuboost"]["loss"] < np.log(2)
+    assert (tmp_path / "out.png").stat().st_size > 1_000
+
+
+def test_gpu_check_rehearses_and_a_failing_part_stops_no_other(tmp_path, monkeypatch):
+    failing = {
+        "absent": gpu_check.Part(["no-such-sanitizer"], 5),
+        "stuck": gpu_check.Part([sys.executable, "-c", "import time; time.sleep(99)"], 1),
+    }
+    rehearsed = {
+        name: gpu_check.parts(True)[name]._replace(seconds=400) for name in ("parity", "kernels")
+    }
+    monkeypatch.setattr(gpu_check, "parts", lambda _: failing | rehearsed)
+    assert gpu_check.main(["--emulate", "--commit", "abc", "--output", str(tmp_path / "o.json")])
+    found = json.loads((tmp_path / "o.json").read_text())
+    assert [part["passed"] for part in found["parts"].values()] == [False, False, True, True]
+    assert found["commit"] == "abc" and "emulator" in found["card"]
+    assert "build_histograms" in found["parts"]["kernels"]["gpuboost"]

@@ -1,0 +1,80 @@
+import ast
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+PIP = [sys.executable, "-m", "pip", "-q"]
+ALONE = ["--no-deps", "--no-build-isolation", "--no-index"]
+USE = """
+import gpuboost, os
+from gpuboost.runtime import kernels
+model = gpuboost.GPUBoostRegressor(n_estimators=9, learning_rate=1, device="cpu")
+assert round(model.fit([[0.0], [1.0]] * 50, [0, 9] * 50).predict([[1.0]])[0]) == 9
+assert "build_histograms" in kernels.source("histogram")
+assert os.path.exists(os.path.join(gpuboost.__path__[0], "py.typed"))
+print(kernels.folder())
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path, pytestconfig):
+    root, copy = pytestconfig.rootpath, tmp_path / "checkout"
+    for folder in ("gpuboost", "kernels"):
+        shutil.copytree(root / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(root / file, copy)
+    return copy
+
+
+def kernels_used_by(site, script=USE, **environment):
+    environment = os.environ | {"PYTHONPATH": str(site)} | environment
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, cwd=site.parent, env=environment, text=True).strip()
+
+
+def test_a_wheel_trains_and_predicts_where_nothing_can_be_written(checkout, tmp_path):
+    site = tmp_path / "site"
+    subprocess.run([*PIP, "wheel", *ALONE, "-w", tmp_path, checkout], check=True)
+    wheel = next(tmp_path.glob("*.whl"))
+    subprocess.run([*PIP, "install", *ALONE, "--no-compile", "-t", site, wheel], check=True)
+    for package in list(site.rglob("__init__.py")):
+        (package.parent / "__pycache__").touch()  # a file in its place stops even root
+    nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": ""}
+    assert kernels_used_by(site, **nowhere) == str(site / "gpuboost" / "kernels")
+
+
+def test_an_install_from_git_trains_and_predicts(checkout, tmp_path):
+    site, git = tmp_path / "site", ["git", "-c", "user.name=test", "-c", "user.email="]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
+        subprocess.run([*git, *arguments], cwd=checkout, check=True)
+    subprocess.run([*PIP, "install", *ALONE, "-t", site, f"git+{checkout.as_uri()}"], check=True)
+    assert kernels_used_by(site) == str(site / "gpuboost" / "kernels")
+
+
+def test_an_uninstalled_checkout_finds_its_kernels(checkout):
+    script = "from gpuboost.runtime import kernels; kernels.source('scan'); print(kernels.folder())"
+    assert kernels_used_by(checkout, script) == str(checkout / "kernels")
+
+
+MAY_IMPORT = {
+    "runtime": set(),
+    "data": {"runtime"},
+    "model": {"runtime", "data"},
+    "backends": {"runtime", "data", "model"},
+    "training": {"runtime", "data", "model", "backends"},
+    "estimators": {"runtime", "data", "model", "backends", "training"},
+}
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(layer, pytestconfig):
+    imported = {
+        node.module.split(".")[1]
+        for path in (pytestconfig.rootpath / "gpuboost" / layer).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("gpuboost.")
+    }
+    assert imported - {layer} <= MAY_IMPORT[layer]
