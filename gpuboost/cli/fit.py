@@ -1,3 +1,4 @@
+import math
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -129,9 +130,16 @@ def _vectors(by_row: dict[str, Any], columns: list, path: Path) -> dict[str, np.
             )
         vectors[key] = as_column(column).to_numpy(zero_copy_only=False)
     y = vectors["y"]
+    if y.dtype.kind == "f" and _ends_in_total(y):
+        raise ValueError(f"{path}: the last row's target is the total of the others. Remove it.")
     if y.dtype.kind == "f" and np.abs(y).max() < 2**53 and not np.any(y % 1):
         vectors["y"] = y.astype(np.int64)
     return vectors
+
+
+def _ends_in_total(y: np.ndarray) -> bool:
+    largest = len(y) >= 10 and abs(y[-1]) > np.abs(y[:-1]).max()
+    return largest and math.isclose(y[-1], y[:-1].sum(), rel_tol=1e-4)
 
 
 def _evaluation_rows(

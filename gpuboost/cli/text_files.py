@@ -93,7 +93,7 @@ def _header(
     for delimiter in given or _DELIMITERS:
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         for row in reader:
-            names = [cell.strip() for cell in row]
+            names = [cell.replace("\xa0", " ").strip() for cell in row]
             found, named = len(wanted & set(map(folded, names))), sum(map(bool, names))
             if named:
                 rank = found, named > 1, -reader.line_num, named

@@ -1,5 +1,6 @@
 """Typed columns from a text file. A column takes the reading that fits all of its cells."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,8 @@ class TextTable:
         if how == "auto":
             return self._guessed(name)
         if how == "category":
-            return {"": f"CASE WHEN NOT {self._missing(MISSING_LEVELS)} THEN v END"}
+            level = "nfc_normalize(replace(v, chr(160), ' '))"
+            return {"": f"CASE WHEN NOT {self._missing(MISSING_LEVELS)} THEN {level} END"}
         if isinstance(how, str) or how.kind == "category":
             return {"": "v"}
         tried = readings(how.kind, self.dialect)
@@ -160,11 +162,12 @@ def _of(reading: str, column: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """One form for 9 and 9.0, and for TRUE and true."""
-    whole, point, fraction = text.strip().partition(".")
+    """One form for 9 and 9.0, for TRUE and true, and for texts that look the same."""
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    whole, point, fraction = text.partition(".")
     if point and whole.lstrip("-").isdigit() and not fraction.strip("0"):
         return whole
-    return text.title() if text.lower() in ("true", "false") else text.strip()
+    return text.title() if text.lower() in ("true", "false") else text
 
 
 def _spellings(field: Field) -> dict[str, str]:

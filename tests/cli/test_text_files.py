@@ -1,5 +1,6 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -59,6 +60,8 @@ SAME = {
     "thousands and currency": saved(change=spend_as("${:,.2f}".format)),
     "TRUE and FALSE": edited(lambda text: text.replace("True", "TRUE").replace("False", "FALSE")),
     "empty rows": edited(lambda text: text.replace("\n", "\n\n,,,,,,\n", 3) + "\n\n"),
+    "decomposed accents": edited(lambda text: unicodedata.normalize("NFD", text)),
+    "no-break spaces": edited(lambda text: text.replace(" ", "\xa0")),
     "a title": edited(lambda text: "Customers, by branch\nExported 2024\n\n" + text),
     "no last line end": edited(str.rstrip),
     "an unnamed column": edited(lambda text: text.replace("\n", ",\n")),
@@ -130,6 +133,11 @@ def test_a_faulty_file_gets_one_line_that_names_the_fault_and_leaves_no_output(
         message = gpuboost(command, "-o", "out.csv", fails=True).err
         assert [word for word in words if word not in message] == [], message
     assert {path.name for path in Path().iterdir()} == {"clean.csv", "other.csv", "model.gpb"}
+
+
+def test_a_row_of_totals_is_not_trained_on(gpuboost):
+    Path("sums.csv").write_text("x,y\n" + "1,2.5\n" * 20 + "20,50\n")
+    assert "total" in gpuboost("fit sums.csv --target y", fails=True).err
 
 
 def test_a_truncated_archive_is_called_damaged(gpuboost):
