@@ -22,10 +22,10 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/demo: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q --no-compile -e '.[demo$(if $(CUDA),$(comma)$(CUDA))]'
+	$(BIN)/pip install -qq --no-compile -e '.[demo$(if $(CUDA),$(comma)$(CUDA))]'
 	touch $@
 
 # The tests compile the kernels with NVRTC even where there is no GPU.
 .venv/test: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q --no-compile -e '.[test,$(or $(CUDA),cuda13)]'
+	$(BIN)/pip install -qq --no-compile -e '.[test,$(or $(CUDA),cuda13)]'
 	touch $@

@@ -38,7 +38,7 @@ def install(stage: str, cuda: str, folder: Path) -> Path:
             copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
             copy(ROOT / source, folder / target)
     (command,) = re.findall(r"^RUN (.*pip install.*)", text, re.MULTILINE)
-    environment = os.environ | {"CUDA": cuda, "PIP_QUIET": "1", "PIP_NO_COMPILE": "false"}
+    environment = os.environ | {"CUDA": cuda, "PIP_QUIET": "2", "PIP_NO_COMPILE": "false"}
     command = command.replace("/opt/venv", str(folder / "venv"))
     subprocess.run(command, shell=True, cwd=folder, env=environment, check=True)
     return folder / "venv" / "bin"

@@ -32,6 +32,8 @@ class Trials:
     def __init__(self, problem: Problem, train: Selection, bar: tqdm) -> None:
         self.problem, self.bar = problem, bar
         share = permutations.holdout_share(train, problem.seed, problem.has_time, problem.loss.link)
+        if share.min() == share.max():  # every class has one row
+            share = permutations.holdout_share(train, problem.seed, False, Link.IDENTITY)
         n_folds = 1 if problem.has_time else -(-_ENOUGH_HELD_OUT * FOLDS // len(train))
         fold = (share * FOLDS).astype(np.int8)
         self.folds = [permutations.split(train, fold == one) for one in np.unique(fold)[:n_folds]]

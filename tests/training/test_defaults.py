@@ -51,6 +51,11 @@ def test_default_quantiles_cover_their_share_of_new_rows_and_log_what_they_predi
     assert model.validation_scores_["pinball"] == pytest.approx(loss)
 
 
+def test_trials_can_divide_rows_that_each_have_a_class_of_their_own():
+    model = GPUBoostClassifier(max_depth=1).fit(linear(25)[0], np.arange(25))
+    assert len(model.classes_) == 25 and model.validation_scores_["log_loss"] > np.log(24)
+
+
 def test_trials_of_a_ranker_seek_the_highest_score():
     X, y = linear()
     model = GPUBoostRanker().fit(X, classes_of(y, 5), group_id=np.arange(400) // 10)

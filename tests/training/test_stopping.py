@@ -75,13 +75,16 @@ def test_a_time_limit_keeps_the_trees_so_far():
     assert GPUBoostRegressor(callbacks=[TimeLimit(0)]).fit(*linear()).n_estimators_ == 1
 
 
-def test_ctrl_c_raises_and_keeps_the_trees_so_far():
+def test_ctrl_c_raises_and_keeps_the_trees_so_far(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def press(progress):
         if progress.iteration == 30:
             threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
 
     X, y = linear()
-    model = GPUBoostRegressor(n_estimators=1_000_000, learning_rate=0.01, callbacks=[press])
+    model = GPUBoostRegressor(n_estimators=50_000, learning_rate=0.01, callbacks=[press])
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     unbroken = GPUBoostRegressor(n_estimators=model.n_estimators_, learning_rate=0.01).fit(X, y)
