@@ -23,7 +23,7 @@ from gpuboost.model.program import (
     pack_nodes,
 )
 from gpuboost.model.trees import SymmetricTrees, Trees
-from gpuboost.runtime.intrinsics import add_looked_up, mark_outside, use_widest_vectors
+from gpuboost.runtime.intrinsics import add_looked_up, descend, mark_outside, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
@@ -244,21 +244,40 @@ def _nodes(
     blocks: np.ndarray,
     raw: np.ndarray,
 ) -> None:
-    at = np.empty(BLOCK, np.uint32)
+    use_widest_vectors()
+    near, far = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint32)
     for block in range(len(blocks)):
         bins, out = blocks[block], raw[block * BLOCK : (block + 1) * BLOCK]
         for tree in range(len(depths)):
-            root = _u(starts[tree])
-            at[:] = 0
-            for _ in range(depths[tree]):  # level by level, so that the rows' loads overlap
-                for r in range(len(out)):
-                    node = nodes[root + at[r]]
-                    at[r] = _u(node >> 40) + outside(node, bins, r)
-            if raw.shape[1] == 1:
-                for r in range(len(out)):
-                    out[r, 0] += values[_u(leaf_of[root + at[r]]), 0]
+            root, size = _u(starts[tree]), starts[tree + 1] - starts[tree]
+            if size <= 256:  # a place fits a byte, so visit each split with 64 rows at a time
+                near[:] = 0
+                for place in range(size):
+                    node = nodes[root + _u(place)]
+                    start, child = ((node >> 16) & 0xFFFFFF) * BLOCK, np.uint8(node >> 40)
+                    if child != place:
+                        low, span = np.uint8(node), np.uint8(node >> 8)
+                        for r in range(0, BLOCK, 64):
+                            descend(near, r, bins, start + r, low, span, np.uint8(place), child)
+                _add_leaves(near, root, leaf_of, values, out)
             else:
-                for r in range(len(out)):
-                    leaf = _u(leaf_of[root + at[r]])
-                    for k in range(raw.shape[1]):
-                        out[r, k] += values[leaf, k]
+                far[:] = 0
+                for _ in range(depths[tree]):  # level by level, so that the rows' loads overlap
+                    for r in range(len(out)):
+                        node = nodes[root + far[r]]
+                        far[r] = _u(node >> 40) + outside(node, bins, r)
+                _add_leaves(far, root, leaf_of, values, out)
+
+
+@inline
+def _add_leaves(
+    places: np.ndarray, root: np.uint64, leaf_of: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    if out.shape[1] == 1:
+        for r in range(len(out)):
+            out[r, 0] += values[_u(leaf_of[root + places[r]]), 0]
+    else:
+        for r in range(len(out)):
+            leaf = _u(leaf_of[root + places[r]])
+            for k in range(out.shape[1]):
+                out[r, k] += values[leaf, k]

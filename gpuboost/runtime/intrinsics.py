@@ -1,6 +1,7 @@
 """Machine operations that Numba does not spell: bit casts, vector operations, prefetches."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -95,26 +96,53 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+def _split_rows(update: Any, context: Any, builder: Any, signature: Any, args: Any) -> None:
+    """Replace 64 bytes by `update(bytes, whether each row's bin is outside, further arguments)`."""
+    vector = ir.VectorType(ir.IntType(8), 64)
+    low, span, *more = (_spread(builder, byte, 64) for byte in args[4:])
+    target, source = (
+        builder.bitcast(_element(context, builder, signature, args, i), vector.as_pointer())
+        for i in (0, 2)
+    )
+    shifted = builder.sub(builder.load(source, align=1, typ=vector), low)
+    outside = builder.icmp_unsigned(">", shifted, span)
+    old = builder.load(target, align=1, typ=vector)
+    builder.store(update(builder, old, outside, *more), target, 1)
+
+
 @intrinsic
 def mark_outside(
     _typing: Any, marks: Any, at: Any, bins: Any, start: Any, low: Any, span: Any, bit: Any
 ) -> Any:
     """For 64 bytes: `marks[at + i] |= bit` where `bins[start + i]` is not in `low..low + span`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(8), 64)
-        low, span, bit = (_spread(builder, byte, 64) for byte in args[4:])
-        target, source = (
-            builder.bitcast(_element(context, builder, signature, args, i), vector.as_pointer())
-            for i in (0, 2)
-        )
-        shifted = builder.sub(builder.load(source, align=1, typ=vector), low)
-        outside = builder.icmp_unsigned(">", shifted, span)
-        old = builder.load(target, align=1, typ=vector)
-        builder.store(builder.select(outside, builder.or_(old, bit), old), target, 1)
+    def marked(builder: Any, old: Any, outside: Any, bit: Any) -> Any:
+        return builder.select(outside, builder.or_(old, bit), old)
 
-    byte = types.uint8
-    return types.void(marks, types.int64, bins, types.int64, byte, byte, byte), generate
+    signature = types.void(marks, types.int64, bins, types.int64, *[types.uint8] * 3)
+    return signature, partial(_split_rows, marked)
+
+
+@intrinsic
+def descend(
+    _typing: Any,
+    places: Any,
+    at: Any,
+    bins: Any,
+    start: Any,
+    low: Any,
+    span: Any,
+    node: Any,
+    child: Any,
+) -> Any:
+    """For 64 bytes: a place that is `node` becomes `child`, plus 1 where its bin is outside."""
+
+    def moved(builder: Any, old: Any, outside: Any, node: Any, child: Any) -> Any:
+        new = builder.add(child, builder.zext(outside, child.type))
+        return builder.select(builder.icmp_unsigned("==", old, node), new, old)
+
+    signature = types.void(places, types.int64, bins, types.int64, *[types.uint8] * 4)
+    return signature, partial(_split_rows, moved)
 
 
 @intrinsic

@@ -12,7 +12,7 @@ from tests.tables import classes_of, mixed
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     ("grow_policy", "depth"),
-    [("symmetric", 2), ("symmetric", 6), ("symmetric", 8), ("symmetric", 10), ("depthwise", 7)],
+    [("symmetric", depth) for depth in (2, 6, 8, 10)] + [("depthwise", 7), ("depthwise", 14)],
 )
 def test_a_row_gives_the_same_alone_in_a_batch_and_in_training(n_classes, grow_policy, depth):
     (X, signal), new = mixed(1_000), mixed(600, seed=1)[0]
