@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,10 +108,18 @@ def intervals(data: Dataset) -> dict[str, float]:
 
 
 def flipped_labels(data: Dataset) -> dict[str, float]:
-    """The share of wrong test labels, after training with a tenth of the labels flipped."""
-    noisy = replace(data, y=data.y ^ (np.random.default_rng(0).random(len(data.y)) < 0.1))
+    """The share of wrong test labels, after training with a tenth of the labels flipped.
+
+    A mean over five draws, since one draw moves it as much as the losses differ.
+    """
+    flips = np.random.default_rng(0).random((5, len(data.y))) < 0.1
+    draws = [replace(data, y=data.y ^ flipped) for flipped in flips]
+
+    def error(noisy: Dataset, loss: str) -> float:
+        return 1 - _fitted("gpuboost", noisy, loss=loss).score(data.X_test, data.y_test)
+
     return {
-        loss: 1 - _fitted("gpuboost", noisy, loss=loss).score(data.X_test, data.y_test)
+        loss: fmean(error(noisy, loss) for noisy in draws)
         for loss in ("exponential", "log_loss", "savage")
     }
 
