@@ -70,6 +70,8 @@ def choose(parameters: Parameters, problem: Problem, train: Selection) -> Choice
     # The metric of a user's own loss is unknown, so a trial could not be judged.
     if not runs_trials(parameters) or train.n_blocks < TRIAL_ROWS or isinstance(loss, Custom):
         chosen |= _UNTRIED | _trees_and_rate(parameters, travel, budget)
+        if n_rows < SMALL_ROWS and pinned.get("score_function") == "cosine":
+            chosen["random_strength"] = _USUAL.random_strength  # it is chosen against over-training
         return Choice(replace(_USUAL, **chosen | pinned), {}, margin)
     rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
     quick: dict[str, Any] = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
