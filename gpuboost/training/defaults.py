@@ -39,8 +39,6 @@ _USUAL = Settings(
 )
 _UNDERIVED = {"max_ctr_complexity": 1, "rotated_splits": False}
 _DEEP = {"max_depth": 8, "reg_lambda": 1.0}
-# Where the user sets the length, a fit is more often too short than too long.
-_UNTRIED = {"colsample_bylevel": 1.0, "random_strength": 0.5, "reg_lambda": 2.0}
 FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to split on
 SMALL_ROWS = 4_096
 DEEP_ROWS = 10_000
@@ -69,9 +67,7 @@ def choose(parameters: Parameters, problem: Problem, train: Selection) -> Choice
     travel, budget = _likely_travel(n_rows), _tree_budget(n_rows)
     # The metric of a user's own loss is unknown, so a trial could not be judged.
     if not runs_trials(parameters) or train.n_blocks < TRIAL_ROWS or isinstance(loss, Custom):
-        chosen |= _UNTRIED | _trees_and_rate(parameters, travel, budget)
-        if n_rows < SMALL_ROWS and pinned.get("score_function") == "cosine":
-            chosen["random_strength"] = _USUAL.random_strength  # it is chosen against over-training
+        chosen |= _without_trials(pinned, n_rows) | _trees_and_rate(parameters, travel, budget)
         return Choice(replace(_USUAL, **chosen | pinned), {}, margin)
     rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
     quick: dict[str, Any] = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
@@ -97,6 +93,16 @@ def _by_size(problem: Problem, n_rows: int) -> dict[str, Any]:
     if len(problem.binning.inputs) + len(problem.schema.category_columns) <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
     return chosen
+
+
+def _without_trials(pinned: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """Where the user sets the length, a fit is more often too short than too long.
+
+    But the cosine score on a small table signals a fear of over-training, so it keeps the noise.
+    """
+    cautious = n_rows < SMALL_ROWS and pinned.get("score_function") == "cosine"
+    noise = _USUAL.random_strength if cautious else 0.5
+    return {"colsample_bylevel": 1.0, "random_strength": noise, "reg_lambda": 2.0}
 
 
 def _best_trial(

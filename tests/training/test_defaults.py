@@ -43,6 +43,14 @@ def test_a_value_that_the_user_sets_is_obeyed(given):
     assert given.items() <= GPUBoostRegressor(**given).fit(*linear()).params_.items()
 
 
+@pytest.mark.parametrize(
+    ("score", "n_rows", "noise"), [("cosine", 4_095, 2), ("cosine", 4_096, 0.5), ("gain", 400, 0.5)]
+)
+def test_without_trials_only_cosine_on_a_small_table_keeps_strong_split_noise(score, n_rows, noise):
+    model = GPUBoostRegressor(n_estimators=1, score_function=score).fit(*linear(n_rows))
+    assert model.params_["random_strength"] == noise
+
+
 def test_default_quantiles_cover_their_share_of_new_rows_and_log_what_they_predict():
     (X, y), (X_new, y_new) = mixed(1_500), mixed(5_000, seed=1)
     model = GPUBoostRegressor(loss="quantile", quantile=0.9).fit(X, y, eval_set=(X_new, y_new))
