@@ -16,6 +16,11 @@ WORKDIR /data
 ENTRYPOINT ["gpuboost"]
 
 FROM nvidia/cuda:12.9.1-base-ubuntu24.04 AS cuda12
+# The base asks for a driver of CUDA 12.9, and lends an older one libraries that a GeForce card
+# refuses. The kernels are compiled to machine code, which every driver of CUDA 12 runs.
+ENV NVIDIA_REQUIRE_CUDA="cuda>=12.0"
+RUN rm -rf /usr/local/cuda/compat
+
 FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS cuda13
 
 # hadolint ignore=DL3006

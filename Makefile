@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The extra that suits the installed driver; empty without one.
-DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
+# The extra that suits the installed driver; empty without one. From 610 on it says "UMD".
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA \(UMD \)*Version: *\([0-9]*\).*/\2/p')
 CUDA := $(if $(DRIVER),$(if $(filter 12,$(DRIVER)),cuda12,cuda13))
 comma := ,
 

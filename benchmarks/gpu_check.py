@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks import libraries, report
-from gpuboost.backends.devices import inventory
+from gpuboost.devices.inventory import inventory
 
 TOTAL_SECONDS = 470
 
@@ -30,10 +30,22 @@ def parts(emulate: bool) -> dict[str, Part]:
         return [sys.executable, "-m", "benchmarks.gpu_parts", name, *size]
 
     tests = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/kernels"]
-    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
+    if find_spec("xdist"):
+        tests += ["-n", "auto"]
+    # CuPy provokes API errors and handles them, which the sanitizer would count.
+    sanitizer = [
+        "compute-sanitizer",
+        "--error-exitcode",
+        "1",
+        "--report-api-errors",
+        "no",
+        "--tool",
+    ]
     found = {
-        "tests": Part(tests + ["-n", "auto"] * bool(find_spec("xdist")), 170),
+        "known answers": Part(own("known_answers", 0), 60),
+        "tests": Part(tests, 170),
         "parity": Part(own("parity", 50_000), 70),
+        "long parity": Part(own("long_parity", 5_000_000), 50),
         "trees": Part(own("trees", 10_000_000), 50),
         "kernels": Part(own("kernels", 10_000_000), 40),
         "memcheck": Part([*sanitizer, "memcheck", *own("small_fits", 2_000)], 45),
@@ -45,8 +57,12 @@ def parts(emulate: bool) -> dict[str, Part]:
         del found["racecheck"]
     elif peers := libraries.installed(("xgboost", "catboost")):
         speed = [sys.executable, "-m", "benchmarks.speed", "--shapes", "tall", "--trees", "200"]
-        options = ["--repeats", "1", "--output", "{}", "--contenders", "gpuboost", *peers]
-        found["peers"] = Part(speed + options, 120)
+        contenders = ["gpuboost", "gpuboost ordered", *peers]
+        if "catboost" in peers:
+            contenders.append("catboost ordered")
+        options = ["--repeats", "1", "--output", "{}", "--contenders", *contenders]
+        found["peers"] = Part(speed + options, 150)
+        found["default fits"] = Part(own("default_fits", 10_000_000), 150)
     return found
 
 

@@ -3,18 +3,21 @@
 import json
 import sys
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
+from benchmarks import libraries
 from benchmarks.datasets import Dataset
 from benchmarks.shapes import SHAPES, generate
 from benchmarks.speed import COMMON, CONTENDERS
 from benchmarks.timing import seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.devices import probe
 from gpuboost.model.storage import to_bytes
 from gpuboost.runtime import launcher
 
@@ -32,7 +35,19 @@ def _fit(data: Dataset, name: str = "gpuboost", **more: Any) -> Any:
 
 def small_fits(rows: int) -> dict[str, Any]:
     """For the sanitizer to watch."""
-    data = generate(SHAPES["categories"], rows)
+    import cupy
+
+    # In a pool's large blocks, memcheck would not see a kernel overrun its array.
+    no_pool = Mock(malloc=None, **{"used_bytes.return_value": 0, "free_bytes.return_value": 0})
+    with patch.object(cupy.cuda, "MemoryPool", return_value=no_pool), _trusted(graphs=False):
+        return _small_fits(generate(SHAPES["categories"], rows))
+
+
+def _trusted(graphs: bool) -> AbstractContextManager:
+    return patch.dict(probe.memory.verdicts, {0: probe.Verdict(graphs=graphs)})
+
+
+def _small_fits(data: Dataset) -> dict[str, Any]:
     settings: dict[str, Any] = {"n_estimators": 2, "max_depth": 3, "device": "cuda"}
     ordered = GPUBoostClassifier(**settings, boosting_type="ordered", eval_metric=["auc", "f1"])
     ordered.fit(data.X, data.y, eval_set=(data.X_test, data.y_test))
@@ -54,6 +69,35 @@ def parity(rows: int) -> dict[str, Any]:
     return {"passed": all(found.values()), "equal": found}
 
 
+def long_parity(rows: int) -> dict[str, Any]:
+    """With enough rows for every loop of every kernel to go round on a whole card."""
+    data, found = generate(SHAPES["tall"], rows), {}
+    for name in ("gpuboost", "gpuboost ordered"):
+        fits = (_fit(data, name, n_estimators=2, device=device) for device in ("cuda", "cpu"))
+        found[name] = len({to_bytes(one.model_.ensemble) for one in fits}) == 1
+    return {"passed": all(found.values()), "equal": found}
+
+
+def known_answers(_rows: int) -> dict[str, Any]:
+    """The check before a first fit: as it compiles the kernels, and once they are cached."""
+    times = []
+    for _ in range(2):
+        probe.memory.forget()
+        times.append(seconds(lambda: probe.verdict_on(0)))
+    verdict = probe.verdict_on(0)
+    passed = verdict == probe.Verdict(graphs=True)
+    return verdict._asdict() | {"passed": passed, "first_s": times[0], "cached_s": times[1]}
+
+
+def default_fits(rows: int) -> dict[str, Any]:
+    data, found = generate(SHAPES["tall"], rows), {}
+    for library in libraries.installed(("gpuboost", "catboost")):
+        estimator = libraries.build(library, data, threads=-1, device="cuda")
+        fit_s = seconds(partial(estimator.fit, data.X, data.y))
+        found[library] = {"fit_s": fit_s, "loss": data.loss(libraries.predicted(estimator, data))}
+    return found
+
+
 def _ms_a_tree(data: Dataset, name: str = "gpuboost") -> float:
     """Between two points at which the host has just collected trees."""
     times: list[float] = []
@@ -67,8 +111,8 @@ def trees(rows: int) -> dict[str, Any]:
     found = {"one_tree_fit_s": seconds(lambda: _fit(data, n_estimators=1))}
     for name in ("gpuboost", "gpuboost depthwise", "gpuboost ordered"):
         found[f"{name}, ms a tree"] = _ms_a_tree(data, name)
-    with patch.dict("os.environ", GPUBOOST_CUDA_GRAPHS="1"):
-        found["gpuboost as a CUDA graph, ms a tree"] = _ms_a_tree(data)
+    with _trusted(graphs=False):
+        found["gpuboost without a CUDA graph, ms a tree"] = _ms_a_tree(data)
     return found
 
 
@@ -83,15 +127,15 @@ def kernels(rows: int) -> dict[str, Any]:
         before.record()
         issue(gpu, launch)
         after.record()
-        marks.append((launch[0].name, before, after))
+        marks.append((launch.kernel.name, before, after))
 
     found: dict[str, Any] = {"trees": _trees(data)}
     for name in ("gpuboost", "gpuboost ordered"):
         _fit(data, name, n_estimators=1)
         marks.clear()
-        with patch.object(launcher.Launcher, "issue", marked):
+        with patch.object(launcher.Launcher, "issue", marked), _trusted(graphs=False):
             _fit(data, name)
-        cupy.cuda.Device().synchronize()
+        cupy.cuda.get_current_stream().synchronize()
         totals: Any = Counter()
         for kernel, before, after in marks:
             totals[kernel] += cupy.cuda.get_elapsed_time(before, after)
@@ -101,13 +145,13 @@ def kernels(rows: int) -> dict[str, Any]:
 
 def sweep(rows: int) -> dict[str, Any]:
     """The device's own launch shapes first, then others."""
-    data, usual = generate(SHAPES["tall"], rows), launcher.Launcher(0).shapes
+    data, usual = generate(SHAPES["tall"], rows), launcher.usual_shapes(0)
     tried = [usual, *(replace(usual, row_blocks_per_sm=n) for n in (2, 16, 32))]
     for threads, blocks in ((1024, 2), (512, 2), (512, 3), (256, 3)):
         tried.append(replace(usual, histogram_threads=threads, histogram_blocks_per_sm=blocks))
     found = []
     for shapes in tried:
-        with patch.object(launcher, "Shapes", return_value=shapes):
+        with patch.object(launcher, "usual_shapes", return_value=shapes):
             found.append(asdict(shapes) | {"ms_a_tree": _ms_a_tree(data)})
     return {"shapes": found}
 
@@ -118,7 +162,8 @@ def main(part: str, rows: str, output: str, profile: str | None = None) -> None:
         from tests.emulator import emulated
 
         device = emulated(profile)
-    parts = {one.__name__: one for one in (small_fits, parity, trees, kernels, sweep)}
+    known = known_answers, small_fits, parity, long_parity, trees, default_fits, kernels, sweep
+    parts = {one.__name__: one for one in known}
     with device:
         Path(output).write_text(json.dumps(parts[part](int(rows))))
 

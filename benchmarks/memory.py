@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpuboost.backends.devices import inventory
+from gpuboost.devices.inventory import inventory
 
 
 def resident_bytes(field: str = "VmRSS") -> int:

@@ -29,9 +29,10 @@ def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any]:
 
 @cache
 def _load_compiled_code() -> None:
-    from gpuboost.cli.info import trial_model
+    from gpuboost.backends.cpu import CpuBackend
+    from gpuboost.devices.known_answers import answers
 
-    trial_model("cpu")
+    answers(CpuBackend(1))
 
 
 def summary(fits: list[dict[str, Any]]) -> str:

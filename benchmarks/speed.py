@@ -12,7 +12,7 @@ from benchmarks.datasets import Dataset
 from benchmarks.memory import peak_growth
 from benchmarks.shapes import SHAPES, generate
 from benchmarks.timing import in_fresh_process, seconds
-from gpuboost.backends.devices import inventory
+from gpuboost.devices.inventory import inventory
 
 COMMON = {"max_depth": 6, "max_bin": 255, "learning_rate": 0.1}
 OURS = {"colsample_bylevel": 1.0, "rotated_splits": False, "max_ctr_complexity": 1}

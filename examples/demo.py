@@ -10,14 +10,18 @@ from sklearn.metrics import log_loss, roc_auc_score
 from examples.flights import late_arrivals
 from gpuboost import GPUBoostClassifier, load_model
 
+N_TRAIN, N_TREES = 150_000, 200
 
-def main(n_train: int = 150_000, n_test: int = 50_000, n_trees: int = 200) -> None:
+
+def untrained(n_trees: int) -> GPUBoostClassifier:
+    return GPUBoostClassifier(boosting_type="ordered", n_estimators=n_trees, learning_rate=0.15)
+
+
+def main(n_train: int = N_TRAIN, n_test: int = 50_000, n_trees: int = N_TREES) -> None:
     X, y = late_arrivals()
     X_test, y_test = X[-n_test:], y[-n_test:]
     print(f"Will a flight be late? {n_train:,} flights of {X['tailnum'].nunique():,} aircraft")
-    classifier = GPUBoostClassifier(
-        boosting_type="ordered", n_estimators=n_trees, learning_rate=0.15
-    )
+    classifier = untrained(n_trees)
     began = time.perf_counter()
     classifier.fit(X[:n_train], y[:n_train])
     print(f"Trained {n_trees} trees on {classifier.device_} in {time.perf_counter() - began:.0f} s")

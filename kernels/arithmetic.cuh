@@ -1,7 +1,5 @@
 // Arithmetic that gives the same bits everywhere. The twin of runtime/arithmetic.py.
-#include "types.cuh"
-
-constexpr f64 LN2 = 0.6931471805599453;
+#include "runtime/arithmetic.py"
 
 DEVICE f64 infinity() { return __longlong_as_double(0x7FF0000000000000LL); }
 

@@ -1,8 +1,8 @@
 // Borders from a sample, and bins from borders.
 #include "arithmetic.cuh"
+#include "columns.cuh"
 #include "hashing.cuh"
-
-constexpr i64 MISSING_KEY = 0x7FFFFFFFFFFFFFFFLL;
+#include "reduce.cuh"
 
 // Between a float's bits and a key of the same order; its own inverse.
 DEVICE i64 flip(i64 bits) { return bits ^ ((bits >> 63) & MISSING_KEY); }
@@ -31,47 +31,64 @@ KERNEL(256) fingerprint_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, 
   }
 }
 
-DEVICE i64 run_end(const i64* keys, i64 at, i64 end) {
-  i64 after = at + 1;
-  while (after < end && keys[after] == keys[at]) after++;
-  return after;
-}
-
-// A thread owns an input, whose row of the sample is sorted. borders: (n_inputs, 256).
-KERNEL(32) find_borders(const i64* sample, i64 n_inputs, i64 sample_size, i64 max_bin,
-                        f64* borders) {
-  FOR_EACH(f, n_inputs) {
-    const i64* keys = sample + f * sample_size;
-    i64 n = lower_bound(keys, 0, sample_size, MISSING_KEY);
-    // A heavy value fills a bin alone; the light ones share the other bins evenly.
-    i64 runs = 0, heavy = 0, light = 0;
-    for (i64 at = 0, count; at < n; at += count) {
-      count = run_end(keys, at, n) - at;
-      runs++;
-      if (count * max_bin >= n) heavy++;
-      else light += count;
-    }
-    i64 made = 0, filled = 0;
-    for (i64 at = 0, after = run_end(keys, 0, n); after < n && made < max_bin - 1;) {
-      i64 following = run_end(keys, after, n);
-      bool is_heavy = (after - at) * max_bin >= n;
-      runs--;
-      if (is_heavy) heavy--;
-      else filled += after - at;
-      bool beside_heavy = is_heavy || (following - after) * max_bin >= n;
-      if (runs < max_bin - made || beside_heavy || filled * (max_bin - made - heavy) >= light) {
-        f64 low = __longlong_as_double(flip(keys[at]));
-        f64 high = __longlong_as_double(flip(keys[after]));
-        f64 middle = low * 0.5 + high * 0.5;
-        borders[f * 256 + made++] = low <= middle && middle < high ? middle : low;
-        light -= filled;
-        filled = 0;
-      }
-      at = after;
-      after = following;
-    }
-    while (made < 256) borders[f * 256 + made++] = infinity();
+// The sorted keys of an input's values. A *heavy* value has enough rows to fill a bin alone.
+struct Sorted {
+  const i64* keys;
+  i64 count, heavy_rows;
+  DEVICE bool changes_at(i64 at) const { return at < count && keys[at] != keys[at - 1]; }
+  DEVICE bool heavy_from(i64 at) const {
+    return at + heavy_rows <= count && keys[at + heavy_rows - 1] == keys[at];
   }
+  DEVICE bool heavy_until(i64 at) const {
+    return at >= heavy_rows && keys[at - heavy_rows] == keys[at - 1];
+  }
+  DEVICE f64 border_at(i64 at) const {
+    f64 low = __longlong_as_double(flip(keys[at - 1])), high = __longlong_as_double(flip(keys[at]));
+    f64 middle = low * 0.5 + high * 0.5;
+    return low <= middle && middle < high ? middle : low;
+  }
+};
+
+// A heavy value fills a bin alone; the light ones share the other bins evenly.
+// A warp owns an input, whose row of the sample is sorted, and tries 32 places at a time for its
+// next border. borders: (inputs, 256).
+KERNEL(32) find_borders(const i64* sample, i64 sample_size, i64 max_bin, f64* all_borders) {
+  const i64* keys = sample + blockIdx.x * sample_size;
+  f64* borders = all_borders + blockIdx.x * 256;
+  i64 n = lower_bound(keys, 0, sample_size, MISSING_KEY);
+  Sorted sorted = {keys, n, (n + max_bin - 1) / max_bin};
+  i64 values = 0, heavy = 0, heavy_rows = 0;
+  IN_BLOCK(at, n) {
+    if (at && !sorted.changes_at(at)) continue;
+    values++;
+    if (!sorted.heavy_from(at)) continue;
+    heavy++;
+    heavy_rows += lower_bound(keys, at, n, keys[at] + 1) - at;
+  }
+  // From here on, these count what is still to be put in a bin.
+  values = reduce_warp(Sum{values}).value;
+  heavy = reduce_warp(Sum{heavy}).value;
+  i64 light_rows = n - reduce_warp(Sum{heavy_rows}).value, made = 0, bin_start = 0;
+  for (i64 from = 1; from < n && made < max_bin - 1;) {
+    i64 at = from + threadIdx.x, bins_left = max_bin - made;
+    bool changes = sorted.changes_at(at);
+    u32 changing = __ballot_sync(WHOLE_WARP, changes);
+    i64 values_after = values - __popc(changing << (31 - threadIdx.x));
+    bool cuts = changes && (values_after < bins_left || sorted.heavy_until(at) ||
+                            sorted.heavy_from(at) || (at - bin_start) * (bins_left - heavy) >= light_rows);
+    u32 cutting = __ballot_sync(WHOLE_WARP, cuts);
+    int last_lane = cutting ? __ffs(cutting) - 1 : 31;
+    values -= __popc(changing << (31 - last_lane));
+    at = from + last_lane;
+    from = at + 1;
+    if (!cutting) continue;
+    if (threadIdx.x == 0) borders[made] = sorted.border_at(at);
+    made++;
+    if (sorted.heavy_until(at)) heavy--;
+    else light_rows -= at - bin_start;
+    bin_start = at;
+  }
+  IN_BLOCK(i, 256 - made) borders[made + i] = infinity();
 }
 
 // A thread owns a row, and a layer of the grid 32 features, whose borders then stay in the cache.
@@ -99,16 +116,17 @@ KERNEL(256) bin_rotated(const u8* first, const u8* second, const f64* table, i64
 }
 
 // A thread owns four bytes of a row's tile, and a layer of the grid one tile.
-// tiles: (tiles, n_rows, width).
-KERNEL(256) fill_tiles(const u8* columns, i64 stride, i64 n_features, i64 first_tile, i64 n_rows,
-                       i32 width, u8* tiles) {
-  i64 tile = first_tile + blockIdx.y, words = width / 4;
-  FOR_EACH(i, n_rows * words) {
-    Quad<u8> bins;
+KERNEL(256) fill_tiles(Bins bins, Tiles tiles, i32 first_tile) {
+  int tile = first_tile + blockIdx.y;
+  int words = (tile == tiles.n_tiles - 1 ? tiles.last_width : TILE_WIDTH) / 4;
+  Quad<u8>* out = (Quad<u8>*)(tiles.bins + (i64)tile * TILE_WIDTH * tiles.n_rows);
+  FOR_EACH(i, (i64)tiles.n_rows * words) {
+    i64 row = i >> (__ffs(words) - 1);
+    Quad<u8> word;
     for (int j = 0; j < 4; j++) {
-      i64 f = tile * width + i % words * 4 + j;
-      bins.at[j] = f < n_features ? columns[f * stride + i / words] : 0;
+      int f = tile * TILE_WIDTH + (i & (words - 1)) * 4 + j;
+      word.at[j] = f < bins.n_features ? column(bins, f)[row] : 0;
     }
-    ((Quad<u8>*)tiles)[tile * n_rows * words + i] = bins;
+    out[i] = word;
   }
 }

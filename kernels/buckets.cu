@@ -1,81 +1,68 @@
 // Gather the rows of the nodes whose histograms are built: one bucket for each (part, node).
 // Sums are integers, so the order within a bucket does not matter.
-// tally, counts: (parts, n_nodes). starts, cursors: by part * per_part + bucket.
-#include "scales.cuh"
+#include "backends/cuda/shapes.py"
+#include "nodes.cuh"
+#include "reduce.cuh"
 
-constexpr int THREADS = 512;
-constexpr int QUADS = 2;  // for each thread
-constexpr int CHUNK = THREADS * QUADS * 4;
-constexpr int STAGED_BUCKETS = 512;
+constexpr int QUADS = SCATTER_CHUNK / STAGED_BUCKETS / 4;  // for each thread
 
-// One block; a thread owns a run of buckets. Takes the counts that `partition` left in `tally`.
-KERNEL(256) plan_buckets(i32 level, i32 subtracts, i32 n_parts, i32 per_part, i32 n_nodes,
-                         i32* tally, i32* counts, i32* starts, i32* cursors) {
-  __shared__ i32 totals[256];
-  int n_buckets = n_parts * per_part, share = (n_buckets + 255) / 256;
-  int first = threadIdx.x * share, last = lesser(first + share, n_buckets);
-  i32 mine = 0;
-  for (int b = first; b < last; b++) {
-    int base = b / per_part * n_nodes;
-    for (int node = b % per_part; node < 1 << level; node += per_part) {
-      counts[base + node] = tally[base + node];
-      tally[base + node] = 0;
-    }
-    mine += counts[base + built_node(counts + base, b % per_part, level, subtracts)];
-  }
-  totals[threadIdx.x] = mine;
-  __syncthreads();
-  if (first >= last) return;
-  i32 at = 0;
-  for (u32 before = 0; before < threadIdx.x; before++) at += totals[before];
-  for (int b = first; b < last; b++) {
-    int base = b / per_part * n_nodes;
-    starts[b] = cursors[b] = at;
-    at += counts[base + built_node(counts + base, b % per_part, level, subtracts)];
-  }
-  if (last == n_buckets) starts[n_buckets] = at;
+DEVICE i32 bucket_size(const Nodes& nodes, int level, int part, int bucket) {
+  return nodes.own_counts[count_at(nodes, level, part, built_node(nodes, level, part, bucket))];
 }
 
-// A layer of the grid owns a part, and a block CHUNK rows at a time. It sorts them by bucket in
-// shared memory, so that it reserves space once for each bucket and writes whole sectors.
-KERNEL(THREADS) scatter_staged(i32 level, i32 subtracts, i32 per_part, i32 n_nodes,
-                               const Part* parts, const i32* counts, const leaf_t* leaves,
-                               const i32* packed, i32* cursors, i32* bucket_rows,
-                               i32* bucket_packed) {
-  __shared__ i32 staged_rows[CHUNK], staged_packed[CHUNK], n_staged;
-  __shared__ u16 staged_bucket[CHUNK], wanted[STAGED_BUCKETS];
+// Where the calling thread's bucket begins, in the part of this layer of the grid.
+// Every block works it out, which is cheaper than a launch; the first of a layer writes it down.
+DEVICE i32 find_start(const Nodes& nodes, const Buckets& buckets, int level) {
+  int part = blockIdx.y, mine = threadIdx.x, per_part = buckets_a_part(nodes, level);
+  i32 earlier = 0, size = mine < per_part ? bucket_size(nodes, level, part, mine) : 0;
+  for (int p = 0; mine < per_part && p < part; p++) earlier += bucket_size(nodes, level, p, mine);
+  i32 end = scan_block(earlier, per_part).total;
+  end += scan_block(size, per_part).through;
+  if (blockIdx.x == 0 && mine < per_part) buckets.starts[part * per_part + mine + 1] = end;
+  return end - size;
+}
+
+// A layer of the grid owns a part, and a block SCATTER_CHUNK rows at a time. It sorts them by
+// bucket in shared memory, so that it reserves space once for each bucket and writes whole sectors.
+RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Buckets buckets,
+                                                  i32 level) {
+  __shared__ i32 staged_rows[SCATTER_CHUNK], staged_values[SCATTER_CHUNK], n_staged;
+  __shared__ u16 staged_bucket[SCATTER_CHUNK], wanted[STAGED_BUCKETS];
   __shared__ i32 sizes[STAGED_BUCKETS], local[STAGED_BUCKETS], shift[STAGED_BUCKETS];
-  Part part = parts[blockIdx.y];
+  Part part = nodes.parts[blockIdx.y];
+  i32 begin = part.begin, end = part.end, per_part = buckets_a_part(nodes, level);
   int mine = threadIdx.x;  // the bucket that this thread looks after
+  i32 start = find_start(nodes, buckets, level);
   if (mine < per_part) {
-    wanted[mine] = built_node(counts + blockIdx.y * n_nodes, mine, level, subtracts);
+    wanted[mine] = built_node(nodes, level, blockIdx.y, mine);
     sizes[mine] = 0;
   }
-  for (i64 base = part.begin / 32 * 32 + (i64)blockIdx.x * CHUNK; base < part.end;
-       base += (i64)gridDim.x * CHUNK) {
+  for (i32 base = begin / 32 * 32 + blockIdx.x * SCATTER_CHUNK; base < end;
+       base += gridDim.x * SCATTER_CHUNK) {
     __syncthreads();  // the last chunk has left, and the tables are set
     if (mine == 0) n_staged = 0;
     i32 places[QUADS][4];  // bucket << 16 | rank within it, or -1
     Quad<i32> values[QUADS];
 #pragma unroll
     for (int q = 0; q < QUADS; q++) {
-      i64 row = base + (q * THREADS + threadIdx.x) * 4;
-      Quad<leaf_t> nodes = {};
-      if (row < part.end) {
-        nodes = *(const Quad<leaf_t>*)(leaves + row);
-        values[q] = *(const Quad<i32>*)(packed + part.start + row);
+      i32 row = base + (q * STAGED_BUCKETS + threadIdx.x) * 4;
+      Quad<leaf_t> at = {};
+      if (row < end) {
+        at = *(const Quad<leaf_t>*)(nodes.leaves + row);
+        values[q] = *(const Quad<i32>*)(packed.values + part.start + row);
       }
 #pragma unroll
       for (int j = 0; j < 4; j++) {
-        int bucket = nodes.at[j] & (per_part - 1);
-        bool taken = part.begin <= row + j && row + j < part.end && wanted[bucket] == nodes.at[j];
+        int bucket = at.at[j] & (per_part - 1);
+        bool taken = begin <= row + j && row + j < end && wanted[bucket] == at.at[j];
         places[q][j] = taken ? bucket << 16 | atomicAdd(sizes + bucket, 1) : -1;
       }
     }
     __syncthreads();
     if (mine < per_part && sizes[mine]) {
+      i32* cursor = nodes.cursors + count_at(nodes, level, blockIdx.y, mine);
       local[mine] = atomicAdd(&n_staged, sizes[mine]);
-      shift[mine] = atomicAdd(cursors + blockIdx.y * per_part + mine, sizes[mine]) - local[mine];
+      shift[mine] = start + atomicAdd(cursor, sizes[mine]) - local[mine];
       sizes[mine] = 0;
     }
     __syncthreads();
@@ -85,32 +72,46 @@ KERNEL(THREADS) scatter_staged(i32 level, i32 subtracts, i32 per_part, i32 n_nod
       for (int j = 0; j < 4; j++) {
         if (places[q][j] < 0) continue;
         int bucket = places[q][j] >> 16, at = local[bucket] + (places[q][j] & 0xFFFF);
-        staged_rows[at] = base + (q * THREADS + threadIdx.x) * 4 + j;
-        staged_packed[at] = values[q].at[j];
+        staged_rows[at] = base + (q * STAGED_BUCKETS + threadIdx.x) * 4 + j;
+        staged_values[at] = values[q].at[j];
         staged_bucket[at] = bucket;
       }
     }
     __syncthreads();
-    for (int at = threadIdx.x; at < n_staged; at += THREADS) {
+    IN_BLOCK(at, n_staged) {
       i32 entry = at + shift[staged_bucket[at]];
-      bucket_rows[entry] = staged_rows[at];
-      bucket_packed[entry] = staged_packed[at];
+      buckets.rows[entry] = staged_rows[at];
+      buckets.values[entry] = staged_values[at];
     }
   }
 }
 
-// For more than STAGED_BUCKETS, where a chunk has too few rows of each to gain from staging.
-KERNEL(256) scatter_direct(i32 level, i32 subtracts, i32 per_part, i32 n_nodes, const Part* parts,
-                           const i32* counts, const leaf_t* leaves, const i32* packed, i32* cursors,
-                           i32* bucket_rows, i32* bucket_packed) {
-  Part part = parts[blockIdx.y];
-  FOR_EACH(i, part.end - part.begin) {
-    i64 row = part.begin + i;
-    int bucket = leaves[row] & (per_part - 1);
-    if (built_node(counts + blockIdx.y * n_nodes, bucket, level, subtracts) != leaves[row])
-      continue;
-    i32 entry = atomicAdd(cursors + blockIdx.y * per_part + bucket, 1);
-    bucket_rows[entry] = row;
-    bucket_packed[entry] = packed[part.start + row];
+// For more than STAGED_BUCKETS. One block, in which a thread owns a run of buckets.
+KERNEL(256) plan_buckets(Nodes nodes, Buckets buckets, i32 level) {
+  int per_part = buckets_a_part(nodes, level), share = nodes.n_parts * per_part / 256;
+  int first = threadIdx.x * share;
+  i32 mine = 0;
+  for (int b = first; b < first + share; b++) {
+    mine += bucket_size(nodes, level, b / per_part, b % per_part);
+  }
+  i32 end = scan_block(mine, 256).through - mine;
+  for (int b = first; b < first + share; b++) {
+    end += bucket_size(nodes, level, b / per_part, b % per_part);
+    buckets.starts[b + 1] = end;
+  }
+}
+
+// With so many buckets, a chunk has too few rows of each to gain from staging.
+// A layer of the grid owns a part, and a thread a row.
+KERNEL(256) scatter_direct(Nodes nodes, Packed packed, Buckets buckets, i32 level) {
+  Part part = nodes.parts[blockIdx.y];
+  int per_part = buckets_a_part(nodes, level);
+  FOR_ROWS(i, part.end - part.begin) {
+    i32 row = part.begin + i, node = nodes.leaves[row], bucket = node & (per_part - 1);
+    if (built_node(nodes, level, blockIdx.y, bucket) != node) continue;
+    i32 entry = buckets.starts[blockIdx.y * per_part + bucket] +
+                atomicAdd(nodes.cursors + count_at(nodes, level, blockIdx.y, bucket), 1);
+    buckets.rows[entry] = row;
+    buckets.values[entry] = packed.values[part.start + row];
   }
 }

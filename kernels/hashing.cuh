@@ -1,9 +1,5 @@
 // Random draws as hashes of their coordinates. The twin of runtime/hashing.py.
-#include "types.cuh"
-
-namespace Purpose {
-enum { ROUNDING, SKETCH, COLUMNS, NOISE };
-}
+#include "runtime/hashing.py"
 
 DEVICE u64 draw(u64 key, i64 counter) {
   u64 z = key + ((u64)counter + 1) * 0x9E3779B97F4A7C15ULL;

@@ -1,31 +1,17 @@
 // Sums of quantised gradients and hessians by (bucket, feature, bin).
 //
-// A block owns an even share of all buckets' entries (grid x), one tile of features (y) and one
-// plane of `packed` (z). A thread owns four bytes of the tile for four entries at a time.
+// A block owns an even share of all buckets' entries in one tile of features (grid x), and one
+// plane of the packed values (y). A thread owns four bytes of the tile for four entries at a time.
 //
 // Shared memory is [gradient, hessian][256 bins][32 columns] of 32-bit sums, the only native
 // shared atomic. The column is the bank, and the 32 lanes of a warp always stand in 32 different
 // columns, so no data can cause a conflict. A tile narrower than 32 is summed in 32 / width copies.
-//
-// tiles: (tiles, n_rows, width). packed: (planes, n_packed).
-// histograms: (buckets, n_cells, n_searched, 2).
+// Columns without a feature are summed too, which is cheaper than asking, and never flushed.
+#include "backends/cuda/shapes.py"
+#include "nodes.cuh"
 #include "scales.cuh"
 
-constexpr int PLANE = 256 * 32;
-constexpr i64 FLUSH_ROWS = 1 << 16;  // 16-bit values of more rows could overflow 32 bits
-constexpr i64 LEAST_SHARE = 1024;    // fewer entries do not repay a flush
-
-// At the root a bucket is a whole part, and its entries are not stored.
-struct Buckets {
-  const Part* parts;
-  const i32* starts;  // null at the root
-  DEVICE i64 start(int bucket) const {
-    if (starts) return starts[bucket];
-    i64 total = 0;
-    for (int part = 0; part < bucket; part++) total += parts[part].end - parts[part].begin;
-    return total;
-  }
-};
+constexpr int SUMS = 256 * TILE_WIDTH;  // of one statistic
 
 // Where the entries `begin..end` of one bucket come from.
 struct Entries {
@@ -35,83 +21,111 @@ struct Entries {
   i32 begin, end;
 };
 
-DEVICE void accumulate(Entries entries, const u8* tile, int width, u32 live_columns, i32* sums) {
-  int lane = threadIdx.x % 32, words = width / 4;
-  const u32* mine = (const u32*)tile + lane % words;
-  for (i64 at = entries.begin / 8 * 8 + threadIdx.x / words * 4; at < entries.end;
-       at += blockDim.x / words * 4) {
-    Quad<i32> rows = {(i32)at, (i32)at + 1, (i32)at + 2, (i32)at + 3}, values = {};
+// Eight lanes hold the eight words of a row. At step s, the q-th eight take byte s ^ q of theirs.
+struct Lane {
+  u32 byte_order;    // a __byte_perm selector that puts the byte of step s at place s
+  u32 first_column;  // in bytes; step s adds to column `first_column ^ 4 * s`
+  DEVICE Lane() {
+    u32 lane = threadIdx.x % 32, eighth = lane / 8;
+    // Each lane shuffles to itself, or the assembler would derive both anew before every atomic.
+    byte_order = __shfl_sync(WHOLE_WARP, 0x3210 ^ eighth * 0x1111, lane);
+    first_column = __shfl_sync(WHOLE_WARP, 4 * (lane % 8 * 4 + eighth), lane);
+  }
+};
+
+// With `counting` the second sum counts entries, by an increment that needs no operand.
+template <bool counting>
+DEVICE void accumulate(Entries entries, const u8* tile, u32 width, Lane lane, i32* sums) {
+  u32 words = width / 4;
+  const u32* my_word = (const u32*)tile + threadIdx.x % words;
+  i32 first = entries.begin / 8 * 8 + threadIdx.x / words * 4, stride = blockDim.x / words * 4;
+  for (i32 at = first; at < entries.end; at += stride) {
+    Quad<i32> rows = {at, at + 1, at + 2, at + 3}, values = {};
     if (entries.rows) rows = *(const Quad<i32>*)(entries.rows + at);
     if (!entries.gathered) values = *(const Quad<i32>*)(entries.values + at);
     u32 bins[4];
 #pragma unroll
     for (int i = 0; i < 4; i++) {  // all loads first, so that they are in flight together
       bool inside = entries.begin <= at + i && at + i < entries.end;
-      bins[i] = inside ? mine[(i64)rows.at[i] * words] : 0;
+      bins[i] = inside ? my_word[(u64)(u32)rows.at[i] * words] : 0;
       if (entries.gathered && inside) values.at[i] = entries.values[rows.at[i]];
       if (!inside) values.at[i] = 0;
     }
 #pragma unroll
     for (int i = 0; i < 4; i++) {
+      if (values.at[i] == 0) continue;
+      u32 in_order = __byte_perm(bins[i], 0, lane.byte_order);
+      i32 g = values.at[i] >> 16, h = counting ? 1 : values.at[i] & 0xFFFF;
 #pragma unroll
       for (int step = 0; step < 4; step++) {
-        int byte = (step + lane / 8) % 4, column = lane % 8 * 4 + byte;
-        if (values.at[i] == 0 || !(live_columns >> column & 1)) continue;
-        i32* cell = sums + (bins[i] >> 8 * byte & 255) * 32 + column;
-        atomicAdd(cell, values.at[i] >> 16);
-        atomicAdd(cell + PLANE, values.at[i] & 0xFFFF);
+        u32 bin = __byte_perm(in_order, 0, 0x4440 + step);
+        i32* sum = (i32*)((u8*)sums + (bin * 4 * TILE_WIDTH + (lane.first_column ^ 4 * step)));
+        atomicAdd(sum, g);
+        atomicAdd(sum + SUMS, h);
       }
     }
   }
 }
 
-KERNEL(1024) build_histograms(i32 n_buckets, i32 per_part, const Part* parts, const i32* starts,
-                              const i32* bucket_rows, const i32* bucket_packed, const i32* packed,
-                              i64 n_packed, const u8* tiles, i64 n_rows, i32 width,
-                              const Feature* features, i32 first_feature, i32 end_feature,
-                              i32 n_searched, const i64* state, i64* histograms, i64 n_cells) {
+// The first entry of a bucket. At the root a bucket is a whole part, whose entries are not stored.
+DEVICE i64 first_entry(const Nodes& nodes, const Buckets& buckets, int level, int bucket) {
+  if (level) return buckets.starts[bucket];
+  i64 total = 0;
+  for (int part = 0; part < bucket; part++) total += nodes.parts[part].end - nodes.parts[part].begin;
+  return total;
+}
+
+// A tile has `shares` blocks. The last has what is left of the grid: fewer, if it is narrower.
+KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets buckets,
+                              Histograms histograms, i32 level, Band band, i32 shares) {
   extern __shared__ i32 sums[];
-  int plane = blockIdx.z, tile = first_feature / width + blockIdx.y;
-  bool upper = plane >= n_searched;
-  if (upper && !is_wide(state, true)) return;
-  Buckets buckets = {parts, starts};
-  i64 total = buckets.start(n_buckets);
-  i64 share = greater(LEAST_SHARE, (total + gridDim.x - 1) / gridDim.x);
-  i64 at = blockIdx.x * share, end = lesser(at + share, total);
+  int plane = blockIdx.y, n_searched = packed.n_searched;
+  bool upper = plane >= n_searched, wide = is_wide(packed);
+  if (upper && !wide) return;
+  int per_part = buckets_a_part(nodes, level), n_buckets = nodes.n_parts * per_part;
+  int tile = band.begin / TILE_WIDTH + blockIdx.x / shares, my_share = blockIdx.x % shares;
+  int n_shares = lesser<int>(shares, gridDim.x - (blockIdx.x - my_share));
+  i64 total = first_entry(nodes, buckets, level, n_buckets);
+  i64 share = greater<i64>(LEAST_SHARE, (u32)(total + n_shares - 1) / n_shares);
+  i64 at = my_share * share, end = lesser(at + share, total);
   if (at >= end) return;
 
-  u32 live_columns = 0;
-  for (int column = 0; column < 32; column++) {
-    int f = tile * width + (column & (width - 1));
-    live_columns |= (u32)(first_feature <= f && f < end_feature) << column;
-  }
+  int width = tile == tiles.n_tiles - 1 ? tiles.last_width : TILE_WIDTH;
+  const u8* bins = tiles.bins + (i64)tile * TILE_WIDTH * tiles.n_rows;
+  Lane lane;
   // In a flush four lanes take two bins of one column, which make one sector of global memory.
   int column = threadIdx.x / 4 % 32, statistic = threadIdx.x % 2;
-  bool flushes = live_columns >> column & 1;
-  i64 first_cell = flushes ? features[tile * width + (column & (width - 1))].first_cell : 0;
-  first_cell -= features[first_feature].first_cell;
-  for (int i = threadIdx.x; i < 2 * PLANE; i += blockDim.x) sums[i] = 0;
+  int feature = tile * TILE_WIDTH + (column & (width - 1));
+  bool flushes = band.begin <= feature && feature < band.end;
+  i64 first_bin = flushes ? histograms.features[feature].first_candidate : 0;
+  first_bin -= histograms.features[band.begin].first_candidate;
+  bool counting = packed.unit_hessians && upper == wide;
+  int shift = upper ? PACKED_BITS : 0;
+  if (counting && statistic) shift += Exponents(packed.summary, PACKED_BITS).h;
+  IN_BLOCK(i, 2 * SUMS) sums[i] = 0;
 
-  int bucket = starts ? lower_bound(starts, 0, n_buckets, (i32)at + 1) - 1 : 0;
+  int bucket = level ? lower_bound(buckets.starts, 0, n_buckets, (i32)at + 1) - 1 : 0;
   while (at < end) {
-    while (buckets.start(bucket + 1) <= at) bucket++;
-    i64 stop = lesser(lesser(end, at + FLUSH_ROWS), buckets.start(bucket + 1));
-    Part part = parts[bucket / per_part];
-    const i32* by_row = packed + plane * n_packed + part.start;
-    i64 shift = starts ? 0 : part.begin - buckets.start(bucket);
-    Entries entries = {starts ? bucket_rows : nullptr,
-                       starts && plane == 0 ? bucket_packed : by_row, starts && plane > 0,
-                       (i32)(at + shift), (i32)(stop + shift)};
+    while (first_entry(nodes, buckets, level, bucket + 1) <= at) bucket++;
+    i64 stop = lesser(lesser(end, at + FLUSH_ROWS), first_entry(nodes, buckets, level, bucket + 1));
+    Part part = nodes.parts[bucket / per_part];
+    const i32* by_row = packed.values + plane * packed.n_slots + part.start;
+    Entries entries = {buckets.rows, plane ? by_row : buckets.values, plane > 0, (i32)at, (i32)stop};
+    if (level == 0) {
+      i64 to_row = part.begin - first_entry(nodes, buckets, level, bucket);
+      entries = {nullptr, by_row, false, (i32)(at + to_row), (i32)(stop + to_row)};
+    }
     __syncthreads();
-    accumulate(entries, tiles + tile * n_rows * width, width, live_columns, sums);
+    if (counting) accumulate<true>(entries, bins, width, lane, sums);
+    else accumulate<false>(entries, bins, width, lane, sums);
     __syncthreads();
     for (int bin = threadIdx.x / 128 * 2 + threadIdx.x / 2 % 2; flushes && bin < 256;
          bin += blockDim.x / 64) {
-      i32* cell = sums + statistic * PLANE + bin * 32 + column;
-      if (*cell == 0) continue;
-      i64 place = (bucket * n_cells + first_cell + bin) * n_searched + plane % n_searched;
-      add_atomically(histograms + place * 2 + statistic, *cell * (upper ? 1LL << 15 : 1));
-      *cell = 0;
+      i32* sum = sums + statistic * SUMS + bin * TILE_WIDTH + column;
+      if (*sum == 0) continue;
+      i64 place = (bucket * histograms.width + first_bin + bin) * n_searched + plane % n_searched;
+      add_atomically(histograms.by_bin + place * 2 + statistic, *sum * (1LL << shift));
+      *sum = 0;
     }
     at = stop;
   }

@@ -1,70 +1,69 @@
-// Leaf values for every segment, from fixed-point sums of its body's unrounded gradients.
-// sums: (segments, n_outputs + 1, n_leaves, 2); the last "output" holds the leaves' weights.
+// Leaf values for every supporting model, from fixed-point sums of its body's unrounded gradients.
+#include "arithmetic.cuh"
+#include "backends/cuda/shapes.py"
 #include "residuals.cuh"
 #include "scales.cuh"
 
-// A 64-bit shared atomic would be a compare-and-swap loop, so add two words with a carry.
-DEVICE void add_with_carry(u32* low, u32* high, i64 value) {
-  u32 low_part = (u32)value, high_part = (u32)(value >> 32);
-  if (low_part) high_part += atomicAdd(low, low_part) + low_part < low_part;
-  if (high_part) atomicAdd(high, high_part);
-}
-
-// A thread owns a row of one segment (grid y) and output (z). With `staged`, a block sums in
-// shared memory first: [low word, high word][n_leaves][2].
-KERNEL(256) sum_leaves(i64 seed, i64 threshold, i32 bits, i32 first_final, i32 staged,
-                       const i64* state, const Segment* segments, const leaf_t* leaves, i64 stride,
-                       const f32* g, const f32* h, i64 n_slots, const f32* weights, i32 n_leaves,
-                       i64* all_sums) {
+// A thread owns a row of one model (grid y) and output (z); the last layer sums weights.
+// Up to STAGED_LEAVES, a block sums in shared memory first: [low word, high word][2][n_leaves].
+KERNEL(256) sum_leaves(Leaves leaves, Gradients gradients, Rows rows, Models models, Nodes nodes,
+                       Draws draws) {
   extern __shared__ u32 words[];
-  bool of_weights = blockIdx.z == gridDim.z - 1;
-  if (of_weights && (int)blockIdx.y != first_final) return;
-  Segment segment = segments[blockIdx.y];
-  Scales scales(state, bits);
-  Bag bag(state, seed, threshold);
-  i64* sums = all_sums + ((i64)blockIdx.y * gridDim.z + blockIdx.z) * n_leaves * 2;
-  int n_staged = staged ? 2 * n_leaves : 0;
-  for (int i = threadIdx.x; i < 2 * n_staged; i += blockDim.x) words[i] = 0;
+  bool of_weights = (int)blockIdx.z == models.n_outputs;
+  if (of_weights && (int)blockIdx.y != models.first_final) return;
+  SupportingModel model = models.table[blockIdx.y];
+  Exponents exponents(gradients.summary, leaves.bits);
+  Bag bag(draws);
+  int n_leaves = leaves.n_leaves, n_staged = n_leaves <= STAGED_LEAVES ? 2 * n_leaves : 0;
+  i64* sums = leaves.sums + ((i64)blockIdx.y * gridDim.z + blockIdx.z) * n_leaves * 2;
+  const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
+  IN_BLOCK(i, 2 * n_staged) words[i] = 0;
   __syncthreads();
-  FOR_EACH(row, segment.body) {
-    i64 values[2] = {0, 0}, slot = blockIdx.z * n_slots + segment.start + row;
+  FOR_ROWS(row, model.body) {
+    i64 values[2] = {0, 0}, slot = blockIdx.z * models.n_slots + model.start + row;
     if (of_weights) {
-      values[0] = (i64)((weights ? weights[row] : 1.0) * WEIGHT_SCALE);
+      values[0] = fixed(weight_of(rows, row), WEIGHT_BITS);
     } else if (bag.holds(row)) {
-      values[0] = (i64)(g[slot] * scales.g);
-      values[1] = (i64)(h[slot] * scales.h);
+      values[0] = fixed(gradients.g[slot], exponents.g);
+      values[1] = fixed(gradients.h[slot], exponents.h);
     }
-    int at = 2 * leaves[segment.view * stride + row];
+    int leaf = leaf_of[row];
 #pragma unroll
-    for (int i = 0; i < 2; i++) {
-      if (staged) add_with_carry(words + at + i, words + n_staged + at + i, values[i]);
-      else add_atomically(sums + at + i, values[i]);
+    for (int statistic = 0; statistic < 2; statistic++) {
+      u32* low = words + statistic * n_leaves + leaf;
+      if (n_staged) SharedSum{low, low + n_staged}.add(values[statistic]);
+      else add_atomically(sums + 2 * leaf + statistic, values[statistic]);
     }
   }
   __syncthreads();
-  for (int i = threadIdx.x; i < n_staged; i += blockDim.x) {
-    add_atomically(sums + i, (i64)((u64)words[n_staged + i] << 32 | words[i]));
+  IN_BLOCK(i, n_staged) {
+    u32* low = words + i % 2 * n_leaves + i / 2;
+    add_atomically(sums + i, SharedSum{low, low + n_staged}.value());
   }
 }
 
-// A thread owns one pair of `sums`, and clears it. steps, masses: (segments, n_outputs, n_leaves).
-// selection: the quantiles of `pick_digits`, or null.
-KERNEL(256) leaf_values(i32 trial, i32 bits, i32 first_final, f64 l2, f64 least_mass, f64 max_step,
-                        const i64* state, const i64* selection, i32 n_segments, i32 n_outputs,
-                        i32 n_leaves, i64* sums, f64* steps, f64* masses, f64* leaf_weights) {
-  Scales scales(state, bits);
-  FOR_EACH(i, (i64)n_segments * (n_outputs + 1) * n_leaves) {
-    i64 leaf = i % n_leaves, k = i / n_leaves % (n_outputs + 1), s = i / n_leaves / (n_outputs + 1);
-    i64 g_sum = sums[2 * i], h_sum = sums[2 * i + 1], at = (s * n_outputs + k) * n_leaves + leaf;
-    sums[2 * i] = sums[2 * i + 1] = 0;
+// A Newton step from 0, or when `refining` from the last step.
+// A thread owns one pair of the sums, and clears it.
+KERNEL(256) leaf_values(Leaves leaves, Gradients gradients, Quantiles quantiles, Models models,
+                        i32 refining, f64 rate) {
+  Exponents exponents(gradients.summary, leaves.bits);
+  i64 n_leaves = leaves.n_leaves, n_outputs = models.n_outputs;
+  FOR_EACH(i, models.n_models * (n_outputs + 1) * n_leaves) {
+    i64 leaf = i % n_leaves, k = i / n_leaves % (n_outputs + 1), m = i / n_leaves / (n_outputs + 1);
+    i64 g_sum = leaves.sums[2 * i], h_sum = leaves.sums[2 * i + 1];
+    leaves.sums[2 * i] = leaves.sums[2 * i + 1] = 0;
     if (k == n_outputs) {
-      if (s == first_final) leaf_weights[leaf] = g_sum / WEIGHT_SCALE;
+      if (m == models.first_final) leaves.weights[leaf] = g_sum * power_of_two(-WEIGHT_BITS);
       continue;
     }
-    f64 g = g_sum / scales.g, h = h_sum / scales.h, before = trial ? steps[at] : 0.0;
-    if (selection) g = residual_of(selection[2 * at]) * h;
-    f64 step = h >= least_mass && h + l2 > 0.0 ? (g - l2 * before) / (h + l2) : 0.0;
-    steps[at] = before + greater(-max_step, lesser(max_step, step));
-    masses[at] = h;
+    i64 at = (m * n_outputs + k) * n_leaves + leaf;
+    f64 g = g_sum * power_of_two(-exponents.g), h = h_sum * power_of_two(-exponents.h);
+    f64 before = refining ? leaves.steps[at] : 0.0, l2 = leaves.l2;
+    if (quantiles.selects) g = residual_of(quantiles.selection[2 * at]) * h;
+    f64 step = h >= leaves.least_mass && h + l2 > 0.0 ? (g - l2 * before) / (h + l2) : 0.0;
+    step = before + greater(-leaves.max_step, lesser(leaves.max_step, step));
+    leaves.steps[at] = step;
+    leaves.masses[at] = h;
+    leaves.increments[at] = narrow(rate * step);
   }
 }

@@ -1,14 +1,16 @@
 // Exact sums over rows of the terms that metrics are made of. A thread owns a row.
-// out: (sums, LIMBS).
+// The terms are float64, so that a logged metric is the finished model's to the last digits.
+#include "arithmetic.cuh"
+#include "model/links.py"
 #include "reduce.cuh"
 #include "scales.cuh"
 
-// A sum without a known bound, in limbs of 30 bits.
+// A sum without a known bound, in limbs.
 struct Total {
   i64 limbs[LIMBS] = {};
   DEVICE void add(f64 value) {
-    constexpr f64 LIMB = 1 << 30;
-    f64 rest = (fabs(value) < LIMB * LIMB ? value : LIMB * LIMB) / LIMB;
+    constexpr f64 LIMB = 1 << LIMB_BITS;
+    f64 rest = (fabs(value) < LIMB * LIMB ? value : LIMB * LIMB) * (1.0 / LIMB);
 #pragma unroll
     for (int limb = LIMBS - 1; limb >= 0; limb--) {
       f64 whole = trunc(rest);
@@ -102,74 +104,81 @@ DEVICE bool tally_term(int kind, int link, Row<T> raw, Row<f32> y, int k) {
   return kind == Measure::CORRECT ? correct : predicted && (actual || kind == Measure::PREDICTED);
 }
 
-// A layer of the grid owns one sum; layer `width`, if there is one, sums the weights. A row's
-// place in raw, of shape (n_outputs, raw_stride), is row + shift. Rows in the bag are left out.
-KERNEL(256) pointwise(i32 kind, i32 link, i32 width, i64 seed, i64 threshold, i64 begin, i64 end,
-                      i64 shift, const i64* state, const number_t* raw, i32 n_outputs,
-                      i64 raw_stride, const f32* targets, i32 n_targets, i64 stride,
-                      const f32* weights, const f64* parameters, i64* out) {
-  Bag bag(state, seed, threshold);
-  int k = blockIdx.y;
+DEVICE i64* sums_of(const Measurement& job, const Ring& ring, const Draws& draws) {
+  return ring.sums + *draws.tree % ring.size * ring.n_sums + job.at;
+}
+
+// A layer of the grid owns one sum; layer `job.width`, if there is one, sums the weights.
+// `raw` is the evaluation rows' predictions, or out of bag the supporting models'.
+KERNEL(256) pointwise(Measurement job, Rows rows, Models models, const number_t* raw, Ring ring,
+                      Draws draws) {
+  Bag bag(draws);
+  int k = blockIdx.y, kind = job.measure;
+  i64 to_slot = job.out_of_bag ? models.table[models.first_final].start : -rows.n_rows;
+  i64 raw_stride = job.out_of_bag ? models.n_slots : models.n_eval_rows;
   Total total;
-  FOR_EACH(i, end - begin) {
-    i64 row = begin + i;
-    if (threshold && bag.holds(row)) continue;
-    Row<number_t> z = {raw + (row + shift), raw_stride, n_outputs};
-    Row<f32> y = {targets + row, stride, n_targets};
-    f64 target = y[lesser(k, n_targets - 1)], term;
-    if (k == width) term = 1.0;
-    else if (kind <= Measure::DEVIANCE)
-      term = regression_term(kind, target, prediction(link, z, k), parameters[k]);
-    else if (kind < Measure::CORRECT) term = loss_term(kind, z, target, k);
-    else term = tally_term(kind, link, z, y, k);
-    total.add((weights ? weights[row] : 1.0) * term);
+  FOR_ROWS(i, job.end - job.begin) {
+    int row = job.begin + i;
+    if (job.out_of_bag && bag.holds(row)) continue;
+    Row<number_t> z = {raw + (row + to_slot), raw_stride, models.n_outputs};
+    f64 y = target_of(rows, k, row), term;
+    if (k == job.width) {
+      term = 1.0;
+    } else if (kind <= Measure::DEVIANCE) {
+      term = regression_term(kind, y, prediction(job.link, z, k), job.parameters[k]);
+    } else if (kind < Measure::CORRECT) {
+      term = loss_term(kind, z, y, k);
+    } else {
+      term = tally_term(kind, job.link, z, {rows.targets + row, rows.stride, rows.n_targets}, k);
+    }
+    total.add(weight_of(rows, row) * term);
   }
-  total.flush(out + k * LIMBS);
+  total.flush(sums_of(job, ring, draws) + k * LIMBS);
 }
 
 // The fixed-point weight of each negative, in the order of the scores.
-KERNEL(256) negative_weights(const i64* order, const f32* labels, const f32* weights, i64 n_rows,
-                             i64* negatives) {
-  FOR_EACH(i, n_rows) {
-    f64 weight = weights ? weights[order[i]] : 1.0;
-    negatives[i] = labels[order[i]] > 0 ? 0 : (i64)(weight * WEIGHT_SCALE);
+KERNEL(256) negative_weights(Rows rows, const i64* order, i64* negatives) {
+  FOR_ROWS(i, rows.n_rows) {
+    negatives[i] = rows.targets[order[i]] > 0 ? 0 : fixed(weight_of(rows, order[i]), WEIGHT_BITS);
   }
 }
 
 // Each positive adds the share of the negatives below it, and half of those tied with it.
 // running: the running sum of `negative_weights`.
-KERNEL(256) auc(const f64* sorted, const i64* order, const i64* running, const f32* labels,
-                const f32* weights, i64 n_rows, const f64* per_negative, i64* out) {
+KERNEL(256) auc(Measurement job, Rows rows, const f64* sorted, const i64* order,
+                const i64* running, Ring ring, Draws draws) {
   Total total;
-  FOR_EACH(i, n_rows) {
-    if (!(labels[order[i]] > 0)) continue;
+  FOR_ROWS(i, rows.n_rows) {
+    if (!(rows.targets[order[i]] > 0)) continue;
     i64 first = lower_bound(sorted, 0, i, sorted[i]), after = i + 1;
-    for (i64 end = n_rows; after < end;) {
+    for (i64 end = rows.n_rows; after < end;) {
       i64 middle = (after + end) >> 1;
       if (sorted[middle] == sorted[i]) after = middle + 1;
       else end = middle;
     }
     i64 twice_below = (first ? running[first - 1] : 0) + running[after - 1];
-    f64 share = twice_below * (0.5 / WEIGHT_SCALE) * per_negative[0];
-    total.add((weights ? weights[order[i]] : 1.0) * share);
+    f64 share = twice_below * power_of_two(-1 - WEIGHT_BITS) * job.parameters[0];
+    total.add(weight_of(rows, order[i]) * share);
   }
-  total.flush(out);
+  total.flush(sums_of(job, ring, draws));
 }
 
-// Tied rows share the discounts of the ranks that they cover. scores begin at row n_rows.
-KERNEL(256) ndcg(i64 cutoff, i64 begin, i64 end, i64 n_rows, const f64* scores, const f32* gains,
-                 const i32* group_of, const i32* group_starts, const f64* factors, i64* out) {
+// Tied rows share the discounts of the ranks that they cover.
+KERNEL(256) ndcg(Measurement job, Queries queries, Rows rows, Models models, Ring ring,
+                 Draws draws) {
   Total total;
-  FOR_EACH(i, end - begin) {
-    i64 row = begin + i, group = group_of[row], above = 0, tied = 0;
-    for (i64 j = group_starts[group], last = group_starts[group + 1]; j < last; j++) {
-      above += scores[j - n_rows] > scores[row - n_rows];
-      tied += scores[j - n_rows] == scores[row - n_rows];
+  FOR_ROWS(i, job.end - job.begin) {
+    int row = job.begin + i, query = queries.query_of[row], above = 0, tied = 0;
+    f64 mine = models.eval_raw[row - rows.n_rows];
+    for (int j = queries.starts[query], last = queries.starts[query + 1]; j < last; j++) {
+      above += models.eval_raw[j - rows.n_rows] > mine;
+      tied += models.eval_raw[j - rows.n_rows] == mine;
     }
     f64 discounts = 0.0;
-    for (i64 rank = above; rank < lesser(above + tied, cutoff); rank++)
+    for (int rank = above; rank < lesser(above + tied, job.cutoff); rank++) {
       discounts += rank_discount(rank);
-    total.add(gains[row] * (discounts / tied) * factors[group]);
+    }
+    total.add(rows.targets[row] * (discounts / tied) * job.parameters[query]);
   }
-  total.flush(out);
+  total.flush(sums_of(job, ring, draws));
 }

@@ -1,13 +1,7 @@
 // Move leaf values so that monotone constraints hold exactly.
-// A block owns the leaves of one segment (grid x) and output (y), and goes level by level.
-// steps, masses: (segments, n_outputs, leaves); projection: the same, with 8 more for each leaf.
+// A block owns the leaves of one supporting model (grid x) and output (y), and goes level by level.
 #include "arithmetic.cuh"
-#include "codes.cuh"
-
-constexpr int SWEEPS = 3;
-
-#define IN_BLOCK(index, begin, end) \
-  for (int index = (begin) + threadIdx.x; index < (end); index += blockDim.x)
+#include "backends/structs.py"
 
 struct Tree {
   const Feature* features;
@@ -27,17 +21,17 @@ DEVICE f64 pooled(f64 a, f64 a_mass, f64 b, f64 b_mass) {
 // function above the result and the highest one below it.
 DEVICE void lattice(Tree tree, const f64* mass, f64* v, f64* below) {
   int n = 1 << tree.depth;
-  for (int sweep = 0; sweep <= SWEEPS; sweep++) {
-    if (sweep == SWEEPS) {
-      IN_BLOCK(leaf, 0, n) below[leaf] = v[leaf];
+  for (int sweep = 0; sweep <= PROJECTION_SWEEPS; sweep++) {
+    if (sweep == PROJECTION_SWEEPS) {
+      IN_BLOCK(leaf, n) below[leaf] = v[leaf];
       __syncthreads();
     }
     for (int level = 0; level < tree.depth; level++) {
       int direction = tree.direction(level, 0);
-      IN_BLOCK(lower, 0, direction ? n : 0) {
+      IN_BLOCK(lower, direction ? n : 0) {
         int upper = lower ^ 1 << level;
         if ((lower >> level & 1) != (direction < 0)) continue;
-        if (sweep == SWEEPS) {
+        if (sweep == PROJECTION_SWEEPS) {
           v[upper] = greater(v[upper], v[lower]);
           below[lower] = lesser(below[lower], below[upper]);
         } else if (v[lower] > v[upper]) {
@@ -47,7 +41,7 @@ DEVICE void lattice(Tree tree, const f64* mass, f64* v, f64* below) {
       __syncthreads();
     }
   }
-  IN_BLOCK(leaf, 0, n) v[leaf] = (v[leaf] + below[leaf]) * 0.5;
+  IN_BLOCK(leaf, n) v[leaf] = (v[leaf] + below[leaf]) * 0.5;
 }
 
 // A depthwise tree: a constrained split gives its sides bounds that meet between their means.
@@ -55,7 +49,7 @@ DEVICE void lattice(Tree tree, const f64* mass, f64* v, f64* below) {
 DEVICE void bounded(Tree tree, const f64* mass, f64* v, f64* work) {
   int n = 1 << tree.depth;
   f64 *mean = work, *weight = work + 2 * n, *low = work + 4 * n, *high = work + 6 * n;
-  IN_BLOCK(leaf, 0, n) {
+  IN_BLOCK(leaf, n) {
     mean[n + leaf] = v[leaf];
     weight[n + leaf] = mass[leaf];
   }
@@ -65,19 +59,19 @@ DEVICE void bounded(Tree tree, const f64* mass, f64* v, f64* work) {
   }
   __syncthreads();
   for (int level = tree.depth - 1; level >= 0; level--) {
-    IN_BLOCK(at, 1 << level, 2 << level) {
-      int a = at + (1 << level), b = at + (2 << level);
+    IN_BLOCK(node, 1 << level) {
+      int at = (1 << level) + node, a = at + (1 << level), b = at + (2 << level);
       mean[at] = pooled(mean[a], weight[a], mean[b], weight[b]);
       weight[at] = weight[a] + weight[b];
     }
     __syncthreads();
   }
   for (int level = 0; level < tree.depth; level++) {
-    IN_BLOCK(at, 1 << level, 2 << level) {
-      int a = at + (1 << level), b = at + (2 << level);
+    IN_BLOCK(node, 1 << level) {
+      int at = (1 << level) + node, a = at + (1 << level), b = at + (2 << level);
       low[a] = low[b] = low[at];
       high[a] = high[b] = high[at];
-      int direction = tree.direction(level, at - (1 << level));
+      int direction = tree.direction(level, node);
       if (direction == 0) continue;
       int lower = direction > 0 ? a : b, upper = a + b - lower;
       f64 middle = mean[lower] > mean[upper] ? mean[at] : (mean[a] + mean[b]) * 0.5;
@@ -85,13 +79,15 @@ DEVICE void bounded(Tree tree, const f64* mass, f64* v, f64* work) {
     }
     __syncthreads();
   }
-  IN_BLOCK(leaf, 0, n) v[leaf] = greater(low[n + leaf], lesser(high[n + leaf], v[leaf]));
+  IN_BLOCK(leaf, n) v[leaf] = greater(low[n + leaf], lesser(high[n + leaf], v[leaf]));
 }
 
-KERNEL(64) project(i32 depth, i32 symmetric, i32 n_outputs, const Feature* features,
-                   const Split* splits, const f64* masses, f64* steps, f64* projection) {
-  i64 first = ((i64)blockIdx.x * n_outputs + blockIdx.y) << depth;
-  Tree tree = {features, splits, depth};
-  if (symmetric) lattice(tree, masses + first, steps + first, projection + 8 * first);
-  else bounded(tree, masses + first, steps + first, projection + 8 * first);
+// `scratch` has 8 values for each leaf. A thread ends with the leaves that it wrote last.
+KERNEL(64) project(Leaves leaves, Search search, Nodes nodes, Models models, f64* scratch, f64 rate) {
+  i64 first = ((i64)blockIdx.x * models.n_outputs + blockIdx.y) << nodes.depth;
+  Tree tree = {search.features, nodes.splits, nodes.depth};
+  f64* steps = leaves.steps + first;
+  if (nodes.symmetric) lattice(tree, leaves.masses + first, steps, scratch + 8 * first);
+  else bounded(tree, leaves.masses + first, steps, scratch + 8 * first);
+  IN_BLOCK(leaf, leaves.n_leaves) leaves.increments[first + leaf] = narrow(rate * steps[leaf]);
 }

@@ -1,70 +1,134 @@
-// Send rows down the splits. Bit d of a row's leaf is the side that it took at level d.
-// columns: (columns, stride); leaves: (views, stride).
-#include "codes.cuh"
+// Choose each site's split among its features' best, and send rows down the splits.
+#include "arithmetic.cuh"
+#include "columns.cuh"
+#include "nodes.cuh"
+#include "reduce.cuh"
 
 constexpr int SHARED_COUNTS = 4096;
 
-DEVICE int outside(Split split, int bin) { return bin < split.low || bin > split.high; }
+struct Choice {
+  Split split;
+  f64 gain;
+};
 
-// One level of the structure's view. A thread owns four rows at a time. Unless n_parts is 0, the
-// rows of each (part, child) are added to tally: (parts, n_nodes).
-KERNEL(256) partition(i32 level, i32 symmetric, const Split* all_splits, const u8* columns,
-                      i64 stride, i64 n_rows, leaf_t* leaves, const Part* parts, i32 n_parts,
-                      i32 n_nodes, i32* tally) {
-  __shared__ i32 counts[SHARED_COUNTS], ranges[8][2];
-  int n_children = 2 << level, n_shared = n_parts * n_children;
-  if (n_shared > SHARED_COUNTS) n_shared = 0;
-  for (int i = threadIdx.x; i < n_shared; i += blockDim.x) counts[i] = 0;
-  if ((int)threadIdx.x < n_parts) {
-    ranges[threadIdx.x][0] = parts[threadIdx.x].begin;
-    ranges[threadIdx.x][1] = parts[threadIdx.x].end;
+// Which of the `ways` blocks that scored a feature found its best candidate; -1 if none found one.
+DEVICE int best_way(const Search& search, i64 first, int ways) {
+  Best best = {0.0, -1};
+  int winner = -1;
+  for (int way = 0; way < ways; way++) {
+    int candidate = search.best[first + way];
+    if (candidate < 0) continue;
+    best.take(Best{search.scores[3 * (first + way) + Score::VALUE], candidate});
+    if (best.index == candidate) winner = way;
   }
-  __syncthreads();
-  const Split* splits = all_splits + (1 << level) - 1;
-  Split common = splits[0];
-  FOR_EACH(quad, (n_rows + 3) / 4) {
-    i64 row = 4 * quad;
-    Quad<leaf_t> nodes = {};
-    Quad<u8> bins = {};
-    if (level) nodes = ((const Quad<leaf_t>*)leaves)[quad];
-    if (symmetric) bins = ((const Quad<u8>*)(columns + greater(common.feature, 0) * stride))[quad];
-#pragma unroll
-    for (int j = 0; j < 4; j++) {
-      if (row + j >= n_rows) continue;
-      Split split = common;
-      if (!symmetric) {
-        split = splits[nodes.at[j]];
-        bins.at[j] = columns[greater(split.feature, 0) * stride + row + j];
-      }
-      int child = nodes.at[j] | outside(split, bins.at[j]) << level;
-      nodes.at[j] = child;
-      for (int part = 0; part < n_parts; part++) {
-        if (row + j < ranges[part][0] || row + j >= ranges[part][1]) continue;
-        if (n_shared) atomicAdd(counts + part * n_children + child, 1);
-        else atomicAdd(tally + part * n_nodes + child, 1);
-      }
+  return winner;
+}
+
+// By the whole block, in which a thread owns a feature at a time.
+DEVICE Choice choose(const Search& search, int site, int ways) {
+  i64 first = (i64)site * search.n_features * search.most_ways;
+  Best best = {0.0, -1};
+  IN_BLOCK(f, search.n_features) {
+    int way = best_way(search, first + f * search.most_ways, ways), at = f * search.most_ways + way;
+    if (way < 0) continue;
+    const f64* scores = search.scores + 3 * (first + at);
+    if (scores[Score::GAIN] > search.min_split_gain && scores[Score::MERIT] > -infinity()) {
+      best.take(Best{scores[Score::MERIT], at});
     }
-    ((Quad<leaf_t>*)leaves)[quad] = nodes;  // `route` sets the evaluation rows afterwards
   }
-  __syncthreads();
-  for (int i = threadIdx.x; i < n_shared; i += blockDim.x) {
-    if (counts[i]) atomicAdd(tally + i / n_children * n_nodes + i % n_children, counts[i]);
+  best = reduce_block(best);
+  if (best.index < 0) return {{-1, 0, 255}, 0.0};
+  int f = best.index / search.most_ways, candidate = search.best[first + best.index];
+  Feature feature = search.features[f];
+  int low = feature.candidates == Candidates::ONE_HOT ? candidate : candidate / feature.n_bins;
+  return {{f, low, candidate % feature.n_bins}, search.scores[3 * (first + best.index) + Score::GAIN]};
+}
+
+// By the whole block. The first node of a symmetric level holds the gain of all.
+DEVICE void write_choice(const Nodes& nodes, int level, int site, Choice choice) {
+  IN_BLOCK(i, nodes.symmetric ? 1 << level : 1) {
+    nodes.splits[(1 << level) - 1 + site + i] = choice.split;
+    nodes.gains[(1 << level) - 1 + site + i] = i ? 0.0 : choice.gain;
   }
 }
 
-// The whole tree. Layer 0 of the grid owns the evaluation rows, and layer v the training rows of
-// view v. A thread owns a row. view_columns: (views, n_features).
-KERNEL(256) route(i32 depth, const Split* splits, const i32* view_columns, i64 n_features,
-                  const u8* columns, i64 stride, i64 n_rows, i64 n_eval_rows, leaf_t* leaves) {
-  i64 view = blockIdx.y;
-  FOR_EACH(i, view ? n_rows : n_eval_rows) {
-    i64 row = view ? i : n_rows + i;
-    int node = 0;
-    for (int level = 0; level < depth; level++) {
-      Split split = splits[(1 << level) - 1 + node];
-      i64 column = view_columns[view * n_features + greater(split.feature, 0)];
-      node |= outside(split, columns[column * stride + row]) << level;
+// A block owns a site.
+KERNEL(128) select_splits(Search search, Nodes nodes, i32 level, i32 ways) {
+  write_choice(nodes, level, blockIdx.x, choose(search, blockIdx.x, ways));
+}
+
+DEVICE int outside(Split split, int bin) { return bin < split.low || bin > split.high; }
+
+// One level in the stored order. A thread owns four rows at a time. Unless the level is the last,
+// the rows of each (part, child) are counted.
+// With `ways` above 0 every block first chooses the symmetric level's split, which saves a launch.
+KERNEL(256) partition(Search search, Bins bins, Nodes nodes, i32 level, i32 ways) {
+  __shared__ i32 counts[SHARED_COUNTS], ranges[8][2];
+  const Split* splits = nodes.splits + (1 << level) - 1;
+  Split common;
+  if (ways) {
+    Choice choice = choose(search, 0, ways);
+    if (blockIdx.x == 0) write_choice(nodes, level, 0, choice);
+    common = choice.split;
+  } else {
+    common = splits[0];
+  }
+  // Few counts are kept in several copies, so that the lanes of a warp seldom wait for each other.
+  int n_parts = level + 1 < nodes.depth ? nodes.n_parts : 0, n_counts = n_parts << (level + 1);
+  int copies = 32;
+  while (copies * n_counts > SHARED_COUNTS) copies /= 2;
+  IN_BLOCK(i, copies * n_counts) counts[i] = 0;
+  IN_BLOCK(part, n_parts) {
+    ranges[part][0] = nodes.parts[part].begin;
+    ranges[part][1] = nodes.parts[part].end;
+  }
+  __syncthreads();
+  i32* own_counts = nodes.own_counts + (n_parts ? count_at(nodes, level + 1, 0, 0) : 0);
+  const u8* common_bins = column(bins, greater(common.feature, 0));
+  FOR_ROWS(quad, (nodes.n_rows + 3) / 4) {
+    Quad<leaf_t> at = {};
+    Quad<u8> found = {};
+    if (level) at = ((const Quad<leaf_t>*)nodes.leaves)[quad];
+    if (nodes.symmetric) found = ((const Quad<u8>*)common_bins)[quad];
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      i32 row = 4 * quad + j;
+      if (row >= nodes.n_rows) continue;
+      Split split = common;
+      if (!nodes.symmetric) {
+        split = splits[at.at[j]];
+        found.at[j] = column(bins, greater(split.feature, 0))[row];
+      }
+      at.at[j] |= outside(split, found.at[j]) << level;
+#pragma unroll 1
+      for (int part = 0; part < n_parts; part++) {
+        if (row < ranges[part][0] || row >= ranges[part][1]) continue;
+        int child = (part << (level + 1)) + at.at[j];
+        if (copies) atomicAdd(counts + child * copies + (threadIdx.x & (copies - 1)), 1);
+        else atomicAdd(own_counts + child, 1);
+      }
     }
-    leaves[view * stride + row] = node;
+    ((Quad<leaf_t>*)nodes.leaves)[quad] = at;  // `route` sets the evaluation rows afterwards
+  }
+  __syncthreads();
+  IN_BLOCK(child, copies ? n_counts : 0) {
+    i32 total = 0;
+    for (int copy = 0; copy < copies; copy++) total += counts[child * copies + copy];
+    if (total) atomicAdd(own_counts + child, total);
+  }
+}
+
+// The whole tree. Layer 0 of the grid owns the evaluation rows, and layer p the training rows as
+// permutation p sees them. A thread owns a row.
+KERNEL(256) route(Bins bins, Nodes nodes) {
+  int permutation = blockIdx.y;
+  const i32* column_of = bins.column_of + permutation * bins.n_features;
+  FOR_ROWS(i, permutation ? nodes.n_rows : nodes.n_eval_rows) {
+    int row = permutation ? i : nodes.n_rows + i, node = 0;
+    for (int level = 0; level < nodes.depth; level++) {
+      Split split = nodes.splits[(1 << level) - 1 + node];
+      node |= outside(split, column(bins, column_of[greater(split.feature, 0)])[row]) << level;
+    }
+    nodes.leaves[permutation * nodes.stride + row] = node;
   }
 }

@@ -1,11 +1,8 @@
 // Prediction for rows that are already on a GPU. A thread owns a row.
 // model/program.py describes the steps and the packed nodes.
 #include "arithmetic.cuh"
-#include "codes.cuh"
-
-namespace Operation {
-enum { NUMERIC, ROTATED, CATEGORY, BY_ENTRY, BY_BIN, LOOKUP };
-}
+#include "model/links.py"
+#include "model/program.py"
 
 // numbers: (n_rows, n_inputs); codes, entries, bins: (inputs, tables or slots; n_rows).
 KERNEL(256) run_steps(const i64* steps, i64 n_steps, const f64* reals, const i32* ranges,

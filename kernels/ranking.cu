@@ -1,39 +1,36 @@
-// LambdaMART's gradients. A layer of the grid owns a segment, and a thread one row, for which it
-// visits the rest of its group in order. raw, ranks, g, h: (slots,).
-#include "arithmetic.cuh"
-#include "codes.cuh"
+// LambdaMART's gradients. A layer of the grid owns a supporting model, and a thread one row, for
+// which it visits the rest of its query in order.
+#include "backends/structs.py"
+#include "single.cuh"
 
-KERNEL(256) rank_rows(const Segment* segments, const f32* raw, const i32* group_of,
-                      const i32* group_starts, i32* ranks) {
-  Segment segment = segments[blockIdx.y];
-  const f32* scores = raw + segment.start;
-  FOR_EACH(i, segment.length) {
-    i32 rank = 0;
-    for (i64 j = group_starts[group_of[i]], end = group_starts[group_of[i] + 1]; j < end; j++) {
+KERNEL(256) rank_rows(Queries queries, Models models) {
+  SupportingModel model = models.table[blockIdx.y];
+  const f32* scores = models.raw + model.start;
+  FOR_ROWS(i, model.length) {
+    i32 query = queries.query_of[i], rank = 0;
+    for (i32 j = queries.starts[query], end = queries.starts[query + 1]; j < end; j++) {
       rank += scores[j] > scores[i] || (scores[j] == scores[i] && j < i);
     }
-    ranks[segment.start + i] = rank;
+    queries.ranks[model.start + i] = rank;
   }
 }
 
-KERNEL(256) lambdas(const Segment* segments, const f32* raw, const f32* gains, const i32* group_of,
-                    const i32* group_starts, const f64* group_scales, const i32* all_ranks, f32* g,
-                    f32* h) {
-  Segment segment = segments[blockIdx.y];
-  const f32* scores = raw + segment.start;
-  const i32* ranks = all_ranks + segment.start;
-  FOR_EACH(i, segment.length) {
-    i32 group = group_of[i];
-    f64 gradient = 0.0, hessian = 0.0, discount = rank_discount(ranks[i]);
-    for (i64 j = group_starts[group], end = group_starts[group + 1]; j < end; j++) {
+KERNEL(256) lambdas(Queries queries, Rows rows, Models models, Gradients out) {
+  SupportingModel model = models.table[blockIdx.y];
+  const f32 *scores = models.raw + model.start, *gains = rows.targets;
+  const i32* ranks = queries.ranks + model.start;
+  FOR_ROWS(i, model.length) {
+    i32 query = queries.query_of[i];
+    f32 g = 0.0f, h = 0.0f, discount = queries.discounts[ranks[i]], scale = queries.scales[query];
+    for (i32 j = queries.starts[query], end = queries.starts[query + 1]; j < end; j++) {
       if (gains[i] == gains[j] || lesser(ranks[i], ranks[j]) >= RANK_CUTOFF) continue;
-      f64 lead = (f64)gains[i] - (f64)gains[j], margin = (f64)scores[i] - (f64)scores[j];
-      f64 swap = lead * fabs(discount - rank_discount(ranks[j])) * group_scales[group];
-      f64 wrong = sigmoid(lead > 0.0 ? -margin : margin);
-      gradient += swap * wrong;
-      hessian += fabs(swap) * (wrong * (1.0 - wrong));
+      f32 lead = gains[i] - gains[j], margin = scores[i] - scores[j];
+      Sides in_order = both_sides(lead > 0.0f ? margin : -margin);
+      f32 pull = lead * scale * fabsf(discount - queries.discounts[ranks[j]]) * in_order.no;
+      g += narrow32(pull);
+      h += narrow32(fabsf(pull) * in_order.yes);
     }
-    g[segment.start + i] = narrow(gradient);
-    h[segment.start + i] = narrow(hessian);
+    out.g[model.start + i] = g;
+    out.h[model.start + i] = h;
   }
 }

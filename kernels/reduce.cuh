@@ -1,17 +1,14 @@
-// Reductions over a block of whole warps. Every thread must call them; thread 0 gets the result.
-#include "types.cuh"
-
-constexpr u32 WHOLE_WARP = 0xFFFFFFFFu;
+// Reductions and scans over a block of whole warps. Every thread must call them, and gets the result.
 
 struct Sum {
   i64 value;
-  DEVICE void take(int offset) { value += __shfl_xor_sync(WHOLE_WARP, value, offset); }
+  DEVICE Sum from_lane(int offset) const { return {__shfl_xor_sync(WHOLE_WARP, value, offset)}; }
   DEVICE void take(Sum other) { value += other.value; }
 };
 
 struct Largest {
-  i64 value;
-  DEVICE void take(int offset) { take(Largest{__shfl_xor_sync(WHOLE_WARP, value, offset)}); }
+  i32 value;
+  DEVICE Largest from_lane(int offset) const { return {__shfl_xor_sync(WHOLE_WARP, value, offset)}; }
   DEVICE void take(Largest other) { value = greater(value, other.value); }
 };
 
@@ -19,9 +16,8 @@ struct Largest {
 struct Best {
   f64 value;
   int index;
-  DEVICE void take(int offset) {
-    take(Best{__shfl_xor_sync(WHOLE_WARP, value, offset),
-              __shfl_xor_sync(WHOLE_WARP, index, offset)});
+  DEVICE Best from_lane(int offset) const {
+    return {__shfl_xor_sync(WHOLE_WARP, value, offset), __shfl_xor_sync(WHOLE_WARP, index, offset)};
   }
   DEVICE void take(Best other) {
     bool wins = index < 0 || other.value > value || (other.value == value && other.index < index);
@@ -30,16 +26,21 @@ struct Best {
 };
 
 template <class T>
+DEVICE T reduce_warp(T mine) {
+  for (int offset = 16; offset; offset >>= 1) mine.take(mine.from_lane(offset));
+  return mine;
+}
+
+template <class T>
 DEVICE T reduce_block(T mine) {
   __shared__ T by_warp[32];
-  for (int offset = 16; offset; offset >>= 1) mine.take(offset);
+  mine = reduce_warp(mine);
   if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = mine;
   __syncthreads();
-  if (threadIdx.x == 0) {
-    for (u32 warp = 1; warp < blockDim.x / 32; warp++) mine.take(by_warp[warp]);
-  }
+  T all = by_warp[0];
+  for (u32 warp = 1; warp < blockDim.x / 32; warp++) all.take(by_warp[warp]);
   __syncthreads();  // the next call writes by_warp again
-  return mine;
+  return all;
 }
 
 DEVICE void add_block_sum(i64* total, i64 mine) {
@@ -47,11 +48,28 @@ DEVICE void add_block_sum(i64* total, i64 mine) {
   if (threadIdx.x == 0) add_atomically(total, sum.value);
 }
 
-// The sum of `mine` over this lane and those below it.
-DEVICE i64 scan_warp(i64 mine) {
-  for (u32 offset = 1; offset < 32; offset <<= 1) {
-    i64 below = __shfl_up_sync(WHOLE_WARP, mine, offset);
+template <class T>
+struct Scanned {
+  T through;  // the sum over this thread and those before it
+  T total;
+};
+
+// Over the first `count` threads. The others must bring 0, and get nothing.
+template <class T>
+DEVICE Scanned<T> scan_block(T mine, int count) {
+  __shared__ T by_warp[32];
+  int my_warp = threadIdx.x / 32, n_warps = my_warp * 32 < count ? (count + 31) / 32 : 0;
+  for (u32 offset = 1; n_warps && offset < 32; offset <<= 1) {
+    T below = __shfl_up_sync(WHOLE_WARP, mine, offset);
     if (threadIdx.x % 32 >= offset) mine += below;
   }
-  return mine;
+  if (threadIdx.x % 32 == 31) by_warp[my_warp] = mine;
+  __syncthreads();
+  T total = 0;
+  for (int warp = 0; warp < n_warps; warp++) {
+    if (warp == my_warp) mine += total;
+    total += by_warp[warp];
+  }
+  __syncthreads();  // the next call writes by_warp again
+  return {mine, total};
 }

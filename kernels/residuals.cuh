@@ -1,8 +1,8 @@
 // A residual as a 32-bit key of the same order, and back.
-#include "arithmetic.cuh"
+#include "single.cuh"
 
-DEVICE i64 residual_key(f64 residual) {
-  i64 bits = __float_as_int(narrow(residual));
+DEVICE i64 residual_key(f32 residual) {
+  i64 bits = __float_as_int(narrow32(residual));
   return bits < 0 ? ~bits : bits + (1LL << 31);
 }
 

@@ -1,39 +1,42 @@
-// A tree's fixed-point scales and its bag, both read off the state. The twin of cpu/scales.py.
-#include "arithmetic.cuh"
-#include "codes.cuh"
+// A tree's fixed-point scales, its bag, and a row's weight. The twin of cpu/scales.py.
+#include "backends/structs.py"
 #include "hashing.cuh"
+#include "single.cuh"
 
-DEVICE bool is_wide(const i64* state, bool may_widen) {
-  i64 largest = (state[State::MAX_GRADIENT] >> 23) - 10;
-  return may_widen && largest * state[State::EXPONENT_COUNT] > state[State::EXPONENT_SUM];
+// Whether the largest gradient is over 2**10 times the typical one.
+DEVICE bool is_wide(const Packed& packed) {
+  const i64* summary = packed.summary;
+  i64 largest = (summary[Summary::MAX_GRADIENT] >> 23) - 10;
+  return packed.may_widen &&
+         largest * summary[Summary::EXPONENT_COUNT] > summary[Summary::EXPONENT_SUM];
 }
 
-// Powers of two that bring every gradient, and every hessian, under 2**bits.
-struct Scales {
-  f64 g, h;
-  DEVICE Scales(const i64* state, int bits)
-      : g(power_of_two(bits + 126 - (state[State::MAX_GRADIENT] >> 23))),
-        h(power_of_two(bits + 126 - (state[State::MAX_HESSIAN] >> 23))) {}
+// The exponents of the powers of two that bring every gradient, and every hessian, under 2**bits.
+struct Exponents {
+  int g, h;
+  DEVICE Exponents(const i64* summary, int bits)
+      : g(bits + 126 - (int)(summary[Summary::MAX_GRADIENT] >> 23)),
+        h(bits + 126 - (int)(summary[Summary::MAX_HESSIAN] >> 23)) {}
 };
 
-DEVICE u64 row_key(const i64* state, i64 seed, int output) {
-  return draw(stream(seed, Purpose::ROUNDING, state[State::TREE]), output);
+DEVICE u64 row_key(const Draws& draws, int plane) {
+  return draw(stream(draws.seed, Purpose::ROUNDING, *draws.tree), plane);
 }
 
 struct Bag {
   u64 key;
   i64 threshold;
-  DEVICE Bag(const i64* state, i64 seed, i64 threshold)
-      : key(row_key(state, seed, 0)), threshold(threshold) {}
-  DEVICE bool holds(i64 row) const {
-    return threshold == EVERYTHING || high_word(draw(key, row)) < threshold;
+  int first_row;
+  DEVICE Bag(const Draws& draws)
+      : key(row_key(draws, 0)), threshold(draws.row_threshold), first_row(draws.first_row) {}
+  DEVICE bool holds(int row) const {
+    return threshold == EVERYTHING || high_word(draw(key, first_row + row)) < threshold;
   }
 };
 
-// The node of a bucket: with subtraction, the smaller child of node `bucket`.
-// `counts` holds one part's rows by node.
-DEVICE int built_node(const i32* counts, int bucket, int level, bool subtracts) {
-  if (level == 0 || !subtracts) return bucket;
-  int other = bucket + (1 << (level - 1));
-  return counts[other] < counts[bucket] ? other : bucket;
+DEVICE f32 weight_of(const Rows& rows, int row) { return rows.weighted ? rows.weights[row] : 1.0f; }
+
+// The target that an output predicts.
+DEVICE f32 target_of(const Rows& rows, int output, int row) {
+  return rows.targets[lesser(output, rows.n_targets - 1) * rows.stride + row];
 }

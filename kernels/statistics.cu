@@ -2,7 +2,8 @@
 // Sorts and integer running sums between these kernels are CuPy's. A thread owns one row, or
 // one place in sorted order.
 // amounts and earlier: (rows, n_amounts); totals: (levels, n_amounts + 1).
-#include "types.cuh"
+
+constexpr int CACHED_LEVELS = 1024;
 
 // keys[i] = high[rows[i]] << 32 | low[i]. Null rows stand for 0, 1, 2, ...
 KERNEL(256) pair_keys(const i32* high, const i32* rows, const i32* low, i64 n, i64* keys) {
@@ -22,12 +23,29 @@ KERNEL(256) number_keys(const i64* sorted, const i64* order, const i64* counted,
   }
 }
 
+// A layer of the grid owns one amount, or the count. Global atomics on a common level would queue,
+// so a block sums in shared memory for whichever level first claims each place there.
 KERNEL(256) level_totals(const i32* ids, const i64* amounts, i64 n_rows, i64 n_amounts,
                          i64* totals) {
-  FOR_EACH(row, n_rows) {
-    i64* mine = totals + ids[row] * (n_amounts + 1);
-    for (i64 a = 0; a < n_amounts; a++) add_atomically(mine + a, amounts[row * n_amounts + a]);
-    add_atomically(mine + n_amounts, 1);
+  __shared__ i32 owners[CACHED_LEVELS];
+  __shared__ u32 low[CACHED_LEVELS], high[CACHED_LEVELS];
+  IN_BLOCK(place, CACHED_LEVELS) {
+    owners[place] = -1;
+    low[place] = high[place] = 0;
+  }
+  __syncthreads();
+  i64 a = blockIdx.y;
+  FOR_ROWS(row, n_rows) {
+    i64 amount = a < n_amounts ? amounts[row * n_amounts + a] : 1;
+    i32 id = ids[row], place = id % CACHED_LEVELS, owner = atomicCAS(owners + place, -1, id);
+    if (owner == -1 || owner == id) SharedSum{low + place, high + place}.add(amount);
+    else add_atomically(totals + id * (n_amounts + 1) + a, amount);
+  }
+  __syncthreads();
+  IN_BLOCK(place, CACHED_LEVELS) {
+    if (owners[place] < 0) continue;
+    i64 sum = SharedSum{low + place, high + place}.value();
+    add_atomically(totals + owners[place] * (n_amounts + 1) + a, sum);
   }
 }
 

@@ -1,4 +1,4 @@
-// NVRTC has no stdint.h or math.h. The launcher reads these names to check arguments.
+// Every file gets this header first. NVRTC has no stdint.h or math.h.
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef int i32;
@@ -12,9 +12,14 @@ typedef double f64;
 typedef LEAF leaf_t;
 typedef NUMBER number_t;
 
+// A kernel that keeps to few enough registers for `blocks` of its blocks to share an SM.
+#define RESIDENT_KERNEL(most_threads, blocks) \
+  extern "C" __global__ void __launch_bounds__(most_threads, blocks)
 // Told nothing about resident blocks, the assembler spills registers to fit one more.
-#define KERNEL(most_threads) extern "C" __global__ void __launch_bounds__(most_threads, 1)
+#define KERNEL(most_threads) RESIDENT_KERNEL(most_threads, 1)
 #define DEVICE __device__ __forceinline__
+
+constexpr u32 WHOLE_WARP = 0xFFFFFFFFu;
 
 // Four neighbours, moved by one instruction.
 template <class T>
@@ -27,6 +32,13 @@ struct __align__(4 * sizeof(T)) Quad {
   for (i64 index = (i64)blockIdx.x * blockDim.x + threadIdx.x; index < (count); \
        index += (i64)gridDim.x * blockDim.x)
 
+// The same for rows, whose numbers fit 32 bits. benchmarks/gpu_budget.py looks inside these loops.
+#define FOR_ROWS(row, count) \
+  for (i32 row = blockIdx.x * blockDim.x + threadIdx.x; row < (i32)(count); row += gridDim.x * blockDim.x)
+
+// The calling thread's share of `count` items that its block has to itself.
+#define IN_BLOCK(index, count) for (i32 index = threadIdx.x; index < (count); index += blockDim.x)
+
 template <class T>
 DEVICE T lesser(T a, T b) { return b < a ? b : a; }
 
@@ -37,6 +49,18 @@ DEVICE T greater(T a, T b) { return b > a ? b : a; }
 DEVICE void add_atomically(i64* total, i64 value) {
   if (value) atomicAdd((u64*)total, (u64)value);
 }
+
+// A sum in shared memory. A 64-bit atomic there would be a compare-and-swap loop, so the sum is
+// two words with a carry.
+struct SharedSum {
+  u32 *low, *high;
+  DEVICE void add(i64 value) const {
+    u32 low_part = (u32)value, high_part = (u32)(value >> 32);
+    if (low_part) high_part += atomicAdd(low, low_part) + low_part < low_part;
+    if (high_part) atomicAdd(high, high_part);
+  }
+  DEVICE i64 value() const { return (i64)((u64)*high << 32 | *low); }
+};
 
 // The first place in the ascending `values[begin..end)` that is not below `wanted`.
 template <class T>

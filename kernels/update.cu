@@ -1,66 +1,65 @@
-// Add a finished tree to the predictions, and hand it to the host.
-// steps: (n_segments, n_outputs, n_leaves).
+// Add a tree to the predictions, and hand it to the host.
 #include "arithmetic.cuh"
-#include "codes.cuh"
+#include "backends/structs.py"
+#include "single.cuh"
 
-// The model's leaf: the mean over the final segments. `at` counts (output, leaf).
-DEVICE f32 leaf_value(const f64* steps, i64 per_segment, int first_final, int n_segments, i64 at,
-                      f64 rate) {
+// A layer of the grid owns a supporting model, and a thread a row. `out` may be `models.raw`.
+DEVICE void add_increments(const Models& models, const Nodes& nodes, const Leaves& leaves, f32* out) {
+  SupportingModel model = models.table[blockIdx.y];
+  const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
+  const f32* increments = leaves.increments + (i64)blockIdx.y * models.n_outputs * leaves.n_leaves;
+  FOR_ROWS(row, model.length) {
+    int leaf = leaf_of[row];
+#pragma unroll 1
+    for (int k = 0; k < models.n_outputs; k++) {
+      i64 slot = k * models.n_slots + model.start + row;
+      out[slot] = narrow32(models.raw[slot] + increments[k * leaves.n_leaves + leaf]);
+    }
+  }
+}
+
+// The predictions at which a further Newton step takes its gradients.
+KERNEL(256) advance(Models models, Nodes nodes, Leaves leaves, Gradients gradients) {
+  add_increments(models, nodes, leaves, gradients.g);
+}
+
+// The ensemble's leaf: the mean over the final models. `at` counts (output, leaf).
+DEVICE f32 leaf_value(const Models& models, const Leaves& leaves, i64 at, f64 rate) {
   f64 total = 0.0;
-  for (int s = first_final; s < n_segments; s++) total += steps[s * per_segment + at];
-  return narrow(rate * (total / (n_segments - first_final)));
-}
-
-// A thread owns a row of one segment (grid y). raw, out: (n_outputs, n_slots); they may be one.
-KERNEL(256) advance(f64 rate, const Segment* segments, const leaf_t* leaves, i64 stride,
-                    const f64* steps, i32 n_outputs, i32 n_leaves, const f32* raw, f32* out,
-                    i64 n_slots) {
-  Segment segment = segments[blockIdx.y];
-  FOR_EACH(row, segment.length) {
-    i64 leaf = leaves[segment.view * stride + row];
-    for (i64 k = 0; k < n_outputs; k++) {
-      i64 slot = k * n_slots + segment.start + row;
-      out[slot] =
-          narrow(raw[slot] + rate * steps[((i64)blockIdx.y * n_outputs + k) * n_leaves + leaf]);
-    }
+#pragma unroll 1
+  for (i64 m = models.first_final; m < models.n_models; m++) {
+    total += leaves.steps[m * models.n_outputs * leaves.n_leaves + at];
   }
+  return narrow(rate * (total / (models.n_models - models.first_final)));
 }
 
-// A thread owns an evaluation row. raw: (n_outputs, n_rows).
-KERNEL(256) advance_eval(f64 rate, i32 first_final, i32 n_segments, const leaf_t* leaves,
-                         const f64* steps, i64 n_outputs, i64 n_leaves, f64* raw, i64 n_rows) {
-  FOR_EACH(row, n_rows) {
-    for (i64 k = 0; k < n_outputs; k++) {
-      i64 at = k * n_leaves + leaves[row];
-      raw[k * n_rows + row] +=
-          leaf_value(steps, n_outputs * n_leaves, first_final, n_segments, at, rate);
-    }
-  }
-}
-
-// One block. The done_ arrays have `ring` entries; values are (n_leaves, n_outputs) in each.
-KERNEL(256) record(f64 rate, i32 first_final, i32 n_segments, i64 n_outputs, i64 n_leaves,
-                   i64 n_sums, i32 ring, i64* state, const Split* splits, const f64* gains,
-                   const f64* steps, const f64* leaf_weights, i64* metric_sums, Split* done_splits,
-                   f64* done_gains, f32* done_values, f64* done_weights, i64* done_metrics) {
-  i64 at = state[State::TREE] % ring, n_values = n_leaves * n_outputs;
+// The first layer also copies the tree to the ring, and clears what the tree has counted.
+RESIDENT_KERNEL(256, 4) add_tree(Models models, Nodes nodes, Leaves leaves, Gradients gradients, Ring ring,
+                     Draws draws) {
+  add_increments(models, nodes, leaves, models.raw);
+  if (blockIdx.y) return;
+  i64 at = *draws.tree % ring.size, n_leaves = leaves.n_leaves, n_outputs = models.n_outputs;
   FOR_EACH(node, n_leaves - 1) {
-    done_splits[at * (n_leaves - 1) + node] = splits[node];
-    done_gains[at * (n_leaves - 1) + node] = gains[node];
+    ring.splits[at * (n_leaves - 1) + node] = nodes.splits[node];
+    ring.gains[at * (n_leaves - 1) + node] = nodes.gains[node];
   }
-  FOR_EACH(leaf, n_leaves) done_weights[at * n_leaves + leaf] = leaf_weights[leaf];
-  FOR_EACH(i, n_values) {
+  FOR_EACH(leaf, n_leaves) ring.weights[at * n_leaves + leaf] = leaves.weights[leaf];
+  FOR_EACH(i, n_leaves * n_outputs) {
     i64 source = i % n_outputs * n_leaves + i / n_outputs;
-    done_values[at * n_values + i] =
-        leaf_value(steps, n_values, first_final, n_segments, source, rate);
+    ring.values[at * n_leaves * n_outputs + i] = leaf_value(models, leaves, source, ring.rate);
   }
-  FOR_EACH(i, n_sums) {
-    done_metrics[at * (n_sums + 1) + i] = metric_sums[i];
-    metric_sums[i] = 0;
+  FOR_EACH(i, nodes.n_parts * n_leaves) nodes.own_counts[i] = nodes.cursors[i] = 0;
+  FOR_EACH(i, Summary::HESSIAN_SUM + 1) {
+    if (i == Summary::INVALID) ring.sums[at * ring.n_sums] = gradients.summary[i];
+    gradients.summary[i] = 0;
   }
-  __syncthreads();  // every thread has read the number of the tree
-  if (threadIdx.x) return;
-  done_metrics[at * (n_sums + 1) + n_sums] = state[State::INVALID];
-  state[State::TREE]++;
-  for (int i = State::TREE + 1; i <= State::INVALID; i++) state[i] = 0;
+}
+
+// In float64, as the finished model adds. A thread owns an evaluation row.
+KERNEL(256) add_to_evaluation(Models models, Nodes nodes, Ring ring, Draws draws) {
+  const f32* values = ring.values + (*draws.tree % ring.size << nodes.depth) * models.n_outputs;
+  FOR_ROWS(row, models.n_eval_rows) {
+    const f32* leaf = values + nodes.leaves[nodes.n_rows + row] * models.n_outputs;
+    for (i64 k = 0; k < models.n_outputs; k++) models.eval_raw[k * models.n_eval_rows + row] += leaf[k];
+  }
 }

@@ -1,15 +1,15 @@
 import pytest
 
-from tests import devices
+from tests import cards
 
 
 @pytest.fixture
 def gpu():
-    with devices.a_gpu():
+    with cards.a_gpu():
         yield
 
 
-@pytest.fixture(params=devices.profiles())
+@pytest.fixture(params=cards.profiles())
 def each_gpu(request):
-    with devices.a_gpu(request.param):
+    with cards.a_gpu(request.param):
         yield

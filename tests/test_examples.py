@@ -4,7 +4,7 @@ import pytest
 
 from examples import demo
 from examples.flights import late_arrivals
-from gpuboost import GPUBoostClassifier
+from tests.cards import has_card
 from tests.tables import content
 
 
@@ -14,11 +14,10 @@ def test_the_demo_learns_something(capsys):
 
 
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
-def test_on_2000_real_flights_the_gpu_gives_the_model_of_the_cpu(gpu, boosting_type):
-    X, y = (rows[:2_000] for rows in late_arrivals())
-    model = GPUBoostClassifier(n_estimators=3, boosting_type=boosting_type)
-    on_gpu, on_cpu = (
-        content(model.set_params(device=device).fit(X, y, X["distance"]))
-        for device in ("cuda", "cpu")
-    )
+def test_on_the_demos_flights_the_gpu_gives_the_model_of_the_cpu(gpu, boosting_type):
+    """All of the demo's fit on a card, and a slice of it on the emulator."""
+    n_rows, n_trees = (demo.N_TRAIN, demo.N_TREES) if has_card() else (2_000, 3)
+    X, y = (rows[:n_rows] for rows in late_arrivals())
+    model = demo.untrained(n_trees).set_params(boosting_type=boosting_type)
+    on_gpu, on_cpu = (content(model.set_params(device=d).fit(X, y)) for d in ("cuda", "cpu"))
     assert on_gpu == on_cpu

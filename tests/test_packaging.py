@@ -3,8 +3,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 
 import pytest
+from packaging.requirements import Requirement
 
 PIP = [sys.executable, "-m", "pip", "-q"]
 ALONE = ["--no-deps", "--no-build-isolation", "--no-index"]
@@ -15,6 +18,8 @@ model = gpuboost.GPUBoostRegressor(n_estimators=9, learning_rate=1, device="cpu"
 assert round(model.fit([[0.0], [1.0]] * 50, [0, 9] * 50).predict([[1.0]])[0]) == 9
 assert "build_histograms" in kernels.source("histogram")
 assert os.path.exists(os.path.join(gpuboost.__path__[0], "py.typed"))
+from gpuboost.devices import known_answers
+assert known_answers.stored()
 print(kernels.folder())
 """
 
@@ -65,7 +70,8 @@ MAY_IMPORT = {
     "model": {"runtime", "data"},
     "backends": {"runtime", "data", "model"},
     "training": {"runtime", "data", "model", "backends"},
-    "estimators": {"runtime", "data", "model", "backends", "training"},
+    "devices": {"runtime", "data", "model", "backends", "training"},
+    "estimators": {"runtime", "data", "model", "backends", "training", "devices"},
 }
 
 
@@ -78,3 +84,44 @@ def test_imports_run_one_way(layer, pytestconfig):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("gpuboost.")
     }
     assert imported - {layer} <= MAY_IMPORT[layer]
+
+
+@pytest.mark.parametrize(
+    ("banner", "extras"),
+    [
+        ("| NVIDIA-SMI 550.54   Driver Version: 550.54   CUDA Version: 12.4 |", "[demo,cuda12]"),
+        ("| NVIDIA-SMI 580.65   Driver Version: 580.65   CUDA Version: 13.0 |", "[demo,cuda13]"),
+        ("| NVIDIA-SMI 610.43   KMD Version: 610.43   CUDA UMD Version: 13.3 |", "[demo,cuda13]"),
+        ("", "[demo]"),
+    ],
+)
+def test_make_installs_the_extra_that_suits_the_driver(banner, extras, tmp_path, pytestconfig):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{banner}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    command = ["make", "--dry-run", "--always-make", "demo"]
+    assert extras in subprocess.check_output(
+        command, cwd=pytestconfig.rootpath, env=environment, text=True
+    )
+
+
+def test_the_cuda_12_image_accepts_every_driver_of_cuda_12(pytestconfig):
+    stages = (pytestconfig.rootpath / "Dockerfile").read_text().split("\nFROM ")
+    (stage,) = (one for one in stages if one.startswith("nvidia/cuda:12."))
+    assert '\nENV NVIDIA_REQUIRE_CUDA="cuda>=12.0"' in stage
+    assert "\nRUN rm -rf /usr/local/cuda/compat" in stage
+
+
+@pytest.mark.parametrize(
+    ("package", "faulty", "sound"),
+    [
+        ("cupy-cuda12x", "14.0.1", "14.1"),
+        ("cupy-cuda13x", "14.0.1", "14.1"),
+        ("typer", "0.15.4", "0.20"),
+    ],
+)
+def test_releases_with_known_faults_are_not_accepted(package, faulty, sound, pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    listed = chain(project["dependencies"], *project["optional-dependencies"].values())
+    (accepted,) = (one.specifier for one in map(Requirement, listed) if one.name == package)
+    assert faulty not in accepted and sound in accepted

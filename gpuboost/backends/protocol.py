@@ -6,9 +6,27 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpuboost.backends.codes import Measure
-from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Array, Workspace
+from gpuboost.backends.structs import (
+    Band,
+    Bins,
+    Buckets,
+    Draws,
+    Gradients,
+    Histograms,
+    Leaves,
+    Measurement,
+    Models,
+    Nodes,
+    Objective,
+    Packed,
+    Quantiles,
+    Queries,
+    Ring,
+    Rows,
+    Search,
+    Tiles,
+)
+from gpuboost.runtime.declarations import Array
 
 
 class Ordering(NamedTuple):
@@ -28,22 +46,9 @@ class Statistic(NamedTuple):
     settled: int  # a level with this many rows uses them all, not just the earlier ones
 
 
-class Measurement(NamedTuple):
-    """Weighted sums over rows `begin..end`, one for each of `width` outputs or classes."""
-
-    measure: Measure
-    link: int
-    begin: int
-    end: int
-    width: int
-    parameters: Array  # by output; for NDCG by group; for AUC 1 / the weight of the negatives
-    at: int  # the first of `width * LIMBS` entries of `Workspace.metric_sums`
-    cutoff: int = 0  # of NDCG
-    out_of_bag: bool = False  # training rows outside the bag; then `width + 1` sums, weight last
-
-
 class Backend(Protocol):
     name: str
+    n_threads: int
 
     # Memory
     def session(self) -> AbstractContextManager[None]:
@@ -75,7 +80,8 @@ class Backend(Protocol):
     def bin_rotated(self, first: Array, second: Array, table: Array, column: Array) -> None:
         """`table` holds the two rows of coordinates, then the padded borders."""
 
-    def fill_tiles(self, ws: Workspace, group: Group) -> None: ...
+    def fill_tiles(self, bins: Bins, tiles: Tiles, first_feature: int) -> None:
+        """Copy the features from `first_feature` on."""
 
     # Target statistics
     def combine(self, parents: Array, codes: Array, sizes: tuple[int, int]) -> tuple[Array, Array]:
@@ -91,28 +97,120 @@ class Backend(Protocol):
         """One float64 for each id. Rows past those of `earlier` use the totals."""
 
     # One tree
-    def rank_gradients(self, ws: Workspace) -> None: ...
-    def gradients(self, ws: Workspace, trial: bool) -> None:
-        """At `raw`, or if `trial` at the predictions that `advance` left in `gradients`."""
+    def rank_gradients(self, queries: Queries, rows: Rows, models: Models, out: Gradients) -> None:
+        """LambdaMART's, for `gradients` to take as given."""
 
-    def quantize(self, ws: Workspace) -> None: ...
-    def fill_buckets(self, ws: Workspace, level: int) -> None: ...
-    def build_histograms(self, ws: Workspace, level: int, group: Group) -> None: ...
-    def scan(self, ws: Workspace, level: int, group: Group) -> None: ...
-    def score(self, ws: Workspace, level: int, group: Group) -> None: ...
-    def select(self, ws: Workspace, level: int) -> None: ...
-    def partition(self, ws: Workspace, level: int) -> None: ...
-    def route(self, ws: Workspace) -> None:
-        """Find the leaves of the evaluation rows, and of all rows in the other views."""
+    def gradients(
+        self,
+        objective: Objective,
+        rows: Rows,
+        models: Models,
+        out: Gradients,
+        draws: Draws,
+        refining: bool,
+    ) -> None:
+        """Begin a tree. Or, when `refining` its leaves, at what `advance` left in `out.g`."""
 
-    def select_quantiles(self, ws: Workspace) -> None: ...
-    def fit_leaves(self, ws: Workspace, trial: bool) -> None:
-        """Take a Newton step from 0, or if `trial` from the last step."""
+    def quantize(
+        self, models: Models, gradients: Gradients, packed: Packed, draws: Draws
+    ) -> None: ...
+    def fill_buckets(self, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None: ...
+    def build_histograms(
+        self,
+        tiles: Tiles,
+        packed: Packed,
+        nodes: Nodes,
+        buckets: Buckets,
+        histograms: Histograms,
+        level: int,
+        band: Band,
+    ) -> None: ...
+    def scan(self, histograms: Histograms, nodes: Nodes, level: int, band: Band) -> None: ...
+    def score(
+        self,
+        search: Search,
+        histograms: Histograms,
+        nodes: Nodes,
+        packed: Packed,
+        draws: Draws,
+        level: int,
+        band: Band,
+    ) -> None: ...
+    def partition(self, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
+        """Choose the level's splits, send the training rows down them, and count the children."""
 
-    def project(self, ws: Workspace) -> None: ...
-    def advance(self, ws: Workspace, trial: bool) -> None:
-        """Add the tree to every prediction, or if `trial` its full step into `gradients`."""
+    def route(self, bins: Bins, nodes: Nodes) -> None:
+        """Find the leaves of the evaluation rows, and of all rows in the other permutations."""
 
-    def measure(self, ws: Workspace, job: Measurement) -> None: ...
-    def record(self, ws: Workspace) -> None:
-        """Move the tree to the ring of finished ones, and count it."""
+    def count_digits(
+        self,
+        quantiles: Quantiles,
+        rows: Rows,
+        models: Models,
+        nodes: Nodes,
+        draws: Draws,
+        shift: int,
+    ) -> None: ...
+    def pick_digits(
+        self, quantiles: Quantiles, leaves: Leaves, models: Models, shift: int
+    ) -> None: ...
+    def sum_leaves(
+        self,
+        leaves: Leaves,
+        gradients: Gradients,
+        rows: Rows,
+        models: Models,
+        nodes: Nodes,
+        draws: Draws,
+    ) -> None: ...
+    def leaf_values(
+        self,
+        leaves: Leaves,
+        gradients: Gradients,
+        quantiles: Quantiles,
+        models: Models,
+        refining: bool,
+        rate: float,
+    ) -> None:
+        """Take a Newton step from 0, or when `refining` from the last step."""
+
+    def project(
+        self,
+        leaves: Leaves,
+        search: Search,
+        nodes: Nodes,
+        models: Models,
+        scratch: Array,
+        rate: float,
+    ) -> None: ...
+    def advance(self, models: Models, nodes: Nodes, leaves: Leaves, gradients: Gradients) -> None:
+        """Leave in `gradients.g` what the predictions would be with the increments."""
+
+    def add_tree(
+        self,
+        models: Models,
+        nodes: Nodes,
+        leaves: Leaves,
+        gradients: Gradients,
+        ring: Ring,
+        draws: Draws,
+    ) -> None:
+        """Add the tree to every prediction, copy it to the ring, and clear its counts."""
+
+    # Metrics, whose sums go to the ring beside the tree
+    def measure(
+        self, job: Measurement, rows: Rows, models: Models, ring: Ring, draws: Draws
+    ) -> None: ...
+    def measure_ndcg(
+        self,
+        job: Measurement,
+        queries: Queries,
+        rows: Rows,
+        models: Models,
+        ring: Ring,
+        draws: Draws,
+    ) -> None: ...
+    def measure_auc(
+        self, job: Measurement, rows: Rows, scores: Array, ring: Ring, draws: Draws
+    ) -> None:
+        """Of all of `rows`. It sorts, so it cannot be repeatable."""

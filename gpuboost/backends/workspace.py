@@ -1,116 +1,251 @@
-"""The arrays of a fit, allocated once, on the device of the back end."""
+"""The arrays of a run, allocated once, on the device of the back end."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from gpuboost.backends.codes import Gradient, State
-from gpuboost.backends.plan import Plan, aligned
+from gpuboost.backends.layout import aligned, buckets_a_part, n_sites
+from gpuboost.backends.plan import Plan
+from gpuboost.backends.structs import (
+    Bins,
+    Buckets,
+    Draws,
+    Gradient,
+    Gradients,
+    Histograms,
+    Leaves,
+    Models,
+    Nodes,
+    Objective,
+    Packed,
+    Quantiles,
+    Queries,
+    Ring,
+    Rows,
+    Score,
+    Search,
+    Summary,
+    Tiles,
+)
+from gpuboost.runtime.declarations import Array
 
-Array = Any  # a NumPy array for the CPU back end, a CuPy array for the CUDA one
-Allocate = Callable[[tuple[int, ...], Any], Array]
+Allocate = Callable[[tuple[int, ...], type], Array]
 RING = 32  # the most finished trees that wait on the device for the host
+_FEW_FEATURES = 256  # with more, one block for each fills a GPU
 
 
 class Workspace:
-    """N counts training and evaluation rows, K outputs, S searched outputs, L leaves."""
-
     def __init__(self, plan: Plan, zeros: Allocate) -> None:
-        self.plan = plan
-        self.state = zeros((len(State),), np.int64)
-        self._allocate_inputs(plan, zeros)
-        self._allocate_rows(plan, zeros)
-        self._allocate_search(plan, zeros)
-        self._allocate_leaves(plan, zeros)
-        self._allocate_finished(plan, zeros)
+        self.plan, stride = plan, plan.stride
+        self.rows = Rows(
+            zeros((plan.n_targets, stride), np.float32),
+            zeros((stride if plan.weighted else 0,), np.float32),
+            plan.weighted,
+            plan.n_targets,
+            plan.n_rows,
+            stride,
+        )
+        n_slots = plan.slots(len(plan.models))
+        ranked = int(plan.n_queries > 0)
+        self.queries = Queries(
+            zeros((stride * ranked,), np.int32),
+            zeros((plan.n_queries + 1,), np.int32),
+            zeros((plan.n_queries,), np.float32),
+            zeros((min(stride, 100_000) * ranked,), np.float32),
+            zeros((n_slots * ranked,), np.int32),
+        )
+        n_columns = int(plan.column_of.max()) + 1
+        self.bins = Bins(
+            zeros((plan.n_numeric, stride), np.uint8),
+            zeros((n_columns - plan.n_numeric, stride), np.uint8),
+            zeros(plan.column_of.shape, np.int32),
+            plan.n_numeric,
+            len(plan.features),
+            stride,
+        )
+        widths = plan.tile_widths
+        self.tiles = Tiles(
+            zeros((sum(widths) * plan.n_rows,), np.uint8), plan.n_rows, len(widths), widths[-1]
+        )
+        self.models = Models(
+            zeros((len(plan.models), 4), np.int64),
+            zeros((plan.n_outputs, n_slots), np.float32),
+            zeros((plan.n_outputs, plan.n_eval_rows), np.float64),
+            len(plan.models),
+            plan.n_prefixes,
+            plan.first_final,
+            plan.n_outputs,
+            plan.n_rows,
+            plan.n_eval_rows,
+            n_slots,
+        )
+        self.draws = Draws(
+            zeros((1,), np.int64), plan.seed, plan.row_threshold, plan.column_threshold, 0
+        )
+        self.objective = Objective(zeros((plan.n_outputs,), np.float32), int(plan.gradient))
+        self.gradients = _gradients(plan, zeros)
+        self.packed = _packed(plan, zeros, self.gradients.summary)
+        self.nodes = _nodes(plan, zeros)
+        self.buckets = _buckets(plan, zeros, self.nodes)
+        self.search = _search(plan, zeros, self.nodes)
+        self.histograms = _histograms(plan, zeros, self.nodes, self.search.features)
+        self.leaves = _leaves(plan, zeros)
+        self.quantiles = _quantiles(plan, zeros)
+        self.projection = _projection(plan, zeros)
+        self.ring = _ring(plan, zeros)
 
-    def _allocate_inputs(self, plan: Plan, zeros: Allocate) -> None:
-        n_features, stride = len(plan.features), aligned(plan.n_all_rows)
-        # Bins twice: by column to apply a split, and by tiles of a row to build histograms.
-        self.columns = zeros((int(plan.view_columns.max()) + 1, stride), np.uint8)
-        n_tiles = -(-n_features // plan.tile_width)
-        self.tiles = zeros((n_tiles, plan.n_rows, plan.tile_width), np.uint8)
-        self.targets = zeros((plan.n_targets, stride), np.float32)
-        self.weights = zeros((stride if plan.weighted else 0,), np.float32)
-        self.loss_parameters = zeros((plan.n_outputs,), np.float64)
-        self.noise = zeros((plan.n_trees,), np.float64)
-        # (first cell, bins, Cells, direction), and a last row that holds the count of cells.
-        self.features = zeros((n_features + 1, 4), np.int32)
-        self.discounts = zeros((n_features,), np.float64)  # the part of a gain that counts
-        self.constraints = zeros((n_features, plan.constraint_words), np.int64)
-        self.view_columns = zeros(plan.view_columns.shape, np.int32)
-        self.segments = zeros((len(plan.segments), 4), np.int64)
-        self.parts = zeros((len(plan.parts), 3), np.int64)
-        ranking = int(plan.n_groups > 0)
-        self.group_of = zeros((stride * ranking,), np.int32)
-        self.group_starts = zeros((plan.n_groups + 1,), np.int32)
-        self.group_scales = zeros((plan.n_groups,), np.float64)  # 1 / the ideal DCG
-        self.ranks = zeros((plan.slots(len(plan.segments)) * ranking,), np.int32)
+    def column(self, number: int) -> Array:
+        n = self.bins.n_numeric
+        return self.bins.numeric[number] if number < n else self.bins.derived[number - n]
 
-    def _allocate_rows(self, plan: Plan, zeros: Allocate) -> None:
-        by_slot = (plan.n_outputs, plan.slots(len(plan.segments)))
-        self.raw = zeros(by_slot, np.float32)
-        self.gradients = zeros(by_slot, np.float32)  # negative gradients, times the weight
-        self.hessians = zeros(by_slot, np.float32)
-        self.eval_raw = zeros((plan.n_outputs, plan.n_eval_rows), np.float64)
-        # int16 gradient << 16 | hessian. A wide tree has its upper 15 bits in S more planes.
-        planes = plan.n_searched * (2 if plan.may_widen else 1)
-        self.packed = zeros((planes, plan.slots(plan.n_prefixes)), np.int32)
-        leaf_type = np.uint8 if plan.depth <= 8 else np.uint16
-        self.leaves = zeros((plan.n_views, aligned(plan.n_all_rows)), leaf_type)
 
-    def _allocate_search(self, plan: Plan, zeros: Allocate) -> None:
-        n_parts, n_nodes = len(plan.parts), plan.n_leaves // 2
-        n_buckets = n_parts * plan.buckets_a_part(plan.depth - 1)
-        n_entries = aligned(plan.slots(plan.n_prefixes) // (2 if plan.subtracts else 1))
-        self.tally = zeros((n_parts, n_nodes), np.int32)
-        self.node_counts = zeros((n_parts, n_nodes), np.int32)
-        self.bucket_starts = zeros((n_buckets + 1,), np.int32)
-        self.bucket_cursors = zeros((n_buckets,), np.int32)
-        self.bucket_rows = zeros((n_entries,), np.int32)
-        self.bucket_packed = zeros((n_entries,), np.int32)  # plane 0, beside its row
-        width = aligned(max(plan.n_cells(group) for group in plan.groups) + 1)
-        # Sums by bin for the nodes being built; all zero between levels.
-        self.histograms = zeros((n_buckets, width, plan.n_searched, 2), np.int64)
-        # Sums inside each candidate's range, and in the cell after the last the node's totals.
-        self.sums = zeros((n_parts, n_nodes, plan.n_searched, 2, width), np.int64)
-        candidates = (1 if plan.symmetric else n_nodes, len(plan.features))
-        self.best_cell = zeros(candidates, np.int32)  # -1 if the feature has no valid split
-        self.best_scores = zeros((*candidates, 2), np.float64)  # (merit, gain)
+def _gradients(plan: Plan, zeros: Allocate) -> Gradients:
+    by_slot = plan.n_outputs, plan.slots(len(plan.models))
+    return Gradients(
+        g=zeros(by_slot, np.float32),
+        h=zeros(by_slot, np.float32),
+        summary=zeros((len(Summary),), np.int64),
+    )
 
-    def _allocate_leaves(self, plan: Plan, zeros: Allocate) -> None:
-        by_leaf = (len(plan.segments), plan.n_outputs, plan.n_leaves)
-        # (feature or -1, low, high); node i of level d is at 2**d - 1 + i.
-        self.splits = zeros((plan.n_leaves - 1, 3), np.int32)
-        self.gains = zeros((plan.n_leaves - 1,), np.float64)
-        # (gradient, hessian) for each output, then (weight, 0).
-        self.leaf_sums = zeros((by_leaf[0], plan.n_outputs + 1, plan.n_leaves, 2), np.int64)
-        self.steps = zeros(by_leaf, np.float64)  # leaf values before the learning rate
-        self.masses = zeros(by_leaf, np.float64)  # hessian sums
-        self.leaf_weights = zeros((plan.n_leaves,), np.float64)
-        selecting = int(plan.gradient == Gradient.PINBALL)
-        self.digits = zeros((*by_leaf, 256 * selecting), np.int64)
-        self.selection = zeros((*by_leaf, 2 * selecting), np.int64)  # (key so far, weight to go)
-        projecting = int(plan.constrained_outputs > 0)
-        self.projection = zeros((*by_leaf, 8 * projecting), np.float64)
-        self.metric_sums = zeros((plan.n_metric_sums,), np.int64)
 
-    def _allocate_finished(self, plan: Plan, zeros: Allocate) -> None:
-        ring = self.ring = max(1, min(RING, (1 << 22) // (plan.n_leaves * plan.n_outputs)))
-        self.done_splits = zeros((ring, plan.n_leaves - 1, 3), np.int32)
-        self.done_gains = zeros((ring, plan.n_leaves - 1), np.float64)
-        self.done_values = zeros((ring, plan.n_leaves, plan.n_outputs), np.float32)
-        self.done_weights = zeros((ring, plan.n_leaves), np.float64)
-        self.done_metrics = zeros((ring, plan.n_metric_sums + 1), np.int64)  # then State.INVALID
+def _packed(plan: Plan, zeros: Allocate, summary: Array) -> Packed:
+    n_planes = 2 * plan.n_searched if plan.may_widen else plan.n_searched
+    n_slots = plan.slots(plan.n_prefixes)
+    return Packed(
+        values=zeros((n_planes, n_slots), np.int32),
+        summary=summary,
+        n_slots=n_slots,
+        n_searched=plan.n_searched,
+        may_widen=plan.may_widen,
+        signed_sketch=plan.signed_sketch,
+        unit_hessians=plan.unit_hessians,
+    )
+
+
+def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
+    n_parts, leaf_type = len(plan.parts), np.uint8 if plan.depth <= 8 else np.uint16
+    own_counts = zeros((n_parts * plan.n_leaves,), np.int32)
+    return Nodes(
+        splits=zeros((plan.n_leaves - 1, 3), np.int32),
+        gains=zeros((plan.n_leaves - 1,), np.float64),
+        leaves=zeros((plan.n_permutations, plan.stride), leaf_type),
+        parts=zeros((n_parts, 3), np.int64),
+        own_counts=own_counts,
+        counts=own_counts,
+        cursors=zeros((n_parts * plan.n_leaves,), np.int32),
+        tallies=zeros((plan.n_threads, n_parts, plan.n_leaves // 2), np.int32),
+        n_parts=n_parts,
+        n_rows=plan.n_rows,
+        n_eval_rows=plan.n_eval_rows,
+        depth=plan.depth,
+        symmetric=plan.symmetric,
+        subtracts=plan.subtracts,
+        stride=plan.stride,
+    )
+
+
+def _most_buckets(nodes: Nodes) -> int:
+    return nodes.n_parts * buckets_a_part(nodes, nodes.depth - 1)
+
+
+def _buckets(plan: Plan, zeros: Allocate, nodes: Nodes) -> Buckets:
+    n_entries = plan.slots(plan.n_prefixes)
+    if plan.subtracts:
+        n_entries = aligned(n_entries // 2)
+    return Buckets(
+        starts=zeros((_most_buckets(nodes) + 1,), np.int32),
+        rows=zeros((n_entries,), np.int32),
+        values=zeros((n_entries,), np.int32),
+    )
+
+
+def _search(plan: Plan, zeros: Allocate, nodes: Nodes) -> Search:
+    n_features = len(plan.features)
+    most_ways = 8 if plan.symmetric and n_features <= _FEW_FEATURES else 1
+    contenders = n_sites(nodes, plan.depth - 1), n_features, most_ways
+    return Search(
+        features=zeros((n_features + 1, 4), np.int32),
+        discounts=zeros((n_features,), np.float64),
+        constraints=zeros((n_features, plan.constraint_words), np.int64),
+        noise=zeros((plan.n_trees,), np.float64),
+        best=zeros(contenders, np.int32),
+        scores=zeros((*contenders, len(Score)), np.float64),
+        n_features=n_features,
+        n_words=plan.constraint_words,
+        most_ways=most_ways,
+        constrained_outputs=plan.constrained_outputs,
+        cosine=plan.cosine,
+        l2=plan.l2,
+        min_child_weight=plan.min_child_weight,
+        min_split_gain=plan.min_split_gain,
+    )
+
+
+def _histograms(plan: Plan, zeros: Allocate, nodes: Nodes, features: Array) -> Histograms:
+    width, n_nodes = aligned(max(band.n_candidates for band in plan.bands) + 1), plan.n_leaves // 2
+    return Histograms(
+        by_bin=zeros((_most_buckets(nodes), width, plan.n_searched, 2), np.int64),
+        sums=zeros((nodes.n_parts, n_nodes, plan.n_searched, 2, width), np.int64),
+        features=features,
+        n_searched=plan.n_searched,
+        n_nodes=n_nodes,
+        width=width,
+    )
+
+
+def _leaves(plan: Plan, zeros: Allocate) -> Leaves:
+    by_leaf = len(plan.models), plan.n_outputs, plan.n_leaves
+    return Leaves(
+        sums=zeros((len(plan.models), plan.n_outputs + 1, plan.n_leaves, 2), np.int64),
+        steps=zeros(by_leaf, np.float64),
+        masses=zeros(by_leaf, np.float64),
+        increments=zeros(by_leaf, np.float32),
+        weights=zeros((plan.n_leaves,), np.float64),
+        n_leaves=plan.n_leaves,
+        bits=plan.leaf_bits,
+        l2=plan.l2,
+        least_mass=plan.least_mass,
+        max_step=plan.max_step,
+    )
+
+
+def _quantiles(plan: Plan, zeros: Allocate) -> Quantiles:
+    selects = plan.gradient == Gradient.PINBALL
+    by_leaf = len(plan.models) if selects else 0, plan.n_outputs, plan.n_leaves
+    return Quantiles(
+        levels=zeros((plan.n_outputs,), np.float64),
+        digits=zeros((*by_leaf, 256), np.int64),
+        selection=zeros((*by_leaf, 2), np.int64),
+        selects=selects,
+    )
+
+
+def _projection(plan: Plan, zeros: Allocate) -> Array:
+    n_models = len(plan.models) if plan.constrained_outputs else 0
+    return zeros((n_models, plan.n_outputs, 8 * plan.n_leaves), np.float64)
+
+
+def _ring(plan: Plan, zeros: Allocate) -> Ring:
+    size = max(1, min(RING, (1 << 22) // (plan.n_leaves * plan.n_outputs)))
+    return Ring(
+        splits=zeros((size, plan.n_leaves - 1, 3), np.int32),
+        gains=zeros((size, plan.n_leaves - 1), np.float64),
+        values=zeros((size, plan.n_leaves, plan.n_outputs), np.float32),
+        weights=zeros((size, plan.n_leaves), np.float64),
+        sums=zeros((size, plan.n_metric_sums), np.int64),
+        size=size,
+        n_sums=plan.n_metric_sums,
+        rate=plan.rate,
+    )
 
 
 def workspace_bytes(plan: Plan) -> int:
     sizes = []
 
-    def note(shape: tuple[int, ...], dtype: Any) -> None:
+    def note(shape: tuple[int, ...], dtype: type) -> Array:
         sizes.append(math.prod(shape) * np.dtype(dtype).itemsize)
+        return np.empty(0, dtype)
 
     Workspace(plan, note)
     return sum(sizes)

@@ -10,6 +10,7 @@ import numpy as np
 from gpuboost.data import values
 from gpuboost.data.sources import Source, on_device
 from gpuboost.data.values import Kind
+from gpuboost.runtime.cards import on_card, to_host
 
 UNSEEN = -1  # the code of a level that training never met
 
@@ -90,7 +91,13 @@ class Schema:
 
     def batches(self, source: Source) -> Iterator[Batch]:
         for piece in source.slices(self.locate(source)):
-            yield self._from_columns(piece) if isinstance(piece, list) else self._from_matrix(piece)
+            with on_card(source.device):
+                batch = (
+                    self._from_columns(piece)
+                    if isinstance(piece, list)
+                    else self._from_matrix(piece)
+                )
+            yield batch
 
     def _from_columns(self, piece: list[Any]) -> Batch:
         from gpuboost.data import columns
@@ -158,7 +165,7 @@ class Schema:
 def matrix_columns(matrix: Any) -> list[Any]:
     from gpuboost.data.columns import as_column
 
-    return [as_column(column) for column in (matrix.get() if on_device(matrix) else matrix).T]
+    return [as_column(column) for column in to_host(matrix).T]
 
 
 def find_column(names: Sequence[str], column: Any, parameter: str) -> int:

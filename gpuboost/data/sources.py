@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost import limits
+from gpuboost.runtime.cards import on_card
 
 BATCH_CELLS = 1 << 23  # so that a batch of float64 takes 64 MiB
 _DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -26,7 +27,8 @@ def as_cupy(array: Any) -> Any:
 
     if isinstance(array, cupy.ndarray):
         return array
-    return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+    with on_card(array.__dlpack_device__()[1]):
+        return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
 
 
 class Source:
@@ -42,7 +44,9 @@ class Source:
         """Consecutive rows of `columns`: numeric matrices, or lists of Arrow-like columns."""
         step = max(1, BATCH_CELLS // max(1, len(columns)))
         for begin in range(0, self.n_rows, step):
-            yield self._read(columns, begin, min(begin + step, self.n_rows))
+            with on_card(self.device):
+                piece = self._read(columns, begin, min(begin + step, self.n_rows))
+            yield piece
 
     def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
         raise NotImplementedError

@@ -6,13 +6,20 @@ import numpy as np
 
 from gpuboost.data import values
 from gpuboost.data.sources import as_cupy, on_device
+from gpuboost.runtime.cards import to_host
+
+
+def off_device(given: Any) -> Any:
+    """An array or a cuDF column copied from its GPU. Anything else stays as it is."""
+    if type(given).__module__.partition(".")[0] == "cudf":
+        return given.to_pandas()
+    return to_host(as_cupy(given)) if on_device(given) else given
 
 
 def host_array(given: Any, name: str, n_rows: int) -> np.ndarray:
     """`given` as a NumPy array, with no missing entry and one row for each row of X."""
-    if hasattr(given, "toarray"):
-        given = given.toarray()
-    array = as_cupy(given).get() if on_device(given) else np.asarray(given)
+    given = off_device(given.toarray() if hasattr(given, "toarray") else given)
+    array = np.asarray(given)
     if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
         raise ValueError(f"{name} must have one entry for each row of X; got shape {array.shape}.")
     if len(array) != n_rows:

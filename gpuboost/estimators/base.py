@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators.arguments import Given, eval_tables, given, initial_model
 from gpuboost.model.model import Model
 from gpuboost.runtime.files import PathLike
@@ -81,7 +82,9 @@ class Booster(BaseEstimator):
 
     def _fit(self, train: Given, evals: list[Given], init_model: Any) -> Self:
         parameters = check_parameters(self.get_params(deep=False))
-        fit(parameters, self._task(train, evals, initial_model(init_model)), self._adopt)
+        task = self._task(train, evals, initial_model(init_model))
+        backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
+        fit(parameters, task, backend, self._adopt)
         return self
 
     def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:

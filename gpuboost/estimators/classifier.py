@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from gpuboost.data.vectors import off_device
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster
@@ -64,6 +65,10 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         return self._fitted.staged_predict_proba(X, offset=offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return super().score(X, off_device(y), off_device(sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,11 +6,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost import limits
-from gpuboost.backends.devices import choose_backend
 from gpuboost.backends.protocol import Backend
 from gpuboost.data.inference import infer_schema
 from gpuboost.data.sources import open_source
 from gpuboost.data.vectors import host_array
+from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
 from gpuboost.estimators.regressor import real_targets

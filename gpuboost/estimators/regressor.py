@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from gpuboost import limits
-from gpuboost.data.vectors import real_array
+from gpuboost.data.vectors import off_device, real_array
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
@@ -78,6 +78,10 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         if not levels or np.any(np.diff(levels) <= 0):
             raise ValueError(f"quantile must list its levels in ascending order; got {levels}.")
         return levels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        return super().score(X, off_device(y), off_device(sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

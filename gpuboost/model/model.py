@@ -16,6 +16,7 @@ from gpuboost.model.links import Link, apply_link
 from gpuboost.model.predict import Predictor
 from gpuboost.model.shap import Explainer
 from gpuboost.model.trees import NO_SPLIT
+from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads
 
@@ -159,7 +160,7 @@ class Model:
     def host_batches(self, source: Source) -> Iterator[Batch]:
         """The table as the trees see it, on the host wherever it was."""
         for numbers, codes in self.ensemble.schema.batches(source):
-            yield Batch(numbers if source.device is None else numbers.get(), codes)
+            yield Batch(to_host(numbers), codes)
 
     def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         source = open_source(X)

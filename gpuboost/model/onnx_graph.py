@@ -39,7 +39,10 @@ class Graph:
             if isinstance(value, np.ndarray):
                 attributes[key] = numpy_helper.from_array(value)
         domain = "ai.onnx.ml" if operator in _ML_OPERATORS else ""
-        self.nodes.append(helper.make_node(operator, inputs, outputs, domain=domain, **attributes))
+        name = f"node{len(self.nodes)}"  # onnxruntime 1.21 refuses a graph of unnamed nodes
+        self.nodes.append(
+            helper.make_node(operator, inputs, outputs, name, domain=domain, **attributes)
+        )
         return outputs[0]
 
     def cast(self, tensor: str, dtype: type) -> str:

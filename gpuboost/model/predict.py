@@ -4,7 +4,7 @@ Rows go through in blocks whose bins stay in the first-level cache. Each row add
 first to last, so its result does not depend on the rows beside it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -12,11 +12,7 @@ from gpuboost.data.bins import SCRATCH, find_bins
 from gpuboost.data.schema import Batch
 from gpuboost.model.features import Feature
 from gpuboost.model.program import (
-    BY_BIN,
-    CATEGORY,
-    LOOKUP,
-    NUMERIC,
-    ROTATED,
+    Operation,
     compile_features,
     find_shortcuts,
     pack_levels,
@@ -38,6 +34,8 @@ class Predictor:
         shortcuts = find_shortcuts(features, trees)
         self._recipe = *self.program, *shortcuts, int(shortcuts.axes.max(initial=0)) + 1
         self.n_trees = len(trees)
+        self._few: Callable[..., None]
+        self._many: Callable[..., None]
         if isinstance(trees, SymmetricTrees) and trees.depth <= 8:
             self.forest, self._few, self._many = pack_levels(trees), _levels_by_row, _levels
         else:
@@ -71,7 +69,8 @@ class Predictor:
             forest = pack_nodes(trees.nodes[tree : tree + 1])
             added = [np.zeros((last - first, trees.values.shape[-1])) for first, last, _ in runs]
             for (_, _, bins), raw in zip(runs, added, strict=True):
-                (_nodes if bins.shape[2] == BLOCK else _nodes_by_row)(*forest, bins, raw)
+                add: Callable[..., None] = _nodes if bins.shape[2] == BLOCK else _nodes_by_row
+                add(*forest, bins, raw)
             yield np.concatenate(added)
 
 
@@ -105,11 +104,11 @@ def _bin_rows(
         for s in range(len(steps)):
             operation, out = steps[s, 0], _u(steps[s, 1])
             a, b, c, d = steps[s, 2], steps[s, 3], steps[s, 4], steps[s, 5]
-            if operation == NUMERIC:
+            if operation == Operation.NUMERIC:
                 for r in range(n):
                     values[r] = numbers[_u(first + r), _u(a)]
                 find_bins(reals, b, values, n, bins, steps[s, 1] * width)
-            elif operation == ROTATED:
+            elif operation == Operation.ROTATED:
                 for side in range(2):
                     axis, source = _u(axes[out, side]), _u(b if side else a)
                     for r in range(n if filled_for[axis] != block else 0):
@@ -123,17 +122,21 @@ def _bin_rows(
                     border, above = reals[_u(c), _u(cuts[at] - 1)], np.uint8(cuts[at] + 1)
                     for r in range(n):
                         bins[out, r] = above if values[r] > border else bins[out, r]
-            elif operation == CATEGORY:
+            elif operation == Operation.CATEGORY:
                 for r in range(n):
                     code = codes[_u(a), _u(first + r)]
                     entries[out, r] = code if code < b else -1
-            elif operation == LOOKUP:
+            elif operation == Operation.LOOKUP:
                 for r in range(n):
                     entry = entries[_u(a), r]
                     bins[out, r] = table_bins[_u(b + (c if entry < 0 else entry))]
             else:
                 for r in range(n):
-                    code = np.int32(bins[b, r]) if operation == BY_BIN else entries[b, r]
+                    code = (
+                        int(np.int32(bins[b, r]))
+                        if operation == Operation.BY_BIN
+                        else entries[b, r]
+                    )
                     entries[out, r] = _entry(ranges, c, known_codes, d, entries[a, r], code)
 
 

@@ -1,33 +1,48 @@
 """Prediction for rows that are already on a GPU. Launches `kernels/predict.cu`."""
 
-from typing import Any
+from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuboost.data.sources import Source
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
 from gpuboost.model.program import Program, pack_nodes
+from gpuboost.runtime.cards import on_card, to_host
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 _SCRATCH_BYTES = 1 << 28  # for the bins and table entries of the rows in flight
 
 
+@cache
+def _prediction_type(cupy_array: type) -> type:
+    class Prediction(cupy_array):
+        """A CuPy array that NumPy may copy, so that scikit-learn's scorers and metrics take it."""
+
+        def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+            return np.asarray(to_host(self), dtype)
+
+    return Prediction
+
+
 class CudaPredictor:
     def __init__(self, ensemble: Ensemble, program: Program, device: int) -> None:
         self.ensemble, self.program, self.gpu = ensemble, program, Launcher(device)
-        with self.gpu.device:
+        self.prediction = _prediction_type(self.gpu.cupy.ndarray)
+        with on_card(device):
             self.steps, *self.tables = map(self.gpu.put, program[:5])
-            self.forest = [
+            self.forest: list[Array | int] = [
                 *map(self.gpu.put, pack_nodes(ensemble.trees.nodes)),
                 len(ensemble.trees),
             ]
 
-    def raw(self, source: Source, offset: np.ndarray | None) -> Any:
+    def raw(self, source: Source, offset: np.ndarray | None) -> Array:
         gpu, ensemble = self.gpu, self.ensemble
         step = max(1, _SCRATCH_BYTES // (self.program.n_slots + 4 * self.program.n_tables))
-        with gpu.device:
-            raw, begin = gpu.cupy.empty((source.n_rows, len(ensemble.bias)), np.float64), 0
+        with on_card(gpu.index):
+            raw, begin = self.gpu.cupy.empty((source.n_rows, len(ensemble.bias)), np.float64), 0
             for numbers, codes in ensemble.schema.batches(source):
                 out = raw[begin : begin + len(numbers)]
                 out[...] = gpu.put(ensemble.start(codes) if ensemble.shifts else ensemble.bias)
@@ -35,35 +50,37 @@ class CudaPredictor:
                     rows = slice(first, first + step)
                     self._add_trees(numbers[rows], gpu.put(codes[:, rows]), out[rows])
                 begin += len(numbers)
-            return raw if offset is None else raw + gpu.put(offset)
+            if offset is not None:
+                raw = raw + gpu.put(offset)
+            # X may be another library's, which would reuse its memory from a stream of its own.
+            gpu.cupy.cuda.get_current_stream().synchronize()
+            return raw.view(type=self.prediction)
 
-    def _add_trees(self, numbers: Any, codes: Any, raw: Any) -> None:
+    def _add_trees(self, numbers: Array, codes: Array, raw: Array) -> None:
         gpu, n = self.gpu, len(raw)
-        entries = gpu.cupy.empty((self.program.n_tables, n), np.int32)
-        bins = gpu.cupy.zeros((self.program.n_slots, n), np.uint8)
+        entries = self.gpu.cupy.empty((self.program.n_tables, n), np.int32)
+        bins = self.gpu.cupy.zeros((self.program.n_slots, n), np.uint8)
         rows = numbers, numbers.shape[1], codes, n, entries, bins
         gpu.over("predict.run_steps", n, self.steps, len(self.steps), *self.tables, *rows)
         gpu.over("predict.add_trees", n, *self.forest, bins, *raw.shape, raw)
 
-    def link(self, raw: Any) -> Any:
+    def link(self, raw: Array) -> Array:
         link = self.ensemble.link
         if link == Link.IDENTITY:
             return raw
-        with self.gpu.device:
+        with on_card(self.gpu.index):
             out = self.gpu.cupy.empty((len(raw), width_after(link, raw.shape[1])), np.float64)
             self.gpu.over("predict.apply_link", len(raw), link, raw, *raw.shape, out.shape[1], out)
-            return out
+            return out.view(type=self.prediction)
 
-    def labels(self, probabilities: Any) -> Any:
+    def labels(self, probabilities: Array) -> Array:
         """On the device if the labels are numbers; a GPU array cannot hold text."""
         classes = self.ensemble.classes
         assert classes is not None
-        with self.gpu.device:
+        with on_card(self.gpu.index):
             if self.ensemble.link == Link.MULTILABEL:
-                return (probabilities > 0.5).astype(classes.dtype)
+                return (probabilities > 0.5).astype(classes.dtype).view(type=self.prediction)
             chosen = probabilities.argmax(axis=1)
-            return (
-                self.gpu.put(classes)[chosen]
-                if classes.dtype.kind in "biuf"
-                else classes[chosen.get()]
-            )
+            if classes.dtype.kind not in "biuf":
+                return classes[to_host(chosen)]
+            return self.gpu.put(classes)[chosen].view(type=self.prediction)

@@ -4,6 +4,7 @@ Numeric, rotated and lookup parts each fill a *slot* of bins; the model's featur
 Categories and combinations each fill a row of table entries.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,16 @@ from gpuboost.data.bins import padded
 from gpuboost.model import features as parts
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 
-# The columns of a step are (operation, output, a, b, c, d).
-NUMERIC = 0  # a: input; b: row of borders
-ROTATED = 1  # a, b: slots; c: row of borders; d: first of two rows of coordinates
-CATEGORY = 2  # a: input; b: size
-BY_ENTRY = 3  # a: parent; b: the factor's table; c: start in `ranges`; d: start in `codes`
-BY_BIN = 4  # the same, with b the factor's slot
-LOOKUP = 5  # a: table; b: start in `bins`; c: size
+
+class Operation(IntEnum):
+    """The columns of a step are (operation, output, a, b, c, d)."""
+
+    NUMERIC = 0  # a: input; b: row of borders
+    ROTATED = 1  # a, b: slots; c: row of borders; d: first of two rows of coordinates
+    CATEGORY = 2  # a: input; b: size
+    BY_ENTRY = 3  # a: parent; b: the factor's table; c: start in `ranges`; d: start in `codes`
+    BY_BIN = 4  # the same, with b the factor's slot
+    LOOKUP = 5  # a: table; b: start in `bins`; c: size
 
 
 class Program(NamedTuple):
@@ -55,23 +59,25 @@ def compile_features(features: tuple[parts.Feature, ...]) -> Program:
         out = places.setdefault(part, len(places))
         match part:
             case parts.Numeric():
-                steps.append((NUMERIC, out, part.input, len(reals), 0, 0))
+                steps.append((Operation.NUMERIC, out, part.input, len(reals), 0, 0))
                 reals.append(part.borders)
             case parts.Rotated():
                 pair = slots[part.first], slots[part.second]
-                steps.append((ROTATED, out, *pair, len(reals), len(reals) + 1))
+                steps.append((Operation.ROTATED, out, *pair, len(reals), len(reals) + 1))
                 reals += [part.borders, *part.coordinates]
             case parts.Category():
-                steps.append((CATEGORY, out, part.input, part.size, 0, 0))
+                steps.append((Operation.CATEGORY, out, part.input, part.size, 0, 0))
             case parts.Combination():
                 by_bin = isinstance(part.factor, parts.Numeric)
                 counts = np.bincount((part.keys >> 32) + 1, minlength=part.parent.size + 1)
                 heaps = ranges.add(np.cumsum(counts)), codes.add(part.keys & 0xFFFFFFFF)
                 pair = tables[part.parent], (slots if by_bin else tables)[part.factor]
-                steps.append((BY_BIN if by_bin else BY_ENTRY, out, *pair, *heaps))
+                steps.append(
+                    (Operation.BY_BIN if by_bin else Operation.BY_ENTRY, out, *pair, *heaps)
+                )
             case parts.Lookup():
                 start = bins.add(part.bins)
-                steps.append((LOOKUP, out, tables[part.table], start, part.table.size, 0))
+                steps.append((Operation.LOOKUP, out, tables[part.table], start, part.table.size, 0))
     return Program(
         np.array(steps, np.int64).reshape(-1, 6),
         padded(reals),

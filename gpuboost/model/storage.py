@@ -23,10 +23,14 @@ VERSION = 1
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
+    return archive.pack(FORMAT, VERSION, to_document(ensemble))
+
+
+def to_document(ensemble: Ensemble) -> dict:
     ordered = parts.in_dependency_order(ensemble.features)
     numbers = {part: number for number, part in enumerate(ordered)}
     classes = ensemble.classes
-    document = {
+    return {
         "info": ensemble.info,
         "link": ensemble.link.name.lower(),
         "classes": None
@@ -40,7 +44,6 @@ def to_bytes(ensemble: Ensemble) -> bytes:
         "shifts": ensemble.shifts,
         "trees": trees_document(ensemble.trees),
     }
-    return archive.pack(FORMAT, VERSION, document)
 
 
 def from_file(file: BinaryIO, name: str) -> Ensemble:

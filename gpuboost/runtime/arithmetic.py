@@ -4,22 +4,24 @@ Library versions of exp and log differ between instruction sets, so these are bu
 + - * / alone, in one order.
 """
 
+from typing import Final
+
 import numpy as np
 
-from gpuboost.runtime.intrinsics import double_bits, double_from_bits
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.bits import double_bits, double_from_bits
+from gpuboost.runtime.jit import inline, portable
 
-LN2 = 0.6931471805599453
+LN2: Final = 0.6931471805599453
 _LN2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
 _LN2_LOW = 1.4286068203094173e-06
 
 
-@inline
+@portable
 def power_of_two(exponent: int) -> float:
     return double_from_bits((exponent + 1023) << 52)
 
 
-@inline
+@portable
 def exp(x: float) -> float:
     x = -700.0 if x < -700.0 else x
     x = 700.0 if x > 700.0 else x
@@ -40,7 +42,7 @@ def exp(x: float) -> float:
     return series * power_of_two(int(whole))
 
 
-@inline
+@portable
 def log(x: float) -> float:
     """The logarithm of a positive, normal number."""
     whole = (double_bits(x) - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor in [sqrt(.5), sqrt(2))
@@ -65,31 +67,19 @@ def narrow(x: float) -> np.float32:
     return np.float32(-1e30 if x < -1e30 else x)
 
 
-@jit
-def host_exp(x: float) -> float:
-    return exp(x)
+@portable
+def rank_discount(rank: int) -> float:
+    """In NDCG, with the best rank 0."""
+    return LN2 / log(rank + 2.0)
 
 
-@jit
-def host_log(x: float) -> float:
-    return log(x)
-
-
-def host_power(base: float, exponent: float) -> float:
-    return host_exp(exponent * host_log(float(base)))
-
-
-@jit
-def _running_total(values: np.ndarray) -> float:
-    result = 0.0
-    for value in values:
-        result += value
-    return result
+def raised(base: float, exponent: float) -> float:
+    return float(exp(exponent * log(float(base))))
 
 
 def total(values: np.ndarray) -> float:
     """The sum, added first to last."""
-    return _running_total(np.require(values, np.float64, ["C", "W"]))
+    return float(np.cumsum(values, dtype=np.float64)[-1])
 
 
 def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:

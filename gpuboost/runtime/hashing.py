@@ -1,14 +1,26 @@
 """Random draws as hashes of their coordinates. The twin of `kernels/hashing.cuh`."""
 
+from enum import IntEnum
+
 import numpy as np
 
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.jit import inline, portable
 
-# What a draw is for. The first four are drawn in kernels too.
-ROUNDING, SKETCH, COLUMNS, NOISE, SAMPLE, PERMUTATION, HOLDOUT, POOL = range(8)
+_CHUNK = 1 << 14  # draws whose temporaries stay in the cache
 
 
-@inline
+class Purpose(IntEnum):
+    ROUNDING = 0
+    SKETCH = 1
+    COLUMNS = 2
+    NOISE = 3
+    SAMPLE = 4
+    PERMUTATION = 5
+    HOLDOUT = 6
+    POOL = 7
+
+
+@portable
 def draw(key: np.uint64, counter: int) -> np.uint64:
     """64 well-mixed bits, usable as the key of further draws (SplitMix64's output function)."""
     z = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -17,14 +29,14 @@ def draw(key: np.uint64, counter: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@inline
-def stream(seed: int, purpose: int, tree: int) -> np.uint64:
-    return draw(draw(draw(np.uint64(0), seed), purpose), tree)
+@portable
+def stream(seed: int, purpose: Purpose, tree: int) -> np.uint64:
+    return draw(draw(draw(np.uint64(0), seed), purpose.value), tree)
 
 
 @inline
-def high_word(bits: np.uint64) -> np.int64:
-    return np.int64(bits >> np.uint64(32))
+def high_word(bits: np.uint64) -> int:
+    return int(np.int64(bits >> np.uint64(32)))
 
 
 @inline
@@ -36,17 +48,23 @@ def normal(bits: np.uint64) -> float:
     return (total - 131070) * (1.7320508075688772 / 65536.0)
 
 
-@jit
-def words(seed: int, purpose: int, tree: int, count: int) -> np.ndarray:
-    """The first `count` 32-bit draws of a stream."""
-    key = stream(seed, purpose, tree)
-    drawn = np.empty(count, np.uint32)
-    for i in range(count):
-        drawn[i] = high_word(draw(key, i))
+def draws(seed: int, purpose: Purpose, which: int, counters: np.ndarray) -> np.ndarray:
+    """The 64-bit draws of a stream at `counters`. Different counters give different draws."""
+    drawn = np.empty(len(counters), np.uint64)
+    with np.errstate(over="ignore"):
+        key = stream(seed, purpose, which)
+    for begin in range(0, len(counters), _CHUNK):
+        chunk = slice(begin, begin + _CHUNK)
+        drawn[chunk] = draw(key, counters[chunk])  # type: ignore[arg-type]
     return drawn
 
 
-def shuffled(seed: int, purpose: int, which: int, count: int) -> np.ndarray:
+def words(seed: int, purpose: Purpose, which: int, count: int) -> np.ndarray:
+    """The first `count` 32-bit draws of a stream."""
+    return (draws(seed, purpose, which, np.arange(count)) >> np.uint64(32)).astype(np.uint32)
+
+
+def shuffled(seed: int, purpose: Purpose, which: int, count: int) -> np.ndarray:
     """A permutation of `range(count)`. The keys are distinct, so every sort agrees."""
     keys = words(seed, purpose, which, count).astype(np.uint64) << np.uint64(32)
     keys |= np.arange(count, dtype=np.uint64)
@@ -59,4 +77,4 @@ def spread_sample(seed: int, count: int, size: int) -> np.ndarray:
     if count <= size:
         return np.arange(count)
     edges = np.arange(size + 1) * count // size
-    return edges[:-1] + words(seed, SAMPLE, 0, size) % np.diff(edges)
+    return edges[:-1] + words(seed, Purpose.SAMPLE, 0, size) % np.diff(edges)

@@ -1,6 +1,5 @@
-"""Machine operations that Numba does not spell: bit casts, vector operations, prefetches."""
+"""Machine operations that Numba does not spell: vector operations and prefetches."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,22 +7,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-
-def _bit_cast(source: Any, target: Any) -> Callable[..., Any]:
-    def cast(_typing: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            return builder.bitcast(args[0], context.get_value_type(target))
-
-        return target(source), generate
-
-    return intrinsic(cast)
-
-
-double_bits = _bit_cast(types.float64, types.int64)
-double_from_bits = _bit_cast(types.int64, types.float64)
-float_bits = _bit_cast(types.float32, types.int32)
-float_from_bits = _bit_cast(types.int32, types.float32)
 
 
 @intrinsic
@@ -94,6 +77,16 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, word(0), word(3), word(1)])
 
     return types.void(array, types.int64), generate
+
+
+@intrinsic
+def byte_at(_typing: Any, address: Any) -> Any:
+    """For a loop that reads from one of many arrays, and cannot afford to choose."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], cgutils.voidptr_t), typ=ir.IntType(8))
+
+    return types.uint8(types.int64), generate
 
 
 def _split_rows(update: Any, context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -1,22 +1,54 @@
-"""The options under which all CPU code is compiled."""
+"""The options under which all CPU code is compiled, and its cache on disk."""
 
+import hashlib
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
+_Function = TypeVar("_Function", bound=Callable)
+
+# All that compiled code is made from, or can take a constant from.
+COMPILED_FOLDERS = ("runtime", "data", "model", "explain", "backends")
 # No fastmath, so nothing is fused or reordered. Division by zero follows IEEE, as on the GPU.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+@cache
+def _sources_digest() -> str:
+    package, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for folder in COMPILED_FOLDERS:
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class _Cache(FunctionCache):
+    """Numba's own looks only at a function's file, and misses a change to what it inlines."""
+
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _sources_digest()
+
+
+def jit(function: _Function) -> _Function:
     """Compile a function that Python calls, and keep it on disk for later processes."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+        compiled._cache = _Cache(function)
+    return compiled
 
 
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+def inline(function: _Function) -> _Function:
     """Compile a function that only compiled code calls, into its callers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def portable(function: _Function) -> _Function:
+    """Like `inline`, but Python may call the function too, and then nothing is compiled."""
+    return register_jitable(forceinline=True, error_model="numpy")(function)

@@ -3,33 +3,14 @@
 import re
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
+from gpuboost.runtime.declarations import Parameter, header
 
 # Unfused arithmetic is what makes a kernel equal its twin.
 OPTIONS = ("--std=c++17", "--fmad=false")
-TYPES = {
-    "u8": np.uint8,
-    "u16": np.uint16,
-    "i32": np.int32,
-    "i64": np.int64,
-    "u64": np.uint64,
-    "f32": np.float32,
-    "f64": np.float64,
-    "Segment": np.int64,
-    "Part": np.int64,
-    "Feature": np.int32,
-    "Split": np.int32,
-}
 # The types that a file is compiled for, chosen by the arrays of each launch.
 VARIABLE_TYPES = {"leaf_t": ("u8", "u16"), "number_t": ("f32", "f64")}
-
-
-class Parameter(NamedTuple):
-    name: str
-    type: str
-    pointer: bool
+KERNEL = re.compile(r"^\w*KERNEL\((\w+)[^)]*\) (\w+)\(([^)]*)\)", re.MULTILINE)
 
 
 def folder() -> Path:
@@ -50,22 +31,25 @@ def source(file: str, leaf_t: str = "u8", number_t: str = "f32") -> str:
         if name in included:
             return ""
         included.add(name)
+        text = header(name) if name.endswith(".py") else read(name)
         lines = [f'#line 1 "{name}"']
-        for number, line in enumerate(read(name).splitlines(), 2):
-            header = re.fullmatch(r'#include "(.+)"', line)
-            lines.append(f'{expand(header[1])}\n#line {number} "{name}"' if header else line)
+        for next_number, line in enumerate(text.splitlines(), 2):
+            if include := re.fullmatch(r'#include "(.+)"', line):
+                lines += [expand(include[1]), f'#line {next_number} "{name}"']
+            else:
+                lines.append(line)
         return "\n".join(lines)
 
-    return f"#define LEAF {leaf_t}\n#define NUMBER {number_t}\n{expand(file + '.cu')}\n"
+    variant = f"#define LEAF {leaf_t}\n#define NUMBER {number_t}"
+    return "\n".join([variant, expand("types.cuh"), expand(file + ".cu"), ""])
 
 
 @cache
 def signatures(file: str) -> dict[str, tuple[Parameter, ...]]:
-    found = re.findall(r"^KERNEL\(\w+\) (\w+)\(([^)]*)\)", read(file + ".cu"), re.MULTILINE)
     return {
         kernel: tuple(
             Parameter(name, kind, bool(star))
             for kind, star, name in re.findall(r"(\w+)(\*?)\s+(\w+)\s*(?:,|$)", parameters)
         )
-        for kernel, parameters in found
+        for _, kernel, parameters in KERNEL.findall(read(file + ".cu"))
     }

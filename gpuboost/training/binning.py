@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.backends.workspace import Array
 from gpuboost.data.bins import padded
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.training.examples import Selection
 

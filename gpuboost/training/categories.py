@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.codes import Cells
-from gpuboost.backends.plan import Feature
+from gpuboost.backends.plan import FeatureShape
 from gpuboost.backends.protocol import Statistic
-from gpuboost.backends.workspace import Array, Workspace
+from gpuboost.backends.structs import Candidates
+from gpuboost.backends.workspace import Workspace
 from gpuboost.data.bins import bins_of, padded
 from gpuboost.model import features as parts
 from gpuboost.model.links import Link
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.training.examples import Selection
 from gpuboost.training.problem import Problem
@@ -57,11 +58,13 @@ def strengths(problem: Problem) -> tuple[float, ...]:
     return (1.0, 10.0) if n_statistic_targets(problem) == 1 else (1.0,)
 
 
-def statistic_features(problem: Problem) -> list[Feature]:
+def statistic_features(problem: Problem) -> list[FeatureShape]:
     """A mean for each target and strength of the prior, then the count."""
     n_bins = STATISTIC_BINS + 1
-    means = [Feature(n_bins, Cells.ORDINAL, per_view=True)] * len(strengths(problem))
-    return [*means * n_statistic_targets(problem), Feature(n_bins, Cells.ORDINAL)]
+    means = [FeatureShape(n_bins, Candidates.ORDINAL, per_permutation=True)] * len(
+        strengths(problem)
+    )
+    return [*means * n_statistic_targets(problem), FeatureShape(n_bins, Candidates.ORDINAL)]
 
 
 def treatments(problem: Problem, n_rows: int) -> list[Treatment]:
@@ -77,10 +80,12 @@ def treatments(problem: Problem, n_rows: int) -> list[Treatment]:
     return chosen
 
 
-def treatment_features(problem: Problem, treatment: Treatment) -> list[Feature]:
-    features = [Feature(treatment.one_hot, Cells.ONE_HOT)] if treatment.one_hot else []
+def treatment_features(problem: Problem, treatment: Treatment) -> list[FeatureShape]:
+    features = [FeatureShape(treatment.one_hot, Candidates.ONE_HOT)] if treatment.one_hot else []
     if treatment.ranks:
-        features += [Feature(treatment.ranks, Cells.ORDINAL)] * n_statistic_targets(problem)
+        features += [FeatureShape(treatment.ranks, Candidates.ORDINAL)] * n_statistic_targets(
+            problem
+        )
     return features + statistic_features(problem) * treatment.statistics
 
 
@@ -102,7 +107,7 @@ class Categories:
             for number, row in enumerate(codes)
         ]
         self.sums = TargetSums(self.backend, stored, self._targets(stored))
-        views = (None, *range(1, ws.plan.n_views))
+        views = (None, *range(1, ws.plan.n_permutations))
         self.orderings = [self.sums.ordering(problem.seed, view) for view in views]
         self.sample = self.backend.put(spread_sample(problem.seed, len(stored), _BORDER_SAMPLE))
         self.numeric_factors: dict[int, parts.Numeric] = {}
@@ -134,7 +139,7 @@ class Categories:
                 rank = np.searchsorted(np.sort(means), means) * treatment.ranks // len(means)
                 lookups.append(parts.Lookup(table, rank.astype(np.uint8), "rank"))
         for f, lookup in enumerate(lookups, first):
-            self.ws.columns[f, : len(ids)] = self.backend.put(lookup.bins)[ids]
+            self.ws.column(f)[: len(ids)] = self.backend.put(lookup.bins)[ids]
         written += lookups
         if treatment.statistics:
             written += self.write_statistics((treatment.input,), first + len(lookups))
@@ -151,9 +156,9 @@ class Categories:
                 if not view:
                     borders = _borders(backend.get(values[self.sample]), bool(wanted[i].target))
                     written.append(Encoded(factors, wanted[i], borders))
-                column = self.ws.plan.view_columns[view, first + i]
+                column = self.ws.plan.column_of[view, first + i]
                 table = backend.put(padded([written[i].borders]))
-                out = self.ws.columns[column : column + 1]
+                out = self.ws.column(column).reshape(1, -1)
                 backend.bin_rows(values.reshape(-1, 1), only_input, table, 0, out)
         return written
 
@@ -177,7 +182,7 @@ class Categories:
         f = factor - len(self.codes)
         fine, coarse = self.problem.binning.borders[f], self._numeric_factor(factor).borders
         coarse_bin = np.concatenate([[0], bins_of(coarse, np.append(fine, np.inf))])
-        bins = self.ws.columns[f, : self.ws.plan.n_all_rows]
+        bins = self.ws.bins.numeric[f, : self.ws.plan.n_all_rows]
         return self.backend.put(coarse_bin.astype(np.int32))[bins], len(coarse) + 2
 
     def _numeric_factor(self, factor: int) -> parts.Numeric:

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from gpuboost import __version__
-from gpuboost.backends.codes import State
 from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
 from gpuboost.training.defaults import Choice
@@ -17,7 +16,7 @@ from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.problem import Problem
 from gpuboost.training.run import Run
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 1
+_FORMAT, _VERSION = "gpuboost checkpoint", 2
 
 
 class Checkpoint:
@@ -57,8 +56,8 @@ class Checkpoint:
         run.pool.restore(saved["pool"])
         trees = storage.read_trees(saved["trees"], len(run.features.catalogue), ws.plan.n_outputs)
         run.finished, run.n_trees = [trees], len(trees)
-        ws.raw[...], ws.eval_raw[...] = put(saved["raw"]), put(saved["eval_raw"])
-        ws.state[int(State.TREE)] = run.n_trees
+        ws.models.raw[...], ws.models.eval_raw[...] = put(saved["raw"]), put(saved["eval_raw"])
+        ws.draws.tree[...] = run.n_trees - 1
         for name, logs in run.evaluation.history.items():
             for metric, log in logs.items():
                 log += saved["history"][name][metric]
@@ -71,8 +70,8 @@ class Checkpoint:
             "identity": self.identity,
             "choice": [asdict(choice.settings), *choice[1:]],
             "trees": storage.trees_document(concatenate(run.finished)),
-            "raw": run.backend.get(run.ws.raw),
-            "eval_raw": run.backend.get(run.ws.eval_raw),
+            "raw": run.backend.get(run.ws.models.raw),
+            "eval_raw": run.backend.get(run.ws.models.eval_raw),
             "pool": run.pool.state(),
             "history": run.evaluation.history,
             "oob_improvement": run.evaluation.oob_improvement,
@@ -89,7 +88,7 @@ def _identity(parameters: Parameters, problem: Problem, selections: list[Selecti
         parameters, eval_metric=metrics, checkpoint_path=None, checkpoint_interval=0, **incidental
     )
     loss = problem.loss.name, problem.loss.parameters(problem.units).tolist()
-    digest = hashlib.sha256(repr((__version__, deciding, loss, problem.schema)).encode())
+    digest = hashlib.sha256(repr((__version__, _VERSION, deciding, loss, problem.schema)).encode())
     for selection in selections:
         for _, batch in selection.examples.batches():
             digest.update(

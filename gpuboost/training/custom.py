@@ -1,12 +1,32 @@
-"""Calling a user's loss or metric on the device's own arrays."""
+"""Calling a user's loss or metric."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.backends.workspace import Array, Workspace
-from gpuboost.training.losses import Custom
+from gpuboost.backends.workspace import Workspace
+from gpuboost.runtime.declarations import Array
+
+
+class UserFunction:
+    """Gets the device's arrays. If it cannot work with a GPU's, it gets host copies from then on,
+    so that what runs on a laptop also runs on a machine with a card."""
+
+    def __init__(self, function: Callable[..., object], backend: Backend) -> None:
+        self.function, self.backend = function, backend
+        self.on_host = backend.name == "cpu"
+
+    def __call__(self, *arrays: Array | None) -> object:
+        if not self.on_host:
+            try:
+                return self.function(*arrays)
+            except Exception:  # a fault that is not the device's will come again
+                self.on_host = True
+        return self.function(*map(self._on_host, arrays))
+
+    def _on_host(self, array: Array | None) -> np.ndarray | None:
+        return array if array is None or isinstance(array, np.ndarray) else self.backend.get(array)
 
 
 def as_users_see(by_output: Array) -> Array:
@@ -14,33 +34,35 @@ def as_users_see(by_output: Array) -> Array:
     return (by_output[0] if len(by_output) == 1 else by_output.T).astype(np.float64)
 
 
-def _derivatives(loss: Custom, y: Array, raw: Array) -> tuple[Array, Array]:
-    result: Any = loss.function(y, raw)
+def _derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array]:
+    """On the device, wherever the function made them. The hessian may be one number."""
+    result = loss(y, raw)
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise ValueError("A custom loss must return a pair: (gradient, hessian).")
     for name, array in zip(("gradient", "hessian"), result, strict=True):
         shape = getattr(array, "shape", ())
         if shape != raw.shape and (name == "gradient" or shape):
             raise ValueError(f"A custom loss's {name} must have shape {raw.shape}; got {shape}.")
-    return result[0], result[1]
+    return loss.backend.put(result[0]), loss.backend.put(result[1])
 
 
-def fill_gradients(loss: Custom, ws: Workspace) -> None:
-    for start, length, _, _ in ws.plan.segments:
+def fill_gradients(loss: UserFunction, ws: Workspace) -> None:
+    for start, length, _, _ in ws.plan.models:
         slots = slice(start, start + length)
-        y, raw = as_users_see(ws.targets[:, :length]), as_users_see(ws.raw[:, slots])
+        y, raw = as_users_see(ws.rows.targets[:, :length]), as_users_see(ws.models.raw[:, slots])
         gradient, hessian = _derivatives(loss, y, raw)
-        ws.gradients[:, slots] = -gradient.T
-        ws.hessians[:, slots] = getattr(hessian, "T", hessian)
+        ws.gradients.g[:, slots] = -gradient.T
+        ws.gradients.h[:, slots] = hessian.T
 
 
 def search_start(
-    loss: Custom, backend: Backend, y: np.ndarray, weights: np.ndarray | None, offset: Any
+    loss: UserFunction, y: np.ndarray, weights: np.ndarray | None, offset: np.ndarray | None
 ) -> np.ndarray:
     """The constant at which each output's gradients sum to 0, by bisection.
 
     Newton's method from 0 would overshoot without bound on a loss with a log link.
     """
+    backend = loss.backend
     targets = as_users_see(backend.put(y.T))
     base = np.zeros(y.shape) if offset is None else offset
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.runtime.arithmetic import host_power
+from gpuboost.runtime.arithmetic import raised
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.display import progress_bar
 from gpuboost.training.examples import Selection
@@ -134,7 +134,7 @@ def _is_stopped(parameters: Parameters) -> bool:
 
 def _likely_travel(n_rows: int) -> float:
     """Without a measurement: about 15 for a thousand rows, and 200 for a million."""
-    return min(500.0, 1.2 * host_power(n_rows, 0.37))
+    return min(500.0, 1.2 * raised(n_rows, 0.37))
 
 
 def _tree_budget(n_rows: int) -> int:
@@ -144,7 +144,7 @@ def _tree_budget(n_rows: int) -> int:
 def _trees_and_rate(parameters: Parameters, travel: float, budget: int) -> dict[str, Any]:
     pinned = parameters.pinned
     if "n_estimators" in pinned or _is_stopped(parameters):
-        rate = travel / 1_000 * host_power(1_000 / pinned.get("n_estimators", 1_000), 0.75)
+        rate = travel / 1_000 * raised(1_000 / pinned.get("n_estimators", 1_000), 0.75)
         return {"n_estimators": STOPPED_TREES, "learning_rate": _rounded(min(0.5, rate))}
     rate = pinned.get("learning_rate") or _rounded(max(LEAST_RATE, travel / budget))
     return {"n_estimators": math.ceil(min(STOPPED_TREES, travel / rate)), "learning_rate": rate}

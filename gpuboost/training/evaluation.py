@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpuboost import limits
-from gpuboost.backends.codes import LIMBS, Measure
-from gpuboost.backends.protocol import Measurement
+from gpuboost.backends.structs import LIMBS, Measure, Measurement
 from gpuboost.backends.workspace import Workspace
-from gpuboost.training.custom import as_users_see
+from gpuboost.training.custom import UserFunction, as_users_see
 from gpuboost.training.examples import Selection
 from gpuboost.training.losses import Custom, LambdaMart
 from gpuboost.training.metrics import CustomMetric, Metric, build_metric, ndcg_cutoff
@@ -32,9 +31,9 @@ class Evaluation:
         self.history: History = {}
         self.oob_improvement: list[float] = []
         self.jobs: list[Measurement] = []
-        self.n_sums = 0
+        self.n_sums = 1  # the first is the number of invalid gradients
         self._builtin: list[tuple[list[float], Metric, list[Measurement]]] = []
-        self._custom: list[tuple[list[float], CustomMetric, int, range]] = []
+        self._custom: list[tuple[list[float], UserFunction, int, range]] = []
         self.greater_is_better = False  # of the last metric, which decides when to stop
         begin, groups = len(selections[0]), selections[0].n_blocks
         for number, rows in enumerate(selections[1:]):
@@ -43,7 +42,12 @@ class Evaluation:
             for wanted in metrics:
                 if isinstance(wanted, CustomMetric):
                     self._custom.append(
-                        (logs.setdefault(wanted.name, []), wanted, number + 1, span)
+                        (
+                            logs.setdefault(wanted.name, []),
+                            UserFunction(wanted.function, problem.backend),
+                            number + 1,
+                            span,
+                        )
                     )
                     self.greater_is_better = wanted.greater_is_better
                 else:
@@ -71,7 +75,7 @@ class Evaluation:
             on_device, link = self.problem.backend.put(parameters), int(self.problem.loss.link)
             shape = span.start, span.stop, width
             jobs.append(
-                Measurement(measure, link, *shape, on_device, self.n_sums, cutoff, out_of_bag)
+                Measurement(on_device, int(measure), link, *shape, self.n_sums, cutoff, out_of_bag)
             )
             self.n_sums += LIMBS * (width + out_of_bag)
         return jobs
@@ -81,19 +85,38 @@ class Evaluation:
         """The last metric on the last set; empty if there is none."""
         return [*[*self.history.values()][-1].values()][-1] if self.history else []
 
-    def run_custom(self, ws: Workspace) -> None:
+    def measure(self, ws: Workspace, jobs: list[Measurement]) -> None:
+        backend = self.problem.backend
+        for job in jobs:
+            if job.measure == Measure.NDCG:
+                backend.measure_ndcg(job, ws.queries, ws.rows, ws.models, ws.ring, ws.draws)
+            elif job.measure != Measure.AUC:
+                backend.measure(job, ws.rows, ws.models, ws.ring, ws.draws)
+
+    def measure_the_rest(self, ws: Workspace) -> None:
+        """The metrics that a graph cannot hold."""
+        for job in self.jobs:
+            if job.measure == Measure.AUC:
+                within, count, n = slice(job.begin, job.end), job.end - job.begin, ws.plan.n_rows
+                its_rows = ws.rows._replace(
+                    targets=ws.rows.targets[:, within],
+                    weights=ws.rows.weights[within],
+                    n_rows=count,
+                )
+                scores = ws.models.eval_raw[0, job.begin - n : job.end - n]
+                self.problem.backend.measure_auc(job, its_rows, scores, ws.ring, ws.draws)
         put, units, n = self.problem.backend.put, self.problem.units, ws.plan.n_rows
         for log, metric, which, span in self._custom:
             rows = self.selections[which]
-            raw = ws.eval_raw[:, span.start - n : span.stop - n]
+            raw = ws.models.eval_raw[:, span.start - n : span.stop - n]
             raw = raw * put(units.scale[:, None]) + put(units.shift[:, None])
             weights = None if rows.weights is None else put(rows.pick(rows.examples.weights))  # type: ignore[arg-type]
-            value = metric.function(as_users_see(put(rows.targets.T)), as_users_see(raw), weights)
-            log.append(float(value))
+            value = metric(as_users_see(put(rows.targets.T)), as_users_see(raw), weights)
+            log.append(float(value))  # type: ignore[arg-type]
 
     def read(self, sums: np.ndarray) -> None:
         """Log one tree's sums."""
-        limbs = sums[: self.n_sums].reshape(-1, LIMBS)
+        limbs = sums[1:].reshape(-1, LIMBS)
         totals: Any = sum(limbs[:, i] * value for i, value in enumerate(_LIMB_VALUES))
 
         def of(job: Measurement) -> Any:

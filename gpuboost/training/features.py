@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backends.codes import Cells
-from gpuboost.backends.plan import Feature, Group
+from gpuboost.backends.plan import FeatureShape
+from gpuboost.backends.structs import Candidates
 from gpuboost.backends.workspace import Workspace
 from gpuboost.model import features as parts
 from gpuboost.training import categories
@@ -25,16 +25,16 @@ class Layout:
 
     def __init__(self, problem: Problem, settings: Settings, n_rows: int) -> None:
         binning, directions = problem.binning, problem.constraints.directions
-        self.features: list[Feature] = []
+        self.features: list[FeatureShape] = []
         self.columns: list[int] = []  # the source column of each feature before the slots
         self.free: list[int] = []  # numeric features that may enter a combination or a pair
         for f, number in enumerate(binning.inputs.tolist()):
             column = problem.schema.number_columns[number]
             direction = directions.get(column, 0)
-            cells = Cells.WITH_MISSING if binning.has_missing[f] else Cells.ORDINAL
+            cells = Candidates.WITH_MISSING if binning.has_missing[f] else Candidates.ORDINAL
             if not direction:
                 self.free.append(f)
-            self.features.append(Feature(len(binning.borders[f]) + 2, cells, direction))
+            self.features.append(FeatureShape(len(binning.borders[f]) + 2, cells, direction))
             self.columns.append(column)
         self.treatments = {}
         for treatment in categories.treatments(problem, n_rows):
@@ -48,9 +48,9 @@ class Layout:
         slot = [rotated_feature(problem, settings.max_bin)]
         self.rotation_slots = self._reserve(min(n_pairs, ROTATION_SLOTS), slot)
         if not self.features:  # nothing varies, and every tree is one leaf
-            self._reserve(1, [Feature(1, Cells.ORDINAL)])
+            self._reserve(1, [FeatureShape(1, Candidates.ORDINAL)])
 
-    def _combinations(self, problem: Problem, settings: Settings) -> tuple[int, list[Feature]]:
+    def _combinations(self, problem: Problem, settings: Settings) -> tuple[int, list[FeatureShape]]:
         slot, n = categories.statistic_features(problem), len(self.treatments)
         n_pairs = n * (n - 1) // 2 + n * len(self.free)
         n_slots = min(
@@ -59,7 +59,7 @@ class Layout:
         )
         return n_slots, slot
 
-    def _reserve(self, n_slots: int, slot: list[Feature]) -> list[range]:
+    def _reserve(self, n_slots: int, slot: list[FeatureShape]) -> list[range]:
         first = len(self.features)
         self.features += slot * n_slots
         return [range(at, at + len(slot)) for at in range(first, len(self.features), len(slot))]
@@ -75,7 +75,7 @@ class Features:
         backend, binning = problem.backend, problem.binning
         firsts = np.cumsum([0, *map(len, selections)]).tolist()
         codes = [
-            read_rows(one, binning, backend, ws.columns, at)
+            read_rows(one, binning, backend, ws.bins.numeric, at)
             for one, at in zip(selections, firsts, strict=False)
         ]
         numerics = [
@@ -91,7 +91,7 @@ class Features:
         self.current = np.arange(len(layout.features))  # each feature's place in the catalogue
         self.admitted: dict[tuple[bool, Any], int] = {}
         self.discounts = np.ones(len(layout.features))
-        self.masks = np.zeros(ws.constraints.shape, np.int64)
+        self.masks = np.zeros(ws.search.constraints.shape, np.int64)
         for f, column in enumerate(layout.columns if problem.constraints.groups else ()):
             self.masks[f] = problem.constraints.mask([column])
         self.publish(0)
@@ -113,9 +113,9 @@ class Features:
     def publish(self, first: int) -> None:
         """Bring the tiles from feature `first` on, and the small tables, up to date."""
         backend, ws = self.problem.backend, self.ws
-        backend.fill_tiles(ws, Group(first, len(self.current)))
-        ws.discounts[...] = backend.put(self.discounts)
-        ws.constraints[...] = backend.put(self.masks)
+        backend.fill_tiles(ws.bins, ws.tiles, first)
+        ws.search.discounts[...] = backend.put(self.discounts)
+        ws.search.constraints[...] = backend.put(self.masks)
 
     def for_model(self, places: np.ndarray) -> tuple[parts.Feature, ...]:
         entries = [self.catalogue[place] for place in places]

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from gpuboost.backends.devices import choose_backend
 from gpuboost.backends.protocol import Backend
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused_levels
 from gpuboost.model.model import Model
@@ -29,11 +28,12 @@ class Result:
     validation_scores: dict[str, float]
 
 
-def fit(parameters: Parameters, task: Task, deliver: Callable[[Result], None]) -> None:
+def fit(
+    parameters: Parameters, task: Task, backend: Backend, deliver: Callable[[Result], None]
+) -> None:
     """Train, and pass the result to `deliver`: after Ctrl-C too, if any tree was finished."""
     began = time.perf_counter()
     check_combination(parameters, task)
-    backend = choose_backend(parameters.device, parameters.n_jobs, task.train.source.device)
     with explaining_compilation(parameters.verbose), backend.session():
         _fit(parameters, task, backend, began, deliver)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backends.codes import Gradient
+from gpuboost.backends.structs import Gradient
 from gpuboost.model.links import Link, apply_link
-from gpuboost.runtime.arithmetic import host_log, mean
+from gpuboost.runtime.arithmetic import log, mean
 from gpuboost.runtime.hashing import spread_sample
 
 Weights = np.ndarray | None
@@ -168,13 +168,13 @@ class Gaussian(Loss):
 
     def units(self, y: np.ndarray, weights: Weights) -> Units:
         centre, spread = mean(y[:, 0], weights), _deviation(y[:, 0], weights)
-        shift, scale = np.array([centre, host_log(spread)]), np.array([spread, 1.0])
+        shift, scale = np.array([centre, log(spread)]), np.array([spread, 1.0])
         return Units(shift, scale, shift[:1], scale[:1])
 
     def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
         rest = y[:, 0] if offset is None else y[:, 0] - offset[:, 0]
         given = 0.0 if offset is None else mean(offset[:, 1], weights)
-        return np.array([mean(rest, weights), host_log(_deviation(rest, weights)) - given])
+        return np.array([mean(rest, weights), log(_deviation(rest, weights)) - given])
 
 
 class Tweedie(Loss):
@@ -195,13 +195,13 @@ class Tweedie(Loss):
         scale = np.array([mean(column, weights) for column in y.T])
         if not scale.all():
             raise ValueError(f"loss={self.name!r} needs a positive target; y is 0 throughout.")
-        shift = np.array([host_log(one) for one in scale])
+        shift = np.array([log(one) for one in scale])
         return Units(shift, np.ones(len(scale)), np.zeros(len(scale)), scale)
 
     def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
         start = self.units(y, weights).shift
         if offset is not None:
-            start = start - [host_log(mean(c, weights)) for c in apply_link(Link.EXP, offset).T]
+            start = start - [log(mean(c, weights)) for c in apply_link(Link.EXP, offset).T]
         return start
 
     def parameters(self, units: Units) -> np.ndarray:
@@ -231,10 +231,10 @@ class LogLoss(Loss):
     def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
         if self.link == Link.SOFTMAX:
             totals = np.bincount(y[:, 0].astype(np.intp), weights, self.n_outputs)
-            start = [host_log(max(total / totals.max(), 1e-9)) for total in totals]
+            start = [log(max(total / totals.max(), 1e-9)) for total in totals]
         else:
             shares = [min(max(mean(column, weights), 1e-9), 1 - 1e-9) for column in y.T]
-            start = [host_log(share / (1 - share)) for share in shares]
+            start = [log(share / (1 - share)) for share in shares]
         return np.array(start) - (0 if offset is None else [mean(c, weights) for c in offset.T])
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuboost.backends.plan import Plan, Segment
+from gpuboost.backends.plan import Plan
+from gpuboost.backends.structs import SupportingModel
 from gpuboost.backends.workspace import workspace_bytes
 from gpuboost.data.sources import BATCH_CELLS
 from gpuboost.training.categories import n_statistic_targets
@@ -18,7 +19,7 @@ def needed_bytes(problem: Problem, plan: Plan) -> int:
     need = workspace_bytes(plan) + min(BATCH_CELLS, plan.n_all_rows * n_inputs) * 12
     if n_categories := len(problem.schema.category_columns):
         amounts = 8 * (1 + n_statistic_targets(problem))
-        need += plan.n_all_rows * (4 * n_categories + 8 * plan.n_views + 4 * amounts + 72)
+        need += plan.n_all_rows * (4 * n_categories + 8 * plan.n_permutations + 4 * amounts + 72)
     return need
 
 
@@ -52,9 +53,12 @@ def _smaller_plans(plan: Plan, n_fixed: int) -> Iterator[tuple[str, Plan]]:
     """Ever smaller plans, each with the settings that lead to it."""
     changes = []
     if plan.ordered:
-        stride = plan.slots(len(plan.segments)) - plan.segments[-1].start
-        whole = (Segment(v * stride, plan.n_rows, plan.n_rows, v) for v in range(plan.n_views))
-        plan = replace(plan, segments=tuple(whole), n_prefixes=1)
+        stride = plan.slots(len(plan.models)) - plan.models[-1].start
+        whole = (
+            SupportingModel(v * stride, plan.n_rows, plan.n_rows, v)
+            for v in range(plan.n_permutations)
+        )
+        plan = replace(plan, models=tuple(whole), n_prefixes=1)
         changes.append('boosting_type="plain"')
         yield ", ".join(changes), plan
     if n_fixed < len(plan.features):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.codes import Measure
+from gpuboost.backends.structs import Measure
 from gpuboost.model.links import Link
-from gpuboost.runtime.arithmetic import host_log, host_power, mean, total
+from gpuboost.runtime.arithmetic import log, mean, raised, total
 from gpuboost.training import losses
 from gpuboost.training.examples import Selection
 from gpuboost.training.problem import Problem
@@ -97,14 +97,14 @@ def _deviance(power: float | None) -> Callable[[Problem, Selection], Metric]:
         if chosen == 2 and rows.targets.min() <= 0:
             raise ValueError("The gamma deviance needs positive targets in the evaluation set.")
         sums, scale = _by_target(problem, Measure.DEVIANCE, chosen)
-        factor = np.array([host_power(one, 2 - chosen) for one in scale])
+        factor = np.array([raised(one, 2 - chosen) for one in scale])
         return Metric(sums, lambda deviances: _average(deviances * factor))
 
     return build
 
 
 def _gaussian(problem: Problem, rows: Selection) -> Metric:
-    constant = problem.units.shift[1] + 0.5 * host_log(2 * math.pi)
+    constant = problem.units.shift[1] + 0.5 * log(2 * math.pi)
     return Metric([Sum(Measure.GAUSSIAN, np.zeros(1))], lambda terms: terms[0] + constant)
 
 

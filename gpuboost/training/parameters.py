@@ -38,20 +38,20 @@ class Settings:
 @dataclass(frozen=True)
 class Parameters:
     pinned: dict[str, Any]  # the fields of `Settings` that are not "auto"
-    cat_features: Sequence[Any]
-    has_time: bool
-    monotone_constraints: Mapping[Any, int] | Sequence[int] | None
-    interaction_constraints: Sequence[Sequence[Any]] | str | None
-    eval_metric: Sequence[Any]
-    early_stopping_rounds: int | None
-    validation_fraction: float | None
-    callbacks: Sequence[Callable[..., Any]]
-    checkpoint_path: str | os.PathLike[str] | None
-    checkpoint_interval: float
-    random_state: int
-    device: str
-    n_jobs: int | None
-    verbose: bool | None
+    cat_features: Sequence[Any] = ()
+    has_time: bool = False
+    monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None
+    interaction_constraints: Sequence[Sequence[Any]] | str | None = None
+    eval_metric: Sequence[Any] = ()
+    early_stopping_rounds: int | None = None
+    validation_fraction: float | None = None
+    callbacks: Sequence[Callable[..., Any]] = ()
+    checkpoint_path: str | os.PathLike[str] | None = None
+    checkpoint_interval: float = 0.0
+    random_state: int = 0
+    device: str = "cpu"
+    n_jobs: int | None = None
+    verbose: bool | None = False
 
 
 Rule = tuple[str, Callable[[Any], Any]]

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuboost.backends.plan import Segment, aligned
+from gpuboost.backends.layout import aligned
+from gpuboost.backends.structs import SupportingModel
 from gpuboost.model.links import Link
 from gpuboost.runtime import hashing
 from gpuboost.training.examples import Selection
@@ -14,7 +15,7 @@ PREFIXES = 4  # bodies of n/16 to n/2 rows, so fewer than 2n rows a tree
 
 def permutation(selection: Selection, seed: int, view: int) -> np.ndarray:
     """Positions of `selection` in a random order that keeps each block together."""
-    order = hashing.shuffled(seed, hashing.PERMUTATION, view, selection.n_blocks)
+    order = hashing.shuffled(seed, hashing.Purpose.PERMUTATION, view, selection.n_blocks)
     if selection.blocks is None:
         return order
     rank = np.empty_like(order)
@@ -22,7 +23,9 @@ def permutation(selection: Selection, seed: int, view: int) -> np.ndarray:
     return np.argsort(rank[selection.blocks], kind="stable").astype(np.int32)
 
 
-def cut_segments(stored: Selection, ordered: bool, n_views: int) -> tuple[list[Segment], int]:
+def cut_segments(
+    stored: Selection, ordered: bool, n_views: int
+) -> tuple[list[SupportingModel], int]:
     """The segments of a fit, and how many of them, from the first, choose the structure.
 
     Rows are stored in the order of the structure permutation, so a prefix is a range of rows.
@@ -42,7 +45,7 @@ def cut_segments(stored: Selection, ordered: bool, n_views: int) -> tuple[list[S
         shapes.append((n, n, 0))
     segments, start = [], 0
     for shape in shapes:
-        segments.append(Segment(start, *shape))
+        segments.append(SupportingModel(start, *shape))
         start += aligned(shape[0])
     return segments, n_prefixes
 
@@ -56,7 +59,7 @@ def holdout_share(selection: Selection, seed: int, has_time: bool, link: Link) -
     blocks = np.arange(len(selection)) if selection.blocks is None else selection.blocks
     if has_time:
         return 1 - (blocks + 0.5) / selection.n_blocks
-    order = hashing.shuffled(seed, hashing.HOLDOUT, 0, selection.n_blocks)
+    order = hashing.shuffled(seed, hashing.Purpose.HOLDOUT, 0, selection.n_blocks)
     stratum = np.zeros(len(order), np.int16)
     if link in (Link.BINARY, Link.SOFTMAX):
         stratum[blocks] = selection.targets[:, 0]

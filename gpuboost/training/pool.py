@@ -48,7 +48,9 @@ class Pool:
         gains = [sum(self.recent[slot].tolist()) for slot in self.slots]
         self._settle(gains)
         seed = self.problem.seed
-        draws = iter(hashing.words(seed, hashing.POOL, tree, 4 * _TRIES * len(self.slots)) / 2**32)
+        draws = iter(
+            hashing.words(seed, hashing.Purpose.POOL, tree, 4 * _TRIES * len(self.slots)) / 2**32
+        )
         n = len(self.layout.combination_slots)
         proposals = self._combinations(gains[:n], draws), self._pairs(draws)
         for places, proposed in zip((range(n), range(n, len(gains))), proposals, strict=True):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.runtime.arithmetic import LN2, host_log
+from gpuboost.runtime.arithmetic import rank_discount
 from gpuboost.training.examples import Selection
 
 
@@ -20,6 +20,6 @@ def ideal_gains(selection: Selection, cutoff: int | None) -> np.ndarray:
     assert selection.blocks is not None
     groups, gains, sizes = selection.blocks, selection.targets[:, 0], group_sizes(selection)
     ranks = np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups]
-    discounts = np.array([LN2 / host_log(rank + 2.0) for rank in range(sizes.max())])
+    discounts = np.array([rank_discount(rank) for rank in range(sizes.max())])
     discounts[cutoff or len(discounts) :] = 0.0
     return np.bincount(groups, gains[np.lexsort((-gains, groups))] * discounts[ranks])

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.codes import Cells
-from gpuboost.backends.plan import Feature
+from gpuboost.backends.plan import FeatureShape
+from gpuboost.backends.structs import Candidates
 from gpuboost.backends.workspace import Workspace
 from gpuboost.data.bins import PADDED, padded
 from gpuboost.model import features as parts
-from gpuboost.runtime.arithmetic import host_log, mean
+from gpuboost.runtime.arithmetic import log, mean
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.training.problem import Problem
 
@@ -24,9 +24,9 @@ class Pair(NamedTuple):
     sign: int
 
 
-def rotated_feature(problem: Problem, max_bin: int) -> Feature:
-    cells = Cells.WITH_MISSING if problem.binning.has_missing.any() else Cells.ORDINAL
-    return Feature(min(max_bin, ROTATED_BINS) + 1, cells)
+def rotated_feature(problem: Problem, max_bin: int) -> FeatureShape:
+    cells = Candidates.WITH_MISSING if problem.binning.has_missing.any() else Candidates.ORDINAL
+    return FeatureShape(min(max_bin, ROTATED_BINS) + 1, cells)
 
 
 class Rotations:
@@ -42,8 +42,10 @@ class Rotations:
         coordinates = np.stack([first, second * pair.sign])
         values = np.sort(coordinates[0, first_bins] + coordinates[1, second_bins])
         borders = _even_borders(values[~np.isnan(values)], self.ws.plan.features[f].n_bins - 1)
-        table, columns = self.backend.put(padded([*coordinates, borders])), self.ws.columns
-        self.backend.bin_rotated(columns[pair.first], columns[pair.second], table, columns[f])
+        table, columns = self.backend.put(padded([*coordinates, borders])), self.ws.bins.numeric
+        self.backend.bin_rotated(
+            columns[pair.first], columns[pair.second], table, self.ws.column(f)
+        )
         return parts.Rotated(
             self.numerics[pair.first], self.numerics[pair.second], coordinates, borders
         )
@@ -51,7 +53,7 @@ class Rotations:
     def _standardised(self, f: int) -> tuple[np.ndarray, np.ndarray]:
         """A feature's coordinate for each bin, and the bins of the sampled rows."""
         if f not in self.known:
-            bins = self.backend.get(self.ws.columns[f][self.rows])
+            bins = self.backend.get(self.ws.bins.numeric[f][self.rows])
             self.known[f] = _coordinates(self.numerics[f].borders, bins[bins > 0]), bins
         return self.known[f]
 
@@ -75,7 +77,7 @@ def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
         return values
     low, median, high = values[np.sort(bins)[np.array([1, 10, 19]) * len(bins) // 20]]
     if len(borders) > 2 and borders[0] > 0 and high - median > 2 * (median - low):
-        values[1 : len(middles) + 1] = [host_log(max(m, edges[1] / 2, 1e-300)) for m in middles]
+        values[1 : len(middles) + 1] = [log(max(m, edges[1] / 2, 1e-300)) for m in middles]
     values -= mean(values[bins])
     return values / (math.sqrt(mean(np.square(values[bins]))) or 1.0)
 

@@ -12,6 +12,7 @@ from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Feature
 from gpuboost.model.trees import Trees
 from gpuboost.training.boosting import boost
+from gpuboost.training.custom import UserFunction, fill_gradients
 from gpuboost.training.evaluation import Evaluation
 from gpuboost.training.examples import Selection
 from gpuboost.training.features import Features, Layout
@@ -39,7 +40,9 @@ class Run:
     ) -> None:
         self.problem, self.settings, self.backend = problem, settings, problem.backend
         layout = Layout(problem, settings, len(train))
-        ordered = settings.boosting_type == "ordered" or any(f.per_view for f in layout.features)
+        ordered = settings.boosting_type == "ordered" or any(
+            f.per_permutation for f in layout.features
+        )
         if ordered and not problem.has_time:
             train = train.take(permutation(train, problem.seed, 0))
         selections = [train, *evals]
@@ -51,11 +54,12 @@ class Run:
         self.pool = Pool(self.features, settings.max_ctr_complexity)
         self.finished: list[Trees] = []  # their features are places in the catalogue
         self.n_trees = 0
-        self._boost = partial(
-            boost, self.backend, self.ws, problem.loss, settings.newton_steps, self.evaluation
+        self._boost = self.backend.repeatable(
+            partial(boost, self.backend, self.ws, settings.newton_steps, self.evaluation)
         )
-        if not isinstance(problem.loss, Custom) and "auc" not in metrics:
-            self._boost = self.backend.repeatable(self._boost)  # type: ignore[assignment]
+        self._own_loss = None
+        if isinstance(problem.loss, Custom):
+            self._own_loss = UserFunction(problem.loss.function, self.backend)
 
     def batches(self) -> Iterator[range]:
         """Grow trees, and yield their numbers each time the host has collected some.
@@ -69,21 +73,24 @@ class Run:
                 self.pool.refresh(first)
             count = min(size, PERIOD - first % PERIOD, self.settings.n_estimators - first)
             for _ in range(count):
+                if self._own_loss:
+                    fill_gradients(self._own_loss, self.ws)
                 self._boost()
-                self.evaluation.run_custom(self.ws)
+                self.evaluation.measure_the_rest(self.ws)
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
-            size = max(1, min(self.ws.ring, int(pace)))
+            size = max(1, min(self.ws.ring.size, int(pace)))
             yield range(first, self.n_trees)
 
     def _collect(self, count: int) -> None:
-        ws, places = self.ws, np.arange(self.n_trees, self.n_trees + count) % self.ws.ring
-        rings = ws.done_splits, ws.done_gains, ws.done_values, ws.done_weights, ws.done_metrics
+        ws, places = self.ws, np.arange(self.n_trees, self.n_trees + count) % self.ws.ring.size
+        rings = ws.ring[:5]
         splits, gains, values, weights, sums = (self.backend.get(ring)[places] for ring in rings)
-        if sums[:, -1].any():
+        ws.ring.sums[...] = 0
+        if sums[:, 0].any():
             raise ValueError(
                 f"The loss gave a gradient that is not finite, or a negative hessian, at tree "
-                f"{self.n_trees + int(np.argmax(sums[:, -1] > 0))}."
+                f"{self.n_trees + int(np.argmax(sums[:, 0] > 0))}."
             )
         for tree in range(count):
             self.pool.credit(splits[tree, :, 0], gains[tree])

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuboost.backends.protocol import Backend, Ordering, Statistic
-from gpuboost.backends.workspace import Array
 from gpuboost.runtime.arithmetic import mean
+from gpuboost.runtime.declarations import Array
 from gpuboost.training.examples import Selection, runs
 from gpuboost.training.permutations import permutation
 

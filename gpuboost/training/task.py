@@ -17,7 +17,7 @@ from gpuboost.training import permutations
 from gpuboost.training.binning import find_binning
 from gpuboost.training.constraints import resolve_constraints
 from gpuboost.training.copies import with_copies_together
-from gpuboost.training.custom import search_start
+from gpuboost.training.custom import UserFunction, search_start
 from gpuboost.training.defaults import runs_trials
 from gpuboost.training.examples import Examples, Selection, weighted_rows
 from gpuboost.training.losses import Custom, Loss
@@ -110,7 +110,7 @@ def pose(
     if task.init_model is not None:
         bias = np.zeros(loss.n_outputs)
     elif isinstance(loss, Custom) and task.classes is None:
-        bias = search_start(loss, backend, *data, train.offset)
+        bias = search_start(UserFunction(loss.function, backend), *data, train.offset)
     else:
         bias = loss.start(*data, train.offset)
     problem = Problem(

@@ -63,7 +63,7 @@ class Trials:
             run = Run(problem, settings, kept, [held])
             for trees in run.batches():
                 self.bar.update(len(trees))
-            outputs.append(run.backend.get(run.ws.eval_raw).T)
+            outputs.append(run.backend.get(run.ws.models.eval_raw).T)
             targets.append(held.targets)
             weights.append(np.ones(len(held)) if held.weights is None else held.weights)
             del run  # before the next one takes its memory

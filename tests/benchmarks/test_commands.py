@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import ablation, datasets, gpu_check, libraries, quality, speed
+from benchmarks import ablation, datasets, gpu_check, gpu_parts, libraries, quality, speed
+from gpuboost.runtime import launcher
+from tests import cards
+from tests.emulator import emulated
 from tests.tables import mixed
 
 
@@ -58,3 +61,15 @@ def test_gpu_check_rehearses_and_a_failing_part_stops_no_other(tmp_path, monkeyp
     assert [part["passed"] for part in found["parts"].values()] == [False, False, True, True]
     assert found["commit"] == "abc" and "emulator" in found["card"]
     assert "build_histograms" in found["parts"]["kernels"]["gpuboost"]
+
+
+def test_on_a_card_gpu_check_covers_long_loops_and_keeps_the_sanitizer_seeing(monkeypatch):
+    parts = gpu_check.parts(emulate=False)
+    assert "5000000" in parts["long parity"].command
+    assert "--report-api-errors no" in " ".join(parts["memcheck"].command)
+    with emulated() as card:
+        gpu_parts.small_fits(100)
+        assert card.cached  # no pool of the fit's own took its arrays
+    monkeypatch.setattr(cards, "has_card", lambda: True)
+    with cards.a_gpu(cards.profiles()[-1]):
+        assert launcher.usual_shapes(0).n_sms == 2

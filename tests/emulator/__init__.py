@@ -7,7 +7,10 @@ It finds mistakes and counts traffic; it says nothing about time.
 
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest import mock
 
+from gpuboost.devices import probe
 from tests.emulator import facade, machine
 from tests.emulator.machine import PROFILES
 from tests.emulator.module import KernelFault
@@ -16,16 +19,30 @@ __all__ = ["PROFILES", "KernelFault", "emulated"]
 
 
 @contextmanager
-def emulated(profile="sm_90", **settings):
-    """Make `import cupy` give the emulator, and yield its `Machine`."""
-    real, before = sys.modules.get("cupy"), machine.current
-    machine.current = machine.Machine(PROFILES[profile], **settings)
-    sys.modules["cupy"] = facade
+def emulated(profile="sm_90", proven=True, import_error=None, **settings):
+    """Make `import cupy` give the emulator, or raise `import_error`, and yield its `Machine`.
+
+    The cards of a `proven` machine count as having passed the known-answer check, to save time.
+    """
+
+    def find_spec(name, *_):
+        if name == "cupy":
+            raise import_error
+
+    card = machine.Machine(PROFILES[profile], **settings)
+    verdicts = dict.fromkeys(range(card.n_cards if proven else 0), probe.Verdict(graphs=True))
+    finders = [SimpleNamespace(find_spec=find_spec)] if import_error else []
+    real = sys.modules.pop("cupy", None)
+    if not import_error:
+        sys.modules["cupy"] = facade
     try:
-        yield machine.current
+        with (
+            mock.patch.object(machine, "current", card),
+            mock.patch.object(probe.memory, "verdicts", verdicts),
+            mock.patch.object(sys, "meta_path", finders + sys.meta_path),
+        ):
+            yield card
     finally:
-        machine.current = before
-        if real is None:
-            del sys.modules["cupy"]
-        else:
+        sys.modules.pop("cupy", None)
+        if real is not None:
             sys.modules["cupy"] = real

@@ -8,6 +8,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from gpuboost.runtime.kernels import KERNEL
+
 HERE = Path(__file__).parent
 CACHE = HERE.parent.parent / "build" / "emulator"
 MOST_DYNAMIC_BYTES = 227 << 10
@@ -89,6 +91,5 @@ def _kernel_file(code):
 @cache
 def launch_bounds(code):
     """Each kernel's most threads a block."""
-    constants = dict(re.findall(r"constexpr int (\w+) = (\d+);", code))
-    kernels = re.findall(r"^KERNEL\((\w+)\) (\w+)", code, re.MULTILINE)
-    return {name: int(constants.get(bound, bound)) for bound, name in kernels}
+    constants = dict(re.findall(r"constexpr i32 (\w+) = (\d+);", code))
+    return {name: int(constants.get(bound, bound)) for bound, name, _ in KERNEL.findall(code)}

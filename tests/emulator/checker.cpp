@@ -91,7 +91,7 @@ void check(void* pointer, size_t bytes, size_t alignment, Access access, void* i
   if (shared_memory.holds(address, bytes)) {
     if (unused_dynamic_memory.holds(address + bytes - 1, 1))
       fail("out of bounds in shared memory", instruction);
-    for (size_t i = 0; i < bytes; i += std::min<size_t>(alignment, 2)) {
+    for (size_t i = 0; i < bytes; i += std::min<size_t>(alignment, 4)) {
       check_history(shared_history[address - shared_memory.start + i], true, access, instruction);
     }
     launch.shared_atomics += access == ATOMIC;
@@ -99,9 +99,12 @@ void check(void* pointer, size_t bytes, size_t alignment, Access access, void* i
       note_request(instruction, true, access, address, bytes);
     return;
   }
-  for (int b = 0; b < launch.n_buffers; b++) {
+  // The buffers are in order of address, and do not overlap.
+  auto is_after = [](size_t place, const Buffer& buffer) { return place < buffer.start; };
+  const Buffer* end = launch.buffers + launch.n_buffers;
+  int b = std::upper_bound(launch.buffers, end, address, is_after) - launch.buffers - 1;
+  if (b >= 0 && Range{launch.buffers[b].start, launch.buffers[b].size}.holds(address, bytes)) {
     const Buffer& buffer = launch.buffers[b];
-    if (!Range{buffer.start, buffer.size}.holds(address, bytes)) continue;
     if (!buffer.is_writable && access != LOAD) fail("write to a const array", instruction);
     for (size_t i = 0; buffer.is_writable && i < bytes; i += buffer.item_size) {
       History& history = global_history[b][(address - buffer.start + i) / buffer.item_size];

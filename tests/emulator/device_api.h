@@ -10,10 +10,11 @@
 // All fibers run on one thread, so the library's thread-local block is the shared memory.
 #define __shared__ thread_local
 
-#define threadIdx coordinate(THREAD)
-#define blockIdx coordinate(BLOCK)
-#define blockDim coordinate(BLOCK_SIZE)
-#define gridDim coordinate(GRID_SIZE)
+#define INDEX(which) (Index{coordinate(which, 0), coordinate(which, 1), coordinate(which, 2)})
+#define threadIdx INDEX(THREAD)
+#define blockIdx INDEX(BLOCK)
+#define blockDim INDEX(BLOCK_SIZE)
+#define gridDim INDEX(GRID_SIZE)
 #define __syncthreads() wait_at_barrier(__LINE__)
 
 #define UNCHECKED __attribute__((no_sanitize("thread", "undefined"), noinline)) static
@@ -32,6 +33,27 @@ inline double __longlong_as_double(long long x) { return same_bits<double>(x); }
 
 // Only correctly rounded functions: a GPU's exp and log are not the CPU's.
 extern "C" double sqrt(double), floor(double), ceil(double), trunc(double), fabs(double);
+extern "C" float floorf(float), fabsf(float);
+
+inline int __popc(unsigned x) {
+  int count = 0;
+  for (; x; x &= x - 1) count++;
+  return count;
+}
+inline int __ffs(int x) { return __builtin_ffs(x); }
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  Word bytes = (Word)high << 32 | low;
+  unsigned result = 0;
+  for (int place = 3; place >= 0; place--) {
+    result = result << 8 | (bytes >> 8 * (selector >> 4 * place & 7) & 255);
+  }
+  return result;
+}
+
+inline unsigned __ballot_sync(unsigned mask, bool vote) {
+  return exchange_in_warp(mask, vote, EVERY_LANE);
+}
 
 template <class T>
 inline T __shfl_sync(unsigned mask, T value, int lane) {
@@ -61,11 +83,20 @@ ATOMIC(atomicAdd, unsigned, old + value)
 ATOMIC(atomicAdd, unsigned long long, old + value)
 ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
 
+#define COMPARE_AND_SWAP(T)                                           \
+  UNCHECKED T atomicCAS(T* address, T expected, T value) {            \
+    check_atomic(address, sizeof value, __builtin_return_address(0)); \
+    T old = *address;                                                 \
+    if (old == expected) *address = value;                            \
+    return old;                                                       \
+  }
+COMPARE_AND_SWAP(int)
+COMPARE_AND_SWAP(unsigned long long)
+
 // The compiler itself tells Python what a kernel takes, as a check on the launcher's parsing.
 template <class T>
 struct Traits {
-  static constexpr Parameter value = {__is_class(T) ? 0 : sizeof(T),
-                                      __is_same(T, float) || __is_same(T, double)};
+  static constexpr Parameter value = {sizeof(T), __is_same(T, float) || __is_same(T, double)};
 };
 template <class T>
 struct Traits<T*> {
@@ -76,10 +107,16 @@ struct Traits<const T*> {
   static constexpr Parameter value = {Traits<T>::value.size, Traits<T>::value.is_real, true, false};
 };
 
+// A word holds a number or a pointer itself, and a struct's address.
+template <class T>
+UNCHECKED const T& argument(const Word* word) {
+  return *(const T*)(__is_class(T) ? (const void*)*word : word);
+}
+
 template <auto kernel, class... Types>
 struct Caller {
   template <int... positions>
-  UNCHECKED void run(const Word* arguments) { kernel(*(const Types*)(arguments + positions)...); }
+  UNCHECKED void run(const Word* arguments) { kernel(argument<Types>(arguments + positions)...); }
 };
 
 template <auto kernel, class... Types>

@@ -1,6 +1,6 @@
 """Stands in for the `cupy` module, and offers only what gpuboost uses of it."""
 
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,53 +25,51 @@ def zeros(shape, dtype):
 
 def asarray(array, order=None):
     if not isinstance(array, ndarray):
-        machine.current.totals["bytes_uploaded"] += np.asarray(array).nbytes
+        size = np.asarray(array).nbytes
+        machine.current.totals.update(uploads=1, bytes_uploaded=size)
+        machine.current.pinned = max(machine.current.pinned, size)
         return copy_to_device(array)
-    return copy_to_device(array.memory) if order == "C" and not array.flags.c_contiguous else array
+    return copy_to_device(array.here) if order == "C" and not array.flags.c_contiguous else array
 
 
 def from_dlpack(tensor):
-    return tensor.__dlpack__()  # a stand-in tensor hands over its emulated array
+    with machine.current.switched_to(tensor.__dlpack_device__()[1]):
+        return tensor.__dlpack__()  # a stand-in tensor hands over its emulated array
 
 
 def argsort(array):
-    machine.current.wait()
-    return copy_to_device(np.argsort(array.memory, kind="stable"))
+    machine.current.forbid_in_capture("A sort")
+    machine.current.totals["sorts"] += 1
+    return copy_to_device(np.argsort(array.here, kind="stable"))
 
 
 def cumsum(array):
     if array.dtype.kind == "f":
         raise TypeError("CuPy's cumsum of floats varies between runs")
-    return copy_to_device(np.cumsum(array.memory))
+    return copy_to_device(np.cumsum(array.here))
 
 
-class _Device(nullcontext):
-    pci_bus_id = "0000:00:00.0"
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: setattr(machine.current, "cached", 0))
 
+
+class _Device:
     def __init__(self, index=0):
-        super().__init__()
-        if index != 0:
-            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
-        self.card = machine.current
-        self.compute_capability = self.card.profile.capability
-        self.attributes = {
-            "MultiProcessorCount": self.card.profile.n_sms,
-            "MaxThreadsPerMultiProcessor": self.card.profile.threads_per_sm,
-            "MaxSharedMemoryPerBlockOptin": self.card.profile.shared_bytes,
-        }
+        self.index, self.pci_bus_id = index, f"0000:0{index}:00.0"
+        self.compute_capability = machine.current.profile.capability
 
-    @property
-    def mem_info(self):
-        return self.card.memory - self.card.used, self.card.memory
+    def __enter__(self):
+        self._switch = machine.current.switched_to(self.index)
+        self._switch.__enter__()
 
-    def synchronize(self):
-        self.card.wait()
+    def __exit__(self, *error):
+        return self._switch.__exit__(*error)
 
 
 class _MemoryPool:
     """Holds nothing back: the machine frees an array as soon as it is dropped."""
 
-    malloc = None
+    malloc = "a pool of the caller's own"
 
     def used_bytes(self):
         return machine.current.used
@@ -86,21 +84,45 @@ class _MemoryPool:
         pass
 
 
+@contextmanager
+def _using_allocator(allocator):
+    state = machine.current.thread
+    before, state.allocator = state.allocator, allocator
+    try:
+        yield
+    finally:
+        state.allocator = before
+
+
 class _Stream(nullcontext):
-    def __init__(self, non_blocking):
+    def __init__(self, non_blocking=False):
         super().__init__(self)
 
+    def synchronize(self):
+        machine.current.wait()
+
     def begin_capture(self):
-        machine.current.capture = []
+        machine.current.thread.capture = []
 
     def end_capture(self):
-        launches, machine.current.capture = machine.current.capture, None
-        return SimpleNamespace(launch=lambda: [launch() for launch in launches])
+        launches, machine.current.thread.capture = machine.current.capture, None
+
+        def launch():
+            machine.current.totals["graph_launches"] += 1
+            for one in launches:
+                one()
+
+        return SimpleNamespace(launch=launch)
 
 
 class _Event:
     def record(self):
         self.launches = machine.current.totals["launches"]
+
+
+def _device_count():
+    machine.current.start()
+    return machine.current.n_cards
 
 
 cuda = SimpleNamespace(
@@ -109,12 +131,16 @@ cuda = SimpleNamespace(
     Device=_Device,
     MemoryPool=_MemoryPool,
     Stream=_Stream,
-    using_allocator=nullcontext,
+    get_current_stream=_Stream,
+    using_allocator=_using_allocator,
+    driver=SimpleNamespace(ctxGetCurrent=lambda: int(machine.current.thread.has_context)),
     runtime=SimpleNamespace(
-        getDeviceCount=lambda: 1,
-        getDevice=lambda: 0,
-        getDeviceProperties=lambda index: {
-            "name": f"emulator (sm_{machine.current.profile.capability})".encode()
-        },
+        cudaDevAttrMultiProcessorCount="n_sms",
+        cudaDevAttrMaxThreadsPerMultiProcessor="threads_per_sm",
+        deviceGetAttribute=lambda name, index: getattr(machine.current.profile, name),
+        getDeviceCount=_device_count,
+        getDevice=lambda: machine.current.device,
+        setDevice=lambda index: machine.current.set_device(index),
+        memGetInfo=lambda: (machine.current.free, machine.current.memory),
     ),
 )

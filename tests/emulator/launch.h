@@ -5,7 +5,7 @@ typedef decltype(sizeof 0) size_t;
 typedef unsigned long long Word;
 
 struct Parameter {
-  int size;  // of the value or of what it points to; 0 for a struct
+  int size;  // of the value or of what it points to
   int is_real, is_pointer, is_writable;
 };
 
@@ -38,8 +38,9 @@ struct Launch {
 
 extern "C" {
 enum Coordinate { THREAD, BLOCK, BLOCK_SIZE, GRID_SIZE };
-__attribute__((const)) Index coordinate(Coordinate which);
+__attribute__((const)) unsigned coordinate(Coordinate which, int axis);
 void wait_at_barrier(int line);
+constexpr int EVERY_LANE = -1;  // as a source: a bit from each lane
 Word exchange_in_warp(unsigned mask, Word value, int source_lane);
 void check_atomic(void* address, size_t size, void* instruction);
 }

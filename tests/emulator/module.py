@@ -8,7 +8,7 @@ import threading
 import numpy as np
 
 from tests.emulator import build, machine
-from tests.emulator.arrays import ndarray
+from tests.emulator.arrays import array_at, ndarray
 
 COUNTS = ("sectors", "atomic_sectors", "shared_atomics", "global_atomics", "bank_conflicts")
 _ONE_AT_A_TIME = threading.Lock()
@@ -54,6 +54,35 @@ class _Launch(c.Structure):
     )
 
 
+def _fits(value, wanted):
+    if wanted.is_pointer:
+        right_kind = isinstance(value, ndarray) and value.flags.c_contiguous
+    else:
+        right_kind = isinstance(value, np.generic) or (
+            isinstance(value, np.ndarray) and value.size == 1
+        )
+    return right_kind and (value.dtype.itemsize, value.dtype.kind == "f") == (
+        wanted.size,
+        wanted.is_real,
+    )
+
+
+def _buffers(reached):
+    """In order of address. Arrays that overlap become one, so that races between them show."""
+    buffers = []
+    for start, size, item_size, writable in sorted(
+        (memory.ctypes.data, memory.nbytes, memory.itemsize, writable)
+        for memory, writable in reached
+    ):
+        last = buffers[-1] if buffers else None
+        if last and start < last.start + last.size:
+            last.size = max(last.size, start + size - last.start)
+            last.is_writable |= writable
+        else:
+            buffers.append(_Buffer(start, size, item_size, writable))
+    return buffers
+
+
 class RawModule:
     def __init__(self, *, code, options):
         if "--fmad=false" not in options:
@@ -78,47 +107,45 @@ class RawKernel:
 
     def __call__(self, grid, block, args, shared_mem=0):
         card, grid = machine.current, (*grid, 1, 1)[:3]
+        card.make_context(card.device)
         if min(grid) < 1 or grid[0] >= 2**31 or max(grid[1:]) > 65535:
             raise KernelFault(f"{self.name}: the grid {grid} is out of range")
         if len(block) != 1 or not 1 <= block[0] <= self.most_threads:
             raise KernelFault(f"{self.name}: the block {block} breaks its launch bounds")
         if not shared_mem <= self.max_dynamic_shared_size_bytes <= card.profile.shared_bytes:
             raise KernelFault(f"{self.name}: {shared_mem} bytes of shared memory are too many")
-        words, buffers = self._marshal(args)
+        arguments = self._marshal(args)
         if card.capture is None:
-            self._run(grid, block[0], shared_mem, words, buffers)
+            self._run(grid, block[0], shared_mem, *arguments)
         else:
-            card.capture.append(lambda: self._run(grid, block[0], shared_mem, words, buffers))
+            card.capture.append(lambda: self._run(grid, block[0], shared_mem, *arguments))
 
     def _marshal(self, args):
+        """A word for each argument, the buffers that they reach, and the structs' bytes."""
         if len(args) != self.entry.n_parameters:
             raise KernelFault(f"{self.name} takes {self.entry.n_parameters} arguments")
-        words, buffers = [], []
+        words, reached, structs = [], [], []
         for i, value in enumerate(args):
             wanted = self.entry.parameters[i]
             if wanted.is_pointer and isinstance(value, np.uint64) and value == 0:
                 words.append(0)
-                continue
-            fits = isinstance(value, ndarray if wanted.is_pointer else np.generic)
-            if fits and wanted.size:  # 0 stands for a struct
-                fits = (value.dtype.itemsize, value.dtype.kind == "f") == (
-                    wanted.size,
-                    wanted.is_real,
-                )
-            if not fits or not value.flags.c_contiguous:
+            elif not _fits(value, wanted):
                 raise KernelFault(f"{self.name}: argument {i} has the wrong type or layout")
-            if wanted.is_pointer:
-                memory = value.memory
-                words.append(memory.ctypes.data)
-                buffers.append(
-                    _Buffer(words[-1], memory.nbytes, memory.itemsize, wanted.is_writable)
-                )
+            elif wanted.is_pointer:
+                words.append(value.here.ctypes.data)
+                reached.append((value.memory, wanted.is_writable))
+            elif value.dtype.names:
+                structs.append(value.copy())
+                words.append(structs[-1].ctypes.data)
+                pointers = [
+                    value[name][0] for name in value.dtype.names if value.dtype[name] == np.uintp
+                ]
+                reached += [(array_at(int(one)).here, True) for one in pointers if one]
             else:
                 words.append(int.from_bytes(value.tobytes(), "little"))
-        # An array passed twice is found first as the writable one, where races are tracked.
-        return words, sorted(buffers, key=lambda buffer: not buffer.is_writable)
+        return words, _buffers(reached), structs
 
-    def _run(self, grid, n_threads, shared, words, buffers):
+    def _run(self, grid, n_threads, shared, words, buffers, _structs):
         card = machine.current
         launch = _Launch(
             self.entry.run,
@@ -135,9 +162,10 @@ class RawKernel:
         )
         with _ONE_AT_A_TIME:
             self.library.run_launch(c.byref(launch))
+        card.unfinished += 1
         counts = {name: getattr(launch, name) for name in COUNTS}
         for counter in (card.totals, card.by_kernel[self.name]):
-            counter.update(counts, launches=1, threads=math.prod(grid) * n_threads)
+            counter.update(counts, launches=1, layers=math.prod(grid[1:]))
         if launch.fault:
             raise KernelFault(
                 f"{self.name}: {launch.fault.decode()} {self._lines(launch.fault_offset)}"

@@ -110,10 +110,11 @@ void fail(const char* message, void* instruction) {
   _longjmp(scheduler, 1);
 }
 
-extern "C" Index coordinate(Coordinate which) {
-  if (which == THREAD) return {now.thread, 0, 0};
-  if (which == BLOCK_SIZE) return {now.launch->n_threads, 1, 1};
-  return which == BLOCK ? now.block : now.launch->grid;
+extern "C" unsigned coordinate(Coordinate which, int axis) {
+  if (which == THREAD) return axis ? 0 : now.thread;
+  if (which == BLOCK_SIZE) return axis ? 1 : now.launch->n_threads;
+  const Index& index = which == BLOCK ? now.block : now.launch->grid;
+  return axis == 0 ? index.x : axis == 1 ? index.y : index.z;
 }
 
 extern "C" void wait_at_barrier(int line) {
@@ -137,8 +138,12 @@ extern "C" Word exchange_in_warp(unsigned mask, Word value, int source_lane) {
   me.source_lane = source_lane % 32;
   if (++n_exchanging[warp] == 32) {
     n_exchanging[warp] = 0;
-    for (int lane = 0; lane < 32; lane++)
-      lanes[lane].received = lanes[lanes[lane].source_lane].offered;
+    Word votes = 0;
+    for (int lane = 0; lane < 32; lane++) votes |= (lanes[lane].offered & 1) << lane;
+    for (int lane = 0; lane < 32; lane++) {
+      int source = lanes[lane].source_lane;
+      lanes[lane].received = source == EVERY_LANE ? votes : lanes[source].offered;
+    }
     wake(32 * warp, 32);
   }
   suspend();

@@ -19,16 +19,16 @@ SHIFTS = [
     ("binning.cu", "FOR_EACH(row, n_rows)", "FOR_EACH(row, n_rows + 1)"),
     (
         "buckets.cu",
-        "staged_packed[at] = values[q].at[j]",
-        "staged_packed[at] = values[q].at[j ^ 1]",
+        "staged_values[at] = values[q].at[j]",
+        "staged_values[at] = values[q].at[j ^ 1]",
     ),
-    ("gradients.cu", "weights[row]", "weights[row + 1]"),
-    ("histogram.cu", "* 32 + column;\n        atomicAdd", "* 32 + column + 1;\n        atomicAdd"),
+    ("gradients.cu", "weight_of(rows, row)", "weight_of(rows, row + 1)"),
+    ("histogram.cu", "first_column ^ 4 * step", "first_column + 4 * step"),
     ("histogram.cu", "at + i < entries.end", "at + i <= entries.end"),
-    ("leaves.cu", "segment.view * stride + row]", "segment.view * stride + row + 1]"),
-    ("partition.cu", "columns[column * stride + row]", "columns[column * stride + row + 1]"),
-    ("scan.cu", "through, 31)", "through, 30)"),
-    ("score.cu", "values[n]", "values[n - 1]"),
+    ("leaves.cu", "leaf_of[row]", "leaf_of[row + 1]"),
+    ("partition.cu", "0)])[row])", "0)])[row + 1])"),
+    ("scan.cu", "bin == 0) missing", "bin == 1) missing"),
+    ("score.cu", "other * columns + column", "other * columns + column / 2"),
     ("statistics.cu", "sorted[i - 1]", "sorted[i]"),
     ("update.cu", "i % n_outputs * n_leaves", "(i + 1) % n_outputs * n_leaves"),
 ]
@@ -36,7 +36,7 @@ SHIFTS = [
 
 def assert_caught(file, text):
     assert text != kernels.read(file)
-    read, stage = kernels.read, "gradients" if file == "reduce.cuh" else file.removesuffix(".cu")
+    read, stage = kernels.read, "binning" if file == "reduce.cuh" else file.removesuffix(".cu")
     with (
         mock.patch.object(kernels, "read", lambda name: text if name == file else read(name)),
         emulated("sm_75"),

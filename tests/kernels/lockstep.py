@@ -8,93 +8,103 @@ import numpy as np
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
-from gpuboost.backends.protocol import Measurement, Ordering
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cuda.score import ways_at
+from gpuboost.backends.layout import buckets_a_part, n_sites
+from gpuboost.backends.structs import Buckets, Nodes, Packed, Score, Search
 
-# Scratch space of one side only, and the buckets, whose order is free.
-_UNCOMPARED = {"tally", "bucket_cursors", "bucket_rows", "bucket_packed", "projection"}
-_WRITTEN_BY_HOST = {
-    *("columns", "view_columns", "features", "discounts", "constraints", "segments", "parts"),
-    *("targets", "weights", "group_of", "group_starts", "group_scales", "loss_parameters", "noise"),
-    *("raw", "eval_raw", "gradients", "hessians"),
-}
-_OWN = {"name", "session", "free_bytes", "zeros", "put", "get", "repeatable"}
+_OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get", "repeatable"}
+_ON_HOST = {"sample_rows": 1, "bin_rows": 3}  # the one argument that a stage takes from the host
+_SCRATCH = {"cursors", "tallies"}  # of one side only
 
 
 class Lockstep:
-    """Training sees the CPU back end; a mirror of its arrays lives on the GPU."""
+    """Training sees the CPU back end. Each stage also runs on the GPU, on copies of its arrays."""
 
     def __init__(self):
         self.cpu, self.gpu = CpuBackend(1), CudaBackend(0)
         self.calls = Counter()
         self.saw_wide = False
-        self._workspace = self._mirror = None
 
     def __getattr__(self, name):
         if name in _OWN:
             return getattr(self.cpu, name)
+        return lambda *args: self._twice(name, args)
 
-        def stage(*args, **options):
-            self.calls[name] += 1
-            twice = self._on_workspace if isinstance(args[0], Workspace) else self._on_arrays
-            return twice(name, *args, **options)
+    def _twice(self, name, args):
+        self.calls[name] += 1
+        copies = {}  # by id, so that an array which is passed twice stays one array
 
-        return stage
+        def uploaded(value):
+            if isinstance(value, tuple) and hasattr(value, "_fields"):
+                return type(value)(*map(uploaded, value))
+            if isinstance(value, np.ndarray) and id(value) not in copies:
+                copies[id(value)] = self.gpu.put(value)
+            return copies.get(id(value), value)
 
-    def _uploaded(self, value):
-        if isinstance(value, Ordering | Measurement):
-            return type(value)(*map(self._uploaded, value))
-        return self.gpu.put(value) if isinstance(value, np.ndarray) else value
-
-    def _on_arrays(self, name, *args):
-        on_host = {"sample_rows": 1, "bin_rows": 3}.get(name)
-        mirrored = [arg if i == on_host else self._uploaded(arg) for i, arg in enumerate(args)]
+        mirrored = [arg if i == _ON_HOST.get(name) else uploaded(arg) for i, arg in enumerate(args)]
         theirs, ours = getattr(self.gpu, name)(*mirrored), getattr(self.cpu, name)(*args)
-        results = zip(*(r if isinstance(r, tuple) else (r,) for r in (theirs, ours)), strict=True)
-        for i, (gpu, cpu) in enumerate([*results, *zip(mirrored, args, strict=True)]):
-            if isinstance(cpu, np.ndarray):
-                _assert_same(gpu, cpu, f"array {i} of {name}")
+        if name == "project":  # its fifth argument is scratch space
+            mirrored[4] = args[4]
+        for gpu, cpu in [(theirs, ours), *zip(mirrored, args, strict=True)]:
+            gpu, cpu = (_comparable(_on_host(side), name, args) for side in (gpu, cpu))
+            _assert_same(gpu, cpu, f"{type(cpu).__name__} after {name}")
+            if isinstance(cpu, Packed):
+                self.saw_wide |= bool(cpu.values[cpu.n_searched :].any())
         return ours
 
-    def _on_workspace(self, name, ws, *args, **options):
-        if ws is not self._workspace:
-            self._workspace, self._mirror = ws, Workspace(ws.plan, self.gpu.zeros)
-        mirror = self._mirror
-        if name in ("fill_tiles", "gradients", "rank_gradients"):
-            for array in _WRITTEN_BY_HOST:
-                getattr(mirror, array)[...] = self.gpu.put(getattr(ws, array))
-        getattr(self.gpu, name)(mirror, *map(self._uploaded, args), **options)
-        getattr(self.cpu, name)(ws, *args, **options)
-        for array, ours in vars(ws).items():
-            if isinstance(ours, np.ndarray) and array not in _UNCOMPARED:
-                rows = np.s_[:, : ws.plan.n_rows] if array == "leaves" and name != "route" else ...
-                _assert_same(
-                    getattr(mirror, array).get()[rows], ours[rows], f"{array} after {name}"
-                )
-        if name == "fill_buckets":
-            _assert_same(*(_sorted_buckets(one, ws, *args) for one in (mirror, ws)), "the buckets")
-        self.saw_wide |= bool(ws.packed[ws.plan.n_searched :].any())
+
+def _on_host(value):
+    if isinstance(value, tuple):
+        parts = [*map(_on_host, value)]
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+    return value.get() if hasattr(value, "__dlpack_device__") and hasattr(value, "get") else value
 
 
-def _host(array):
-    return array if isinstance(array, np.ndarray) else array.get()
+def _comparable(value, stage, args):
+    """Without what the two sides are free to do differently."""
+    if isinstance(value, Nodes) and stage == "partition":  # `route` sets the evaluation rows
+        return value._replace(leaves=value.leaves[:, : value.n_rows])
+    if isinstance(value, Buckets):
+        return _sorted_buckets(value, args[0], args[3]) if stage == "fill_buckets" else None
+    if isinstance(value, Search):
+        return _best_by_feature(value, args) if stage == "score" else None
+    return value
+
+
+def _sorted_buckets(buckets, nodes, level):
+    starts = buckets.starts[: nodes.n_parts * buckets_a_part(nodes, level) + 1]
+    rows, values = buckets.rows[: starts[-1]], buckets.values[: starts[-1]]
+    order = np.lexsort((rows, np.repeat(np.arange(len(starts) - 1), np.diff(starts))))
+    return starts, rows[order], values[order]
+
+
+def _best_by_feature(search, args):
+    """A GPU may leave several contenders for a feature. The CPU leaves the best, in each place."""
+    nodes, level, band = args[2], args[5], args[6]
+    ways = ways_at(search, nodes, level)
+    scored = np.s_[: n_sites(nodes, level), band.begin : band.end, :ways]
+    best, scores = search.best[scored], search.scores[scored]
+    if search.best is args[0].best:
+        best[...], scores[...] = best[..., :1], scores[..., :1, :]
+    scores = np.where(best[..., None] < 0, -np.inf, scores)
+    first = np.lexsort((best, -scores[..., Score.VALUE]))[..., :1]
+    return np.take_along_axis(best, first, -1), np.take_along_axis(scores, first[..., None], -2)
 
 
 def _assert_same(theirs, ours, what):
-    theirs = _host(theirs)
-    if theirs.dtype != ours.dtype or theirs.tobytes() != ours.tobytes():
+    if isinstance(ours, tuple):
+        names = getattr(ours, "_fields", range(len(ours)))
+        for name, gpu, cpu in zip(names, theirs, ours, strict=True):
+            if name not in _SCRATCH:
+                _assert_same(gpu, cpu, f"{name} of {what}")
+    elif isinstance(ours, np.ndarray) and (
+        theirs.dtype != ours.dtype or theirs.tobytes() != ours.tobytes()
+    ):
         np.testing.assert_array_equal(theirs, ours, what, strict=True)
-
-
-def _sorted_buckets(side, ws, level):
-    starts = ws.bucket_starts[: len(ws.plan.parts) * ws.plan.buckets_a_part(level) + 1]
-    rows, packed = (_host(array)[: starts[-1]] for array in (side.bucket_rows, side.bucket_packed))
-    order = np.lexsort((rows, np.repeat(np.arange(len(starts) - 1), np.diff(starts))))
-    return np.stack([rows[order], packed[order]])
 
 
 @contextmanager
 def in_lockstep():
     backend = Lockstep()
-    with mock.patch("gpuboost.training.fit.choose_backend", return_value=backend):
+    with mock.patch("gpuboost.estimators.base.choose_backend", return_value=backend):
         yield backend

@@ -9,6 +9,9 @@ CASES = {
     "33 columns of float32": Case(numbers(70, 33, dtype=np.float32)),
     "missing values": Case(numbers(300, missing=0.3), evaluated=True),
     "all missing": Case(numbers(40, missing=1.0)),
+    "heavy values among light ones": Case(
+        (np.round(numbers(3_000)[0] ** 3, 1), numbers(3_000)[1]), max_bin=30
+    ),
     "few bins": Case(numbers(600), max_bin=5),
     "rotated pairs, rows permuted": Case(
         numbers(missing=0.1), rotated_splits=True, boosting_type="ordered"

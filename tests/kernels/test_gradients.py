@@ -1,6 +1,17 @@
 import numpy as np
 import pytest
 
+from gpuboost.backends.structs import (
+    EVERYTHING,
+    Draws,
+    Gradient,
+    Gradients,
+    Models,
+    Objective,
+    Rows,
+    Summary,
+)
+from gpuboost.runtime.single import narrowed
 from tests.kernels.cases import Case, numbers, with_target
 
 CASES = {
@@ -16,6 +27,9 @@ CASES = {
     "softmax": Case(numbers(), 5, weighted=True, newton_steps=2),
     "exponential": Case(numbers(), 2, loss="exponential"),
     "savage": Case(numbers(), 2, loss="savage"),
+    "a function that gives denormals": Case(
+        numbers(), loss=lambda y, raw: ((raw - y) * 10 ** (-34 - 4 * y), 1e-39)
+    ),
     "a function of the user": Case(numbers(), weighted=True, loss=lambda y, raw: (raw - y, 1.0)),
 }
 
@@ -24,3 +38,25 @@ CASES = {
 def test_gradients_equal_their_twins(twins, case):
     CASES[case].fit()
     assert twins.calls["gradients"]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in Gradient if kind != Gradient.GIVEN])
+def test_no_extreme_row_parts_the_twins(twins, kind):
+    """A GPU flushes float32 denormals and a CPU keeps them, so none may reach a result."""
+    rng, n = np.random.default_rng(0), 4_096
+
+    def spread(low, high, *shape):
+        return narrowed(rng.choice([-1, 1], shape) * 10 ** rng.uniform(low, high, shape))
+
+    raw = np.where(rng.random((2, n)) < 0.6, spread(0.5, 2.2, 2, n), spread(-31, 31, 2, n))
+    y = np.abs(spread(-31, 9, 1, n))
+    if kind in (Gradient.LOGISTIC, Gradient.SOFTMAX, Gradient.EXPONENTIAL, Gradient.SAVAGE):
+        y = np.float32(y > 1e-10)
+    rows = Rows(y, np.abs(spread(-20, 9, n)), True, 1, n, n)
+    models = Models(np.array([[0, n, n, 0]]), raw, np.zeros((2, 0)), 1, 1, 0, 2, n, 0, n)
+    out = Gradients(np.zeros_like(raw), np.zeros_like(raw), np.zeros(len(Summary), np.int64))
+    draws = Draws(np.zeros(1, np.int64), 0, EVERYTHING, EVERYTHING, 0)
+    parameters = np.float32([1.0000001, 1.9] if kind == Gradient.TWEEDIE else [1e-30, 0.5])
+    twins.gradients(Objective(parameters, int(kind)), rows, models, out, draws, False)
+    sizes = np.abs([out.g, out.h])
+    assert sizes.any() and ((sizes == 0) | ((sizes >= 1e-30) & (sizes <= 1e30))).all()

@@ -13,4 +13,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_leaf_values_equal_their_twins(twins, case):
     CASES[case].fit()
-    assert twins.calls["fit_leaves"]
+    assert twins.calls["sum_leaves"]

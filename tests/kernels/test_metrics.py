@@ -37,4 +37,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_metric_sums_equal_their_twins(twins, case):
     CASES[case].fit()
-    assert twins.calls["measure"]
+    assert twins.calls["measure"] or twins.calls["measure_ndcg"]

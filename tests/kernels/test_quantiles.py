@@ -15,4 +15,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_leaf_quantiles_equal_their_twins(twins, case):
     CASES[case].fit()
-    assert twins.calls["select_quantiles"]
+    assert twins.calls["pick_digits"]

@@ -21,6 +21,12 @@ CASES = {
     "no regularisation": Case(numbers(12), reg_lambda=0, min_child_weight=0),
     "ties": Case((np.tile(numbers()[0], 2), numbers()[1]), random_strength=0),
     "interactions": Case(numbers(100, 4), interaction_constraints=[[0, 1], [1, 3]]),
+    "more terms than threads": Case(
+        numbers(300, 2), 4, n_estimators=1, max_depth=6, max_bin=16, score_function="cosine"
+    ),
+    "too many features to choose in every block": Case(
+        numbers(20, 2_100), n_estimators=1, max_depth=1, max_bin=4
+    ),
     "more features than threads": Case(numbers(20, 140), n_estimators=1, max_depth=1),
 }
 
@@ -28,4 +34,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_splits_equal_their_twins(twins, case):
     CASES[case].fit()
-    assert twins.calls["score"] and twins.calls["select"]
+    assert twins.calls["score"] and twins.calls["partition"]

@@ -29,3 +29,12 @@ def test_earlier_sums_leave_out_the_row_its_block_and_all_later_rows(each_gpu):
     block_of = blocks[np.argsort(rows)]
     counted = (ids[:, None] == ids) & (block_of[:, None] > block_of)
     np.testing.assert_array_equal(found, counted @ amounts)
+
+
+def test_levels_that_share_a_place_in_the_cache_keep_their_own_totals(each_gpu):
+    gpu, rng = CudaBackend(0), np.random.default_rng(0)
+    ids, amounts = rng.integers(0, 9, 700, np.int32) * 512, rng.integers(-(2**50), 2**50, (700, 2))
+    expected = (np.arange(4_097)[:, None] == ids) @ np.c_[amounts, np.ones(700, int)]
+    np.testing.assert_array_equal(
+        gpu.level_totals(gpu.put(ids), 4_097, gpu.put(amounts)).get(), expected
+    )

@@ -13,4 +13,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_predictions_and_finished_trees_equal_their_twins(twins, case):
     CASES[case].fit()
-    assert twins.calls["advance"] and twins.calls["record"]
+    assert twins.calls["add_tree"]

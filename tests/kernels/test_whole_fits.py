@@ -1,6 +1,7 @@
 import pytest
 from sklearn.datasets import load_digits
 
+from gpuboost.devices import probe
 from tests.kernels.cases import Case, numbers
 from tests.tables import content, mixed
 
@@ -61,6 +62,6 @@ def test_an_array_on_the_device_gives_the_same_model(gpu):
     assert content(on_device) == content(Case((X, y), rotated_splits=True).fit(device="cpu"))
 
 
-def test_a_captured_graph_gives_the_same_model(gpu, monkeypatch):
-    monkeypatch.setenv("GPUBOOST_CUDA_GRAPHS", "1")
+def test_single_launches_give_the_same_model_as_a_graph(gpu, monkeypatch):
+    monkeypatch.setitem(probe.memory.verdicts, 0, probe.Verdict(graphs=False))
     assert_same_on_both(Case(mixed(), 2, evaluated=True, boosting_type="ordered"))

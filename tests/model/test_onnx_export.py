@@ -4,7 +4,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from gpuboost import GPUBoostClassifier
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from tests.kernels.cases import SMALL, Case, numbers, with_target
 from tests.tables import mixed
 
@@ -76,3 +76,9 @@ def test_several_labels_a_log_link_and_a_model_without_splits(tmp_path):
         Case((X * 0, y)).fit(),
     ):
         np.testing.assert_allclose(run(model, frame, tmp_path)[0], model.predict(X), rtol=1e-9)
+
+
+def test_every_node_has_a_name_of_its_own(tmp_path):
+    GPUBoostRegressor(n_estimators=5).fit(*mixed()).export_onnx(tmp_path / "model.onnx")
+    names = [node.name for node in onnx.load(tmp_path / "model.onnx").graph.node]
+    assert all(names) and len(set(names)) == len(names)

@@ -1,20 +1,70 @@
-import re
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
-from gpuboost.backends import codes
-from gpuboost.model.links import Link
-from gpuboost.runtime import kernels
+from gpuboost.backends.structs import Band, Rows
+from gpuboost.runtime import declarations, jit, single
 from gpuboost.runtime.launcher import Launcher
 
 
-@pytest.mark.parametrize("kind", [codes.Gradient, codes.Measure, codes.Cells, codes.State, Link])
-def test_the_kernels_number_things_as_python_does(kind):
-    names = re.search(
-        rf"namespace {kind.__name__} {{\s*enum {{(.*?)}}", kernels.read("codes.cuh"), re.S
+def test_the_kernels_get_structs_enums_and_constants_from_python():
+    lines = declarations.header("backends/structs.py").splitlines()
+    assert "struct Objective { f32* parameters; i32 kind; };" in lines
+    assert "namespace Score { enum { VALUE = 0, MERIT = 1, GAIN = 2 }; }" in lines
+    assert "constexpr i64 EVERYTHING = 4294967296;" in lines
+
+
+def test_a_struct_is_checked_field_by_field(gpu):
+    launcher = Launcher(0)
+    order = launcher.put(np.arange(8))
+    rows = Rows(launcher.put(np.zeros(8)), None, False, 1, 8, 8)
+    with pytest.raises(TypeError, match="rows: targets must be a C-ordered device array of f32"):
+        launcher.over("metrics.negative_weights", 8, rows, order, order)
+    with pytest.raises(TypeError, match="rows must be a Rows"):
+        launcher.over("metrics.negative_weights", 8, Band(0, 1, 2, 3), order, order)
+
+
+def test_the_float32_exponential_is_right_to_two_places_in_the_last():
+    x = np.linspace(-80, 80, 100_001, dtype=np.float32)
+    exp32 = single.exp32
+    found = numba.njit(lambda values: [exp32(value) for value in values])(x)
+    assert found == pytest.approx(np.exp(x.astype(np.float64)), rel=2.4e-7, abs=0)
+
+
+def test_compiled_code_lives_only_where_the_cache_looks_for_changes(pytestconfig):
+    package = pytestconfig.rootpath / "gpuboost"
+    users = {
+        p.relative_to(package).parts[0]
+        for p in package.rglob("*.py")
+        if "runtime.jit" in p.read_text()
+    }
+    assert users <= set(jit.COMPILED_FOLDERS)
+
+
+def test_a_kept_cache_notices_a_change_to_an_inlined_file(tmp_path, pytestconfig):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(pytestconfig.rootpath / "gpuboost", tmp_path / "gpuboost", ignore=ignored)
+    script = (
+        "import numpy; from gpuboost.model import links\n"
+        "print(links.apply_link(links.Link.MULTILABEL, numpy.zeros((1, 1))).item())\n"
+        "print(len(links._apply.stats.cache_hits))"
     )
-    assert dict(enumerate(re.findall(r"\w+", names[1]))) == {one.value: one.name for one in kind}
+
+    def run():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-B", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    assert [run(), run()] == [["0.5", "0"], ["0.5", "1"]]
+    inlined = Path(tmp_path, "gpuboost/runtime/arithmetic.py")
+    inlined.write_text(inlined.read_text().replace("1.0 / (1.0 + exp", "1.0 / (3.0 + exp"))
+    assert run() == ["0.25", "0"]
 
 
 def test_a_launch_with_wrong_arguments_is_refused(gpu):

@@ -3,7 +3,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
-from gpuboost.backends.cpu import CpuBackend
+from gpuboost.backends.cpu import CpuBackend, partition
+from gpuboost.backends.structs import SupportingModel
 from gpuboost.training import losses, statistics
 from tests.tables import classes_of, content, linear, mixed
 from tests.training import reference
@@ -39,18 +40,23 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
     """Structure, prior, start value, borders and scales are pinned. Rows keep their order."""
     X, signal = mixed(320)
     y, splits, seen = classes_of(signal, 2), {}, []
-    select, gradients = CpuBackend.select, CpuBackend.gradients
+    select, gradients, route = partition.select_splits, CpuBackend.gradients, CpuBackend.route
 
-    def pinned_select(backend, ws, level):
-        select(backend, ws, level)
-        ws.splits[:] = splits.setdefault((len(seen[-1]), level), ws.splits.copy())
+    def pinned_select(search, nodes, level):
+        select(search, nodes, level)
+        nodes.splits[:] = splits.setdefault((len(seen[-1]), level), nodes.splits.copy())
 
-    def watched_gradients(backend, ws, trial):
-        seen[-1].append((ws.plan.segments, ws.raw.copy(), ws.columns.copy()))
-        gradients(backend, ws, trial)
+    def watched_gradients(backend, objective, rows, models, *rest):
+        seen[-1].append([[SupportingModel(*one) for one in models.table], models.raw.copy()])
+        gradients(backend, objective, rows, models, *rest)
 
-    monkeypatch.setattr(CpuBackend, "select", pinned_select)
+    def watched_route(backend, bins, nodes):
+        seen[-1][-1].append(bins.derived.copy())
+        route(backend, bins, nodes)
+
+    monkeypatch.setattr(partition, "select_splits", pinned_select)
     monkeypatch.setattr(CpuBackend, "gradients", watched_gradients)
+    monkeypatch.setattr(CpuBackend, "route", watched_route)
     monkeypatch.setattr(statistics, "mean", lambda *_: 0.5)
     monkeypatch.setattr(losses.LogLoss, "start", lambda *_: np.zeros(1))
     monkeypatch.setattr("gpuboost.training.categories._borders", lambda *_: np.linspace(0, 1, 31))

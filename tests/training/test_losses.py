@@ -49,11 +49,11 @@ TRUE_HESSIAN = [
 def test_gradients_and_hessians_agree_with_finite_differences(monkeypatch, name):
     seen, gradients = {}, CpuBackend.gradients
 
-    def watched(backend, ws, trial):
-        gradients(backend, ws, trial)
-        for array in ("targets", "raw", "gradients", "hessians"):
-            seen[array] = getattr(ws, array)[:, :400].astype(float)
-        seen["parameter"] = ws.loss_parameters[0]
+    def watched(backend, objective, rows, models, out, *rest):
+        gradients(backend, objective, rows, models, out, *rest)
+        arrays = {"targets": rows.targets, "raw": models.raw, "gradients": out.g, "hessians": out.h}
+        seen.update({name: array[:, :400].astype(float) for name, array in arrays.items()})
+        seen["parameter"] = float(objective.parameters[0])
 
     monkeypatch.setattr(CpuBackend, "gradients", watched)
     X, y = linear()

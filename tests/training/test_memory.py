@@ -26,7 +26,7 @@ def planned(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("n_columns", "n_outputs"), [(1, 1), (13, 1), (28, 1), (33, 1), (50, 10), (9, 100)]
+    ("n_columns", "n_outputs"), [(1, 1), (13, 1), (17, 1), (28, 1), (33, 1), (50, 10), (9, 100)]
 )
 def test_plain_mode_keeps_to_its_bytes_a_row(planned, n_columns, n_outputs):
     for n in (3_200, 6_400):
@@ -36,7 +36,7 @@ def test_plain_mode_keeps_to_its_bytes_a_row(planned, n_columns, n_outputs):
         model.fit(X, np.arange(n) % max(2, n_outputs))
     (_, small), (_, large) = planned
     a_row = (workspace_bytes(large) - workspace_bytes(small)) / 3_200
-    assert a_row <= 2.5 * len(large.features) + 28 + 12 * n_outputs
+    assert a_row <= 2 * len(large.features) + 40 + 12 * n_outputs
 
 
 @pytest.mark.parametrize("table", [linear(5_000), mixed(5_000)], ids=["numbers", "categories"])

@@ -54,7 +54,7 @@ def test_permutations_prefixes_and_held_out_rows_keep_groups_whole(monkeypatch):
     stored, held = (group[one.rows] for one in runs[0].evaluation.selections)
     assert not set(stored) & set(held) and len(stored) + len(held) == 400
     assert np.count_nonzero(np.diff(stored)) + 1 == len(set(stored))
-    for prefix in runs[0].ws.plan.segments[:4]:
+    for prefix in runs[0].ws.plan.models[:4]:
         assert not set(stored[: prefix.body]) & set(stored[prefix.body :])
 
 

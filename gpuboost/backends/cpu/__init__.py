@@ -24,6 +24,7 @@ from gpuboost.backends.cpu import (
     update,
 )
 from gpuboost.data.sources import on_device
+from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.threads import Threads
 
 
@@ -40,7 +41,7 @@ class CpuBackend(Threads):
         return np.zeros(shape, dtype)
 
     def put(self, array: Any) -> np.ndarray:
-        return array.get() if on_device(array) else np.ascontiguousarray(array)
+        return np.asarray(to_host(array) if on_device(array) else array, order="C")
 
     def get(self, array: np.ndarray) -> np.ndarray:
         return array.copy()
@@ -75,13 +76,16 @@ class CpuBackend(Threads):
     fill_buckets = buckets.fill_buckets
     build_histograms = histogram.build_histograms
     scan = scan.scan
-    select = score.select
     score = score.score
     route = partition.route
     partition = partition.partition
-    select_quantiles = quantiles.select_quantiles
-    fit_leaves = leaves.fit_leaves
+    count_digits = quantiles.count_digits
+    pick_digits = quantiles.pick_digits
+    sum_leaves = leaves.sum_leaves
+    leaf_values = leaves.leaf_values
     project = monotone.project
     advance = update.advance
-    record = update.record
+    add_tree = update.add_tree
     measure = metrics.measure
+    measure_ndcg = metrics.measure_ndcg
+    measure_auc = metrics.measure_auc

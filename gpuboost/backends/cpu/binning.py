@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.scales import u
-from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.tables import column, tile_at, u
+from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Tiles
 from gpuboost.data.bins import PADDED, SCRATCH, find_bins
+from gpuboost.runtime.bits import double_bits, double_from_bits
 from gpuboost.runtime.hashing import draw
-from gpuboost.runtime.intrinsics import double_bits, double_from_bits, use_widest_vectors
+from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
-MISSING_KEY = (1 << 63) - 1
-_BLOCK = 256  # rows whose inputs stay in the cache while each feature is visited
+_CHUNK = 256  # rows whose inputs stay in the cache while each feature is visited
 
 
 @inline
@@ -38,9 +37,9 @@ def fingerprint_rows(numbers: np.ndarray, prints: np.ndarray, begin: int, end: i
 
 @jit
 def sample_rows(numbers: np.ndarray, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
-    for first in range(0, len(rows), _BLOCK):
+    for first in range(0, len(rows), _CHUNK):
         for f in range(numbers.shape[1]):
-            for i in range(first, min(first + _BLOCK, len(rows))):
+            for i in range(first, min(first + _CHUNK, len(rows))):
                 sample[f, at + i] = _key(numbers[rows[i], f])
 
 
@@ -120,23 +119,23 @@ def _bin_rows(
     end: int,
 ) -> None:
     use_widest_vectors()
-    values, bins = np.empty(_BLOCK + SCRATCH), np.empty(_BLOCK, np.uint8)
-    for first in range(begin, end, _BLOCK):
-        rows, to = numbers[first : min(first + _BLOCK, end)], places[first:]
+    values, bins = np.empty(_CHUNK + SCRATCH), np.empty(_CHUNK, np.uint8)
+    for first in range(begin, end, _CHUNK):
+        rows, to = numbers[first : min(first + _CHUNK, end)], places[first:]
         for f in range(len(inputs)):
-            source, column = u(inputs[f]), columns[f]
+            source, out = u(inputs[f]), columns[f]
             for i in range(len(rows)):
                 values[i] = rows[i, source]
             find_bins(borders, f, values, len(rows), bins, 0)
             for i in range(len(rows)):
                 if to[i] >= 0:
-                    column[u(to[i])] = bins[i]
+                    out[u(to[i])] = bins[i]
 
 
 def bin_rotated(
-    cpu: Threads, first: np.ndarray, second: np.ndarray, table: np.ndarray, column: np.ndarray
+    cpu: Threads, first: np.ndarray, second: np.ndarray, table: np.ndarray, out: np.ndarray
 ) -> None:
-    cpu.spread(_bin_rotated, len(column), 4, first, second, table, column)
+    cpu.spread(_bin_rotated, len(out), 4, first, second, table, out)
 
 
 @jit
@@ -144,24 +143,24 @@ def _bin_rotated(
     first: np.ndarray, second: np.ndarray, table: np.ndarray, out: np.ndarray, begin: int, end: int
 ) -> None:
     use_widest_vectors()
-    values = np.empty(_BLOCK + SCRATCH)
-    for at in range(begin, end, _BLOCK):
-        n = min(_BLOCK, end - at)
+    values = np.empty(_CHUNK + SCRATCH)
+    for at in range(begin, end, _CHUNK):
+        n = min(_CHUNK, end - at)
         for i in range(n):
             values[i] = table[0, first[u(at + i)]] + table[1, second[u(at + i)]]
         find_bins(table, 2, values, n, out, at)
 
 
-def fill_tiles(cpu: Threads, ws: Workspace, group: Group) -> None:
-    cpu.spread(_fill_tiles, ws.plan.n_rows, group.end - group.begin, ws.columns, ws.tiles, *group)
+def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_feature: int) -> None:
+    cpu.spread(
+        _fill_tiles, tiles.n_rows, bins.n_features - first_feature, bins, tiles, first_feature
+    )
 
 
 @jit
-def _fill_tiles(
-    columns: np.ndarray, tiles: np.ndarray, first: int, last: int, begin: int, end: int
-) -> None:
-    for start in range(begin, end, _BLOCK):
-        for f in range(first, last):
-            tile, lane = u(f // tiles.shape[2]), u(f % tiles.shape[2])
-            for row in range(start, min(start + _BLOCK, end)):
-                tiles[tile, u(row), lane] = columns[u(f), u(row)]
+def _fill_tiles(bins: Bins, tiles: Tiles, first_feature: int, begin: int, end: int) -> None:
+    for start in range(begin, end, _CHUNK):
+        for f in range(first_feature, bins.n_features):
+            source, tile, lane = column(bins, f), tile_at(tiles, f // TILE_WIDTH), u(f % TILE_WIDTH)
+            for row in range(start, min(start + _CHUNK, end)):
+                tile[u(row), lane] = source[u(row)]

@@ -1,159 +1,206 @@
-"""Negative gradients and hessians of every loss, at every segment's own predictions."""
+"""Negative gradients and hessians of every loss, at every supporting model's own predictions."""
 
 import numpy as np
 
-from gpuboost.backends.codes import Gradient, State
-from gpuboost.backends.cpu.scales import u
-from gpuboost.backends.workspace import Workspace
-from gpuboost.runtime.arithmetic import exp, narrow, sigmoid
-from gpuboost.runtime.intrinsics import float_bits, use_widest_vectors
+from gpuboost.backends.cpu.scales import targets_of
+from gpuboost.backends.cpu.tables import model_at, u
+from gpuboost.backends.structs import Draws, Gradient, Gradients, Models, Objective, Rows, Summary
+from gpuboost.runtime.bits import float_bits
+from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.single import HALF, ONE, TWO, ZERO, both_sides, clamp32, exp32, f32, narrow32
 from gpuboost.runtime.threads import Threads
 
-_BLOCK = 512
+_CHUNK = 512  # rows whose temporaries stay in the cache
+_LEAST_LOG_DEVIATION = f32(-10)
+_LARGEST = f32(3.4e38)
+_MAX_GRADIENT, _MAX_HESSIAN = int(Summary.MAX_GRADIENT), int(Summary.MAX_HESSIAN)
 
 
-def gradients(cpu: Threads, ws: Workspace, trial: bool) -> None:
-    plan, state = ws.plan, ws.state
-    source = ws.gradients if trial else ws.raw
-    arrays = source, ws.targets, ws.weights, ws.loss_parameters, ws.gradients, ws.hessians
-    cost = 3 * plan.n_outputs
-    for found in cpu.spread(
-        _gradients, source.shape[1], cost, int(plan.gradient), ws.segments, *arrays
-    ):
-        state[State.MAX_GRADIENT] = max(state[State.MAX_GRADIENT], found[0])
-        state[State.MAX_HESSIAN] = max(state[State.MAX_HESSIAN], found[1])
-        state[State.EXPONENT_SUM] += found[2]
-        state[State.EXPONENT_COUNT] += found[3]
-        state[State.INVALID] += found[4]
+def gradients(
+    cpu: Threads,
+    objective: Objective,
+    rows: Rows,
+    models: Models,
+    out: Gradients,
+    draws: Draws,
+    refining: bool,
+) -> None:
+    source, cost = out.g if refining else models.raw, 2 * models.n_outputs
+    for found in cpu.spread(_gradients, models.n_slots, cost, objective, rows, models, source, out):
+        _merge(found, out.summary)
+    if not refining:
+        draws.tree[0] += 1
+
+
+@jit
+def _merge(found: np.ndarray, summary: np.ndarray) -> None:
+    for entry in range(len(summary)):
+        if entry <= _MAX_HESSIAN:
+            summary[entry] = max(summary[entry], found[entry])
+        else:
+            summary[entry] += found[entry]
 
 
 @inline
-def derivatives(kind: int, z: float, y: float, parameter: float) -> tuple[float, float]:
+def _derivatives(kind: int, z: f32, y: f32, parameter: f32) -> tuple[f32, f32]:
     """For the losses in which an output depends on no other."""
     if kind == Gradient.SQUARED:
-        return y - z, 1.0
+        return y - z, ONE
     if kind == Gradient.LOGISTIC:
-        p = sigmoid(z)
-        return y - p, p * (1.0 - p)
+        yes, no = both_sides(z)
+        return y * no - (ONE - y) * yes, yes * no
     if kind == Gradient.PINBALL:
-        return (parameter if y > z else parameter - 1.0 if y < z else 0.0), 1.0
+        if y == z:
+            return ZERO, ONE
+        return (parameter if y > z else parameter - ONE), ONE
     if kind == Gradient.HUBER:  # the hessian of the quadratic that bounds the loss from above
-        weight = parameter / abs(y - z) if abs(y - z) > parameter else 1.0
-        return (y - z) * weight, weight
+        distance = abs(y - z)
+        return clamp32(y - z, parameter), (parameter / distance if distance > parameter else ONE)
     if kind == Gradient.TWEEDIE:
-        observed, expected = y * exp((1.0 - parameter) * z), exp((2.0 - parameter) * z)
-        return observed - expected, (parameter - 1.0) * observed + (2.0 - parameter) * expected
-    sign = 2.0 * y - 1.0
+        observed = narrow32(y * exp32((ONE - parameter) * z))
+        expected = narrow32(exp32((TWO - parameter) * z))
+        return observed - expected, (parameter - ONE) * observed + (TWO - parameter) * expected
+    sign = TWO * y - ONE
     if kind == Gradient.EXPONENTIAL:
-        loss = exp(-0.5 * sign * z)
-        return 0.5 * sign * loss, 0.25 * loss
-    right, wrong = sigmoid(sign * z), sigmoid(-sign * z)  # SAVAGE, with its expected hessian
-    return 4.0 * sign * wrong * wrong * right, 4.0 * wrong * wrong * right * right
+        loss = exp32(-HALF * sign * z)
+        return HALF * sign * loss, f32(0.25) * loss
+    right, wrong = both_sides(sign * z)  # SAVAGE, with its expected hessian
+    pull = f32(4) * wrong * wrong * right
+    return sign * pull, pull * right
 
 
 @inline
 def _pointwise(
-    kind: int, z: np.ndarray, y: np.ndarray, parameter: float, g: np.ndarray, h: np.ndarray
+    kind: int, z: np.ndarray, y: np.ndarray, parameter: f32, g: np.ndarray, h: np.ndarray
 ) -> None:
     use_widest_vectors()
     for i in range(len(y)):
-        gradient, hessian = derivatives(kind, z[i], np.float64(y[i]), parameter)
-        g[i], h[i] = narrow(gradient), narrow(hessian)
+        g[i], h[i] = _derivatives(kind, z[i], y[i], parameter)
 
 
 @inline
 def _softmax(
     z: np.ndarray, y: np.ndarray, work: np.ndarray, g: np.ndarray, h: np.ndarray, at: int
 ) -> None:
+    """The likeliest class's complement is summed from the others, so that it keeps its digits."""
     use_widest_vectors()
-    top, total = work[0], work[1]
+    top, others, tied, inverse = work[0], work[1], work[2], work[3]
     for i in range(len(y)):
-        top[i], total[i] = z[0, i], 0.0
+        top[i], others[i], tied[i] = z[0, i], ZERO, -ONE
     for k in range(len(z)):
         for i in range(len(y)):
             top[i] = max(top[i], z[k, i])
     for k in range(len(z)):
         for i in range(len(y)):
-            z[k, i] = exp(z[k, i] - top[i])
-            total[i] += z[k, i]
+            odds, below = exp32(z[k, i] - top[i]), z[k, i] < top[i]
+            others[i] += odds if below else ZERO
+            tied[i] += ZERO if below else ONE
+            g[k, u(at + i)] = odds
+    for i in range(len(y)):
+        others[i] += tied[i]
+        inverse[i] = ONE / (others[i] + ONE)
     for k in range(len(z)):
         for i in range(len(y)):
-            p = z[k, i] / total[i]
-            g[k, u(at + i)] = narrow((1.0 if y[i] == k else 0.0) - p)
-            h[k, u(at + i)] = narrow(p * (1.0 - p))
+            p, top_rest = g[k, u(at + i)] * inverse[i], others[i] * inverse[i]
+            rest = ONE - p if z[k, i] < top[i] else top_rest
+            g[k, u(at + i)] = rest if y[i] == f32(k) else -p
+            h[k, u(at + i)] = p * rest
 
 
 @inline
 def _gaussian(z: np.ndarray, y: np.ndarray, g: np.ndarray, h: np.ndarray, at: int) -> None:
     """With the expected hessian, which unlike the observed one is never near 0."""
     for i in range(len(y)):
-        precision, residual = exp(-2.0 * max(z[1, i], -10.0)), np.float64(y[i]) - z[0, i]
-        spread = residual * residual * precision - (1.0 if z[1, i] > -10.0 else 0.0)
-        g[0, at + i], h[0, at + i] = narrow(residual * precision), narrow(precision)
-        g[1, at + i], h[1, at + i] = narrow(spread), 2.0
+        precision = exp32(-TWO * max(z[1, i], _LEAST_LOG_DEVIATION))
+        pull = narrow32((y[i] - z[0, i]) * precision)
+        g[0, at + i], h[0, at + i] = pull, precision
+        expected = ONE if z[1, i] > _LEAST_LOG_DEVIATION else ZERO
+        g[1, at + i], h[1, at + i] = pull * (y[i] - z[0, i]) - expected, TWO
 
 
 @inline
-def _weigh(g: np.ndarray, h: np.ndarray, weights: np.ndarray, work: np.ndarray) -> int:
-    """Apply the weights, add the magnitudes to `work`, and count the invalid entries."""
-    use_widest_vectors()
+def _drop_invalid(g: np.ndarray, h: np.ndarray) -> int:
     invalid = 0
     for i in range(len(g)):
-        valid = (abs(g[i]) < np.inf) & (h[i] >= 0) & (h[i] < np.inf)
-        weight = np.float64(weights[i]) if len(weights) else 1.0
-        gradient = narrow(np.float64(narrow(g[i])) * weight if valid else 0.0)
-        hessian = narrow(np.float64(narrow(h[i])) * weight if valid else 0.0)
-        g[i], h[i] = gradient, hessian
-        work[0, i] += abs(gradient)
-        work[1, i] += hessian
-        invalid += not valid
+        if not (abs(g[i]) <= _LARGEST and f32(-1e-30) < h[i] <= _LARGEST):
+            g[i] = h[i] = ZERO
+            invalid += 1
     return invalid
+
+
+@inline
+def _weigh(g: np.ndarray, h: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> None:
+    """Apply the weights, and add the magnitudes to `sizes`."""
+    use_widest_vectors()
+    for i in range(len(g)):
+        g[i] = narrow32(narrow32(g[i]) * weights[i])
+        h[i] = narrow32(narrow32(h[i]) * weights[i])
+        sizes[0, i] += abs(g[i])
+        sizes[1, i] += h[i]
+
+
+@inline
+def _summarise(sizes: np.ndarray, n: int, summary: np.ndarray) -> None:
+    top_g = top_h = np.int32(0)
+    exponents = count = 0
+    for i in range(n):
+        bits = float_bits(sizes[0, i])
+        top_g, top_h = max(top_g, bits), max(top_h, float_bits(sizes[1, i]))
+        exponents += bits >> 23
+        count += bits > 0
+    summary[_MAX_GRADIENT] = max(summary[_MAX_GRADIENT], top_g)
+    summary[_MAX_HESSIAN] = max(summary[_MAX_HESSIAN], top_h)
+    summary[Summary.EXPONENT_SUM.value] += exponents
+    summary[Summary.EXPONENT_COUNT.value] += count
 
 
 @jit
 def _gradients(
-    kind: int,
-    segments: np.ndarray,
+    objective: Objective,
+    rows: Rows,
+    models: Models,
     source: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    parameters: np.ndarray,
-    g: np.ndarray,
-    h: np.ndarray,
+    out: Gradients,
     begin: int,
     end: int,
-) -> tuple[int, int, int, int, int]:
+) -> np.ndarray:
+    """The summary of slots `begin..end`."""
     use_widest_vectors()
-    z, work = np.empty((len(source), _BLOCK)), np.empty((2, _BLOCK))
-    top_g = top_h = exponents = count = invalid = 0
-    for s in range(len(segments)):
-        start, stop = segments[s, 0], min(end, segments[s, 0] + segments[s, 1])
-        for at in range(max(begin, start), stop, _BLOCK):
-            n, row = min(_BLOCK, stop - at), at - start
+    kind, g, h, summary = objective.kind, out.g, out.h, np.zeros(len(out.summary), np.int64)
+    z, work = np.empty((len(source), _CHUNK), f32), np.empty((4, _CHUNK), f32)
+    ones = np.empty(_CHUNK, f32)
+    ones[:] = ONE
+    for m in range(models.n_models):
+        model = model_at(models.table, m)
+        stop = min(end, model.start + model.length)
+        for at in range(max(begin, model.start), stop, _CHUNK):
+            n, row = min(_CHUNK, stop - at), at - model.start
             for k in range(len(source)):
                 for i in range(n):
                     z[k, i] = source[k, u(at + i)]
             if kind == Gradient.SOFTMAX:
-                _softmax(z, targets[0][row : row + n], work, g, h, at)
+                _softmax(z, rows.targets[0][row : row + n], work, g, h, at)
             elif kind == Gradient.GAUSSIAN:
-                _gaussian(z, targets[0][row : row + n], g, h, at)
-            work[:] = 0.0
+                _gaussian(z, rows.targets[0][row : row + n], g, h, at)
+            weights = rows.weights[row:] if rows.weighted else ones
+            for i in range(n):
+                work[0, i] = work[1, i] = ZERO
             for k in range(len(source)):
-                y = targets[min(k, len(targets) - 1)][row : row + n]
-                g_k, h_k = g[k][at : at + n], h[k][at : at + n]
+                y, g_k, h_k = (
+                    targets_of(rows, k)[row : row + n],
+                    g[k][at : at + n],
+                    h[k][at : at + n],
+                )
                 # With a constant kind the loop vectorises, which the commonest losses deserve.
                 if kind == Gradient.SQUARED:
-                    _pointwise(Gradient.SQUARED.value, z[k], y, 0.0, g_k, h_k)
+                    _pointwise(Gradient.SQUARED.value, z[k], y, ZERO, g_k, h_k)
                 elif kind == Gradient.LOGISTIC:
-                    _pointwise(Gradient.LOGISTIC.value, z[k], y, 0.0, g_k, h_k)
-                elif kind > Gradient.SOFTMAX and kind != Gradient.GAUSSIAN:
-                    _pointwise(kind, z[k], y, parameters[k], g_k, h_k)
-                invalid += _weigh(g_k, h_k, weights[row : row + n], work)
-            for i in range(n):
-                bits = int(np.int64(float_bits(np.float32(work[0, i]))))
-                top_g = max(top_g, bits)
-                top_h = max(top_h, int(np.int64(float_bits(np.float32(work[1, i])))))
-                exponents += bits >> 23
-                count += bits > 0
-    return top_g, top_h, exponents, count, invalid
+                    _pointwise(Gradient.LOGISTIC.value, z[k], y, ZERO, g_k, h_k)
+                elif kind == Gradient.GIVEN:
+                    summary[Summary.INVALID.value] += _drop_invalid(g_k, h_k)
+                elif kind != Gradient.SOFTMAX and kind != Gradient.GAUSSIAN:
+                    _pointwise(kind, z[k], y, objective.parameters[k], g_k, h_k)
+                _weigh(g_k, h_k, weights, work)
+            _summarise(work, n, summary)
+    return summary

@@ -1,97 +1,126 @@
-"""Leaf values for every segment, from fixed-point sums of its body's unrounded gradients."""
+"""Leaf values for every supporting model, from fixed-point sums of its body's gradients."""
 
 import numpy as np
 
-from gpuboost.backends.cpu.quantiles import WEIGHT_SCALE, residual_of
-from gpuboost.backends.cpu.scales import in_bag, row_key, scales, u
-from gpuboost.backends.plan import EVERYTHING
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.quantiles import residual_of
+from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, scales
+from gpuboost.backends.cpu.tables import model_at, u
+from gpuboost.backends.structs import (
+    EVERYTHING,
+    Draws,
+    Gradients,
+    Leaves,
+    Models,
+    Nodes,
+    Quantiles,
+    Rows,
+)
+from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.intrinsics import add_vector
 from gpuboost.runtime.jit import jit
+from gpuboost.runtime.single import ONE, f32
 from gpuboost.runtime.threads import Threads
 
-_BLOCK = 512
+_CHUNK = 512
 
 
-def fit_leaves(cpu: Threads, ws: Workspace, trial: bool) -> None:
-    plan = ws.plan
-    settings = plan.seed, plan.row_threshold, plan.leaf_bits, plan.first_final
-    arrays = ws.state, ws.segments, ws.leaves, ws.gradients, ws.hessians, ws.weights
-    shares = cpu.shares(ws.raw.shape[1], 1.5 * plan.n_outputs)
-    sums = [ws.leaf_sums, *(np.zeros_like(ws.leaf_sums) for _ in shares[1:])]
-    cpu.each(_sum_leaves, [(*settings, *arrays, sums[t], *slots) for t, slots in enumerate(shares)])
-    for partial in sums[1:]:
-        ws.leaf_sums += partial
-    rules = trial, plan.leaf_bits, plan.first_final, plan.l2, plan.least_mass, plan.max_step
-    _leaf_values(*rules, ws.state, ws.selection, ws.leaf_sums, ws.steps, ws.masses, ws.leaf_weights)
+def sum_leaves(
+    cpu: Threads,
+    leaves: Leaves,
+    gradients: Gradients,
+    rows: Rows,
+    models: Models,
+    nodes: Nodes,
+    draws: Draws,
+) -> None:
+    shares = cpu.shares(models.n_slots, 1.5 * models.n_outputs)
+    spares = [np.zeros_like(leaves.sums) for _ in shares[1:]]
+    arguments = leaves.bits, gradients, rows, models, nodes.leaves, draws
+    by_thread = zip([leaves.sums, *spares], shares, strict=True)
+    cpu.each(_sum_leaves, [(sums, *arguments, *slots) for sums, slots in by_thread])
+    for spare in spares:
+        leaves.sums[...] += spare
 
 
 @jit
 def _sum_leaves(
-    seed: int,
-    threshold: int,
-    bits: int,
-    first_final: int,
-    state: np.ndarray,
-    segments: np.ndarray,
-    leaves: np.ndarray,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
-    weights: np.ndarray,
     sums: np.ndarray,
+    bits: int,
+    gradients: Gradients,
+    rows: Rows,
+    models: Models,
+    all_leaves: np.ndarray,
+    draws: Draws,
     begin: int,
     end: int,
 ) -> None:
-    g_scale, h_scale = scales(state, bits)
-    bag_key, n_outputs, n_leaves = row_key(state, seed, 0), len(gradients), sums.shape[2]
-    kept, g, h = np.empty(_BLOCK), np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
-    kept[:] = 1.0
-    for s in range(len(segments)):
-        start, stop = segments[s, 0], min(end, segments[s, 0] + segments[s, 2])
-        for at in range(max(begin, start), stop, _BLOCK):
-            n, row = min(_BLOCK, stop - at), at - start
-            leaf_of = leaves[segments[s, 3]][row : row + n]
-            for i in range(n if threshold < EVERYTHING else 0):
-                kept[i] = in_bag(bag_key, row + i, threshold)
+    (g_scale, h_scale), bag = scales(gradients.summary, bits), bag_of(draws)
+    all_g, all_h, weights = gradients.g, gradients.h, rows.weights
+    n_outputs, n_leaves = models.n_outputs, sums.shape[2]
+    kept, g, h = np.empty(_CHUNK, f32), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+    kept[:] = ONE
+    for m in range(models.n_models):
+        model = model_at(models.table, m)
+        stop = min(end, model.start + model.body)
+        for at in range(max(begin, model.start), stop, _CHUNK):
+            n, row = min(_CHUNK, stop - at), at - model.start
+            leaf_of = all_leaves[model.permutation][row : row + n]
+            if draws.row_threshold < EVERYTHING:
+                for i in range(n):
+                    kept[i] = in_bag(bag, row + i)
             for k in range(n_outputs):
                 for i in range(n):
-                    g[i] = np.int64(gradients[k, u(at + i)] * kept[i] * g_scale)
-                    h[i] = np.int64(hessians[k, u(at + i)] * kept[i] * h_scale)
-                first = (s * (n_outputs + 1) + k) * n_leaves
+                    g[i] = fixed(all_g[k, u(at + i)] * kept[i], g_scale)
+                    h[i] = fixed(all_h[k, u(at + i)] * kept[i], h_scale)
+                first = (m * (n_outputs + 1) + k) * n_leaves
                 for i in range(n):
                     add_vector(sums, 2 * (first + leaf_of[i]), (g[i], h[i]))
-            for i in range(n if s == first_final else 0):
-                weight = np.float64(weights[u(row + i)]) if len(weights) else 1.0
-                sums[s, u(n_outputs), leaf_of[i], 0] += np.int64(weight * WEIGHT_SCALE)
+            if m == models.first_final:
+                for i in range(n):
+                    weight = weights[u(row + i)] if rows.weighted else ONE
+                    sums[m, u(n_outputs), leaf_of[i], 0] += fixed(weight, WEIGHT_SCALE)
+
+
+def leaf_values(
+    cpu: Threads,
+    leaves: Leaves,
+    gradients: Gradients,
+    quantiles: Quantiles,
+    models: Models,
+    refining: bool,
+    rate: float,
+) -> None:
+    _leaf_values(leaves, gradients.summary, quantiles, models.first_final, refining, rate)
 
 
 @jit
 def _leaf_values(
-    trial: bool,
-    bits: int,
+    leaves: Leaves,
+    summary: np.ndarray,
+    quantiles: Quantiles,
     first_final: int,
-    l2: float,
-    floor: float,
-    max_step: float,
-    state: np.ndarray,
-    selection: np.ndarray,
-    sums: np.ndarray,
-    steps: np.ndarray,
-    masses: np.ndarray,
-    leaf_weights: np.ndarray,
+    refining: bool,
+    rate: float,
 ) -> None:
-    g_scale, h_scale = scales(state, bits)
-    n_segments, n_outputs, n_leaves = steps.shape
+    (g_scale, h_scale), sums, steps, l2 = (
+        scales(summary, leaves.bits),
+        leaves.sums,
+        leaves.steps,
+        leaves.l2,
+    )
+    n_models, n_outputs, n_leaves = steps.shape
     for leaf in range(n_leaves):
-        leaf_weights[leaf] = sums[first_final, n_outputs, leaf, 0] / WEIGHT_SCALE
-    for s in range(n_segments):
+        leaves.weights[leaf] = sums[first_final, n_outputs, leaf, 0] / WEIGHT_SCALE
+    for m in range(n_models):
         for k in range(n_outputs):
             for leaf in range(n_leaves):
-                g, h = sums[s, k, leaf, 0] / g_scale, sums[s, k, leaf, 1] / h_scale
-                before = steps[s, k, leaf] if trial else 0.0
-                if selection.shape[3]:
-                    g = residual_of(selection[s, k, leaf, 0]) * h
-                step = (g - l2 * before) / (h + l2) if h >= floor and h + l2 > 0.0 else 0.0
-                steps[s, k, leaf] = before + max(-max_step, min(max_step, step))
-                masses[s, k, leaf] = h
+                g, h = sums[m, k, leaf, 0] / g_scale, sums[m, k, leaf, 1] / h_scale
+                before, step = steps[m, k, leaf] if refining else 0.0, 0.0
+                if quantiles.selects:
+                    g = residual_of(quantiles.selection[m, k, leaf, 0]) * h
+                if h >= leaves.least_mass and h + l2 > 0.0:
+                    step = (g - l2 * before) / (h + l2)
+                steps[m, k, leaf] = before + max(-leaves.max_step, min(leaves.max_step, step))
+                leaves.masses[m, k, leaf] = h
+                leaves.increments[m, k, leaf] = narrow(rate * steps[m, k, leaf])
     sums[:] = 0

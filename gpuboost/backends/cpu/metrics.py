@@ -2,41 +2,59 @@
 
 import numpy as np
 
-from gpuboost.backends.codes import LIMBS, Measure
-from gpuboost.backends.cpu.quantiles import WEIGHT_SCALE
-from gpuboost.backends.cpu.ranking import discount
-from gpuboost.backends.cpu.scales import in_bag, row_key
-from gpuboost.backends.protocol import Measurement
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, weight_of
+from gpuboost.backends.cpu.tables import model_at
+from gpuboost.backends.structs import (
+    LIMB_BITS,
+    LIMBS,
+    Draws,
+    Measure,
+    Measurement,
+    Models,
+    Queries,
+    Ring,
+    Rows,
+)
 from gpuboost.model.links import Link
-from gpuboost.runtime.arithmetic import exp, log, sigmoid
+from gpuboost.runtime.arithmetic import exp, log, rank_discount, sigmoid
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.single import ONE
 from gpuboost.runtime.threads import Threads
 
-_LIMB = float(1 << 30)
+_LIMB = float(1 << LIMB_BITS)
 
 
-def measure(cpu: Threads, ws: Workspace, job: Measurement) -> None:
-    plan, count = ws.plan, job.end - job.begin
-    out = ws.metric_sums[job.at : job.at + LIMBS * (job.width + job.out_of_bag)].reshape(-1, LIMBS)
-    rows, first = slice(job.begin, job.end), job.begin - plan.n_rows
-    if job.measure == Measure.AUC:
-        scores = ws.eval_raw[0, first : first + count]
-        order = np.argsort(scores)
-        _auc(scores, order, ws.targets[0, rows], ws.weights[rows], job.parameters[0], out)
-    elif job.measure == Measure.NDCG:
-        groups = range(ws.group_of[job.begin], ws.group_of[job.end - 1] + 1)
-        arrays = ws.eval_raw[0], ws.targets[0, plan.n_rows :], ws.group_starts, job.parameters
-        _ndcg(job.cutoff, plan.n_rows, *arrays, groups.start, groups.stop, out)
-    else:
-        raw, shift = ws.eval_raw, -plan.n_rows
-        if job.out_of_bag:
-            raw, shift = ws.raw, plan.segments[plan.first_final].start
-        bag = plan.seed, plan.row_threshold if job.out_of_bag else 0
-        settings = int(job.measure), int(job.link), job.width, len(out), *bag, job.begin, shift
-        inputs = ws.state, raw, ws.targets, ws.weights, job.parameters
-        for sums in cpu.spread(_pointwise, count, 15 * plan.n_outputs, *settings, *inputs):
-            out += sums
+def measure(
+    cpu: Threads, job: Measurement, rows: Rows, models: Models, ring: Ring, draws: Draws
+) -> None:
+    raw, out = models.raw if job.out_of_bag else models.eval_raw, _sums_of(job, ring, draws)
+    cost = 15 * models.n_outputs
+    for sums in cpu.spread(_pointwise, job.end - job.begin, cost, job, rows, models, raw, draws):
+        out[: len(sums)] += sums
+
+
+def measure_ndcg(
+    cpu: Threads,
+    job: Measurement,
+    queries: Queries,
+    rows: Rows,
+    models: Models,
+    ring: Ring,
+    draws: Draws,
+) -> None:
+    if job.end > job.begin:
+        _ndcg(job, queries, rows, models.eval_raw[0], _sums_of(job, ring, draws))
+
+
+def measure_auc(
+    cpu: Threads, job: Measurement, rows: Rows, scores: np.ndarray, ring: Ring, draws: Draws
+) -> None:
+    _auc(rows, scores, np.argsort(scores), job.parameters[0], _sums_of(job, ring, draws))
+
+
+def _sums_of(job: Measurement, ring: Ring, draws: Draws) -> np.ndarray:
+    """(sums, LIMBS), from the job's first on."""
+    return ring.sums[draws.tree[0] % ring.size, job.at :].reshape(-1, LIMBS)
 
 
 @inline
@@ -133,30 +151,25 @@ def _loss_term(kind: int, raw: np.ndarray, at: int, y: float, k: int) -> float:
 
 @jit
 def _pointwise(
-    kind: int,
-    link: int,
-    width: int,
-    n_sums: int,
-    seed: int,
-    threshold: int,
-    first: int,
-    shift: int,
-    state: np.ndarray,
+    job: Measurement,
+    rows: Rows,
+    models: Models,
     raw: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    parameters: np.ndarray,
+    draws: Draws,
     begin: int,
     end: int,
 ) -> np.ndarray:
-    sums, bag_key = np.zeros((n_sums, LIMBS), np.int64), row_key(state, seed, 0)
-    for row in range(first + begin, first + end):
-        if threshold and in_bag(bag_key, row, threshold):
+    kind, link, bag = job.measure, job.link, bag_of(draws)
+    targets, weights, parameters = rows.targets, rows.weights, job.parameters
+    to_slot = model_at(models.table, models.first_final).start if job.out_of_bag else -rows.n_rows
+    sums = np.zeros((job.width + 1 if job.out_of_bag else job.width, LIMBS), np.int64)
+    for row in range(job.begin + begin, job.begin + end):
+        if job.out_of_bag and in_bag(bag, row):
             continue
-        weight, at = np.float64(weights[row]) if len(weights) else 1.0, row + shift
-        for k in range(n_sums):
+        weight, at = np.float64(weights[row] if rows.weighted else ONE), row + to_slot
+        for k in range(len(sums)):
             y = np.float64(targets[min(k, len(targets) - 1), row])
-            if k == width:
+            if k == job.width:
                 term = 1.0
             elif kind <= Measure.DEVIANCE:
                 term = _regression_term(kind, y, _prediction(link, raw, at, k), parameters[k])
@@ -170,49 +183,37 @@ def _pointwise(
 
 @jit
 def _auc(
-    scores: np.ndarray,
-    order: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    per_negative: float,
-    out: np.ndarray,
+    rows: Rows, scores: np.ndarray, order: np.ndarray, per_negative: float, out: np.ndarray
 ) -> None:
     """Each positive adds the share of the negatives below it, and half of those tied with it."""
-    below = through = first = 0
+    labels, below, through, first = rows.targets[0], 0, 0, 0
     while first < len(order):
         after = first
         while after < len(order) and scores[order[after]] == scores[order[first]]:
-            weight = np.float64(weights[order[after]]) if len(weights) else 1.0
-            through += 0 if labels[order[after]] > 0 else int(weight * WEIGHT_SCALE)
+            if not labels[order[after]] > 0:
+                through += fixed(weight_of(rows, order[after]), WEIGHT_SCALE)
             after += 1
         share = (below + through) * (0.5 / WEIGHT_SCALE) * per_negative
-        for row in order[first:after]:
-            if labels[row] > 0:
-                _accumulate(out, 0, (np.float64(weights[row]) if len(weights) else 1.0) * share)
+        for i in range(first, after):
+            if labels[order[i]] > 0:
+                _accumulate(out, 0, np.float64(weight_of(rows, order[i])) * share)
         below, first = through, after
 
 
 @jit
 def _ndcg(
-    cutoff: int,
-    n_rows: int,
-    scores: np.ndarray,
-    gains: np.ndarray,
-    starts: np.ndarray,
-    factors: np.ndarray,
-    begin: int,
-    end: int,
-    out: np.ndarray,
+    job: Measurement, queries: Queries, rows: Rows, scores: np.ndarray, out: np.ndarray
 ) -> None:
     """Tied rows share the discounts of the ranks that they cover."""
-    for group in range(begin, end):
-        first, last = starts[group] - n_rows, starts[group + 1] - n_rows
+    gains = rows.targets[0][rows.n_rows :]
+    for query in range(queries.query_of[job.begin], queries.query_of[job.end - 1] + 1):
+        first, last = queries.starts[query] - rows.n_rows, queries.starts[query + 1] - rows.n_rows
         for i in range(first, last):
             above = tied = 0
             for j in range(first, last):
                 above += scores[j] > scores[i]
                 tied += scores[j] == scores[i]
             total = 0.0
-            for rank in range(above, min(above + tied, cutoff)):
-                total += discount(rank)
-            _accumulate(out, 0, np.float64(gains[i]) * (total / tied) * factors[group])
+            for rank in range(above, min(above + tied, job.cutoff)):
+                total += rank_discount(rank)
+            _accumulate(out, 0, np.float64(gains[i]) * (total / tied) * job.parameters[query])

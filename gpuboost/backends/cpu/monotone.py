@@ -2,23 +2,29 @@
 
 import numpy as np
 
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.tables import feature_at, split_at
+from gpuboost.backends.structs import PROJECTION_SWEEPS, Leaves, Models, Nodes, Search
+from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
-_SWEEPS = 3
 
-
-def project(cpu: Threads, ws: Workspace) -> None:
-    plan = ws.plan
-    arrays = ws.features, ws.splits, ws.masses, ws.steps, ws.projection
-    _project(plan.depth, plan.symmetric, plan.constrained_outputs, *arrays)
+def project(
+    cpu: Threads,
+    leaves: Leaves,
+    search: Search,
+    nodes: Nodes,
+    models: Models,
+    scratch: np.ndarray,
+    rate: float,
+) -> None:
+    _project(leaves, search, nodes, scratch, rate)
 
 
 @inline
 def _direction(features: np.ndarray, splits: np.ndarray, level: int, node: int) -> int:
-    f = splits[(1 << level) - 1 + node, 0]
-    return features[f, 3] if f >= 0 else 0
+    f = split_at(splits, level, node).feature
+    return feature_at(features, f).direction if f >= 0 else 0
 
 
 @inline
@@ -38,15 +44,18 @@ def _lattice(
     """A symmetric tree: pool the pairs that are out of order, then average the lowest monotone
     function above the result and the highest one below it."""
     n = len(v)
-    for sweep in range(_SWEEPS + 1):
-        for leaf in range(n if sweep == _SWEEPS else 0):
-            work[leaf] = v[leaf]
+    for sweep in range(PROJECTION_SWEEPS + 1):
+        if sweep == PROJECTION_SWEEPS:
+            for leaf in range(n):
+                work[leaf] = v[leaf]
         for level in range(depth):
             direction = _direction(features, splits, level, 0)
-            for leaf in range(n if direction else 0):
+            if not direction:
+                continue
+            for leaf in range(n):
                 if (leaf >> level & 1) == (direction < 0):
                     lower, upper = leaf, leaf ^ (1 << level)
-                    if sweep == _SWEEPS:
+                    if sweep == PROJECTION_SWEEPS:
                         v[upper] = max(v[upper], v[lower])
                         work[lower] = min(work[lower], work[upper])
                     elif v[lower] > v[upper]:
@@ -93,19 +102,14 @@ def _bounded(
 
 @jit
 def _project(
-    depth: int,
-    symmetric: bool,
-    n_outputs: int,
-    features: np.ndarray,
-    splits: np.ndarray,
-    masses: np.ndarray,
-    steps: np.ndarray,
-    projection: np.ndarray,
+    leaves: Leaves, search: Search, nodes: Nodes, scratch: np.ndarray, rate: float
 ) -> None:
-    for s in range(len(steps)):
-        for k in range(n_outputs):
-            work = projection[s, k].reshape(8 << depth)
-            if symmetric:
-                _lattice(depth, features, splits, masses[s, k], steps[s, k], work)
+    for m in range(len(leaves.steps)):
+        for k in range(search.constrained_outputs):
+            masses, steps, work = leaves.masses[m, k], leaves.steps[m, k], scratch[m, k]
+            if nodes.symmetric:
+                _lattice(nodes.depth, search.features, nodes.splits, masses, steps, work)
             else:
-                _bounded(depth, features, splits, masses[s, k], steps[s, k], work)
+                _bounded(nodes.depth, search.features, nodes.splits, masses, steps, work)
+            for leaf in range(len(steps)):
+                leaves.increments[m, k, leaf] = narrow(rate * steps[leaf])

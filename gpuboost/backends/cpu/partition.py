@@ -1,63 +1,119 @@
-"""Send rows down the splits. Bit `d` of a row's leaf is the side it took at level `d`."""
+"""Choose each site's split among its features' best, and send rows down the splits."""
 
 import numpy as np
 
-from gpuboost.backends.cpu.scales import u
-from gpuboost.backends.workspace import Workspace
-from gpuboost.runtime.jit import jit
+from gpuboost.backends.cpu.tables import column, feature_at, part_at, split_at, u
+from gpuboost.backends.layout import n_sites, of_level
+from gpuboost.backends.structs import Bins, Candidates, Nodes, Score, Search
+from gpuboost.runtime.intrinsics import byte_at
+from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 
-def partition(cpu: Threads, ws: Workspace, level: int) -> None:
-    _send(cpu, ws, 0, range(level, level + 1), 0, ws.plan.n_rows)
+def row_shares(cpu: Threads, nodes: Nodes) -> list[tuple[int, int]]:
+    """The rows that each thread counts here, and then gathers into the buckets."""
+    return cpu.shares(nodes.n_rows, 1.0 * nodes.n_parts**0.5)
 
 
-def route(cpu: Threads, ws: Workspace) -> None:
-    plan = ws.plan
-    for view in range(1, plan.n_views):
-        _send(cpu, ws, view, range(plan.depth), 0, plan.n_rows)
-    if plan.n_eval_rows:
-        _send(cpu, ws, 0, range(plan.depth), plan.n_rows, plan.n_eval_rows)
+def partition(cpu: Threads, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
+    select_splits(search, nodes, level)
+    shares = row_shares(cpu, nodes)
+    cpu.each(
+        _partition, [(bins, nodes, level, thread, *rows) for thread, rows in enumerate(shares)]
+    )
+    if level + 1 < nodes.depth:
+        _add_tallies(nodes.tallies, len(shares), level + 1, nodes.own_counts)
 
 
-def _send(cpu: Threads, ws: Workspace, view: int, levels: range, first: int, count: int) -> None:
-    symmetric = ws.plan.symmetric
-    arrays = ws.splits, ws.view_columns[view], ws.columns, ws.leaves[view]
-    cost = len(levels) * (0.1 if symmetric else 1.0)
-    cpu.spread(_partition, count, cost, levels.start, levels.stop, symmetric, *arrays, first)
+def route(cpu: Threads, bins: Bins, nodes: Nodes) -> None:
+    cost = nodes.depth * (0.1 if nodes.symmetric else 1.0)
+    for permutation in range(1, len(nodes.leaves)):
+        cpu.spread(_route, nodes.n_rows, cost, bins, nodes, permutation, 0)
+    if nodes.n_eval_rows:
+        cpu.spread(_route, nodes.n_eval_rows, cost, bins, nodes, 0, nodes.n_rows)
 
 
 @jit
-def _partition(
-    first_level: int,
-    end_level: int,
-    symmetric: bool,
-    splits: np.ndarray,
-    column_of: np.ndarray,
-    columns: np.ndarray,
-    leaves: np.ndarray,
-    first: int,
-    begin: int,
-    end: int,
-) -> None:
-    begin, end = first + begin, first + end
-    mine, flat = leaves[begin:end], columns.reshape(columns.size)
-    if first_level == 0:
+def select_splits(search: Search, nodes: Nodes, level: int) -> None:
+    """The first node of a symmetric level holds the gain of all."""
+    best, scores, splits = search.best, search.scores, nodes.splits
+    for site in range(n_sites(nodes, level)):
+        winner, merit = -1, -np.inf
+        for f in range(search.n_features):
+            worthwhile = (
+                best[site, f, 0] >= 0
+                and scores[site, f, 0, Score.GAIN.value] > search.min_split_gain
+            )
+            if worthwhile and scores[site, f, 0, Score.MERIT.value] > merit:
+                winner, merit = f, scores[site, f, 0, Score.MERIT.value]
+        low, high, gain = 0, 255, 0.0
+        if winner >= 0:
+            candidate, feature = best[site, winner, 0], feature_at(search.features, winner)
+            low = (
+                candidate
+                if feature.candidates == Candidates.ONE_HOT
+                else candidate // feature.n_bins
+            )
+            high, gain = candidate % feature.n_bins, scores[site, winner, 0, Score.GAIN.value]
+        for i in range(1 << level if nodes.symmetric else 1):
+            at = (1 << level) - 1 + site + i
+            splits[at, 0], splits[at, 1], splits[at, 2] = winner, low, high
+            nodes.gains[at] = 0.0 if i else gain
+
+
+@inline
+def _descend(bins: Bins, nodes: Nodes, permutation: int, level: int, begin: int, end: int) -> None:
+    mine, column_of = nodes.leaves[permutation][begin:end], bins.column_of[permutation]
+    if level == 0:
         mine[:] = 0
-    for level in range(first_level, end_level):
-        # By node: where its column begins, its range's low end, and the range's span.
-        rules = np.empty((1 if symmetric else 1 << level, 3), np.int64)
-        for node in range(len(rules)):
-            f, low, high = splits[(1 << level) - 1 + node]
-            rules[node, 0] = column_of[max(f, 0)] * columns.shape[1] + begin
-            rules[node, 1], rules[node, 2] = low, high - low
-        if symmetric:
-            bins, bit = flat[rules[0, 0] :], leaves.dtype.type(1 << level)
-            low_bin, span = np.uint8(rules[0, 1]), np.uint8(rules[0, 2])
-            for i in range(len(mine)):
-                mine[i] = mine[i] | bit if np.uint8(bins[i] - low_bin) > span else mine[i]
-        else:
-            for i in range(len(mine)):
-                node = mine[i]
-                shifted = u(flat[u(rules[node, 0] + i)] - rules[node, 1])
-                mine[i] = node | (shifted > u(rules[node, 2])) << level
+    if nodes.symmetric:
+        split = split_at(nodes.splits, level, 0)
+        found, bit = (
+            column(bins, column_of[max(split.feature, 0)])[begin:],
+            mine.dtype.type(1 << level),
+        )
+        low, span = np.uint8(split.low), np.uint8(split.high - split.low)
+        for i in range(len(mine)):
+            mine[i] = mine[i] | bit if np.uint8(found[i] - low) > span else mine[i]
+        return
+    # By node: the address of its column, its range's low end, and the range's span.
+    rules = np.empty((1 << level, 3), np.int64)
+    for node in range(len(rules)):
+        split = split_at(nodes.splits, level, node)
+        rules[node, 0] = column(bins, column_of[max(split.feature, 0)]).ctypes.data
+        rules[node, 1], rules[node, 2] = split.low, split.high - split.low
+    for i in range(len(mine)):
+        node = mine[i]
+        shifted = u(byte_at(rules[node, 0] + begin + i) - rules[node, 1])
+        mine[i] = node | (shifted > u(rules[node, 2])) << level
+
+
+@jit
+def _partition(bins: Bins, nodes: Nodes, level: int, thread: int, begin: int, end: int) -> None:
+    _descend(bins, nodes, 0, level, begin, end)
+    if level + 1 == nodes.depth:
+        return
+    for p in range(nodes.n_parts):
+        part = part_at(nodes.parts, p)
+        children = nodes.leaves[0][max(begin, part.begin) : min(end, part.end)]
+        # Four counters a child, so that an increment seldom waits for the one before.
+        lanes, tally = np.zeros((2 << level, 4), np.int32), nodes.tallies[thread, p]
+        for i in range(len(children)):
+            lanes[children[i], u(i & 3)] += 1
+        for child in range(len(lanes)):
+            tally[child] = lanes[child, 0] + lanes[child, 1] + lanes[child, 2] + lanes[child, 3]
+
+
+@jit
+def _add_tallies(tallies: np.ndarray, n_threads: int, level: int, all_counts: np.ndarray) -> None:
+    counts = of_level(all_counts, tallies.shape[1], level)
+    for thread in range(n_threads):
+        for part in range(len(counts)):
+            for node in range(1 << level):
+                counts[part, node] += tallies[thread, part, node]
+
+
+@jit
+def _route(bins: Bins, nodes: Nodes, permutation: int, first: int, begin: int, end: int) -> None:
+    for level in range(nodes.depth):
+        _descend(bins, nodes, permutation, level, first + begin, first + end)

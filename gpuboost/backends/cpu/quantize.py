@@ -2,88 +2,103 @@
 
 import numpy as np
 
-from gpuboost.backends.codes import State
-from gpuboost.backends.cpu.scales import in_bag, is_wide, row_key, scales, u
-from gpuboost.backends.plan import EVERYTHING
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.scales import bag_of, fixed, in_bag, is_wide, row_key, scales
+from gpuboost.backends.cpu.tables import model_at, u
+from gpuboost.backends.structs import (
+    EVERYTHING,
+    PACKED_BITS,
+    Draws,
+    Gradients,
+    Models,
+    Packed,
+    Summary,
+)
 from gpuboost.runtime import hashing
+from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.single import ONE, ZERO, f32
 from gpuboost.runtime.threads import Threads
 
-_BLOCK = 512
+_CHUNK = 512
+_SQUARE_SUM, _HESSIAN_SUM = int(Summary.SQUARE_SUM), int(Summary.HESSIAN_SUM)
 
 
-def quantize(cpu: Threads, ws: Workspace) -> None:
-    plan = ws.plan
-    settings = plan.seed, plan.row_threshold, plan.may_widen, plan.n_searched, plan.signed_sketch
-    arrays = ws.state, ws.segments[: plan.n_prefixes], ws.gradients, ws.hessians, ws.packed
-    cost = 2 * plan.n_searched + plan.n_outputs / 2
-    for squares, hessians in cpu.spread(_quantize, ws.packed.shape[1], cost, *settings, *arrays):
-        ws.state[State.SQUARE_SUM] += squares
-        ws.state[State.HESSIAN_SUM] += hessians
+def quantize(
+    cpu: Threads, models: Models, gradients: Gradients, packed: Packed, draws: Draws
+) -> None:
+    cost = 2 * packed.n_searched + models.n_outputs / 2
+    for squares, hessians in cpu.spread(
+        _quantize, packed.n_slots, cost, models, gradients, packed, draws
+    ):
+        packed.summary[_SQUARE_SUM] += squares
+        packed.summary[_HESSIAN_SUM] += hessians
 
 
 @inline
-def _round(value: float, bits: int, largest: float) -> int:
-    return int(max(-largest, min(largest, np.floor(value + (bits & 0xFFFF) * (1.0 / 65536.0)))))
+def _round_randomly(value: f32, scale: float, bits: int, largest: int) -> int:
+    rounded = (fixed(value, scale * 65536.0) + (bits & 0xFFFF)) >> 16
+    return max(-largest, min(largest, int(rounded)))
+
+
+@inline
+def _sketch(
+    gradients: Gradients,
+    packed: Packed,
+    key: np.uint64,
+    plane: int,
+    at: int,
+    g: np.ndarray,
+    h: np.ndarray,
+) -> None:
+    """One plane's sums, from slot `at` on. Each run of `n_searched` outputs is dealt to the
+    planes from a hashed start."""
+    all_g, all_h, n_searched = gradients.g, gradients.h, packed.n_searched
+    for i in range(len(g)):
+        g[i] = h[i] = ZERO
+    for first in range(0, len(all_g), n_searched):
+        turn = hashing.high_word(hashing.draw(key, first)) if first else 0
+        k = first + (plane + turn) % n_searched
+        if k < len(all_g):
+            sign = -ONE if packed.signed_sketch and hashing.draw(key, k) & u(1) else ONE
+            for i in range(len(g)):
+                g[i] += sign * all_g[u(k), u(at + i)]
+                h[i] += all_h[u(k), u(at + i)]
 
 
 @jit
 def _quantize(
-    seed: int,
-    threshold: int,
-    may_widen: bool,
-    n_searched: int,
-    signed: bool,
-    state: np.ndarray,
-    segments: np.ndarray,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
-    packed: np.ndarray,
-    begin: int,
-    end: int,
+    models: Models, gradients: Gradients, packed: Packed, draws: Draws, begin: int, end: int
 ) -> tuple[int, int]:
     use_widest_vectors()
-    wide = is_wide(state, may_widen)
-    shift = 15 if wide else 0
-    g_scale, h_scale = scales(state, 15 + shift)
-    largest = (1 << (15 + shift)) - 1.0
-    sketch = hashing.stream(seed, hashing.SKETCH, state[State.TREE.value])
-    bag_key = row_key(state, seed, 0)
-    g, h = np.empty(_BLOCK), np.empty(_BLOCK)
+    wide = is_wide(packed)
+    shift = PACKED_BITS if wide else 0
+    g_scale, h_scale = scales(packed.summary, PACKED_BITS + shift)
+    largest = (1 << (PACKED_BITS + shift)) - 1
+    sketch_key, bag = hashing.stream(draws.seed, Purpose.SKETCH, draws.tree[0]), bag_of(draws)
+    g, h = np.empty(_CHUNK, f32), np.empty(_CHUNK, f32)
     squares = total = 0
-    for s in range(len(segments)):
-        start, stop = segments[s, 0], min(end, segments[s, 0] + segments[s, 1])
-        for at in range(max(begin, start), stop, _BLOCK):
-            n, row = min(_BLOCK, stop - at), at - start
-            for plane in range(n_searched):
-                g[:], h[:] = 0.0, 0.0
-                # Each run of n_searched outputs is dealt to the planes from a hashed start.
-                for first in range(0, len(gradients), n_searched):
-                    turn = hashing.high_word(hashing.draw(sketch, first)) if first else 0
-                    k = first + (plane + turn) % n_searched
-                    if k < len(gradients):
-                        flip = signed and hashing.draw(sketch, k) & u(1)
-                        sign = -1.0 if flip else 1.0
-                        for i in range(n):
-                            g[i] += sign * gradients[u(k), u(at + i)]
-                            h[i] += hessians[u(k), u(at + i)]
-                if threshold < EVERYTHING:
+    for m in range(models.n_prefixes):
+        model = model_at(models.table, m)
+        stop = min(end, model.start + model.length)
+        for at in range(max(begin, model.start), stop, _CHUNK):
+            n, row = min(_CHUNK, stop - at), at - model.start
+            for plane in range(packed.n_searched):
+                _sketch(gradients, packed, sketch_key, plane, at, g[:n], h[:n])
+                if draws.row_threshold < EVERYTHING:
                     for i in range(n):
-                        kept = in_bag(bag_key, row + i, threshold)
-                        g[i], h[i] = (g[i], h[i]) if kept else (0.0, 0.0)
-                key = row_key(state, seed, plane)
-                low = packed[plane][at : at + n]
-                high = packed[plane + n_searched * wide][at : at + n]
+                        g[i], h[i] = (g[i], h[i]) if in_bag(bag, row + i) else (ZERO, ZERO)
+                key, position = row_key(draws, plane), draws.first_row + row
+                lower = packed.values[plane][at:]
+                leading = packed.values[plane + packed.n_searched][at:] if wide else lower
                 for i in range(n):
-                    bits = np.int64(hashing.draw(key, row + i))
-                    g_i = _round(g[i] * g_scale, bits, largest)
-                    h_i = _round(h[i] * h_scale, bits >> 16, largest)
+                    bits = int(np.int64(hashing.draw(key, position + i)))
+                    g_fixed = _round_randomly(g[i], g_scale, bits, largest)
+                    h_fixed = _round_randomly(h[i], h_scale, bits >> 16, largest)
                     if wide:
-                        low[i] = (g_i & 0x7FFF) << 16 | (h_i & 0x7FFF)
-                    g_i, h_i = g_i >> shift, h_i >> shift
-                    high[i] = g_i << 16 | h_i
-                    squares += g_i * g_i
-                    total += h_i
+                        lower[i] = (g_fixed & 0x7FFF) << 16 | (h_fixed & 0x7FFF)
+                    g_fixed, h_fixed = g_fixed >> shift, h_fixed >> shift
+                    leading[i] = g_fixed << 16 | h_fixed
+                    squares += g_fixed * g_fixed
+                    total += h_fixed
     return squares, total

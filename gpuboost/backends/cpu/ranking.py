@@ -1,55 +1,43 @@
 """LambdaMART's gradients: a logistic loss on each pair, weighted by what a swap does to NDCG."""
 
-import numpy as np
-
-from gpuboost.backends.codes import RANK_CUTOFF
-from gpuboost.backends.workspace import Workspace
-from gpuboost.runtime.arithmetic import LN2, log, narrow, sigmoid
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.backends.structs import RANK_CUTOFF, Gradients, Models, Queries, Rows
+from gpuboost.runtime.jit import jit
+from gpuboost.runtime.single import ZERO, both_sides, narrow32
 from gpuboost.runtime.threads import Threads
 
 
-@inline
-def discount(rank: int) -> float:
-    return LN2 / log(rank + 2.0)
-
-
-def rank_gradients(cpu: Threads, ws: Workspace) -> None:
-    for start, length, _, _ in ws.plan.segments:
-        arrays = ws.raw[0, start:], ws.targets[0], ws.group_starts, ws.group_scales
-        outputs = ws.ranks[start:], ws.gradients[0, start:], ws.hessians[0, start:]
-        n_groups = int(ws.group_of[length - 1]) + 1
-        cpu.spread(_lambdas, n_groups, 200 * length / n_groups, *arrays, *outputs)
+def rank_gradients(
+    cpu: Threads, queries: Queries, rows: Rows, models: Models, out: Gradients
+) -> None:
+    for start, length, _, _ in models.table.tolist():
+        if length:
+            n_queries = int(queries.query_of[length - 1]) + 1
+            cpu.spread(
+                _lambdas, n_queries, 200 * length / n_queries, queries, rows, models, out, start
+            )
 
 
 @jit
 def _lambdas(
-    raw: np.ndarray,
-    gains: np.ndarray,
-    starts: np.ndarray,
-    scales: np.ndarray,
-    ranks: np.ndarray,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
-    begin: int,
-    end: int,
+    queries: Queries, rows: Rows, models: Models, out: Gradients, start: int, begin: int, end: int
 ) -> None:
-    for group in range(begin, end):
-        first, last = starts[group], starts[group + 1]
-        discounts = np.empty(last - first)
+    scores, gains = models.raw[0][start:], rows.targets[0]
+    ranks, discounts = queries.ranks[start:], queries.discounts
+    for query in range(begin, end):
+        first, last, scale = queries.starts[query], queries.starts[query + 1], queries.scales[query]
         for i in range(first, last):
             rank = 0
             for j in range(first, last):
-                rank += (raw[j] > raw[i]) | ((raw[j] == raw[i]) & (j < i))
-            ranks[i], discounts[i - first] = rank, discount(rank)
+                rank += (scores[j] > scores[i]) | ((scores[j] == scores[i]) & (j < i))
+            ranks[i] = rank
         for i in range(first, last):
-            g = h = 0.0
+            g = h = ZERO
             for j in range(first, last):
-                if gains[i] != gains[j] and min(ranks[i], ranks[j]) < RANK_CUTOFF:
-                    lead = np.float64(gains[i]) - np.float64(gains[j])
-                    swap = lead * abs(discounts[i - first] - discounts[j - first]) * scales[group]
-                    margin = np.float64(raw[i]) - np.float64(raw[j])
-                    wrong = sigmoid(-margin if lead > 0.0 else margin)
-                    g += swap * wrong
-                    h += abs(swap) * (wrong * (1.0 - wrong))
-            gradients[i], hessians[i] = narrow(g), narrow(h)
+                if gains[i] == gains[j] or min(ranks[i], ranks[j]) >= RANK_CUTOFF:
+                    continue
+                lead, margin = gains[i] - gains[j], scores[i] - scores[j]
+                right, wrong = both_sides(margin if lead > ZERO else -margin)
+                pull = lead * scale * abs(discounts[ranks[i]] - discounts[ranks[j]]) * wrong
+                g += narrow32(pull)
+                h += narrow32(abs(pull) * right)
+            out.g[0, start + i], out.h[0, start + i] = g, h

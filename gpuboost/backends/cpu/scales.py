@@ -1,38 +1,65 @@
-"""A tree's fixed-point scales and its bag, both read off the state."""
+"""A tree's fixed-point scales, its bag, and a row's weight."""
 
 import numpy as np
 
-from gpuboost.backends.codes import State
+from gpuboost.backends.structs import EVERYTHING, WEIGHT_BITS, Draws, Packed, Rows, Summary
 from gpuboost.runtime import hashing
 from gpuboost.runtime.arithmetic import power_of_two
+from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.jit import inline
+from gpuboost.runtime.single import ONE
 
-u = np.uint64  # an unsigned index spares Numba's test for a negative one, and lets loops vectorise
+WEIGHT_SCALE = float(1 << WEIGHT_BITS)
 
 
 @inline
-def is_wide(state: np.ndarray, may_widen: bool) -> bool:
+def is_wide(packed: Packed) -> bool:
     """Whether the largest gradient is over 2**10 times the typical one."""
-    largest = (state[State.MAX_GRADIENT.value] >> 23) - 10
-    count, total = state[State.EXPONENT_COUNT.value], state[State.EXPONENT_SUM.value]
-    return may_widen and largest * count > total
+    summary = packed.summary
+    largest = (summary[Summary.MAX_GRADIENT.value] >> 23) - 10
+    count, total = summary[Summary.EXPONENT_COUNT.value], summary[Summary.EXPONENT_SUM.value]
+    return packed.may_widen and largest * count > total
 
 
 @inline
-def scales(state: np.ndarray, bits: int) -> tuple[float, float]:
+def scales(summary: np.ndarray, bits: int) -> tuple[float, float]:
     """Powers of two that bring every gradient, and every hessian, under 2**bits."""
     return (
-        power_of_two(bits + 126 - (state[State.MAX_GRADIENT.value] >> 23)),
-        power_of_two(bits + 126 - (state[State.MAX_HESSIAN.value] >> 23)),
+        power_of_two(bits + 126 - (summary[Summary.MAX_GRADIENT.value] >> 23)),
+        power_of_two(bits + 126 - (summary[Summary.MAX_HESSIAN.value] >> 23)),
     )
 
 
 @inline
-def row_key(state: np.ndarray, seed: int, output: int) -> np.uint64:
-    return hashing.draw(hashing.stream(seed, hashing.ROUNDING, state[State.TREE.value]), output)
+def fixed(value: np.float32, scale: float) -> int:
+    """The product is exact, so this is what a kernel gets by shifts."""
+    return int(np.float64(value) * scale)
 
 
 @inline
-def in_bag(first_key: np.uint64, row: int, threshold: int) -> bool:
-    """`first_key` is the `row_key` of output 0."""
-    return bool(hashing.high_word(hashing.draw(first_key, row)) < threshold)
+def row_key(draws: Draws, plane: int) -> np.uint64:
+    return hashing.draw(hashing.stream(draws.seed, Purpose.ROUNDING, draws.tree[0]), plane)
+
+
+@inline
+def bag_of(draws: Draws) -> tuple[np.uint64, int, int]:
+    return row_key(draws, 0), draws.row_threshold, draws.first_row
+
+
+@inline
+def in_bag(bag: tuple[np.uint64, int, int], row: int) -> bool:
+    key, threshold, first_row = bag
+    return (threshold == EVERYTHING) | bool(
+        hashing.high_word(hashing.draw(key, first_row + row)) < threshold
+    )
+
+
+@inline
+def weight_of(rows: Rows, row: int) -> np.float32:
+    return rows.weights[np.uint64(row)] if rows.weighted else ONE
+
+
+@inline
+def targets_of(rows: Rows, output: int) -> np.ndarray:
+    """The target that an output predicts, by row."""
+    return rows.targets[min(output, rows.n_targets - 1)]

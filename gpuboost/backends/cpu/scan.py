@@ -2,82 +2,74 @@
 
 import numpy as np
 
-from gpuboost.backends.codes import Cells
 from gpuboost.backends.cpu.buckets import built_node
-from gpuboost.backends.cpu.scales import u
-from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.tables import feature_at, u
+from gpuboost.backends.layout import buckets_a_part, of_level
+from gpuboost.backends.structs import Band, Candidates, Histograms, Nodes
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 
-def scan(cpu: Threads, ws: Workspace, level: int, group: Group) -> None:
-    plan, per_part = ws.plan, ws.plan.buckets_a_part(level)
-    arrays = ws.features[group.begin : group.end + 1], ws.node_counts, ws.histograms, ws.sums
-    cost = 1.5 * plan.n_cells(group) * plan.n_searched
-    cpu.spread(_scan, len(plan.parts) * per_part, cost, level, per_part, plan.subtracts, *arrays)
+def scan(cpu: Threads, histograms: Histograms, nodes: Nodes, level: int, band: Band) -> None:
+    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
+    cost = 1.5 * band.n_candidates * histograms.n_searched
+    cpu.spread(_scan, n_buckets, cost, histograms, nodes, level, band)
 
 
 @inline
-def _candidates(features: np.ndarray, bins: np.ndarray, plane: int, out: np.ndarray) -> None:
+def _candidates(
+    features: np.ndarray, band: Band, by_bin: np.ndarray, plane: int, out: np.ndarray
+) -> None:
     """Fill `out[0]` and `out[1]` from one plane of a histogram, and clear that plane."""
-    step = u(bins.shape[1] * 2)
-    flat = bins.reshape(bins.size)
-    g_out, h_out = out[0], out[1]
-    for f in range(len(features) - 1):
-        first, n = u(features[f, 0] - features[0, 0]), u(features[f, 1])
-        one_hot = features[f, 2] == Cells.ONE_HOT
+    step, flat = u(by_bin.shape[1] * 2), by_bin.reshape(by_bin.size)
+    g_out, h_out, origin = out[0], out[1], feature_at(features, band.begin).first_candidate
+    for f in range(band.begin, band.end):
+        feature = feature_at(features, f)
+        first, n = u(feature.first_candidate - origin), u(feature.n_bins)
+        one_hot = feature.candidates == Candidates.ONE_HOT
         g = h = 0
-        for cell in range(first, first + n):
-            at = cell * step + u(2 * plane)
+        for candidate in range(first, first + n):
+            at = candidate * step + u(2 * plane)
             g_bin, h_bin = flat[at], flat[at + u(1)]
             flat[at] = flat[at + u(1)] = 0
             g, h = g + g_bin, h + h_bin
-            g_out[cell], h_out[cell] = (g_bin, h_bin) if one_hot else (g, h)
-        if features[f, 2] == Cells.WITH_MISSING:
-            for cell in range(first, first + n):
-                g_out[cell + n] = g_out[cell] - g_out[first]
-                h_out[cell + n] = h_out[cell] - h_out[first]
-        if f == 0:
-            totals = features[-1, 0] - features[0, 0]
-            g_out[totals], h_out[totals] = g, h
+            g_out[candidate], h_out[candidate] = (g_bin, h_bin) if one_hot else (g, h)
+        if feature.candidates == Candidates.WITH_MISSING:
+            for candidate in range(first, first + n):
+                g_out[candidate + n] = g_out[candidate] - g_out[first]
+                h_out[candidate + n] = h_out[candidate] - h_out[first]
+        if f == band.begin:
+            g_out[band.n_candidates], h_out[band.n_candidates] = g, h
 
 
 @jit
 def _scan(
-    level: int,
-    per_part: int,
-    subtracts: bool,
-    features: np.ndarray,
-    counts: np.ndarray,
-    histograms: np.ndarray,
-    sums: np.ndarray,
-    begin: int,
-    end: int,
+    histograms: Histograms, nodes: Nodes, level: int, band: Band, begin: int, end: int
 ) -> None:
     """The sums of a node without rows are left as they were; nothing reads them."""
-    n = features[-1, 0] - features[0, 0] + 1
+    sums, features, n = histograms.sums, histograms.features, band.n_candidates + 1
+    counts, per_part = of_level(nodes.counts, nodes.n_parts, level), buckets_a_part(nodes, level)
     for bucket in range(begin, end):
-        part, parent = bucket // per_part, bucket % per_part
-        node = built_node(counts, part, parent, level, subtracts)
+        part, parent, by_bin = bucket // per_part, bucket % per_part, histograms.by_bin[bucket]
+        node = built_node(counts, part, parent, level, nodes.subtracts)
         built = level == 0 or counts[part, node] > 0
-        for plane in range(sums.shape[2]):
-            if level == 0 or not subtracts:
+        for plane in range(histograms.n_searched):
+            if level == 0 or not nodes.subtracts:
                 if built:
-                    _candidates(features, histograms[bucket], plane, sums[part, node, plane])
+                    _candidates(features, band, by_bin, plane, sums[part, node, plane])
                 continue
             # The first child takes the parent's place.
             first, second = sums[part, parent, plane], sums[part, parent + per_part, plane]
             if built:
-                _candidates(features, histograms[bucket], plane, second)
-            for side in range(2):
-                a, b = first[side], second[side]
+                _candidates(features, band, by_bin, plane, second)
+            for statistic in range(2):
+                a, b = first[statistic], second[statistic]
                 if built and node != parent:
-                    for cell in range(n):
-                        a[cell] -= b[cell]
+                    for i in range(n):
+                        a[i] -= b[i]
                 elif built:
-                    for cell in range(n):
-                        a[cell], b[cell] = b[cell], a[cell] - b[cell]
+                    for i in range(n):
+                        a[i], b[i] = b[i], a[i] - b[i]
                 elif counts[part, parent + per_part] > 0:
-                    for cell in range(n):
-                        a[cell], b[cell] = 0, a[cell]
+                    for i in range(n):
+                        a[i], b[i] = 0, a[i]

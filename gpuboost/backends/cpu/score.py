@@ -1,122 +1,185 @@
-"""The best split of each feature, and the best of those."""
+"""The best split of each feature."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.codes import Cells, State
-from gpuboost.backends.cpu.scales import is_wide, scales, u
-from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cpu.scales import is_wide, scales
+from gpuboost.backends.cpu.tables import feature_at, split_at, u
+from gpuboost.backends.layout import of_level
+from gpuboost.backends.structs import (
+    PACKED_BITS,
+    Band,
+    Draws,
+    Histograms,
+    Nodes,
+    Packed,
+    Score,
+    Search,
+    Summary,
+)
 from gpuboost.runtime import hashing
+from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
-_CELLS = 2048  # scored together, so that their running sums stay in the cache
+_TOGETHER = 2048  # candidates scored at once, so that their running sums stay in the cache
+_AGREEMENT, _SIZE, _DIRECTION = range(3)  # the rows of the work array
 
 
-class _Rule(NamedTuple):
-    g_unit: float
-    h_unit: float
+class _Site(NamedTuple):
+    level: int
+    first_node: int
+    end_node: int
+    totals_at: int
+    g_resolution: float
+    h_resolution: float
     l2: float
-    floor: float  # the hessian under which a leaf gets no value
+    least_mass: float  # the hessian under which a leaf gets no value
 
 
-def score(cpu: Threads, ws: Workspace, level: int, group: Group) -> None:
-    plan = ws.plan
-    mode = plan.symmetric, plan.ordered, plan.cosine, plan.may_widen, plan.constrained_outputs
-    rules = plan.seed, plan.column_threshold, plan.l2, plan.min_child_weight
-    tables = ws.state, ws.noise, ws.features, ws.discounts, ws.constraints, ws.splits
-    args = (
-        level,
-        *group,
-        *mode,
-        *rules,
-        *tables,
-        ws.node_counts,
-        ws.sums,
-        ws.best_cell,
-        ws.best_scores,
-    )
-    # Threads share out the features of a symmetric tree, and the nodes of a depthwise one.
-    count = group.end - group.begin if plan.symmetric else 1 << level
-    cost = (plan.n_cells(group) * plan.n_searched * len(plan.parts) << level) / count
-    cpu.spread(_score, count, cost, *args)
-
-
-@inline
-def _leaf(g: int, h: int, g_tail: int, h_tail: int, rule: _Rule) -> tuple[float, float, float]:
-    """A leaf's value w from the body, with w * G and w * w * H of the tail."""
-    mass = h * rule.h_unit
-    w = g * rule.g_unit / (mass + rule.l2)
-    w = w if (mass >= rule.floor) & (mass + rule.l2 > 0.0) else 0.0
-    return w, w * (g_tail * rule.g_unit), w * w * (h_tail * rule.h_unit)
-
-
-@inline
-def _add_leaf(
-    body: np.ndarray, tail: np.ndarray, at: int, n: int, last: int, rule: _Rule, work: Any, how: Any
+def score(
+    cpu: Threads,
+    search: Search,
+    histograms: Histograms,
+    nodes: Nodes,
+    packed: Packed,
+    draws: Draws,
+    level: int,
+    band: Band,
 ) -> None:
-    """Add one leaf's terms for cells `at..at + n` to `work[0]` and `work[1]`, and the terms of
-    leaving it whole at index `n`. `work[2]` holds each cell's monotone direction."""
+    # Threads share out the features of a symmetric tree, and the nodes of a depthwise one.
+    count = band.end - band.begin if nodes.symmetric else 1 << level
+    cost = (band.n_candidates * histograms.n_searched * nodes.n_parts << level) / count
+    cpu.spread(_score, count, cost, search, histograms.sums, nodes, packed, draws, level, band)
+
+
+@inline
+def _leaf(site: _Site, g: int, h: int, g_tail: int, h_tail: int) -> tuple[float, float, float]:
+    """A leaf's value w from the body, with w * G and w * w * H of the tail."""
+    mass = h * site.h_resolution
+    w = g * site.g_resolution / (mass + site.l2)
+    w = w if (mass >= site.least_mass) & (mass + site.l2 > 0.0) else 0.0
+    return w, w * (g_tail * site.g_resolution), w * w * (h_tail * site.h_resolution)
+
+
+@inline
+def _add_terms(
+    site: _Site,
+    body: np.ndarray,
+    tail: np.ndarray,
+    at: int,
+    n: int,
+    work: np.ndarray,
+    sized: bool,
+    monotone: bool,
+) -> None:
+    """Add one node's terms for candidates `at..at + n`, and at index `n` for not splitting."""
     use_widest_vectors()
-    squares, monotone = how
-    totals = body[0, last], body[1, last], tail[0, last], tail[1, last]
-    _, whole_a, whole_b = _leaf(*totals, rule)
-    work[0, n] += whole_a
-    work[1, n] += whole_b
+    g_all, h_all = body[0, site.totals_at], body[1, site.totals_at]
+    g_all_tail, h_all_tail = tail[0, site.totals_at], tail[1, site.totals_at]
+    _, whole_agreement, whole_size = _leaf(site, g_all, h_all, g_all_tail, h_all_tail)
+    work[_AGREEMENT, n] += whole_agreement
+    work[_SIZE, n] += whole_size
     for i in range(n):
         c = u(at + i)
         g, h, g_tail, h_tail = body[0, c], body[1, c], tail[0, c], tail[1, c]
-        w_in, a_in, b_in = _leaf(g, h, g_tail, h_tail, rule)
-        w_out, a_out, b_out = _leaf(
-            totals[0] - g, totals[1] - h, totals[2] - g_tail, totals[3] - h_tail, rule
+        w_in, agreement_in, size_in = _leaf(site, g, h, g_tail, h_tail)
+        w_out, agreement_out, size_out = _leaf(
+            site, g_all - g, h_all - h, g_all_tail - g_tail, h_all_tail - h_tail
         )
-        broken = monotone and work[2, i] * (w_out - w_in) < 0.0
-        work[0, i] += whole_a if broken else a_in + a_out
-        if squares:
-            work[1, i] += whole_b if broken else b_in + b_out
+        pooled = monotone and work[_DIRECTION, i] * (w_out - w_in) < 0.0
+        work[_AGREEMENT, i] += whole_agreement if pooled else agreement_in + agreement_out
+        if sized:
+            work[_SIZE, i] += whole_size if pooled else size_in + size_out
+
+
+@inline
+def _values(
+    site: _Site,
+    search: Search,
+    sums: np.ndarray,
+    counts: np.ndarray,
+    features: np.ndarray,
+    at: int,
+    work: np.ndarray,
+) -> np.ndarray:
+    """The scores of the candidates of `features`, which begin at `at`, then of not splitting."""
+    origin = feature_at(features, 0).first_candidate
+    n, ordered = feature_at(features, -1).first_candidate - origin, len(sums) > 1
+    agreement, size = work[_AGREEMENT][: n + 1], work[_SIZE]
+    for i in range(n + 1):
+        agreement[i] = size[i] = 0.0
+    if search.constrained_outputs:
+        for f in range(len(features) - 1):
+            feature = feature_at(features, f)
+            for i in range(feature.first_candidate, feature_at(features, f + 1).first_candidate):
+                work[_DIRECTION, i - origin] = feature.direction
+    for body_part in range(0, len(sums), 2):
+        tail_part = body_part + 1 if ordered else body_part
+        for node in range(site.first_node, site.end_node):
+            if site.level and not (counts[body_part, node] and counts[tail_part, node]):
+                continue
+            for plane in range(sums.shape[2]):
+                body, tail = sums[body_part, node, plane], sums[tail_part, node, plane]
+                monotone = plane < search.constrained_outputs
+                if monotone or ordered or search.cosine:
+                    _add_terms(site, body, tail, at, n, work, True, monotone)
+                else:
+                    _add_terms(site, body, body, at, n, work, False, False)
+    if search.cosine:
+        for i in range(n + 1):
+            agreement[i] = agreement[i] / np.sqrt(size[i]) if size[i] > 0.0 else 0.0
+    elif ordered:
+        for i in range(n + 1):
+            agreement[i] = 2.0 * agreement[i] - size[i]
+    return agreement
 
 
 @inline
 def _all_rows(
-    sums: np.ndarray, counts: np.ndarray, level: int, node: int, plane: int, cell: int
+    site: _Site, sums: np.ndarray, counts: np.ndarray, node: int, plane: int, candidate: int
 ) -> tuple[int, int]:
     """The sums over all training rows, which the last prefix holds."""
     g = h = 0
     for part in range(max(0, len(sums) - 2), len(sums)):
-        if level == 0 or counts[part, node]:
-            g, h = g + sums[part, node, plane, 0, cell], h + sums[part, node, plane, 1, cell]
+        if site.level == 0 or counts[part, node]:
+            g += sums[part, node, plane, 0, candidate]
+            h += sums[part, node, plane, 1, candidate]
     return g, h
 
 
 @inline
-def _gain(
-    sums: np.ndarray, counts: np.ndarray, level: int, nodes: Any, cell: int, last: int, rule: _Rule
-) -> float:
+def _gain(site: _Site, sums: np.ndarray, counts: np.ndarray, candidate: int) -> float:
     """The children's gain minus the parent's, on all rows."""
     gain = 0.0
-    for node in range(nodes[0], nodes[1]):
+    for node in range(site.first_node, site.end_node):
         for plane in range(sums.shape[2]):
-            g, h = _all_rows(sums, counts, level, node, plane, cell)
-            g_all, h_all = _all_rows(sums, counts, level, node, plane, last)
+            g, h = _all_rows(site, sums, counts, node, plane, candidate)
+            g_all, h_all = _all_rows(site, sums, counts, node, plane, site.totals_at)
             children = (
-                _leaf(g, h, g, h, rule)[1] + _leaf(g_all - g, h_all - h, g_all - g, 0, rule)[1]
+                _leaf(site, g, h, g, h)[1] + _leaf(site, g_all - g, h_all - h, g_all - g, 0)[1]
             )
-            gain += children - _leaf(g_all, h_all, g_all, h_all, rule)[1]
+            gain += children - _leaf(site, g_all, h_all, g_all, h_all)[1]
     return gain
 
 
 @inline
-def _lighter_child(
-    sums: np.ndarray, counts: np.ndarray, level: int, node: int, cell: int, last: int
-) -> int:
+def _lighter_child(site: _Site, sums: np.ndarray, counts: np.ndarray, candidate: int) -> int:
     inside = whole = 0
     for plane in range(sums.shape[2]):
-        inside += _all_rows(sums, counts, level, node, plane, cell)[1]
-        whole += _all_rows(sums, counts, level, node, plane, last)[1]
+        inside += _all_rows(site, sums, counts, site.first_node, plane, candidate)[1]
+        whole += _all_rows(site, sums, counts, site.first_node, plane, site.totals_at)[1]
     return min(inside, whole - inside)
+
+
+@inline
+def _closed(splits: np.ndarray, counts: np.ndarray, level: int, node: int) -> bool:
+    """Whether a depthwise node is under a leaf, or has too few rows to split."""
+    rows = counts[-1, node] + (counts[-2, node] if len(counts) > 1 else 0)
+    parent = node & ((1 << (level - 1)) - 1)
+    return rows < 2 or split_at(splits, level - 1, parent).feature < 0
 
 
 @inline
@@ -125,8 +188,9 @@ def _allowed(constraints: np.ndarray, splits: np.ndarray, f: int, level: int, no
     for word in range(constraints.shape[1]):
         groups = constraints[f, word]
         for above in range(level):
-            used = splits[(1 << above) - 1 + (node & ((1 << above) - 1)), 0]
-            groups &= constraints[used, word] if used >= 0 else -1
+            used = split_at(splits, above, node & ((1 << above) - 1)).feature
+            if used >= 0:
+                groups &= constraints[used, word]
         if groups:
             return True
     return constraints.shape[1] == 0
@@ -140,176 +204,102 @@ def _sampled(key: np.uint64, f: int, n_features: int, threshold: int) -> bool:
 
 
 @inline
-def _deviation(state: np.ndarray) -> float:
+def _chance_deviation(summary: np.ndarray) -> float:
     """The size of the square root of a gain that comes from chance alone."""
-    g_scale, h_scale = scales(state, 15)
-    squares, mass = state[State.SQUARE_SUM.value], state[State.HESSIAN_SUM.value]
+    g_scale, h_scale = scales(summary, PACKED_BITS)
+    squares, mass = summary[Summary.SQUARE_SUM.value], summary[Summary.HESSIAN_SUM.value]
     return np.sqrt(squares * h_scale / mass) / g_scale if mass else 0.0
 
 
 @inline
-def _merit(best: float, whole: float, discount: float, cosine: bool) -> float:
-    value = whole + discount * (best - whole)
-    return value if cosine else np.sqrt(value) if value > 0.0 else -np.sqrt(-value)
+def _merit(best: float, unsplit: float, discount: float, cosine: bool) -> float:
+    value = unsplit + discount * (best - unsplit)
+    if cosine:
+        return value
+    return np.sqrt(value) if value > 0.0 else -np.sqrt(-value)
 
 
 @jit
 def _score(
-    level: int,
-    group_begin: int,
-    group_end: int,
-    symmetric: bool,
-    ordered: bool,
-    cosine: bool,
-    may_widen: bool,
-    constrained: int,
-    seed: int,
-    threshold: int,
-    l2: float,
-    min_child_weight: float,
-    state: np.ndarray,
-    noise: np.ndarray,
-    features: np.ndarray,
-    discounts: np.ndarray,
-    constraints: np.ndarray,
-    splits: np.ndarray,
-    counts: np.ndarray,
+    search: Search,
     sums: np.ndarray,
-    best_cell: np.ndarray,
-    best_scores: np.ndarray,
+    nodes: Nodes,
+    packed: Packed,
+    draws: Draws,
+    level: int,
+    band: Band,
     begin: int,
     end: int,
 ) -> None:
     use_widest_vectors()
-    g_scale, h_scale = scales(state, 30 if is_wide(state, may_widen) else 15)
-    rule = _Rule(1.0 / g_scale, 1.0 / h_scale, l2, min_child_weight if symmetric else 0.0)
-    tree, origin = state[State.TREE.value], features[group_begin, 0]
-    last, deviation = features[group_end, 0] - origin, noise[tree] * _deviation(state)
-    column_key = hashing.draw(hashing.stream(seed, hashing.COLUMNS, tree), level)
-    work = np.empty((3, _CELLS + 1))
-    for unit in range(1) if symmetric else range(begin, end):
-        nodes = (0, 1 << level) if symmetric else (unit, unit + 1)
-        first, stop = (
-            (group_begin + begin, group_begin + end) if symmetric else (group_begin, group_end)
+    features, symmetric, tree = search.features, nodes.symmetric, draws.tree[0]
+    counts, work = of_level(nodes.counts, nodes.n_parts, level), np.empty((3, _TOGETHER + 1))
+    g_scale, h_scale = scales(packed.summary, 2 * PACKED_BITS if is_wide(packed) else PACKED_BITS)
+    least_mass = search.min_child_weight if symmetric else 0.0
+    in_sample = nodes.n_parts == 1 and not search.cosine
+    origin = feature_at(features, band.begin).first_candidate
+    noise = search.noise[tree] * _chance_deviation(packed.summary)
+    column_key = hashing.draw(hashing.stream(draws.seed, Purpose.COLUMNS, tree), level)
+    noise_stream = hashing.stream(draws.seed, Purpose.NOISE, tree)
+    for number in range(1) if symmetric else range(begin, end):
+        end_node = 1 << level if symmetric else number + 1
+        site = _Site(
+            level,
+            number,
+            end_node,
+            band.n_candidates,
+            1.0 / g_scale,
+            1.0 / h_scale,
+            search.l2,
+            least_mass,
         )
-        best_cell[unit, first:stop] = -1
-        if not symmetric and level and _closed(splits, counts, level, unit):
+        first, stop = (
+            (band.begin + begin, band.begin + end) if symmetric else (band.begin, band.end)
+        )
+        search.best[number, first:stop] = -1
+        if not symmetric and level and _closed(nodes.splits, counts, level, number):
             continue
-        noise_key = hashing.draw(hashing.stream(seed, hashing.NOISE, tree), (1 << level) + unit)
+        noise_key = hashing.draw(noise_stream, (1 << level) + number)
         while first < stop:
-            if not _sampled(column_key, first, len(discounts), threshold):
+            # The sampled features from `first` to `after` are scored together.
+            after, at = first, feature_at(features, first).first_candidate
+            while (
+                after < stop
+                and feature_at(features, after + 1).first_candidate - at <= _TOGETHER
+                and _sampled(column_key, after, search.n_features, draws.column_threshold)
+            ):
+                after += 1
+            if after == first:
                 first += 1
                 continue
-            after = first + 1
-            while after < stop and features[after + 1, 0] - features[first, 0] <= _CELLS:
-                if not _sampled(column_key, after, len(discounts), threshold):
-                    break
-                after += 1
-            at = features[first, 0] - origin
-            mode = level, ordered, cosine, constrained
-            whole = _fill(
-                features[first : after + 1], counts, sums, nodes, at, last, rule, mode, work
+            all_values = _values(
+                site, search, sums, counts, features[first : after + 1], at - origin, work
             )
+            unsplit = all_values[-1]
             for f in range(first, after):
-                if not _allowed(constraints, splits, f, level, unit):
+                if not _allowed(search.constraints, nodes.splits, f, level, number):
                     continue
-                start, best, cell = features[f, 0] - origin, -np.inf, -1
-                values = work[0][start - at : features[f + 1, 0] - origin - at]
+                start = feature_at(features, f).first_candidate
+                values = all_values[start - at : feature_at(features, f + 1).first_candidate - at]
+                best, winner = -np.inf, -1
                 for i in range(len(values)):
-                    if values[i] > best and values[i] != whole:
+                    if values[i] > best and values[i] != unsplit:
                         if not symmetric:
-                            mass = _lighter_child(sums, counts, level, unit, start + i, last)
-                            if mass == 0 or mass * rule.h_unit < min_child_weight:
+                            mass = _lighter_child(site, sums, counts, start - origin + i)
+                            if mass == 0 or mass * site.h_resolution < search.min_child_weight:
                                 continue
-                        best, cell = values[i], i
-                if cell >= 0:
-                    best_cell[unit, f] = cell
-                    jitter = deviation * hashing.normal(hashing.draw(noise_key, f))
-                    best_scores[unit, f, 0] = _merit(best, whole, discounts[f], cosine) + jitter
-                    if ordered or cosine:
-                        gain = _gain(sums, counts, level, nodes, start + cell, last, rule)
-                        best_scores[unit, f, 1] = gain
-                    else:
-                        best_scores[unit, f, 1] = best - whole
+                        best, winner = values[i], i
+                if winner < 0:
+                    continue
+                merit = _merit(best, unsplit, search.discounts[f], search.cosine)
+                merit += noise * hashing.normal(hashing.draw(noise_key, f))
+                gain = (
+                    best - unsplit
+                    if in_sample
+                    else _gain(site, sums, counts, start - origin + winner)
+                )
+                search.best[number, f, 0] = winner
+                search.scores[number, f, 0, Score.VALUE.value] = best
+                search.scores[number, f, 0, Score.MERIT.value] = merit
+                search.scores[number, f, 0, Score.GAIN.value] = gain
             first = after
-
-
-@inline
-def _closed(splits: np.ndarray, counts: np.ndarray, level: int, node: int) -> bool:
-    """Whether a depthwise node is under a leaf, or has too few rows to split."""
-    half = 1 << (level - 1)
-    rows = counts[-1, node] + (counts[-2, node] if len(counts) > 1 else 0)
-    return rows < 2 or splits[half - 1 + (node & (half - 1)), 0] < 0
-
-
-@inline
-def _fill(
-    features: np.ndarray,
-    counts: np.ndarray,
-    sums: np.ndarray,
-    nodes: Any,
-    at: int,
-    last: int,
-    rule: _Rule,
-    mode: Any,
-    work: np.ndarray,
-) -> float:
-    """Put each cell's score in `work[0]`, and return the score of not splitting."""
-    level, ordered, cosine, constrained = mode
-    n, step = features[-1, 0] - features[0, 0], 2 if ordered else 1
-    for i in range(n + 1):
-        work[0, i] = work[1, i] = 0.0
-    for f in range(len(features) - 1 if constrained else 0):
-        for cell in range(features[f, 0], features[f + 1, 0]):
-            work[2, cell - features[0, 0]] = features[f, 3]
-    for part in range(0, len(sums), step):
-        for node in range(nodes[0], nodes[1]):
-            if level and not (counts[part, node] and counts[part + step - 1, node]):
-                continue
-            for plane in range(sums.shape[2]):
-                body, tail = sums[part, node, plane], sums[part + step - 1, node, plane]
-                if plane < constrained or ordered or cosine:
-                    _add_leaf(body, tail, at, n, last, rule, work, (True, plane < constrained))
-                else:
-                    _add_leaf(body, body, at, n, last, rule, work, (False, False))
-    if cosine:
-        for i in range(n + 1):
-            work[0, i] = work[0, i] / np.sqrt(work[1, i]) if work[1, i] > 0.0 else 0.0
-    elif ordered:
-        for i in range(n + 1):
-            work[0, i] = 2.0 * work[0, i] - work[1, i]
-    return work[0, n]
-
-
-def select(cpu: Threads, ws: Workspace, level: int) -> None:
-    arrays = ws.features, ws.best_cell, ws.best_scores, ws.splits, ws.gains
-    _select(level, ws.plan.symmetric, ws.plan.min_split_gain, *arrays)
-
-
-@jit
-def _select(
-    level: int,
-    symmetric: bool,
-    min_split_gain: float,
-    features: np.ndarray,
-    best_cell: np.ndarray,
-    best_scores: np.ndarray,
-    splits: np.ndarray,
-    gains: np.ndarray,
-) -> None:
-    n_nodes = 1 << level
-    for unit in range(1 if symmetric else n_nodes):
-        winner, merit = -1, -np.inf
-        for f in range(best_cell.shape[1]):
-            worthwhile = best_cell[unit, f] >= 0 and best_scores[unit, f, 1] > min_split_gain
-            if worthwhile and best_scores[unit, f, 0] > merit:
-                winner, merit = f, best_scores[unit, f, 0]
-        low, high, gain = 0, 255, 0.0
-        if winner >= 0:
-            cell, n_bins = best_cell[unit, winner], features[winner, 1]
-            low = cell if features[winner, 2] == Cells.ONE_HOT else cell // n_bins
-            high, gain = cell % n_bins, best_scores[unit, winner, 1]
-        for node in range(unit, n_nodes if symmetric else unit + 1):
-            at = n_nodes - 1 + node
-            splits[at, 0], splits[at, 1], splits[at, 2] = winner, low, high
-            gains[at] = gain if node == unit else 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.scales import u
+from gpuboost.backends.cpu.tables import u
 from gpuboost.backends.protocol import Ordering, Statistic
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads

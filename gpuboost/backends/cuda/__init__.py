@@ -25,19 +25,24 @@ from gpuboost.backends.cuda import (
     statistics,
     update,
 )
-from gpuboost.backends.workspace import Array
-from gpuboost.runtime.launcher import Launcher
+from gpuboost.runtime.cards import on_card, to_host
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.launcher import Launcher, Shapes
 
 
 class CudaBackend(Launcher):
-    def __init__(self, index: int) -> None:
-        super().__init__(index)
+    n_threads = 0  # of the CPU
+
+    def __init__(self, index: int, shapes: Shapes | None = None, graphs: bool = False) -> None:
+        super().__init__(index, shapes, graphs)
         self.name = f"cuda:{index}"
         self._pool = self.cupy.cuda.MemoryPool()  # our own, so that all of it can be given back
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with self.device, self.cupy.cuda.using_allocator(self._pool.malloc):
+        with on_card(self.index), self.cupy.cuda.using_allocator(self._pool.malloc):
+            # What CuPy's own pool has cached is free, but the driver counts it as used.
+            self.cupy.get_default_memory_pool().free_all_blocks()
             try:
                 yield
             except BaseException as error:
@@ -49,13 +54,13 @@ class CudaBackend(Launcher):
                 self._pool.free_all_blocks()
 
     def free_bytes(self) -> int:
-        return self.device.mem_info[0] + self._pool.free_bytes()
+        return self.cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.cupy.zeros(shape, dtype)
 
     def get(self, array: Array) -> np.ndarray:
-        return array.get()
+        return to_host(array)
 
     sample_rows = binning.sample_rows
     find_borders = binning.find_borders
@@ -73,13 +78,16 @@ class CudaBackend(Launcher):
     fill_buckets = buckets.fill_buckets
     build_histograms = histogram.build_histograms
     scan = scan.scan
-    select = score.select
     score = score.score
     route = partition.route
     partition = partition.partition
-    select_quantiles = quantiles.select_quantiles
-    fit_leaves = leaves.fit_leaves
+    count_digits = quantiles.count_digits
+    pick_digits = quantiles.pick_digits
+    sum_leaves = leaves.sum_leaves
+    leaf_values = leaves.leaf_values
     project = monotone.project
     advance = update.advance
-    record = update.record
+    add_tree = update.add_tree
     measure = metrics.measure
+    measure_ndcg = metrics.measure_ndcg
+    measure_auc = metrics.measure_auc

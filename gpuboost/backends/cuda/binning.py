@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Array, Workspace
+from gpuboost.backends.layout import tiles_of
+from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Tiles
 from gpuboost.data.bins import PADDED
+from gpuboost.runtime.cards import to_host
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 _SORTED_CELLS = 1 << 21  # at a time: CuPy's sort along an axis takes several times their memory
@@ -24,11 +26,12 @@ def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray
     for first in range(0, len(sample), step):
         sample[first : first + step].sort(axis=1)
     borders = gpu.cupy.empty((len(sample), PADDED), np.float64)
-    gpu.launch(
-        "binning.find_borders", -(-len(sample) // 32), 32, sample, *sample.shape, max_bin, borders
+    gpu.launch("binning.find_borders", len(sample), 32, sample, sample.shape[1], max_bin, borders)
+    return (
+        to_host(borders),
+        to_host(sample[:, -1]) == MISSING_KEY,
+        to_host(sample[:, 0]) != MISSING_KEY,
     )
-    missing = np.iinfo(np.int64).max
-    return borders.get(), sample[:, -1].get() == missing, sample[:, 0].get() != missing
 
 
 def fingerprints(gpu: Launcher, numbers: Any) -> np.ndarray:
@@ -63,8 +66,7 @@ def bin_rotated(gpu: Launcher, first: Array, second: Array, table: Array, column
     gpu.over("binning.bin_rotated", len(column), first, second, table, len(column), column)
 
 
-def fill_tiles(gpu: Launcher, ws: Workspace, group: Group) -> None:
-    plan, width = ws.plan, ws.plan.tile_width
-    first, end = group.begin // width, -(-group.end // width)
-    args = ws.columns, ws.columns.shape[1], len(plan.features), first, plan.n_rows, width, ws.tiles
-    gpu.over("binning.fill_tiles", plan.n_rows * width // 4, *args, layers=(end - first,))
+def fill_tiles(gpu: Launcher, bins: Bins, tiles: Tiles, first_feature: int) -> None:
+    filled = tiles_of(first_feature, bins.n_features)
+    words = tiles.n_rows * TILE_WIDTH // 4
+    gpu.over("binning.fill_tiles", words, bins, tiles, filled.start, layers=(len(filled),))

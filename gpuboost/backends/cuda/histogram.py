@@ -1,41 +1,37 @@
 """Launches of `kernels/histogram.cu`."""
 
-from gpuboost.backends.plan import Group
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cuda.shapes import LEAST_SHARE
+from gpuboost.backends.layout import tile_width, tiles_of
+from gpuboost.backends.structs import TILE_WIDTH, Band, Buckets, Histograms, Nodes, Packed, Tiles
 from gpuboost.runtime.launcher import Launcher
 
-SHARED_BYTES = 2 * 256 * 32 * 4  # all that sm_75 has
-_LEAST_SHARE = 1024  # as in the kernel
+SHARED_BYTES = 2 * 256 * TILE_WIDTH * 4  # all that sm_75 has
 
 
-def build_histograms(gpu: Launcher, ws: Workspace, level: int, group: Group) -> None:
-    plan, per_part, width = ws.plan, ws.plan.buckets_a_part(level), ws.plan.tile_width
-    n_tiles = -(-group.end // width) - group.begin // width
-    most_entries = len(ws.bucket_rows) if level else ws.packed.shape[1]
-    grid = _shares(gpu, n_tiles * plan.n_searched, most_entries), n_tiles, len(ws.packed)
-    buckets = len(plan.parts) * per_part, per_part, ws.parts, ws.bucket_starts if level else None
-    entries = ws.bucket_rows, ws.bucket_packed, ws.packed, ws.packed.shape[1]
-    bins = ws.tiles, plan.n_rows, width, ws.features, *group
-    out = plan.n_searched, ws.state, ws.histograms, ws.histograms.shape[1]
+def build_histograms(
+    gpu: Launcher,
+    tiles: Tiles,
+    packed: Packed,
+    nodes: Nodes,
+    buckets: Buckets,
+    histograms: Histograms,
+    level: int,
+    band: Band,
+) -> None:
+    fullness = [tile_width(tiles, tile) / TILE_WIDTH for tile in tiles_of(band.begin, band.end)]
+    most_entries = len(buckets.rows) if level else packed.n_slots
+    shares = _shares(gpu, sum(fullness) * packed.n_searched, most_entries)
+    grid = sum(max(1, int(shares * one)) for one in fullness), len(packed.values)
+    arguments = tiles, packed, nodes, buckets, histograms, level, band, shares
     threads = gpu.shapes.histogram_threads
-    gpu.launch(
-        "histogram.build_histograms",
-        grid,
-        threads,
-        *buckets,
-        *entries,
-        *bins,
-        *out,
-        shared=SHARED_BYTES,
-    )
+    gpu.launch("histogram.build_histograms", grid, threads, *arguments, shared=SHARED_BYTES)
 
 
-def _shares(gpu: Launcher, layers: int, most_entries: int) -> int:
-    """Blocks for each layer: the fewest that waste under a tenth of the device's last wave."""
-    resident = gpu.n_sms * gpu.shapes.histogram_blocks_per_sm
-    most = max(1, most_entries // _LEAST_SHARE)
-    for waves in range(1, 10):
-        shares = waves * resident // layers
-        if shares * layers >= 0.9 * waves * resident:
-            return min(shares, most)
-    return min(max(1, 10 * resident // layers), most)
+def _shares(gpu: Launcher, full_tiles: float, most_entries: int) -> int:
+    """Blocks for each full tile: the fewest that waste under a tenth of the device's last wave."""
+    resident = gpu.shapes.n_sms * gpu.shapes.histogram_blocks_per_sm
+    for waves in range(1, 11):
+        shares = int(waves * resident / full_tiles)
+        if shares * full_tiles >= 0.9 * waves * resident:
+            break
+    return max(1, min(shares, most_entries // LEAST_SHARE))

@@ -1,11 +1,18 @@
 """Launches of `kernels/monotone.cu`."""
 
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.structs import Leaves, Models, Nodes, Search
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
-def project(gpu: Launcher, ws: Workspace) -> None:
-    plan = ws.plan
-    arrays = ws.features, ws.splits, ws.masses, ws.steps, ws.projection
-    grid = len(plan.segments), plan.constrained_outputs
-    gpu.launch("monotone.project", grid, 64, plan.depth, plan.symmetric, plan.n_outputs, *arrays)
+def project(
+    gpu: Launcher,
+    leaves: Leaves,
+    search: Search,
+    nodes: Nodes,
+    models: Models,
+    scratch: Array,
+    rate: float,
+) -> None:
+    grid = models.n_models, search.constrained_outputs
+    gpu.launch("monotone.project", grid, 64, leaves, search, nodes, models, scratch, rate)

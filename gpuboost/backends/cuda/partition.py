@@ -1,28 +1,27 @@
 """Launches of `kernels/partition.cu`."""
 
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.cuda.score import ways_at
+from gpuboost.backends.cuda.shapes import whole_warps
+from gpuboost.backends.layout import n_sites
+from gpuboost.backends.structs import Bins, Nodes, Search
 from gpuboost.runtime.launcher import Launcher
 
-
-def partition(gpu: Launcher, ws: Workspace, level: int) -> None:
-    plan = ws.plan
-    counted = len(plan.parts) if level + 1 < plan.depth else 0
-    rows = ws.columns, ws.columns.shape[1], plan.n_rows, ws.leaves
-    counts = ws.parts, counted, ws.tally.shape[1], ws.tally
-    gpu.over(
-        "partition.partition",
-        -(-plan.n_rows // 4),
-        level,
-        plan.symmetric,
-        ws.splits,
-        *rows,
-        *counts,
-    )
+_REPEATED_CHOICES = 2048  # with more contenders, a launch is cheaper than every block choosing
 
 
-def route(gpu: Launcher, ws: Workspace) -> None:
-    plan = ws.plan
-    if count := max(plan.n_eval_rows, plan.n_rows if plan.n_views > 1 else 0):
-        columns = ws.view_columns, len(plan.features), ws.columns, ws.columns.shape[1]
-        args = plan.depth, ws.splits, *columns, plan.n_rows, plan.n_eval_rows, ws.leaves
-        gpu.over("partition.route", count, *args, layers=(plan.n_views,))
+def partition(gpu: Launcher, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
+    ways = ways_at(search, nodes, level)
+    if not nodes.symmetric or search.n_features * ways > _REPEATED_CHOICES:
+        threads = min(128, whole_warps(search.n_features))
+        gpu.launch(
+            "partition.select_splits", n_sites(nodes, level), threads, search, nodes, level, ways
+        )
+        ways = 0
+    gpu.over("partition.partition", (nodes.n_rows + 3) // 4, search, bins, nodes, level, ways)
+
+
+def route(gpu: Launcher, bins: Bins, nodes: Nodes) -> None:
+    n_permutations = len(nodes.leaves)
+    count = max(nodes.n_eval_rows, nodes.n_rows if n_permutations > 1 else 0)
+    if count:
+        gpu.over("partition.route", count, bins, nodes, layers=(n_permutations,))

@@ -1,13 +1,11 @@
 """Launches of `kernels/quantize.cu`."""
 
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.structs import Draws, Gradients, Models, Packed
 from gpuboost.runtime.launcher import Launcher
 
 
-def quantize(gpu: Launcher, ws: Workspace) -> None:
-    plan = ws.plan
-    settings = plan.seed, plan.row_threshold, plan.may_widen
-    outputs = plan.n_outputs, plan.n_searched, plan.signed_sketch
-    arrays = ws.gradients, ws.hessians, ws.raw.shape[1], ws.packed, ws.packed.shape[1], ws.state
-    args = ws.segments, *settings, *outputs, *arrays
-    gpu.over("quantize.quantize", plan.n_rows, *args, layers=(plan.n_prefixes,))
+def quantize(
+    gpu: Launcher, models: Models, gradients: Gradients, packed: Packed, draws: Draws
+) -> None:
+    arguments = models, gradients, packed, draws
+    gpu.over("quantize.quantize", models.n_rows, *arguments, layers=(models.n_prefixes,))

@@ -3,11 +3,13 @@
 import numpy as np
 
 from gpuboost.backends.protocol import Ordering, Statistic
-from gpuboost.backends.workspace import Array
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
-def _sorted_pairs(gpu: Launcher, high: Array, rows: Array, low: Array) -> tuple[Array, Array]:
+def _sorted_pairs(
+    gpu: Launcher, high: Array, rows: Array | None, low: Array
+) -> tuple[Array, Array]:
     keys = gpu.cupy.empty((len(low),), np.int64)
     gpu.over("statistics.pair_keys", len(low), high, rows, low, len(low), keys)
     order = gpu.cupy.argsort(keys)
@@ -28,7 +30,15 @@ def combine(
 
 def level_totals(gpu: Launcher, ids: Array, n_levels: int, amounts: Array) -> Array:
     totals = gpu.cupy.zeros((n_levels, amounts.shape[1] + 1), np.int64)
-    gpu.over("statistics.level_totals", len(amounts), ids, amounts, *amounts.shape, totals)
+    gpu.over(
+        "statistics.level_totals",
+        len(amounts),
+        ids,
+        amounts,
+        *amounts.shape,
+        totals,
+        layers=(totals.shape[1],),
+    )
     return totals
 
 

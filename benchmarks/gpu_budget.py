@@ -1,0 +1,166 @@
+"""What a tree costs a GPU, counted in the machine code and on the emulator. It needs no GPU.
+
+These are counts of work, and not times. `docs/benchmarks.md` says how each is taken.
+"""
+
+import json
+import re
+from argparse import ArgumentParser
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from benchmarks import report, sass
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.runtime import kernels
+from gpuboost.runtime.launcher import Launcher
+from tests.emulator import emulated
+
+N_FEATURES, DEPTH, ARCHITECTURE = 28, 6, 90
+FEWER_ROWS, MORE_ROWS = 32_768, 65_536  # both fill every grid of the emulator's sm_75
+_FEW_ROWS = 256  # enough to count launches
+_PLAIN = {"boosting_type": "plain", "grow_policy": "symmetric", "rotated_splits": False}
+# Each with its number of classes, or 0 for regression.
+VARIANTS = {
+    "ordered": (2, {"boosting_type": "ordered"}),
+    "multiclass": (8, {}),
+    "depthwise": (2, {"grow_policy": "depthwise"}),
+    "quantile": (0, {"loss": "quantile", "quantile": 0.9}),
+}
+
+
+def one_tree(
+    X: np.ndarray, n_classes: int = 2, count_traffic: bool = True, **changes: object
+) -> dict[str, Counter]:
+    """The emulator's counts by kernel, and under "all" those of the whole round."""
+    signal = (X[:, :DEPTH] > 0.5) @ np.linspace(2, 1, DEPTH)
+    signal += np.random.default_rng(1).logistic(size=len(X))
+    edges = np.quantile(signal, np.arange(1, n_classes) / max(1, n_classes))
+    kind, y = (
+        (GPUBoostClassifier, np.searchsorted(edges, signal))
+        if n_classes
+        else (GPUBoostRegressor, signal)
+    )
+    repeatable, counted = Launcher.repeatable, {}
+
+    def counting(gpu: Launcher, work: object) -> object:
+        boost = repeatable(gpu, work)
+
+        def counted_round() -> None:
+            card.totals.clear()
+            card.by_kernel.clear()
+            card.count_traffic = count_traffic
+            boost()
+            card.count_traffic = False
+            counted.update({name: Counter(one) for name, one in card.by_kernel.items()})
+            counted["all"] = Counter(card.totals)
+
+        return counted_round
+
+    settings = _PLAIN | {"n_estimators": 1, "max_depth": DEPTH, "random_strength": 0} | changes
+    with emulated("sm_75") as card, mock.patch.object(Launcher, "repeatable", counting):
+        kind(**settings, device="cuda", verbose=False).fit(X, y)
+    return counted
+
+
+def uniform(n_rows: int) -> np.ndarray:
+    """The best splits of `one_tree` halve these, which is the most work for subtraction."""
+    return np.random.default_rng(0).random((n_rows, N_FEATURES), np.float32)
+
+
+@cache
+def plain_tree(n_rows: int) -> dict[str, Counter]:
+    return one_tree(uniform(n_rows))
+
+
+def growth_a_row(kernel: str, *counters: str) -> float:
+    fewer, more = (plain_tree(n_rows)[kernel] for n_rows in (FEWER_ROWS, MORE_ROWS))
+    return sum(more[name] - fewer[name] for name in counters) / (MORE_ROWS - FEWER_ROWS)
+
+
+def bytes_a_row(kernel: str = "all") -> float:
+    return 32 * growth_a_row(kernel, "sectors", "atomic_sectors")
+
+
+def _code_of(kernel: str) -> str:
+    files = (path.stem for path in kernels.folder().glob("*.cu"))
+    return kernels.source(next(file for file in files if kernel in kernels.signatures(file)))
+
+
+def _row_loop_lines() -> set[sass.Place]:
+    """The lines of every FOR_ROWS loop, to the end of its indented body."""
+    places = set()
+    for path in kernels.folder().glob("*.cu*"):
+        text = kernels.read(path.name)
+        for loop in re.finditer(r"^( +)FOR_ROWS\(.*\n(\1 .*\n|#.*\n)*", text, re.MULTILINE):
+            first = text.count("\n", 0, loop.start()) + 1
+            places |= {(path.name, first + n) for n in range(loop[0].count("\n"))}
+    return places
+
+
+def float64_in_row_loops(kernel: str) -> int:
+    """All branches count. So does all of a kernel that walks rows in a loop of its own kind."""
+    instructions, lines = (
+        sass.disassembled(_code_of(kernel), ARCHITECTURE)[kernel],
+        _row_loop_lines(),
+    )
+    by_row = [one for one in instructions if lines.intersection(one.places)]
+    if not by_row and kernel in plain_tree(FEWER_ROWS) and bytes_a_row(kernel) >= 1:
+        by_row = instructions
+    return sum(one.is_float64 for one in by_row)
+
+
+def float64_operations_a_row(tree: dict[str, Counter]) -> int:
+    """As if each layer of each launch visited every row."""
+    by_kernel = {name: counts["layers"] for name, counts in tree.items() if name != "all"}
+    return sum(layers * float64_in_row_loops(name) for name, layers in by_kernel.items())
+
+
+def histogram_loop_instructions() -> int:
+    """Of the longest loop that adds entries, for 32 shared atomics."""
+    instructions = sass.disassembled(kernels.source("histogram"), ARCHITECTURE)["build_histograms"]
+    lengths = []
+    for loop in sass.innermost_loops(instructions):
+        if atomics := sum(one.operation.startswith("ATOMS") for one in loop):
+            lengths.append(round(32 * len(loop) / atomics))
+    return max(lengths)
+
+
+def budget() -> dict[str, float]:
+    tree = plain_tree(FEWER_ROWS)
+    figures = {
+        "histogram_loop_instructions": histogram_loop_instructions(),
+        "float64_operations_a_row": float64_operations_a_row(tree),
+        "launches_a_tree": tree["all"]["launches"],
+        "bytes_a_row": round(bytes_a_row(), 1),
+        "graph_launches_a_tree": tree["all"]["graph_launches"],
+        "allocations_a_tree": tree["all"]["allocations"],
+        "waits_a_tree": tree["all"]["waits"],
+        "histogram_atomics_a_row": round(growth_a_row("build_histograms", "shared_atomics"), 1),
+        "histogram_bank_conflicts": tree["build_histograms"]["bank_conflicts"],
+        "scatter_registers": sass.registers(kernels.source("buckets"), ARCHITECTURE)[
+            "scatter_staged"
+        ],
+        "float64_instructions_an_evaluation_row": float64_in_row_loops("pointwise"),
+    }
+    for name, (n_classes, changes) in VARIANTS.items():
+        tree = one_tree(uniform(_FEW_ROWS), n_classes, count_traffic=False, max_bin=8, **changes)
+        figures[f"float64_operations_a_row_{name}"] = float64_operations_a_row(tree)
+        figures[f"launches_a_tree_{name}"] = tree["all"]["launches"]
+    return figures
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, default=report.RESULTS / "gpu-budget.json")
+    output, figures = parser.parse_args(arguments).output, budget()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(json.dumps(figures, indent=1) + "\n")
+    print(report.table(["count", "value"], figures.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+"""Sizes that a kernel and its launch must agree on. They change speed, and never a model."""
+
+from typing import Final
+
+STAGED_BUCKETS: Final = 512  # the most that `scatter_staged` takes: one for each of its threads
+SCATTER_CHUNK: Final = 4096  # rows
+LEAST_SHARE: Final = 1024  # fewer entries do not repay the flush of a histogram
+SCORE_THREADS: Final = 288  # the candidates of 256 bins, and some to score not splitting
+STAGED_LEAVES: Final = 1024  # 16 bytes of shared memory each
+
+
+def whole_warps(threads: int) -> int:
+    return -(-threads // 32) * 32

@@ -1,0 +1,37 @@
+"""Where things are in the arrays of `structs`. `kernels/nodes.cuh` has the same for the kernels."""
+
+from gpuboost.backends.structs import TILE_WIDTH, Nodes, Tiles
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.jit import portable
+
+ALIGNMENT = 32  # of every run of slots, so that kernels can load four at a time
+
+
+def aligned(count: int) -> int:
+    return max(1, -(-count // ALIGNMENT)) * ALIGNMENT
+
+
+@portable
+def buckets_a_part(nodes: Nodes, level: int) -> int:
+    return 1 << (max(0, level - 1) if nodes.subtracts else level)
+
+
+@portable
+def n_sites(nodes: Nodes, level: int) -> int:
+    return 1 if nodes.symmetric else 1 << level
+
+
+@portable
+def of_level(counts: Array, n_parts: int, level: int) -> Array:
+    """A view of shape (parts, nodes). The root is not counted."""
+    return counts[n_parts << level : n_parts << (level + 1)].reshape(n_parts, 1 << level)
+
+
+@portable
+def tiles_of(first_feature: int, end_feature: int) -> range:
+    return range(first_feature // TILE_WIDTH, (end_feature + TILE_WIDTH - 1) // TILE_WIDTH)
+
+
+@portable
+def tile_width(tiles: Tiles, tile: int) -> int:
+    return tiles.last_width if tile == tiles.n_tiles - 1 else TILE_WIDTH

@@ -1,0 +1,353 @@
+"""What the stages of training take. Kernels include this file; see `runtime/declarations.py`.
+
+`docs/architecture.md` has the glossary. Rows are those of this worker, with the evaluation rows
+after the training rows, and `stride` is their padded number.
+"""
+
+from enum import IntEnum
+from typing import Annotated, Final, NamedTuple
+
+from gpuboost.runtime.declarations import F32, F64, I32, I64, U8, Array, Long, struct
+
+EVERYTHING: Final = 1 << 32  # a threshold that every 32-bit draw is under
+WEIGHT_BITS: Final = 30  # after the point. Weights average 1, so their sum stays under 2**61
+LIMBS: Final = 4  # a metric's sum is held in int64 limbs, worth 2**-60 to 2**30
+LIMB_BITS: Final = 30
+PACKED_BITS: Final = 15  # of a quantised gradient, without its sign; twice that in a wide tree
+RANK_CUTOFF: Final = 30  # LambdaMART ignores pairs whose rows both rank below this
+TILE_WIDTH: Final = 32  # features: one for each bank of shared memory
+FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
+PROJECTION_SWEEPS: Final = 3
+MISSING_KEY: Final = (1 << 63) - 1  # sorts after the key of every number
+
+
+class Gradient(IntEnum):
+    GIVEN = 0  # already in place, from LambdaMART or a user's function
+    SQUARED = 1
+    LOGISTIC = 2
+    SOFTMAX = 3
+    PINBALL = 4
+    HUBER = 5
+    TWEEDIE = 6  # Poisson is power 1, and gamma power 2
+    GAUSSIAN = 7
+    EXPONENTIAL = 8
+    SAVAGE = 9
+
+
+class Measure(IntEnum):
+    """What is summed over rows, for one output or class."""
+
+    SQUARED = 0
+    ABSOLUTE = 1
+    PINBALL = 2
+    HUBER = 3
+    DEVIANCE = 4
+    GAUSSIAN = 5
+    LOGISTIC = 6
+    SOFTMAX = 7
+    EXPONENTIAL = 8
+    SAVAGE = 9
+    CORRECT = 10
+    PREDICTED = 11
+    HITS = 12
+    AUC = 13
+    NDCG = 14
+
+
+class Candidates(IntEnum):
+    """The candidate splits of a feature with `n` bins. Each is a range of bins."""
+
+    ORDINAL = 0  # n of them: 0..t
+    WITH_MISSING = 1  # 2n: 0..t, then 1..t, which sends the missing bin the other way
+    ONE_HOT = 2  # n: t..t
+
+
+class Summary(IntEnum):
+    """What is known of one tree's gradients as a whole. All return to 0 after the tree."""
+
+    MAX_GRADIENT = 0  # float32 bits of the largest sum of |gradient| over a row's outputs
+    MAX_HESSIAN = 1
+    EXPONENT_SUM = 2  # of those sums that are not 0, which gives their geometric mean
+    EXPONENT_COUNT = 3
+    INVALID = 4  # how many gradients were not finite, or hessians negative
+    SQUARE_SUM = 5  # of the quantised gradients
+    HESSIAN_SUM = 6
+
+
+class Score(IntEnum):
+    """What is kept of a feature's best candidate."""
+
+    VALUE = 0  # by the score function
+    MERIT = 1  # that, discounted and with noise, by which features compete
+    GAIN = 2  # on all rows
+
+
+# Rows of small tables.
+
+
+@struct
+class SupportingModel(NamedTuple):
+    """A model whose predictions training keeps up to date. Slot `start + r` is that of row `r`."""
+
+    start: Long
+    length: Long  # the rows that it predicts
+    body: Long  # the first of those, on which it is fitted
+    permutation: Long  # whose target statistics route its rows
+
+
+@struct
+class Part(NamedTuple):
+    """Rows of a supporting model that have histograms of their own: its body, or its tail."""
+
+    start: Long  # the model's first slot
+    begin: Long
+    end: Long
+
+
+@struct
+class Feature(NamedTuple):
+    first_candidate: int
+    n_bins: int  # counting the missing bin
+    candidates: int  # one of `Candidates`
+    direction: int  # of a monotone constraint
+
+
+@struct
+class Split(NamedTuple):
+    """Rows whose bin is outside `low..high` go to the second child."""
+
+    feature: int  # -1 for no split
+    low: int
+    high: int
+
+
+FeatureTable = Annotated[Array, "Feature*"]  # its last row holds only the number of candidates
+SplitTable = Annotated[Array, "Split*"]  # node i of level d is at 2**d - 1 + i
+
+# Arguments.
+
+
+@struct
+class Rows(NamedTuple):
+    targets: F32  # (n_targets, stride), in the units of training
+    weights: F32  # (stride,), if `weighted`
+    weighted: bool
+    n_targets: int
+    n_rows: int
+    stride: Long
+
+
+@struct
+class Queries(NamedTuple):
+    """The groups of a ranking task."""
+
+    query_of: I32  # by row
+    starts: I32  # (queries + 1,)
+    scales: F32  # 1 / the ideal DCG
+    discounts: F32  # by rank
+    ranks: I32  # by slot; scratch
+
+
+@struct
+class Bins(NamedTuple):
+    """By column, to apply a split."""
+
+    numeric: U8  # (n_numeric, stride): the first columns, which no run changes
+    derived: U8  # (the other columns, stride)
+    column_of: I32  # (permutations, n_features)
+    n_numeric: int
+    n_features: int
+    stride: Long
+
+
+@struct
+class Tiles(NamedTuple):
+    """The training rows' bins again, by row, to build histograms."""
+
+    bins: U8  # tile after tile, each (n_rows, its width)
+    n_rows: int
+    n_tiles: int
+    last_width: int  # 4, 8, 16 or TILE_WIDTH, which all others have
+
+
+@struct
+class Band(NamedTuple):
+    """Features whose histograms are in memory together."""
+
+    begin: int
+    end: int
+    n_candidates: int
+    most_bins: int
+
+
+@struct
+class Models(NamedTuple):
+    table: Annotated[Array, "SupportingModel*"]
+    raw: F32  # (n_outputs, n_slots)
+    eval_raw: F64  # (n_outputs, n_eval_rows)
+    n_models: int
+    n_prefixes: int  # the first models, which choose the structure
+    first_final: int  # the ensemble's leaves are the mean over the models from here on
+    n_outputs: int
+    n_rows: int
+    n_eval_rows: int
+    n_slots: Long
+
+
+@struct
+class Draws(NamedTuple):
+    """What random draws depend on."""
+
+    tree: I64  # (1,): the number of the tree being grown, which `gradients` raises
+    seed: Long
+    row_threshold: Long  # a row is in a tree's bag if its draw is under this
+    column_threshold: Long
+    first_row: int  # the position of this worker's first row in the whole stored order
+
+
+@struct
+class Objective(NamedTuple):
+    parameters: F32  # the one number that the derivatives take, for each output
+    kind: int  # one of `Gradient`
+
+
+@struct
+class Gradients(NamedTuple):
+    g: F32  # (n_outputs, n_slots): negative gradients, times the weight
+    h: F32
+    summary: I64  # by `Summary`
+
+
+@struct
+class Packed(NamedTuple):
+    """The prefixes' quantised gradients: int16 gradient << 16 | hessian."""
+
+    values: I32  # (planes, n_slots). A wide tree has its upper bits in n_searched more planes
+    summary: I64  # that of `Gradients`
+    n_slots: Long
+    n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
+    may_widen: bool  # whether gradients can span more than 16 bits hold
+    signed_sketch: bool
+    unit_hessians: bool  # all are 1, so a count can stand in for their sum
+
+
+@struct
+class Nodes(NamedTuple):
+    """The structure of the growing tree, and where its rows are.
+
+    Counts and cursors hold each level as (n_parts, 2**level), from `n_parts << level` on.
+    """
+
+    splits: SplitTable
+    gains: F64
+    leaves: Annotated[Array, "leaf_t*"]  # (permutations, stride); bit d is the side at level d
+    parts: Annotated[Array, "Part*"]
+    own_counts: I32  # of this worker's rows
+    counts: I32  # of all workers' rows; alone, the same array
+    cursors: I32  # the GPU's rows gathered so far, by bucket
+    tallies: I32  # the CPU's counts by thread: (threads, n_parts, nodes)
+    n_parts: int
+    n_rows: int
+    n_eval_rows: int
+    depth: int
+    symmetric: bool
+    subtracts: bool  # only the smaller of two children is built; its sibling is a subtraction
+    stride: Long
+
+
+@struct
+class Buckets(NamedTuple):
+    """The rows of the nodes whose histograms are built: one bucket for each (part, node)."""
+
+    starts: I32
+    rows: I32
+    values: I32  # plane 0 of `Packed`, beside its row
+
+
+@struct
+class Histograms(NamedTuple):
+    by_bin: I64  # (buckets, width, n_searched, 2); all zero between levels
+    # (n_parts, n_nodes, n_searched, 2, width): inside each candidate's range, then the totals.
+    sums: I64
+    features: FeatureTable
+    n_searched: int
+    n_nodes: int
+    width: Long
+
+
+@struct
+class Search(NamedTuple):
+    """The rules by which splits compete, and each feature's best so far.
+
+    A *site* takes one split: a whole level of a symmetric tree, or a node of a depthwise one.
+    A GPU may share a feature's candidates among up to `most_ways` blocks.
+    """
+
+    features: FeatureTable
+    discounts: F64  # by feature: the share of a gain that counts
+    constraints: I64  # (n_features, n_words): a bit for each interaction group
+    noise: F64  # by tree
+    best: I32  # (sites, n_features, most_ways): a candidate, or -1
+    scores: F64  # the same, by `Score`
+    n_features: int
+    n_words: int
+    most_ways: int
+    constrained_outputs: int  # how many of the first outputs monotone constraints bind
+    cosine: bool
+    l2: float
+    min_child_weight: float
+    min_split_gain: float
+
+
+@struct
+class Leaves(NamedTuple):
+    # (models, n_outputs + 1, n_leaves, 2): gradient and hessian for each output, then (weight, 0).
+    sums: I64
+    steps: F64  # (models, n_outputs, n_leaves): values before the learning rate
+    masses: F64  # the same: sums of hessians
+    increments: F32  # the same: what `advance` and `add_tree` add to a row
+    weights: F64  # (n_leaves,)
+    n_leaves: int
+    bits: int  # the precision of the sums
+    l2: float
+    least_mass: float
+    max_step: float
+
+
+@struct
+class Quantiles(NamedTuple):
+    """The search for a quantile of each leaf's residuals, if the loss `selects` one."""
+
+    levels: F64  # by output
+    digits: I64  # (models, n_outputs, n_leaves, 256): weight by the next byte of the key
+    selection: I64  # (models, n_outputs, n_leaves, 2): the key so far, and the weight to go
+    selects: bool
+
+
+@struct
+class Ring(NamedTuple):
+    """Finished trees that wait for the host. Tree t is at `t % size` of each array."""
+
+    splits: SplitTable
+    gains: F64
+    values: F32  # (size, n_leaves, n_outputs)
+    weights: F64
+    sums: I64  # (size, n_sums): Summary.INVALID, then the metrics. The host clears them
+    size: int
+    n_sums: int
+    rate: float
+
+
+@struct
+class Measurement(NamedTuple):
+    """Weighted sums over rows `begin..end`, one for each of `width` outputs or classes."""
+
+    parameters: F64  # by output; for NDCG by query; for AUC 1 / the weight of the negatives
+    measure: int
+    link: int
+    begin: int
+    end: int
+    width: int
+    at: int  # the first of `width * LIMBS` entries in a row of `Ring.sums`
+    cutoff: int  # of NDCG
+    out_of_bag: bool  # training rows outside the bag; then `width + 1` sums, the weight last

@@ -1,0 +1,1 @@
+"""Which device trains: finding the cards, and proving each before its first fit."""

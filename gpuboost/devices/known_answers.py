@@ -1,0 +1,178 @@
+"""Tiny fixed fits that between them run every training kernel, and the models that they must give.
+
+After a change that is meant to alter models, `python -m gpuboost.devices.known_answers` renews the
+stored answers from the CPU back end.
+"""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from gpuboost.backends.cpu import CpuBackend
+from gpuboost.backends.protocol import Backend
+from gpuboost.data.sources import Matrix
+from gpuboost.model import storage
+from gpuboost.model.links import Link
+from gpuboost.runtime import hashing
+from gpuboost.training import losses
+from gpuboost.training.fit import Result, fit
+from gpuboost.training.parameters import Parameters
+from gpuboost.training.task import Table, Task
+
+STORED = Path(__file__).with_suffix(".json")
+_LAST_BITS = 1e-5  # of the size of an array's entries; a float32 has about 1e-7
+_COMMON = {
+    "n_estimators": 2,
+    "learning_rate": 0.5,
+    "max_depth": 3,
+    "max_bin": 40,
+    "boosting_type": "plain",
+    "rotated_splits": False,
+}
+
+
+class Answer(TypedDict):
+    digest: str  # of every number in the model and its metrics
+    structure: str  # of the integers alone
+    reals: list[list[float]]  # for each array of floats, a weighted sum and that of its sizes
+
+
+def _uniform(n_rows: int, n_columns: int) -> np.ndarray:
+    """From the package's own hash, since a library's generator may change."""
+    words = hashing.words(0, hashing.Purpose.SAMPLE, n_columns, n_rows * n_columns)
+    return words.reshape(n_rows, n_columns) / 2**32
+
+
+def _table(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray | None = None,
+    queries: np.ndarray | None = None,
+) -> Table:
+    return Table(Matrix(X), y[:, None].astype(np.float64), weights, None, queries)
+
+
+def _long_table() -> tuple[Parameters, Task]:
+    X = _uniform(9_000, 4)
+    X, y = X[:, :3].astype(np.float32), X[:, 0] - X[:, 1] + X[:, 2] * X[:, 2] > X[:, 3]
+    X[::11, 2] = np.nan
+    settings = _COMMON | {
+        "rotated_splits": True,
+        "subsample": 0.9,
+        "score_function": "cosine",
+        "max_bin": 255,
+    }
+    task = Task(_table(X, y), [_table(X[:600], y[:600])], losses.LogLoss(1, Link.BINARY))
+    return Parameters(settings, eval_metric=("auc", "log_loss")), task
+
+
+def _ordered_classes() -> tuple[Parameters, Task]:
+    X = np.tile(_uniform(350, 5), (2, 1))
+    X[:, 3:] = np.floor(X[:, 3:] * [4, 20])
+    y = (np.floor(X[:, 0] * 1.2) + X[:, 3] * X[:, 4] + X[:, 4] // 3) % 5
+    weights = 1.0 + X[:, 2]
+    settings = _COMMON | {"boosting_type": "ordered", "grow_policy": "depthwise", "newton_steps": 2}
+    settings |= {"max_ctr_complexity": 2, "max_bin": 64, "reg_lambda": 0.01}
+    task = Task(_table(X, y, weights), [], losses.LogLoss(5, Link.SOFTMAX))
+    return Parameters(settings, cat_features=(3, 4)), task
+
+
+def _wide_median() -> tuple[Parameters, Task]:
+    X = _uniform(600, 35)
+    y = np.cumsum(X, axis=1)[:, -1] + X[:, 32] * X[:, 34] + 4 * X[:, 0] * (X[:, 0] - 0.8)
+    settings = _COMMON | {
+        "grow_policy": "depthwise",
+        "max_depth": 5,
+        "max_bin": 8,
+    }  # to use most columns
+    task = Task(_table(X, y), [], losses.Absolute(1))
+    return Parameters(settings, monotone_constraints={0: 1}), task
+
+
+def _outlier() -> tuple[Parameters, Task]:
+    X = _uniform(5_000, 2)
+    y = X[:, 0] * X[:, 1]
+    X[0], y[0] = np.nan, 1e4  # so that gradients need 30 bits
+    return Parameters(_COMMON | {"reg_lambda": 0.0}), Task(_table(X, y), [], losses.Squared(1))
+
+
+def _deep_ranking() -> tuple[Parameters, Task]:
+    X, queries = np.floor(_uniform(700, 12) * 2), np.arange(700) // 20
+    y = (X * np.arange(4, 16)).sum(axis=1) // 10
+    settings = _COMMON | {"n_estimators": 1, "max_depth": 12, "reg_lambda": 0.0}
+    table = _table(X, y, queries=queries)
+    return Parameters(settings, monotone_constraints={0: 1}), Task(
+        table, [table], losses.LambdaMart(1)
+    )
+
+
+FITS: dict[str, Callable[[], tuple[Parameters, Task]]] = {
+    "a long table": _long_table,
+    "ordered classes": _ordered_classes,
+    "a wide median": _wide_median,
+    "an outlier": _outlier,
+    "a deep ranking": _deep_ranking,
+}
+
+
+def answers(backend: Backend) -> dict[str, Answer]:
+    found = {}
+    for name, describe in FITS.items():
+        results: list[Result] = []
+        fit(*describe(), backend, results.append)
+        found[name] = _answer(results[0])
+    return found
+
+
+def stored() -> dict[str, Answer]:
+    return json.loads(STORED.read_text(encoding="utf-8"))
+
+
+def mismatches(found: dict[str, Answer]) -> tuple[list[str], list[str]]:
+    """The fits whose models are wrong, and those that differ only in their last bits."""
+    known = stored()
+    differing = [name for name in FITS if found[name]["digest"] != known[name]["digest"]]
+    inexact = [name for name in differing if _is_close(found[name], known[name])]
+    return [name for name in differing if name not in inexact], inexact
+
+
+def _is_close(found: Answer, known: Answer) -> bool:
+    if found["structure"] != known["structure"]:
+        return False
+    pairs = zip(found["reals"], known["reals"], strict=True)
+    return all(abs(total - wanted) <= _LAST_BITS * size for (total, _), (wanted, size) in pairs)
+
+
+def _answer(result: Result) -> Answer:
+    document = storage.to_document(result.model.ensemble)
+    logs = [np.array(log) for logs in result.history.values() for log in logs.values()]
+    everything, structure, reals = hashlib.sha256(), hashlib.sha256(), []
+    for array in _arrays([document["parts"], document["bias"], *document["trees"].values(), logs]):
+        numbers = array.astype("<f8").ravel()
+        everything.update(numbers.tobytes())
+        if array.dtype.kind == "f":
+            terms = np.nan_to_num(numbers) * (1 + _uniform(len(numbers), 1)[:, 0])
+            reals.append([math.fsum(terms), math.fsum(abs(terms))])
+        else:
+            structure.update(numbers.tobytes())
+    return Answer(digest=everything.hexdigest(), structure=structure.hexdigest(), reals=reals)
+
+
+def _arrays(entry: object) -> Iterator[np.ndarray]:
+    if isinstance(entry, list):
+        for item in entry:
+            yield from _arrays(item)
+    elif not isinstance(entry, str):
+        yield np.asarray(entry)
+
+
+if __name__ == "__main__":
+    lines = (
+        f"{json.dumps(name)}: {json.dumps(one)}" for name, one in answers(CpuBackend()).items()
+    )
+    STORED.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

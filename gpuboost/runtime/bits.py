@@ -1,0 +1,31 @@
+"""A float's bits as an integer, and back, in Python and in compiled code."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import from_dtype
+from numba.extending import intrinsic, overload
+
+
+def _bit_cast(source: type, target: type) -> Callable:
+    given, wanted = from_dtype(np.dtype(source)), from_dtype(np.dtype(target))
+
+    def in_python(value: float) -> float:
+        return np.array(value, source).view(target).item()
+
+    @intrinsic
+    def compiled(_typing: object, value: object) -> tuple:
+        return wanted(given), lambda context, builder, _, args: builder.bitcast(
+            args[0], context.get_value_type(wanted)
+        )
+
+    overload(in_python, jit_options={"forceinline": True}, strict=False)(
+        lambda value: lambda value: compiled(value)
+    )
+    return in_python
+
+
+double_bits = _bit_cast(np.float64, np.int64)
+double_from_bits = _bit_cast(np.int64, np.float64)
+float_bits = _bit_cast(np.float32, np.int32)
+float_from_bits = _bit_cast(np.int32, np.float32)

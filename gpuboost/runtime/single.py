@@ -1,0 +1,58 @@
+"""Float32 arithmetic for the work of a row. The twin of `kernels/single.cuh`.
+
+Most GPUs run float64 at 1/64 of the rate. But CuPy flushes float32 denormals to zero, and a CPU
+does not, so every result passes through `narrow32` before anything may magnify it. Numba widens a
+float32 that meets a Python number: write constants as `f32(...)`.
+"""
+
+import numpy as np
+
+from gpuboost.runtime.bits import float_from_bits
+from gpuboost.runtime.jit import inline
+
+f32 = np.float32
+ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
+# A denormal is under half the last place of the smallest value, so adding one changes nothing.
+_SMALLEST, _LARGEST = f32(1e-30), f32(1e30)
+
+
+@inline
+def clamp32(x: f32, reach: f32) -> f32:
+    x = reach if x > reach else x
+    return -reach if x < -reach else x
+
+
+@inline
+def narrow32(x: f32) -> f32:
+    """Clear of overflow and of denormals."""
+    return ZERO if abs(x) < _SMALLEST else clamp32(x, _LARGEST)
+
+
+@inline
+def exp32(x: f32) -> f32:
+    x = clamp32(x, f32(80))
+    whole = np.floor(x * f32(1.44269504) + HALF)
+    r = x - whole * f32(0.693359375) + whole * f32(2.12194440e-4)
+    series = ONE / f32(5040)
+    series = series * r + ONE / f32(720)
+    series = series * r + ONE / f32(120)
+    series = series * r + ONE / f32(24)
+    series = series * r + ONE / f32(6)
+    series = series * r + HALF
+    series = series * r + ONE
+    series = series * r + ONE
+    return series * float_from_bits(np.int32((np.int32(whole) + 127) << 23))
+
+
+@inline
+def both_sides(log_odds: f32) -> tuple[f32, f32]:
+    """The probabilities of yes and of no. Neither is taken from 1, so both keep their digits."""
+    odds = exp32(-abs(log_odds))
+    likelier = ONE / (ONE + odds)
+    rarer = odds * likelier
+    return (rarer if log_odds < ZERO else likelier), (likelier if log_odds < ZERO else rarer)
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """Host values as float32, clear of overflow and of denormals."""
+    return np.where(np.abs(values) < 1e-30, 0.0, values.clip(-1e30, 1e30)).astype(f32)

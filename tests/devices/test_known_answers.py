@@ -1,0 +1,196 @@
+import subprocess
+import sys
+import warnings
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+
+from gpuboost import GPUBoostRegressor
+from gpuboost.backends.cpu import CpuBackend
+from gpuboost.devices import known_answers, probe
+from gpuboost.devices.inventory import Card, Inventory
+from gpuboost.runtime import kernels
+from tests.emulator import emulated, facade
+from tests.tables import content, linear
+
+LONG, CLASSES, MEDIAN, OUTLIER, RANKING = known_answers.FITS
+# By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
+FAULTS = {
+    "binning.sample_rows": (MEDIAN, "rows[i] * n_inputs + f", "rows[i / 2] * n_inputs + f"),
+    "binning.fingerprint_rows": (CLASSES, "prints[row] = mixed", "prints[row] = mixed + row"),
+    "binning.find_borders": (MEDIAN, "else light_rows -= at - bin_start;", ""),
+    "binning.bin_rows": (MEDIAN, "32LL * blockIdx.y", "33LL * blockIdx.y"),
+    "binning.bin_rotated": (LONG, "table[256 + second[row]]", "table[second[row]]"),
+    "binning.fill_tiles": (MEDIAN, "f < bins.n_features ?", "f + 1 < bins.n_features ?"),
+    "statistics.pair_keys": (CLASSES, "<< 32 | low[i]", "<< 32 | low[i] / 2"),
+    "statistics.mark_new_keys": (
+        CLASSES,
+        "sorted[i] != sorted[i - 1]",
+        "sorted[i] > sorted[i - 1] + 1",
+    ),
+    "statistics.number_keys": (CLASSES, "ids[order[i]] =", "ids[i] ="),
+    "statistics.level_totals": (CLASSES, "if (owners[place] < 0)", "if (owners[place] < 1)"),
+    "statistics.gather_amounts": (
+        CLASSES,
+        "in_order[a * n_rows + i] = amounts[row",
+        "in_order[a * n_rows + i] = amounts[i",
+    ),
+    "statistics.earlier_sums": (CLASSES, "lower_bound(sorted, 0, i, key) : i", "i : i"),
+    "statistics.statistic": (CLASSES, "strength * prior", "strength"),
+    "ranking.rank_rows": (RANKING, "&& j < i", "&& j > i"),
+    "ranking.lambdas": (RANKING, "* in_order.yes", ""),
+    "gradients.gradients": (CLASSES, "p * rest}", "p}"),
+    "quantize.quantize": (OUTLIER, "(g_fixed & 0x7FFF) << 16", "(g_fixed & 0x0FFF) << 16"),
+    "buckets.scatter_staged": (LONG, "base += gridDim.x *", "base += 2 * gridDim.x *"),
+    "buckets.plan_buckets": (RANKING, "starts[b + 1] = end;", "starts[b + 1] = end + b / 99;"),
+    "buckets.scatter_direct": (
+        RANKING,
+        "packed.values[part.start + row]",
+        "packed.values[row / 2]",
+    ),
+    "histogram.build_histograms": (LONG, "at += stride", "at += 2 * stride"),
+    "scan.scan": (MEDIAN, "node != parent}", "node == parent}"),
+    "score.score": (LONG, "other < ways", "other < ways - 1"),
+    "partition.select_splits": (
+        CLASSES,
+        "choose(search, blockIdx.x, ways)",
+        "choose(search, 0, ways)",
+    ),
+    "partition.partition": (
+        LONG,
+        "found.at[j]) << level",
+        "found.at[quad < 512 ? j : 0]) << level",
+    ),
+    "partition.route": (
+        CLASSES,
+        "bins.column_of + permutation * bins.n_features",
+        "bins.column_of",
+    ),
+    "quantiles.count_digits": (MEDIAN, "row) - predicted", "row) + predicted"),
+    "quantiles.pick_digits": (MEDIAN, "+= 2 * resting", "+= 9 * resting"),
+    "leaves.sum_leaves": (LONG, "else if (bag.holds(row))", "else"),
+    "leaves.leaf_values": (CLASSES, "g - l2 * before", "g - before"),
+    "monotone.project": (RANKING, "v[lower] > v[upper]", "v[lower] < v[upper]"),
+    "update.advance": (CLASSES, "leaves, gradients.g);", "leaves, gradients.h);"),
+    "update.add_tree": (
+        MEDIAN,
+        "source, ring.rate)",
+        "source, ring.rate * 1.001)",
+    ),
+    "update.add_to_evaluation": (RANKING, "row] += leaf[k]", "row] -= leaf[k]"),
+    "metrics.pointwise": (
+        LONG,
+        "FOR_ROWS(i, job.end - job.begin)",
+        "FOR_ROWS(i, lesser(512, job.end - job.begin))",
+    ),
+    "metrics.negative_weights": (LONG, "> 0 ? 0 :", "> 0 ? 1 << 29 :"),
+    "metrics.auc": (LONG, "+ running[after - 1]", "* 2"),
+    "metrics.ndcg": (RANKING, "discounts / tied", "discounts / (tied + 1)"),
+}
+
+
+@contextmanager
+def a_new_card(file="", right="", wrong="", fits=known_answers.FITS):
+    """One whose compiler turns `right` into `wrong`."""
+    read = kernels.read
+    assert not file or right in read(file)
+    found = Inventory([Card("A card")], "580.1", 13)
+    with (
+        mock.patch.dict("os.environ", CUDA_VISIBLE_DEVICES="0"),
+        mock.patch.object(probe, "inventory", lambda: found),
+        mock.patch.object(known_answers, "FITS", {name: known_answers.FITS[name] for name in fits}),
+        mock.patch.object(
+            kernels,
+            "read",
+            lambda name: read(name).replace(right, wrong) if name == file else read(name),
+        ),
+        emulated("sm_75", proven=False) as card,
+    ):
+        yield card
+
+
+def fitted(device="auto"):
+    return GPUBoostRegressor(n_estimators=2, max_depth=2, device=device).fit(*linear(50))
+
+
+def test_the_cpu_gives_the_stored_answers():
+    """If models are meant to change, run `python -m gpuboost.devices.known_answers`."""
+    assert known_answers.answers(CpuBackend()) == known_answers.stored()
+
+
+def test_a_sound_card_passes_without_any_compiling_for_the_cpu(pytestconfig):
+    script = """
+import gc, numba, warnings
+from tests.devices.test_known_answers import *
+warnings.simplefilter("error")
+with a_new_card() as card:
+    assert probe.verdict_on(0) == probe.Verdict(graphs=True)
+    assert not [f for f in gc.get_objects() if numba.extending.is_jitted(f) and f.signatures]
+    assert card.used == 0 and card.totals["graph_launches"]
+    print(*card.by_kernel)
+"""
+    launched = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=pytestconfig.rootpath, text=True
+    )
+    assert set(launched.split()) == {name.partition(".")[2] for name in FAULTS}
+
+
+def test_every_training_kernel_has_a_planted_fault():
+    files = {path.stem for path in kernels.folder().glob("*.cu")} - {"predict"}
+    assert set(FAULTS) == {f"{file}.{name}" for file in files for name in kernels.signatures(file)}
+
+
+@pytest.mark.parametrize("kernel", FAULTS)
+def test_a_planted_fault_fails_the_check_and_auto_gives_the_right_model(kernel):
+    fit, right, wrong = FAULTS[kernel]
+    with a_new_card(kernel.partition(".")[0] + ".cu", right, wrong, [fit]):
+        with pytest.warns(
+            UserWarning, match=f"on the CPU.*wrong models.*{fit}.*report.*580.1, A card"
+        ):
+            model = fitted()
+        with pytest.raises(RuntimeError, match=r"wrong models.*report"):
+            fitted("cuda")
+    assert model.device_ == "cpu" and content(model) == content(fitted("cpu"))
+
+
+def test_a_kernel_that_crashes_fails_the_check():
+    with (
+        a_new_card("scan.cu", "histograms.by_bin +", "histograms.by_bin - 99999 +", [MEDIAN]),
+        pytest.warns(match="failed.*out of bounds.*report"),
+    ):
+        assert fitted().device_ == "cpu"
+
+
+def test_a_difference_in_the_last_bits_stops_auto_but_not_cuda():
+    with a_new_card("single.cuh", "1.0f / (1.0f + odds)", "1.0f - odds / (1.0f + odds)", [LONG]):
+        with pytest.warns(UserWarning, match=r"on the CPU.*last bits.*report"):
+            assert fitted().device_ == "cpu"
+        with pytest.warns(UserWarning, match=r"on cuda:0.*last bits.*report"):
+            assert fitted("cuda").device_ == "cuda:0"
+
+
+def refuse(_stream):
+    raise RuntimeError("cudaErrorStreamCaptureUnsupported")
+
+
+def drop_a_launch(_stream, end_capture=facade.cuda.Stream.end_capture):
+    del facade.machine.current.capture[2]
+    return end_capture(_stream)
+
+
+@pytest.mark.parametrize(
+    ("method", "fault"),
+    [("begin_capture", refuse), ("end_capture", drop_a_launch), ("synchronize", None)],
+    ids=["no capture", "a wrong graph", "sound"],
+)
+def test_trees_are_graphs_only_where_the_check_passes_that_way(method, fault):
+    with (
+        a_new_card(fits=[MEDIAN]) as card,
+        mock.patch.object(facade.cuda.Stream, method, fault),
+        warnings.catch_warnings(action="error"),
+    ):
+        probe.verdict_on(0)
+        card.totals.clear()
+        assert content(fitted("cuda")) == content(fitted("cpu"))
+        assert card.totals["graph_launches"] == (0 if fault else 2)
