@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from gpuboost.data.sources import open_source
-from gpuboost.model.describe import nested_tree
+from gpuboost.data.opening import TableLike, open_source
+from gpuboost.export.describe import nested_tree
 from gpuboost.model.model import Model
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False}  # a column may be called "$ spent ($)"
@@ -54,7 +54,7 @@ def plot_importance(model: Any, top: int = 20, ax: Axes | None = None) -> Axes:
 
 
 def plot_shap_summary(
-    model: Any, X: Any, output: int = 0, top: int = 20, ax: Axes | None = None
+    model: Any, X: TableLike, output: int = 0, top: int = 20, ax: Axes | None = None
 ) -> Axes:
     """A dot for each row and column: its SHAP value, coloured by the rank of a numeric value."""
     model = _model(model)

@@ -5,11 +5,12 @@
 #include "model/program.py"
 
 // numbers: (n_rows, n_inputs); codes, entries, bins: (inputs, tables or slots; n_rows).
-KERNEL(256) run_steps(const i64* steps, i64 n_steps, const f64* reals, const i32* ranges,
-                      const i32* known_codes, const u8* table_bins, const number_t* numbers,
-                      i64 n_inputs, const i32* codes, i64 n_rows, i32* entries, u8* bins) {
+KERNEL(256) run_steps(Program program, i64 n_steps, const number_t* numbers, i64 n_inputs,
+                      const i32* codes, i64 n_rows, i32* entries, u8* bins) {
+  const f64* reals = program.reals;
+  const i32 *ranges = program.ranges, *known_codes = program.codes;
   FOR_EACH(row, n_rows) {
-    for (const i64* step = steps; step < steps + 6 * n_steps; step += 6) {
+    for (const i64* step = program.steps; step < program.steps + 6 * n_steps; step += 6) {
       i64 operation = step[0], out = step[1] * n_rows + row;
       i64 a = step[2], b = step[3], c = step[4], d = step[5];
       if (operation == Operation::NUMERIC) {
@@ -23,7 +24,7 @@ KERNEL(256) run_steps(const i64* steps, i64 n_steps, const f64* reals, const i32
         entries[out] = code < b ? code : -1;
       } else if (operation == Operation::LOOKUP) {
         i32 entry = entries[a * n_rows + row];
-        bins[out] = table_bins[b + (entry < 0 ? c : entry)];
+        bins[out] = program.bins[b + (entry < 0 ? c : entry)];
       } else {
         i32 parent = entries[a * n_rows + row], found = -1;
         i32 code =
@@ -40,20 +41,19 @@ KERNEL(256) run_steps(const i64* steps, i64 n_steps, const f64* reals, const i32
 }
 
 // raw: (n_rows, n_outputs).
-KERNEL(256) add_trees(const i64* starts, const i64* depths, const i64* nodes, const i64* leaf_of,
-                      const f64* values, i64 n_trees, const u8* bins, i64 n_rows, i64 n_outputs,
+KERNEL(256) add_trees(PackedNodes forest, i64 n_trees, const u8* bins, i64 n_rows, i64 n_outputs,
                       f64* raw) {
   FOR_EACH(row, n_rows) {
     f64* mine = raw + row * n_outputs;
     f64 first = mine[0];  // kept in a register: most models have one output
     for (i64 tree = 0; tree < n_trees; tree++) {
-      i64 root = starts[tree], at = root;
-      for (i64 step = depths[tree]; step; step--) {
-        i64 node = nodes[at];
+      i64 root = forest.starts[tree], at = root;
+      for (i64 step = forest.depths[tree]; step; step--) {
+        i64 node = forest.nodes[at];
         u8 shifted = bins[(node >> 16 & 0xFFFFFF) * n_rows + row] - (u8)node;
         at = root + (node >> 40) + (shifted > (u8)(node >> 8));
       }
-      const f64* leaf = values + leaf_of[at] * n_outputs;
+      const f64* leaf = forest.values + forest.leaf_of[at] * n_outputs;
       first += leaf[0];
       for (i64 k = 1; k < n_outputs; k++) mine[k] += leaf[k];
     }

@@ -5,12 +5,12 @@ import warnings
 
 import typer
 
-from gpuboost.cli.evaluate import evaluate
-from gpuboost.cli.explain import explain
-from gpuboost.cli.export import export
-from gpuboost.cli.fit import fit
-from gpuboost.cli.info import info
-from gpuboost.cli.predict import predict
+from gpuboost.cli.commands.evaluate import evaluate
+from gpuboost.cli.commands.explain import explain
+from gpuboost.cli.commands.export import export
+from gpuboost.cli.commands.fit import fit
+from gpuboost.cli.commands.info import info
+from gpuboost.cli.commands.predict import predict
 
 app = typer.Typer(
     help="Ordered gradient boosting on the GPU, with the same model on every device.",

@@ -15,13 +15,13 @@ CALENDAR = ("instant", "month", "day", "weekday", "hour")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating | Decimal | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def level(value: Any) -> str | None:
+def level(value: object) -> str | None:
     """The text that identifies a category: 9, 9.0 and "9" are one level, and "09" another."""
     if isinstance(value, str):
         return str.__str__(value)
@@ -40,7 +40,7 @@ def level(value: Any) -> str | None:
     return str(value)
 
 
-def seconds(value: Any, kind: Kind) -> float:
+def seconds(value: object, kind: Kind) -> float:
     """Seconds since 1970 in UTC, since midnight, or elapsed. A naive time counts as UTC."""
     nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -63,7 +63,7 @@ def _elapsed(span: dt.timedelta, nanoseconds: int) -> float:
     return span.days * 86400 + span.seconds + (span.microseconds * 1000 + nanoseconds) / 1e9
 
 
-def number(value: Any, kind: Kind, column: str) -> float:
+def number(value: object, kind: Kind, column: str) -> float:
     """A value of a column that is not categorical, as a float; NaN if it is missing."""
     if is_missing(value) or (isinstance(value, str) and value.strip().lower() in MISSING_WORDS):
         return math.nan
@@ -71,7 +71,7 @@ def number(value: Any, kind: Kind, column: str) -> float:
         if kind == "number":
             if isinstance(value, np.datetime64 | np.timedelta64):
                 raise TypeError(value)
-            return float(value)
+            return float(value)  # type: ignore[arg-type]
         if isinstance(value, str) and kind != "duration":
             parse = dt.time.fromisoformat if kind == "time" else dt.datetime.fromisoformat
             value = parse(value.strip())

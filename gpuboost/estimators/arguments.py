@@ -1,16 +1,26 @@
 """The arguments of `fit`, gathered by table and checked."""
 
 import os
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpuboost import limits
-from gpuboost.data.sources import Source, open_source
+from gpuboost.data.opening import ByRow, TableLike, open_source
+from gpuboost.data.sources import Source
 from gpuboost.data.vectors import host_array, sample_weights
 from gpuboost.model.model import Model, load_model, offset_matrix
+from gpuboost.runtime.files import PathLike
 from gpuboost.training.task import Table
+
+
+class _Fitted(Protocol):
+    model_: Model
+
+
+EvalSet = tuple[TableLike, ByRow] | Sequence[tuple[TableLike, ByRow]]
+InitialModel = Model | _Fitted | PathLike
 
 
 class Given(NamedTuple):
@@ -38,11 +48,11 @@ class Given(NamedTuple):
 
 
 def given(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    offset: Any = None,
-    group_id: Any = None,
+    X: TableLike,
+    y: ByRow | None,
+    sample_weight: ByRow | None = None,
+    offset: ByRow | None = None,
+    group_id: ByRow | None = None,
     label: str = "",
 ) -> Given:
     if y is None:
@@ -98,7 +108,7 @@ def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
     return tables
 
 
-def initial_model(init_model: Any) -> Model | None:
+def initial_model(init_model: InitialModel | None) -> Model | None:
     if isinstance(init_model, str | os.PathLike):
         return load_model(init_model)
     model = getattr(init_model, "model_", init_model)

@@ -1,18 +1,30 @@
 """What the three boosting estimators share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.devices.choice import choose_backend
-from gpuboost.estimators.arguments import Given, eval_tables, given, initial_model
+from gpuboost.estimators.arguments import (
+    EvalSet,
+    Given,
+    InitialModel,
+    eval_tables,
+    given,
+    initial_model,
+)
 from gpuboost.model.model import Model
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
+from gpuboost.training.callbacks import Progress
 from gpuboost.training.fit import Result, fit
+from gpuboost.training.metrics import CustomMetric
 from gpuboost.training.parameters import check_parameters
 from gpuboost.training.task import Task
 
@@ -38,34 +50,34 @@ class Booster(BaseEstimator):
     random_strength: float | Auto = "auto"
     newton_steps: int | Auto = "auto"
     max_bin: int = 255
-    cat_features: Any = None
+    cat_features: Iterable[str | int] | None = None
     max_ctr_complexity: int | Auto = "auto"
     rotated_splits: bool | Auto = "auto"
     has_time: bool = False
-    monotone_constraints: Any = None
-    interaction_constraints: Any = None
-    eval_metric: Any = None
+    monotone_constraints: Mapping[str, int] | Mapping[int, int] | Sequence[int] | None = None
+    interaction_constraints: Sequence[Iterable[str | int]] | str | None = None
+    eval_metric: str | CustomMetric | Sequence[str | CustomMetric] | None = None
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
-    callbacks: Any = None
+    callbacks: Sequence[Callable[[Progress], bool | None]] | None = None
     checkpoint_path: PathLike | None = None
     checkpoint_interval: float = 60.0
-    random_state: Any = 0
+    random_state: int | np.random.RandomState | None = 0
     device: str = "auto"
     n_jobs: int | None = None
     verbose: bool | None = None
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
         *,
-        eval_set: Any = None,
-        sample_weight_eval_set: Any = None,
-        offset: Any = None,
-        offset_eval_set: Any = None,
-        init_model: Any = None,
+        eval_set: EvalSet | None = None,
+        sample_weight_eval_set: Sequence[ByRow | None] | None = None,
+        offset: ByRow | None = None,
+        offset_eval_set: Sequence[ByRow | None] | None = None,
+        init_model: InitialModel | None = None,
     ) -> Self:
         """Train on a frame, an array, a sparse matrix, or the path of Parquet data.
 
@@ -80,7 +92,7 @@ class Booster(BaseEstimator):
         )
         return self._fit(train, evals, init_model)
 
-    def _fit(self, train: Given, evals: list[Given], init_model: Any) -> Self:
+    def _fit(self, train: Given, evals: list[Given], init_model: InitialModel | None) -> Self:
         parameters = check_parameters(self.get_params(deep=False))
         task = self._task(train, evals, initial_model(init_model))
         backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
@@ -116,13 +128,14 @@ class Booster(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         return self._fitted.feature_importances_
 
-    def predict(self, X: Any, *, offset: Any = None) -> Any:
+    def predict(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
+        """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles."""
         return self._fitted.predict(X, offset=offset)
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: TableLike, *, offset: ByRow | None = None) -> Iterator[np.ndarray]:
         return self._fitted.staged_predict(X, offset=offset)
 
-    def shap_values(self, X: Any) -> np.ndarray:
+    def shap_values(self, X: TableLike) -> np.ndarray:
         return self._fitted.shap_values(X)
 
     def save_model(self, path: PathLike) -> None:
@@ -131,7 +144,7 @@ class Booster(BaseEstimator):
     def export_onnx(self, path: PathLike) -> None:
         self._fitted.export_onnx(path)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         tags.target_tags.required = True

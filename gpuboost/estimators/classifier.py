@@ -1,16 +1,18 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
+from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.data.vectors import off_device
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
+from gpuboost.runtime.declarations import Array
 from gpuboost.training import losses
 from gpuboost.training.fit import Result
 from gpuboost.training.parameters import one_of, require
@@ -27,8 +29,8 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
     `class_weight` is a dict by label, or "balanced". `docs/parameters.md` describes the rest.
     """
 
-    loss: Any = "log_loss"
-    class_weight: Any = None
+    loss: str | Callable[[Array, Array], tuple] = "log_loss"
+    class_weight: Mapping | str | None = None
 
     def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
         y = labels.read_labels(train)
@@ -57,20 +59,22 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         super()._adopt(result)
         self.classes_ = result.model.classes
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+    def predict_proba(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
         return self._fitted.predict_proba(X, offset=offset)
 
-    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+    def decision_function(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
         return self._fitted.predict_raw(X, offset=offset)
 
-    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+    def staged_predict_proba(
+        self, X: TableLike, *, offset: ByRow | None = None
+    ) -> Iterator[np.ndarray]:
         return self._fitted.staged_predict_proba(X, offset=offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ByRow, sample_weight: ByRow | None = None) -> float:
         """The accuracy."""
         return super().score(X, off_device(y), off_device(sample_weight))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags

@@ -3,17 +3,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.data.inference import infer_schema
-from gpuboost.data.sources import open_source
+from gpuboost.data.opening import ByRow, TableLike, open_source
+from gpuboost.data.sources import Source
 from gpuboost.data.vectors import host_array
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
 from gpuboost.estimators.regressor import real_targets
+from gpuboost.runtime.declarations import Array
 from gpuboost.training.examples import Examples, weighted_rows
 from gpuboost.training.parameters import check_other, one_of, real, require
 from gpuboost.training.statistics import NEVER, TargetSums, class_shares, full_statistic
@@ -37,14 +40,16 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     random_state: int | None = 0
     device: str = "auto"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ByRow, sample_weight: ByRow | None = None) -> Self:
         self._encode(X, y, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(
+        self, X: TableLike, y: ByRow | None = None, sample_weight: ByRow | None = None
+    ) -> Array:
         return self._encode(X, y, sample_weight)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Array:
         check_is_fitted(self)
         return self._looked_up(self._codes(open_source(X)))
 
@@ -53,7 +58,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         names = self.schema_.names if input_features is None else input_features
         return np.array([f"{name}{suffix}" for name in names for suffix in self.suffixes_], object)
 
-    def _encode(self, X: Any, y: Any, sample_weight: Any) -> np.ndarray:
+    def _encode(self, X: TableLike, y: ByRow | None, sample_weight: ByRow | None) -> np.ndarray:
         require("smooth", self.smooth, real("above 0", lambda v: v > 0))
         require("target_type", self.target_type, one_of("auto", "continuous", "categorical"))
         for name in ("has_time", "random_state", "device"):
@@ -104,7 +109,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         self.suffixes_ = [f"_{one}" for one in suffixes] if targets.shape[1] > 1 else [""]
         return targets
 
-    def _codes(self, source: Any) -> np.ndarray:
+    def _codes(self, source: Source) -> np.ndarray:
         batches = [batch.codes for batch in self.schema_.batches(source)]
         return np.hstack([np.zeros((self.n_features_in_, 0), np.int32), *batches])
 
@@ -113,7 +118,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
             [table[column] for table, column in zip(self.encodings_, codes, strict=True)]
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.sparse = tags.target_tags.required = True

@@ -1,7 +1,9 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
-from gpuboost.estimators.arguments import Given, eval_tables, given
+from gpuboost.data.opening import ByRow, TableLike
+from gpuboost.estimators.arguments import EvalSet, Given, InitialModel, eval_tables, given
 from gpuboost.estimators.base import Booster
 from gpuboost.estimators.regressor import real_targets
 from gpuboost.model.model import Model
@@ -18,17 +20,17 @@ class GPUBoostRanker(Booster):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
         *,
-        group_id: Any = None,
-        eval_set: Any = None,
-        sample_weight_eval_set: Any = None,
-        group_id_eval_set: Any = None,
-        offset: Any = None,
-        offset_eval_set: Any = None,
-        init_model: Any = None,
+        group_id: ByRow | None = None,
+        eval_set: EvalSet | None = None,
+        sample_weight_eval_set: Sequence[ByRow | None] | None = None,
+        group_id_eval_set: Sequence[ByRow | None] | None = None,
+        offset: ByRow | None = None,
+        offset_eval_set: Sequence[ByRow | None] | None = None,
+        init_model: InitialModel | None = None,
     ) -> Self:
         """`y` is each row's gain in NDCG, and `group_id` its query. Rows may come in any order."""
         if group_id is None:

@@ -1,15 +1,19 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from gpuboost import limits
+from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.data.vectors import off_device, real_array
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
+from gpuboost.runtime.declarations import Array
 from gpuboost.training import losses
 from gpuboost.training.parameters import one_of, real, require
 from gpuboost.training.task import Task
@@ -27,12 +31,14 @@ class GPUBoostRegressor(RegressorMixin, Booster):
     the rest.
     """
 
-    loss: Any = "squared_error"
+    loss: str | Callable[[Array, Array], tuple] = "squared_error"
     quantile: Any = None
     huber_delta: float | None = None
     tweedie_power: float | None = None
 
-    def predict(self, X: Any, *, return_std: bool = False, offset: Any = None) -> Any:
+    def predict(
+        self, X: TableLike, *, return_std: bool = False, offset: ByRow | None = None
+    ) -> Any:
         return self._fitted.predict(X, return_std=return_std, offset=offset)
 
     def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
@@ -79,11 +85,11 @@ class GPUBoostRegressor(RegressorMixin, Booster):
             raise ValueError(f"quantile must list its levels in ascending order; got {levels}.")
         return levels
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ByRow, sample_weight: ByRow | None = None) -> float:
         """The coefficient of determination, R²."""
         return super().score(X, off_device(y), off_device(sample_weight))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

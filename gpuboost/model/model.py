@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.schema import Batch
-from gpuboost.data.sources import Source, open_source
+from gpuboost.data.sources import Source
 from gpuboost.data.vectors import real_array
+from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.features import column_shares
 from gpuboost.model.links import Link, apply_link
 from gpuboost.model.predict import Predictor
-from gpuboost.model.shap import Explainer
 from gpuboost.model.trees import NO_SPLIT
 from gpuboost.runtime.cards import to_host
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads
+
+if TYPE_CHECKING:
+    from gpuboost.model.predict_cuda import CudaPredictor
 
 
 class Model:
@@ -63,7 +68,9 @@ class Model:
             importances[column] += gains[feature] * share
         return importances / (importances.sum() or 1.0)
 
-    def predict(self, X: Any, *, return_std: bool = False, offset: Any = None) -> Any:
+    def predict(
+        self, X: TableLike, *, return_std: bool = False, offset: ByRow | None = None
+    ) -> Any:
         """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles.
 
         With `return_std`, a model of the Gaussian loss gives (mean, standard deviation).
@@ -73,25 +80,27 @@ class Model:
         linked = self._linked(self._raw(X, offset))
         return (linked[:, 0], linked[:, 1]) if return_std else self._decide(linked)
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+    def predict_proba(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
         """(rows, classes), or (rows, labels) for a multi-label model."""
         self._require_classes()
         return self._linked(self._raw(X, offset))
 
-    def predict_raw(self, X: Any, *, offset: Any = None) -> Any:
+    def predict_raw(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
         """The sum of the trees before the link: (rows,), or (rows, outputs)."""
         return _squeezed(self._raw(X, offset))
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: TableLike, *, offset: ByRow | None = None) -> Iterator[np.ndarray]:
         """`predict` after each tree, on the CPU."""
         return (self._decide(self._linked(raw)) for raw in self._stages(X, offset))
 
-    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+    def staged_predict_proba(
+        self, X: TableLike, *, offset: ByRow | None = None
+    ) -> Iterator[np.ndarray]:
         """`predict_proba` after each tree, on the CPU."""
         self._require_classes()
         return (self._linked(raw) for raw in self._stages(X, offset))
 
-    def shap_values(self, X: Any) -> np.ndarray:
+    def shap_values(self, X: TableLike) -> np.ndarray:
         """Exact path-dependent SHAP values of the raw output: (rows, columns + 1), the base
         value last, with a third axis if the model has several outputs."""
         source = open_source(X)
@@ -106,13 +115,13 @@ class Model:
 
     def export_onnx(self, path: PathLike) -> None:
         """Write an ONNX graph with one input for each column. Needs the `onnx` extra."""
-        from gpuboost.model.onnx_export import to_onnx
+        from gpuboost.export.onnx_export import to_onnx
 
         archive.write(path, to_onnx(self.ensemble).SerializeToString())
 
     def export_json(self, path: PathLike) -> None:
         """Write the features and trees for people to read."""
-        from gpuboost.model.describe import to_json
+        from gpuboost.export.describe import to_json
 
         archive.write(path, to_json(self.ensemble).encode())
 
@@ -125,10 +134,10 @@ class Model:
         return Explainer(self.ensemble, self._predictor)
 
     @cached_property
-    def _device_predictors(self) -> dict[int, Any]:
+    def _device_predictors(self) -> dict[int, "CudaPredictor"]:
         return {}
 
-    def _on_device(self, device: int) -> Any:
+    def _on_device(self, device: int) -> "CudaPredictor":
         from gpuboost.model.predict_cuda import CudaPredictor
 
         if device not in self._device_predictors:
@@ -137,7 +146,7 @@ class Model:
             )
         return self._device_predictors[device]
 
-    def _raw(self, X: Any, offset: Any) -> Any:
+    def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         named = self.ensemble.schema.named
         if isinstance(X, Mapping) and named and offset is None and _is_one_row(X):
             batch = self.ensemble.schema.encode_row(X)
@@ -162,7 +171,7 @@ class Model:
         for numbers, codes in self.ensemble.schema.batches(source):
             yield Batch(to_host(numbers), codes)
 
-    def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+    def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
         source = open_source(X)
         offset = 0.0 if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
         batches = list(self.host_batches(source))
@@ -173,12 +182,12 @@ class Model:
             raw += added
             yield raw + offset
 
-    def _linked(self, raw: Any) -> Any:
+    def _linked(self, raw: Array) -> Array:
         if isinstance(raw, np.ndarray):
             return apply_link(self.ensemble.link, raw)
         return self._on_device(raw.device.id).link(raw)
 
-    def _decide(self, linked: Any) -> Any:
+    def _decide(self, linked: Array) -> Array:
         link, classes = self.ensemble.link, self.ensemble.classes
         if classes is None:
             return linked[:, 0] if link == Link.GAUSSIAN else _squeezed(linked)
@@ -202,7 +211,7 @@ def load_model(path: PathLike) -> Model:
         return Model(storage.from_file(file, str(path)))
 
 
-def offset_matrix(offset: Any, source: Source, n_outputs: int) -> np.ndarray:
+def offset_matrix(offset: ByRow | None, source: Source, n_outputs: int) -> np.ndarray:
     matrix = real_array(offset, "offset", source.n_rows)
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.shape[1] != n_outputs:
@@ -223,5 +232,5 @@ def _is_one_row(X: Mapping) -> bool:
     return all(type(value) in _SCALARS or not np.ndim(value) for value in X.values())
 
 
-def _squeezed(matrix: Any) -> Any:
+def _squeezed(matrix: Array) -> Array:
     return matrix[:, 0] if matrix.shape[1] == 1 else matrix

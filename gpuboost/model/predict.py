@@ -13,6 +13,8 @@ from gpuboost.data.schema import Batch
 from gpuboost.model.features import Feature
 from gpuboost.model.program import (
     Operation,
+    Program,
+    Shortcuts,
     compile_features,
     find_shortcuts,
     pack_levels,
@@ -31,8 +33,7 @@ _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 class Predictor:
     def __init__(self, features: tuple[Feature, ...], trees: Trees) -> None:
         self.program = compile_features(features)
-        shortcuts = find_shortcuts(features, trees)
-        self._recipe = *self.program, *shortcuts, int(shortcuts.axes.max(initial=0)) + 1
+        self._shortcuts = find_shortcuts(features, trees)
         self.n_trees = len(trees)
         self._few: Callable[..., None]
         self._many: Callable[..., None]
@@ -48,7 +49,7 @@ class Predictor:
         for first in range(begin, end, step):
             last = min(first + step, end)
             bins = np.zeros((-((first - last) // width), self.program.n_slots, width), np.uint8)
-            _bin_rows(*self._recipe, batch.numbers, batch.codes, first, last, bins)
+            _bin_rows(self.program, self._shortcuts, batch.numbers, batch.codes, first, last, bins)
             yield first, last, bins
 
     def add_trees(self, batch: Batch, raw: np.ndarray, threads: Threads) -> None:
@@ -76,17 +77,8 @@ class Predictor:
 
 @jit
 def _bin_rows(
-    steps: np.ndarray,
-    reals: np.ndarray,
-    ranges: np.ndarray,
-    known_codes: np.ndarray,
-    table_bins: np.ndarray,
-    n_slots: int,
-    n_tables: int,
-    starts: np.ndarray,
-    cuts: np.ndarray,
-    axes: np.ndarray,
-    n_axes: int,
+    program: Program,
+    shortcuts: Shortcuts,
     numbers: np.ndarray,
     codes: np.ndarray,
     begin: int,
@@ -94,6 +86,8 @@ def _bin_rows(
     blocks: np.ndarray,
 ) -> None:
     use_widest_vectors()
+    steps, reals, ranges, known_codes, table_bins, _, n_tables = program
+    starts, cuts, axes, n_axes = shortcuts
     width = blocks.shape[2]
     entries, values = np.empty((n_tables, width), np.int32), np.empty(width + SCRATCH)
     coordinates, filled_for = np.empty((n_axes, width)), np.empty(n_axes, np.int64)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from gpuboost.data.sources import Source
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
-from gpuboost.model.program import Program, pack_nodes
+from gpuboost.model.program import PackedNodes, Program, pack_nodes
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
@@ -32,11 +32,9 @@ class CudaPredictor:
         self.ensemble, self.program, self.gpu = ensemble, program, Launcher(device)
         self.prediction = _prediction_type(self.gpu.cupy.ndarray)
         with on_card(device):
-            self.steps, *self.tables = map(self.gpu.put, program[:5])
-            self.forest: list[Array | int] = [
-                *map(self.gpu.put, pack_nodes(ensemble.trees.nodes)),
-                len(ensemble.trees),
-            ]
+            put = self.gpu.put
+            self.its_program = Program(*(put(one) if np.ndim(one) else one for one in program))  # type: ignore[arg-type]
+            self.forest = PackedNodes(*map(put, pack_nodes(ensemble.trees.nodes)))
 
     def raw(self, source: Source, offset: np.ndarray | None) -> Array:
         gpu, ensemble = self.gpu, self.ensemble
@@ -61,8 +59,10 @@ class CudaPredictor:
         entries = self.gpu.cupy.empty((self.program.n_tables, n), np.int32)
         bins = self.gpu.cupy.zeros((self.program.n_slots, n), np.uint8)
         rows = numbers, numbers.shape[1], codes, n, entries, bins
-        gpu.over("predict.run_steps", n, self.steps, len(self.steps), *self.tables, *rows)
-        gpu.over("predict.add_trees", n, *self.forest, bins, *raw.shape, raw)
+        gpu.over("predict.run_steps", n, self.its_program, len(self.program.steps), *rows)
+        gpu.over(
+            "predict.add_trees", n, self.forest, len(self.ensemble.trees), bins, *raw.shape, raw
+        )
 
     def link(self, raw: Array) -> Array:
         link = self.ensemble.link

@@ -12,6 +12,7 @@ import numpy as np
 from gpuboost.data.bins import padded
 from gpuboost.model import features as parts
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
+from gpuboost.runtime.declarations import F64, I32, I64, U8, struct
 
 
 class Operation(IntEnum):
@@ -25,14 +26,27 @@ class Operation(IntEnum):
     LOOKUP = 5  # a: table; b: start in `bins`; c: size
 
 
+@struct
 class Program(NamedTuple):
-    steps: np.ndarray  # (steps, 6) int64
-    reals: np.ndarray  # (rows, 256) float64: borders and coordinates
-    ranges: np.ndarray  # int32: for each entry of a parent, where its codes begin
-    codes: np.ndarray  # int32: the factor's codes, ascending for each entry of the parent
-    bins: np.ndarray  # uint8
+    steps: I64  # (steps, 6)
+    reals: F64  # (rows, 256): borders and coordinates
+    ranges: I32  # for each entry of a parent, where its codes begin
+    codes: I32  # the factor's codes, ascending for each entry of the parent
+    bins: U8
     n_slots: int
     n_tables: int
+
+
+@struct
+class PackedNodes(NamedTuple):
+    """Bits 40 and up of a node are its first child, counted from the root. A leaf is its own
+    child, so that every row can take the same number of steps."""
+
+    starts: I64  # by tree
+    depths: I64
+    nodes: I64
+    leaf_of: I64  # each node's row of values
+    values: F64
 
 
 class _Heap:
@@ -98,6 +112,7 @@ class Shortcuts(NamedTuple):
     starts: np.ndarray  # by slot, into `cuts`
     cuts: np.ndarray  # ascending for each slot: the bins after which some split changes sides
     axes: np.ndarray  # (slots, 2): a number for each of its coordinates; equal ones share it
+    n_axes: int
 
 
 def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcuts:
@@ -111,7 +126,8 @@ def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcu
         if isinstance(one, parts.Rotated):
             keys = zip(parts.ingredients(one), map(bytes, one.coordinates), strict=True)
             axes[f] = [numbers.setdefault(key, len(numbers)) for key in keys]
-    return Shortcuts(np.searchsorted(slots, np.arange(len(features) + 1)), cuts + 1, axes)
+    starts = np.searchsorted(slots, np.arange(len(features) + 1))
+    return Shortcuts(starts, cuts + 1, axes, len(numbers))
 
 
 def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
@@ -127,16 +143,11 @@ def pack_levels(trees: SymmetricTrees) -> tuple[np.ndarray, ...]:
     return _pack(trees), np.pad(np.ascontiguousarray(trees.values), [(0, 0), (0, spare), (0, 0)])
 
 
-def pack_nodes(trees: NodeTrees) -> tuple[np.ndarray, ...]:
-    """Starts, depths, nodes, each node's row of values, and values.
-
-    Bits 40 and up of a node are its first child, counted from the root. A leaf is its own
-    child, so that every row can take the same number of steps.
-    """
+def pack_nodes(trees: NodeTrees) -> PackedNodes:
     leaf = trees.feature == NO_SPLIT
     child = np.where(leaf, np.arange(len(leaf)), trees.target) - trees.starts[trees.tree]
     depths = np.zeros(len(trees), np.int64)
     for depth, splits in enumerate(trees.levels):
         depths[trees.tree[splits]] = depth + 1
     values = np.ascontiguousarray(trees.values)
-    return trees.starts, depths, _pack(trees) | child << 40, trees.target, values
+    return PackedNodes(trees.starts, depths, _pack(trees) | child << 40, trees.target, values)

@@ -1,35 +1,54 @@
 """Machine operations that Numba does not spell: vector operations and prefetches."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
+
+Definition = tuple[Signature, Callable]  # of an intrinsic: its types, and what generates its code
 
 
 @intrinsic
-def use_widest_vectors(_typing: Any) -> Any:
+def use_widest_vectors(_typing: object) -> Definition:
     """Let the calling function use 512-bit vectors, which LLVM avoids on Intel's CPUs."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
+    def generate(
+        _context: BaseContext,
+        builder: ir.IRBuilder,
+        _signature: Signature,
+        _args: Sequence[ir.Value],
+    ) -> None:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite lacks it
 
     return types.void(), generate
 
 
-def _element(context: Any, builder: Any, signature: Any, args: Any, which: int = 0) -> Any:
+def _element(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    args: Sequence[ir.Value],
+    which: int = 0,
+) -> ir.Value:
     """The address that an array argument and the flat index after it stand for."""
     array = context.make_array(signature.args[which])(context, builder, args[which])
     return builder.gep(array.data, [args[which + 1]])
 
 
 @intrinsic
-def add_vector(_typing: Any, array: Any, index: Any, values: Any) -> Any:
+def add_vector(
+    _typing: object, array: types.Type, index: types.Type, values: types.Type
+) -> Definition:
     """Add a tuple of int64 to `array.flat[index:]` in one instruction."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         vector_type = ir.VectorType(ir.IntType(64), values.count)
         vector = ir.Constant(vector_type, ir.Undefined)
         for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
@@ -43,7 +62,7 @@ def add_vector(_typing: Any, array: Any, index: Any, values: Any) -> Any:
     return types.void(array, types.int64, values), generate
 
 
-def _spread(builder: Any, value: Any, count: int) -> Any:
+def _spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
     """A vector with `value` in every lane."""
     word = ir.IntType(32)
     vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
@@ -51,10 +70,14 @@ def _spread(builder: Any, value: Any, count: int) -> Any:
 
 
 @intrinsic
-def count_below(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+def count_below(
+    _typing: object, array: types.Type, index: types.Type, value: types.Type
+) -> Definition:
     """How many of the 16 float64 from `array.flat[index]` on are below `value`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         limit = _spread(builder, args[2], 16)
         source = builder.bitcast(
             _element(context, builder, signature, args), limit.type.as_pointer()
@@ -66,10 +89,12 @@ def count_below(_typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definition:
     """Start loading `array.flat[index]` into the cache."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -80,16 +105,27 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def byte_at(_typing: Any, address: Any) -> Any:
+def byte_at(_typing: object, address: types.Type) -> Definition:
     """For a loop that reads from one of many arrays, and cannot afford to choose."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def generate(
+        _context: BaseContext,
+        builder: ir.IRBuilder,
+        _signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         return builder.load(builder.inttoptr(args[0], cgutils.voidptr_t), typ=ir.IntType(8))
 
     return types.uint8(types.int64), generate
 
 
-def _split_rows(update: Any, context: Any, builder: Any, signature: Any, args: Any) -> None:
+def _split_rows(
+    update: Callable[..., ir.Value],
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    args: Sequence[ir.Value],
+) -> None:
     """Replace 64 bytes by `update(bytes, whether each row's bin is outside, further arguments)`."""
     vector = ir.VectorType(ir.IntType(8), 64)
     low, span, *more = (_spread(builder, byte, 64) for byte in args[4:])
@@ -105,11 +141,18 @@ def _split_rows(update: Any, context: Any, builder: Any, signature: Any, args: A
 
 @intrinsic
 def mark_outside(
-    _typing: Any, marks: Any, at: Any, bins: Any, start: Any, low: Any, span: Any, bit: Any
-) -> Any:
+    _typing: object,
+    marks: types.Type,
+    at: types.Type,
+    bins: types.Type,
+    start: types.Type,
+    low: types.Type,
+    span: types.Type,
+    bit: types.Type,
+) -> Definition:
     """For 64 bytes: `marks[at + i] |= bit` where `bins[start + i]` is not in `low..low + span`."""
 
-    def marked(builder: Any, old: Any, outside: Any, bit: Any) -> Any:
+    def marked(builder: ir.IRBuilder, old: ir.Value, outside: ir.Value, bit: ir.Value) -> ir.Value:
         return builder.select(outside, builder.or_(old, bit), old)
 
     signature = types.void(marks, types.int64, bins, types.int64, *[types.uint8] * 3)
@@ -118,19 +161,21 @@ def mark_outside(
 
 @intrinsic
 def descend(
-    _typing: Any,
-    places: Any,
-    at: Any,
-    bins: Any,
-    start: Any,
-    low: Any,
-    span: Any,
-    node: Any,
-    child: Any,
-) -> Any:
+    _typing: object,
+    places: types.Type,
+    at: types.Type,
+    bins: types.Type,
+    start: types.Type,
+    low: types.Type,
+    span: types.Type,
+    node: types.Type,
+    child: types.Type,
+) -> Definition:
     """For 64 bytes: a place that is `node` becomes `child`, plus 1 where its bin is outside."""
 
-    def moved(builder: Any, old: Any, outside: Any, node: Any, child: Any) -> Any:
+    def moved(
+        builder: ir.IRBuilder, old: ir.Value, outside: ir.Value, node: ir.Value, child: ir.Value
+    ) -> ir.Value:
         new = builder.add(child, builder.zext(outside, child.type))
         return builder.select(builder.icmp_unsigned("==", old, node), new, old)
 
@@ -140,14 +185,22 @@ def descend(
 
 @intrinsic
 def add_looked_up(
-    _typing: Any, sums: Any, at: Any, table: Any, start: Any, leaves: Any, first: Any
-) -> Any:
+    _typing: object,
+    sums: types.Type,
+    at: types.Type,
+    table: types.Type,
+    start: types.Type,
+    leaves: types.Type,
+    first: types.Type,
+) -> Definition:
     """For 64 rows and 8 trees: `sums[at + i] += table[start + 64 t + leaves[first + 256 t + i]]`.
 
     With AVX-512 a tree's values stay in registers. Without, nothing is done: the result is False.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
             return cgutils.false_bit
         reals, words, octets = (
@@ -159,7 +212,7 @@ def add_looked_up(
             "llvm.x86.avx512.vpermi2var.pd.512",
         )
 
-        def eighths(which: int, kind: Any, skip: int = 0) -> list[Any]:
+        def eighths(which: int, kind: ir.Value, skip: int = 0) -> list[ir.Value]:
             base = _element(context, builder, signature, args, which)
             places = (builder.gep(base, [ir.IntType(64)(skip + 8 * i)]) for i in range(8))
             return [builder.bitcast(place, kind.as_pointer()) for place in places]

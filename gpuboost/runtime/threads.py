@@ -7,9 +7,13 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import numba
+
+from gpuboost.runtime import container
+
+_Result = TypeVar("_Result")
 
 # Waking a thread takes tens of microseconds, so it must be given at least this much to do.
 MIN_NANOSECONDS_PER_THREAD = 200_000
@@ -27,7 +31,7 @@ if hasattr(os, "register_at_fork"):
 class Threads:
     def __init__(self, n_jobs: int | None = None) -> None:
         """`None` and -1 mean every core that the process may use, -2 all but one, and so on."""
-        cores = numba.config.NUMBA_NUM_THREADS
+        cores = min(numba.config.NUMBA_NUM_THREADS, container.cores())
         n_jobs = -1 if n_jobs is None else n_jobs
         self.n_threads: int = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
@@ -37,7 +41,7 @@ class Threads:
         n = max(1, min(self.n_threads, count, worth))
         return [(count * i // n, count * (i + 1) // n) for i in range(n)]
 
-    def each(self, function: Callable[..., Any], calls: list[tuple]) -> list[Any]:
+    def each(self, function: Callable[..., _Result], calls: list[tuple]) -> list[_Result]:
         """Make the calls at once, the first on this thread."""
         if len(calls) == 1:
             return [function(*calls[0])]
@@ -49,7 +53,7 @@ class Threads:
             raise
 
     def spread(
-        self, function: Callable[..., Any], count: int, nanoseconds_each: float, *args: Any
-    ) -> list[Any]:
+        self, function: Callable[..., _Result], count: int, nanoseconds_each: float, *args: object
+    ) -> list[_Result]:
         """Call `function(*args, begin, end)` on ranges that cover `range(count)`."""
         return self.each(function, [args + share for share in self.shares(count, nanoseconds_each)])

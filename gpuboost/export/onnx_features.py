@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuboost.data.bins import PADDED, padded
 from gpuboost.data.schema import Field, Schema
+from gpuboost.export.onnx_graph import Graph
 from gpuboost.model import features as parts
-from gpuboost.model.onnx_graph import Graph
 
 
 def missing_token(field: Field) -> str:

@@ -5,10 +5,10 @@ from onnx import ModelProto, TensorProto, helper
 
 from gpuboost import __version__
 from gpuboost.data.schema import Field
+from gpuboost.export.onnx_features import FeatureGraph, missing_token
+from gpuboost.export.onnx_graph import OPSETS, Graph
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
-from gpuboost.model.onnx_features import FeatureGraph, missing_token
-from gpuboost.model.onnx_graph import OPSETS, Graph
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
 
 _LEQ, _EQ = 0, 4  # TreeEnsemble's node modes

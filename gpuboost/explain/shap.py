@@ -11,6 +11,7 @@ at those points, and one pass up sums them.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,17 @@ _CELLS = 1 << 22  # of (features, outputs, rows) at a time, for each thread
 _u = np.uint64
 
 
+class _Forest(NamedTuple):
+    starts: np.ndarray  # by tree
+    feature: np.ndarray  # by node, as are the next three
+    packed: np.ndarray
+    target: np.ndarray
+    share: np.ndarray
+    values: np.ndarray
+    levels: np.ndarray  # the packed splits of symmetric trees; otherwise empty
+    rule: np.ndarray  # the points and weights of the quadrature
+
+
 class Explainer:
     def __init__(self, ensemble: Ensemble, predictor: Predictor) -> None:
         self.ensemble, self.predictor = ensemble, predictor
@@ -36,7 +48,9 @@ class Explainer:
         levels = pack_levels(trees)[0] if symmetric else np.zeros((0, 0), np.int64)  # type: ignore[arg-type]
         points, weights = np.polynomial.legendre.leggauss(max(1, (len(nodes.levels) + 1) // 2))
         rule = np.stack([(points + 1) / 2, weights / 2])
-        self.forest = starts, nodes.feature, packed, target, nodes.share, values, levels, rule
+        self.forest = _Forest(
+            starts, nodes.feature, packed, target, nodes.share, values, levels, rule
+        )
         self.base = ensemble.bias + nodes.expectation(np.full(len(ensemble.features), -1))
         self.shares = column_shares(ensemble.features, ensemble.schema)
 
@@ -49,7 +63,7 @@ class Explainer:
             for at in range(0, last - first, step):
                 some = np.ascontiguousarray(bins[:, at : at + step])
                 values = np.zeros((*shape, some.shape[1]))
-                _explain(*self.forest, some, values)
+                _explain(self.forest, some, values)
                 yield first + at, values
 
     def by_column(self, batches: Iterable[Batch], n_rows: int, threads: Threads) -> np.ndarray:
@@ -74,18 +88,8 @@ class Explainer:
 
 
 @jit
-def _explain(
-    starts: np.ndarray,
-    feature: np.ndarray,
-    packed: np.ndarray,
-    target: np.ndarray,
-    share: np.ndarray,
-    values: np.ndarray,
-    levels: np.ndarray,
-    rule: np.ndarray,
-    bins: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _explain(forest: _Forest, bins: np.ndarray, out: np.ndarray) -> None:
+    starts, feature, packed, target, share, values, levels, rule = forest
     n_rows = bins.shape[1]
     rows, stand_in = np.arange(n_rows), np.arange(n_rows)
     slot_of, features = np.full(len(out), -1), np.empty(len(out), np.int64)

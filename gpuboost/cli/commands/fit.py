@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from typer import Option
 
-from gpuboost.cli.explain import ranking
+from gpuboost.cli.commands.explain import ranking
 from gpuboost.cli.names import find
 from gpuboost.cli.options import DataFile, Dialect, refuse_overwriting, with_groups
 from gpuboost.cli.settings import Names, Settings

@@ -4,8 +4,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from gpuboost.data.sources import open_source
-from gpuboost.model.shap import Explainer
+from gpuboost.data.opening import open_source
+from gpuboost.explain.shap import Explainer
 from tests.kernels.cases import Case, numbers
 from tests.tables import mixed
 

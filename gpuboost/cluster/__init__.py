@@ -1,0 +1,1 @@
+"""Workers that each hold some rows, and add up what they find."""

@@ -1,0 +1,88 @@
+"""From whatever a user passes as X to a `Source`."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuboost import limits
+from gpuboost.data.sources import Cells, Matrix, Source, as_cupy, on_device
+
+
+class _Shaped(Protocol):
+    """A sparse matrix, a tensor, or a frame."""
+
+    @property
+    def shape(self) -> Sequence[int]: ...
+
+
+class _Lazy(Protocol):
+    def collect(self) -> object: ...
+
+
+TableLike = ArrayLike | _Shaped | _Lazy | Mapping | Sequence | os.PathLike | Source
+ByRow = ArrayLike | _Shaped  # one entry for each row, or with a path the name of a column
+
+
+def open_source(X: TableLike) -> Source:
+    source = _open(X)
+    limits.check("columns", source.n_columns, limits.COLUMNS)
+    return source
+
+
+def _open(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    if isinstance(X, Mapping):
+        columns = [v if np.ndim(v) else [v] for v in X.values()]
+        return Cells([c if isinstance(c, np.ndarray) else list(c) for c in columns], list(X))
+    if isinstance(X, list | tuple):
+        if X and isinstance(X[0], Mapping):
+            names = list(dict.fromkeys(name for row in X for name in row))
+            return Cells([[row.get(name) for row in X] for name in names], names)
+        return _from_rows(X)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        return _checked_matrix(X.tocsr())
+    if on_device(X):
+        return _checked_matrix(as_cupy(X))
+    from gpuboost.data import frames
+
+    if isinstance(X, str | os.PathLike):
+        return frames.Parquet(X)
+    return frames.open_frame(X) or _from_array(np.asarray(X))
+
+
+def _from_rows(rows: Sequence) -> Source:
+    cells = np.array(rows, dtype=object)
+    if cells.ndim == 1 and len(cells) and np.ndim(cells[0]):
+        raise ValueError(f"The rows of X differ in length: {sorted(set(map(np.size, rows)))}.")
+    if all(type(cell) is float for cell in cells.flat):
+        cells = cells.astype(np.float64)
+    return _from_array(cells)
+
+
+def _from_array(array: np.ndarray) -> Source:
+    if array.dtype.names and array.ndim == 1:
+        return Cells([array[name] for name in array.dtype.names], array.dtype.names)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(array), None, array.data)  # type: ignore[call-overload]
+    array = np.asarray(array)
+    if array.ndim == 2 and array.dtype.kind not in "biufc" and array.shape[1]:
+        return Cells(list(array.T))
+    return _checked_matrix(array)
+
+
+def _checked_matrix(matrix: Any) -> Matrix:
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D table for X, got shape {matrix.shape}. Reshape your data with "
+            "X.reshape(-1, 1) for one column or X.reshape(1, -1) for one row."
+        )
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported; pass the real and imaginary parts apart.")
+    return Matrix(matrix)
