@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import report, sass
+from benchmarks import fit_budget, report, sass
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.runtime import kernels
 from gpuboost.runtime.launcher import Launcher
@@ -150,7 +150,7 @@ def budget() -> dict[str, float]:
         tree = one_tree(uniform(_FEW_ROWS), n_classes, count_traffic=False, max_bin=8, **changes)
         figures[f"float64_operations_a_row_{name}"] = float64_operations_a_row(tree)
         figures[f"launches_a_tree_{name}"] = tree["all"]["launches"]
-    return figures
+    return figures | fit_budget.budget()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -53,11 +53,12 @@ DEVICE f64 widen(f32 x) {
   return (bits < 0 ? -1.0 : 1.0) * (bits & 0x7FFFFF) * power_of_two(-149);
 }
 
-// 0 for NaN, else 1 + the number of the 256 padded borders below the value.
+// 0 for NaN, else 1 + the number of the padded borders below the value.
+template <int padded = 256>
 DEVICE u8 find_bin(const f64* borders, f64 value) {
   int below = 0;
 #pragma unroll
-  for (int step = 128; step; step >>= 1) below += borders[below + step - 1] < value ? step : 0;
+  for (int step = padded / 2; step; step >>= 1) below += borders[below + step - 1] < value ? step : 0;
   return value == value ? below + 1 : 0;
 }
 

@@ -92,17 +92,14 @@ KERNEL(32) find_borders(const i64* sample, i64 sample_size, i64 max_bin, f64* al
 }
 
 // A thread owns a row, and a layer of the grid 32 features, whose borders then stay in the cache.
-// places: (rows,) or null, which puts row r at first_place + r. columns: (features, stride).
+// columns: (features, stride).
 KERNEL(256) bin_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, const i32* inputs,
-                     i64 n_features, const f64* borders, const i32* places, i64 first_place,
-                     u8* columns, i64 stride) {
+                     i64 n_features, const f64* borders, u8* columns, i64 stride, i64 first_place) {
   i64 first = 32LL * blockIdx.y, last = lesser(first + 32, n_features);
   FOR_EACH(row, n_rows) {
-    i64 place = places ? places[row] : first_place + row;
-    if (place < 0) continue;
     for (i64 f = first; f < last; f++) {
       f64 value = widen(numbers[row * n_inputs + inputs[f]]);
-      columns[f * stride + place] = find_bin(borders + f * 256, value);
+      columns[f * stride + first_place + row] = find_bin(borders + f * 256, value);
     }
   }
 }

@@ -1,30 +1,15 @@
-// Combinations of categories, and ordered target statistics.
-// Sorts and integer running sums between these kernels are CuPy's. A thread owns one row, or
-// one place in sorted order.
-// amounts and earlier: (rows, n_amounts); totals: (levels, n_amounts + 1).
+// Ordered target statistics, from one scan of the stored order.
+// The sort and the integer running sum between these kernels are CuPy's. Unless stated, a thread
+// owns one row, or one place in sorted order. amounts: (n_rows, n_amounts).
+#include "arithmetic.cuh"
+#include "columns.cuh"
+#include "residuals.cuh"
 
 constexpr int CACHED_LEVELS = 1024;
 
-// keys[i] = high[rows[i]] << 32 | low[i]. Null rows stand for 0, 1, 2, ...
-KERNEL(256) pair_keys(const i32* high, const i32* rows, const i32* low, i64 n, i64* keys) {
-  FOR_EACH(i, n) keys[i] = (i64)high[rows ? rows[i] : i] << 32 | low[i];
-}
-
-KERNEL(256) mark_new_keys(const i64* sorted, i64 n, i64* marks) {
-  FOR_EACH(i, n) marks[i] = i == 0 || sorted[i] != sorted[i - 1];
-}
-
-// counted: the running sum of the marks.
-KERNEL(256) number_keys(const i64* sorted, const i64* order, const i64* counted, i64 n, i32* ids,
-                        i64* distinct) {
-  FOR_EACH(i, n) {
-    ids[order[i]] = counted[i] - 1;
-    if (i == 0 || counted[i] != counted[i - 1]) distinct[counted[i] - 1] = sorted[i];
-  }
-}
-
 // A layer of the grid owns one amount, or the count. Global atomics on a common level would queue,
 // so a block sums in shared memory for whichever level first claims each place there.
+// totals: (levels, n_amounts + 1).
 KERNEL(256) level_totals(const i32* ids, const i64* amounts, i64 n_rows, i64 n_amounts,
                          i64* totals) {
   __shared__ i32 owners[CACHED_LEVELS];
@@ -49,38 +34,113 @@ KERNEL(256) level_totals(const i32* ids, const i64* amounts, i64 n_rows, i64 n_a
   }
 }
 
-// in_order: (n_amounts, rows), sorted by level and then by position.
-KERNEL(256) gather_amounts(const i64* amounts, const i32* rows, const i64* order, i64 n_rows,
-                           i64 n_amounts, i64* in_order) {
-  FOR_EACH(i, n_rows) {
-    i64 row = rows[order[i]];
-    for (i64 a = 0; a < n_amounts; a++) in_order[a * n_rows + i] = amounts[row * n_amounts + a];
-  }
-}
-
-// A segmented scan, as the difference of two running sums: the one before the row's block and
-// the one before its level. sorted: level << 32 | block. running: (n_amounts, rows).
-KERNEL(256) earlier_sums(const i64* sorted, const i32* rows, const i64* order, const i64* running,
-                         i64 n_rows, i64 n_amounts, i64* earlier) {
-  FOR_EACH(i, n_rows) {
-    i64 key = sorted[i], row = rows[order[i]];
-    i64 block = i && sorted[i - 1] == key ? lower_bound(sorted, 0, i, key) : i;
-    i64 level = lower_bound(sorted, 0, block, key >> 32 << 32);
-    for (i64 a = 0; a < n_amounts; a++) {
-      const i64* sums = running + a * n_rows;
-      earlier[row * n_amounts + a] = (block ? sums[block - 1] : 0) - (level ? sums[level - 1] : 0);
+// order: all rows by level, and within it as stored. Evaluation rows come last and add nothing.
+// sorted: level << 32 | bundle. in_order: (n_amounts, n_all_rows).
+KERNEL(256) gather_amounts(LevelSums sums, const i64* amounts, const i32* bundles, const i64* order,
+                           i64* sorted, i64* in_order) {
+  FOR_ROWS(i, sums.n_all_rows) {
+    i64 row = order[i];
+    bool trains = row < sums.n_rows;
+    sorted[i] = (i64)sums.ids[row] << 32 | (bundles && trains ? bundles[row] : row);
+    for (i64 a = 0; a < sums.n_amounts; a++) {
+      in_order[a * sums.n_all_rows + i] = trains ? amounts[row * sums.n_amounts + a] : 0;
     }
   }
 }
 
-KERNEL(256) statistic(const i32* ids, i64 n_ids, const i64* earlier, i64 n_rows, const i64* totals,
-                      i64 n_amounts, i64 target, f64 prior, f64 strength, f64 unit, i64 settled,
-                      f64* values) {
-  FOR_EACH(row, n_ids) {
-    const i64* sums = totals + ids[row] * (n_amounts + 1);
-    i64 count = sums[n_amounts];
-    if (row < n_rows && count < settled) sums = earlier + row * n_amounts;
-    f64 mean = (sums[target] * unit + strength * prior) / (sums[0] * unit + strength);
-    values[row] = target ? mean : (f64)count;
+// The sum of the values at `begin..end`, given their running sum, which may have wrapped round.
+DEVICE i64 between(const i64* running, i64 begin, i64 end) {
+  return (u64)(end ? running[end - 1] : 0) - (u64)(begin ? running[begin - 1] : 0);
+}
+
+// A segmented scan, as differences of the running sum of all of `in_order`.
+// `sums.own` is null if each row is alone in its bundle.
+KERNEL(256) earlier_sums(LevelSums sums, const i64* order, const i64* sorted, const i64* running) {
+  FOR_ROWS(i, sums.n_all_rows) {
+    i64 key = sorted[i], row = order[i];
+    if (row >= sums.n_rows) continue;
+    i64 bundle = i && sorted[i - 1] == key ? lower_bound(sorted, 0, i, key) : i;
+    i64 level = lower_bound(sorted, 0, bundle, key >> 32 << 32);
+    i64 after = sums.own ? lower_bound(sorted, i + 1, sums.n_all_rows, key + 1) : 0;
+    for (i64 a = 0; a < sums.n_amounts; a++) {
+      i64 first = a * sums.n_all_rows, at = row * sums.n_amounts + a;
+      sums.earlier[at] = between(running, first + level, first + bundle);
+      if (sums.own) sums.own[at] = between(running, first + bundle, first + after);
+    }
+  }
+}
+
+// An amount's sum over the rows of the level that come before `row` in a permutation.
+DEVICE i64 sum_before(const LevelSums& sums, int row, int permutation, int a) {
+  i64 level = sums.ids[row] * (sums.n_amounts + 1LL), at = (i64)row * sums.n_amounts + a;
+  i64 total = sums.totals[level + a];
+  if (row >= sums.n_rows || sums.totals[level + sums.n_amounts] >= sums.settled) return total;
+  if (permutation == 0) return sums.earlier[at];
+  i64 turned = sums.earlier[at] - sums.first_half[level + a] + (row < sums.half ? total : 0);
+  return permutation == 1 ? turned : total - turned - sums.own[at];
+}
+
+DEVICE f64 statistic(const LevelSums& sums, const Recipes& recipes, int r, int row, int permutation) {
+  int target = recipes.targets[r];
+  if (!target) return sums.totals[sums.ids[row] * (sums.n_amounts + 1LL) + sums.n_amounts];
+  f64 amount = sum_before(sums, row, permutation, target) * sums.resolution;
+  f64 weight = sum_before(sums, row, permutation, 0) * sums.resolution;
+  return (amount + recipes.strengths[r] * recipes.priors[r]) / (weight + recipes.strengths[r]);
+}
+
+// In the stored order. A layer of the grid owns a recipe. values: (recipes, count).
+KERNEL(256) statistics(LevelSums sums, Recipes recipes, const i32* rows, i64 count, f64* values) {
+  FOR_ROWS(i, count) values[blockIdx.y * count + i] = statistic(sums, recipes, blockIdx.y, rows[i], 0);
+}
+
+// Even steps over the central 99.6% of a mean; equal shares of the rows for a count.
+// A block owns a recipe, and finds the sample's values of the ranks that it needs, one byte of
+// their keys at a time. A thread owns sampled rows, and then a rank.
+KERNEL(256) statistic_borders(const f64* sample, i64 count, Recipes recipes, f64* all_borders) {
+  constexpr int N_BORDERS = STATISTIC_BINS - 1;
+  __shared__ i32 digits[N_BORDERS][256];
+  __shared__ i64 found[N_BORDERS];  // each rank's key so far
+  bool is_mean = recipes.targets[blockIdx.x];
+  int n_ranks = is_mean ? 2 : N_BORDERS, mine = threadIdx.x;
+  i64 to_go = (mine + 1) * count / STATISTIC_BINS;
+  if (is_mean) to_go = mine ? count - 1 - count / 500 : count / 500;
+  if (mine < n_ranks) found[mine] = 0;
+  for (int shift = 24; shift >= 0; shift -= 8) {
+    IN_BLOCK(i, n_ranks * 256) digits[i / 256][i % 256] = 0;
+    __syncthreads();
+    IN_BLOCK(i, count) {
+      i64 key = residual_key(narrow(sample[blockIdx.x * count + i])) >> shift;
+      for (int rank = 0; rank < n_ranks; rank++) {
+        if (key >> 8 == found[rank]) atomicAdd(&digits[rank][key & 255], 1);
+      }
+    }
+    __syncthreads();
+    if (mine < n_ranks) {
+      int digit = 0;
+      while (digits[mine][digit] <= to_go) to_go -= digits[mine][digit++];
+      found[mine] = found[mine] << 8 | digit;
+    }
+    __syncthreads();
+  }
+  if (mine) return;
+  f64 *borders = all_borders + blockIdx.x * STATISTIC_BINS, low = residual_of(found[0]);
+  int made = 0;
+  for (int step = 1; step < STATISTIC_BINS; step++) {
+    f64 border = is_mean ? low + (residual_of(found[1]) - low) * (step / (f64)STATISTIC_BINS)
+                         : residual_of(found[step - 1]) + 0.5;
+    if (made == 0 || border > borders[made - 1]) borders[made++] = border;
+  }
+  while (made < STATISTIC_BINS) borders[made++] = infinity();
+}
+
+// A layer of the grid owns a recipe (y) in a permutation (z). A count is the same in all of them.
+KERNEL(256) bin_statistics(LevelSums sums, Recipes recipes, const f64* all_borders, Bins bins,
+                           i32 first_feature) {
+  int r = blockIdx.y, permutation = blockIdx.z;
+  if (permutation && !recipes.targets[r]) return;
+  const f64* borders = all_borders + r * STATISTIC_BINS;
+  u8* out = column(bins, bins.column_of[permutation * bins.n_features + first_feature + r]);
+  FOR_ROWS(row, permutation ? sums.n_rows : sums.n_all_rows) {
+    out[row] = find_bin<STATISTIC_BINS>(borders, statistic(sums, recipes, r, row, permutation));
   }
 }

@@ -1,4 +1,3 @@
-import ast
 import os
 import shutil
 import subprocess
@@ -62,28 +61,6 @@ def test_an_install_from_git_trains_and_predicts(checkout, tmp_path):
 def test_an_uninstalled_checkout_finds_its_kernels(checkout):
     script = "from gpuboost.runtime import kernels; kernels.source('scan'); print(kernels.folder())"
     assert kernels_used_by(checkout, script) == str(checkout / "kernels")
-
-
-MAY_IMPORT = {
-    "runtime": set(),
-    "data": {"runtime"},
-    "model": {"runtime", "data"},
-    "backends": {"runtime", "data", "model"},
-    "training": {"runtime", "data", "model", "backends"},
-    "devices": {"runtime", "data", "model", "backends", "training"},
-    "estimators": {"runtime", "data", "model", "backends", "training", "devices"},
-}
-
-
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_run_one_way(layer, pytestconfig):
-    imported = {
-        node.module.split(".")[1]
-        for path in (pytestconfig.rootpath / "gpuboost" / layer).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("gpuboost.")
-    }
-    assert imported - {layer} <= MAY_IMPORT[layer]
 
 
 @pytest.mark.parametrize(

@@ -35,3 +35,8 @@ def tiles_of(first_feature: int, end_feature: int) -> range:
 @portable
 def tile_width(tiles: Tiles, tile: int) -> int:
     return tiles.last_width if tile == tiles.n_tiles - 1 else TILE_WIDTH
+
+
+def hash_table_size(n_keys: int) -> int:
+    """A power of two that leaves a third free."""
+    return 1 << (n_keys + n_keys // 2).bit_length()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gpuboost.backends.structs import (
     Gradients,
     Histograms,
     Leaves,
+    LevelSums,
     Measurement,
     Models,
     Nodes,
@@ -21,6 +22,7 @@ from gpuboost.backends.structs import (
     Packed,
     Quantiles,
     Queries,
+    Recipes,
     Ring,
     Rows,
     Search,
@@ -29,21 +31,14 @@ from gpuboost.backends.structs import (
 from gpuboost.runtime.declarations import Array
 
 
-class Ordering(NamedTuple):
-    """A permutation of the training rows. Rows of one block do not see each other."""
+class Levels(NamedTuple):
+    """A division of rows into levels."""
 
-    rows: Array  # (rows,) int32: the row at each position
-    blocks: Array  # (rows,) int32, ascending: the block at each position
-
-
-class Statistic(NamedTuple):
-    """`(sum of amounts[target] + strength * prior) / (sum of amounts[0] + strength)`."""
-
-    target: int  # 0 asks for the level's number of rows instead
-    prior: float
-    strength: float
-    unit: float  # of the fixed-point amounts
-    settled: int  # a level with this many rows uses them all, not just the earlier ones
+    ids: Array  # int32, by row
+    capacity: int  # every id is below this
+    order: Array | None = None  # the rows by level, if the back end has had to sort them
+    keys: Array | None = None  # (capacity,): each level's key, ascending
+    n_keys: Array | None = None  # (1,): how many of those there are
 
 
 class Backend(Protocol):
@@ -54,28 +49,30 @@ class Backend(Protocol):
     def session(self) -> AbstractContextManager[None]:
         """All other calls happen inside this; leaving it gives the memory back."""
 
-    def free_bytes(self) -> int | None: ...
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array: ...
-    def put(self, array: Any) -> Array: ...
+    def free_bytes(self) -> int: ...
+    def zeros(self, shape: tuple[int, ...], dtype: type) -> Array: ...
+    def put(self, array: Array) -> Array: ...
     def get(self, array: Array) -> np.ndarray: ...
+    def take(self, table: Array, places: Array) -> Array:
+        """`table[..., places]`, of one or two axes."""
+
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
         """`work`, which only calls stages, in a form that may be cheaper to call again."""
 
     # Binning
-    def sample_rows(self, numbers: Any, rows: np.ndarray, sample: Array, at: int) -> None:
+    def sample_rows(self, numbers: Array, rows: np.ndarray, sample: Array, at: int) -> None:
         """Write order-preserving keys of `numbers[rows]` to `sample[:, at:]`."""
 
     def find_borders(self, sample: Array, max_bin: int) -> tuple[np.ndarray, ...]:
         """Padded borders for each input, whether it has missing values, and whether others."""
 
-    def fingerprints(self, numbers: Any) -> np.ndarray:
+    def fingerprints(self, numbers: Array) -> np.ndarray:
         """A 64-bit hash of each row."""
 
     def bin_rows(
-        self, numbers: Any, inputs: Array, borders: Array, places: np.ndarray | int, columns: Array
+        self, numbers: Array, inputs: Array, borders: Array, first_place: int, columns: Array
     ) -> None:
-        """Bin `numbers[:, inputs[f]]` into `columns[f]`. `places` gives each row's place, with
-        -1 to leave it out, or is the place of the first row."""
+        """Bin `numbers[:, inputs[f]]` into `columns[f, first_place:]`."""
 
     def bin_rotated(self, first: Array, second: Array, table: Array, column: Array) -> None:
         """`table` holds the two rows of coordinates, then the padded borders."""
@@ -83,18 +80,37 @@ class Backend(Protocol):
     def fill_tiles(self, bins: Bins, tiles: Tiles, first_feature: int) -> None:
         """Copy the features from `first_feature` on."""
 
+    # Combinations
+    def mix_codes(self, keys: Array, codes: Array) -> None:
+        """Hash each row's code into its key."""
+
+    def pair_keys(self, parents: Array, codes: Array) -> Array:
+        """`parent << 32 | code`"""
+
+    def count_keys(self, keys: Array, count: Array) -> None:
+        """Add the number of distinct hashed keys to `count[0]`, without a sort."""
+
+    def number_keys(self, keys: Array, capacity: int) -> Levels: ...
+
     # Target statistics
-    def combine(self, parents: Array, codes: Array, sizes: tuple[int, int]) -> tuple[Array, Array]:
-        """Each row's place among the distinct `parent << 32 | code`, and those keys in order."""
-
     def level_totals(self, ids: Array, n_levels: int, amounts: Array) -> Array:
-        """(levels, amounts + 1): each level's sums over the training rows, then their count."""
+        """(levels, amounts + 1): each level's sums over the rows of `amounts`, then their count."""
 
-    def earlier_sums(self, ids: Array, n_levels: int, amounts: Array, order: Ordering) -> Array:
-        """(rows, amounts): the sums over the earlier blocks' rows of the same level."""
+    def earlier_sums(
+        self, levels: Levels, amounts: Array, bundles: Array | None
+    ) -> tuple[Array, Array]:
+        """`earlier` and `own` of `LevelSums`, among this worker's rows."""
 
-    def statistic(self, ids: Array, earlier: Array, totals: Array, recipe: Statistic) -> Array:
-        """One float64 for each id. Rows past those of `earlier` use the totals."""
+    def statistics(self, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:
+        """(recipes, rows) float64, in the stored order."""
+
+    def statistic_borders(self, sample: Array, recipes: Recipes) -> Array:
+        """(recipes, STATISTIC_BINS), padded with infinity."""
+
+    def bin_statistics(
+        self, sums: LevelSums, recipes: Recipes, borders: Array, bins: Bins, first_feature: int
+    ) -> None:
+        """Fill a feature for each recipe, in every permutation."""
 
     # One tree
     def rank_gradients(self, queries: Queries, rows: Rows, models: Models, out: Gradients) -> None:

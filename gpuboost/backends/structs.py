@@ -17,6 +17,7 @@ PACKED_BITS: Final = 15  # of a quantised gradient, without its sign; twice that
 RANK_CUTOFF: Final = 30  # LambdaMART ignores pairs whose rows both rank below this
 TILE_WIDTH: Final = 32  # features: one for each bank of shared memory
 FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
+STATISTIC_BINS: Final = 32
 PROJECTION_SWEEPS: Final = 3
 MISSING_KEY: Final = (1 << 63) - 1  # sorts after the key of every number
 
@@ -351,3 +352,35 @@ class Measurement(NamedTuple):
     at: int  # the first of `width * LIMBS` entries in a row of `Ring.sums`
     cutoff: int  # of NDCG
     out_of_bag: bool  # training rows outside the bag; then `width + 1` sums, the weight last
+
+
+@struct
+class LevelSums(NamedTuple):
+    """Sums of fixed-point *amounts*: a row's weight, then its weighted targets.
+
+    Permutation 0 is the stored order, 1 that turned by half, and 2 the reverse of 1.
+    """
+
+    ids: I32  # each row's level, evaluation rows included
+    earlier: (
+        I64  # (n_rows, n_amounts): over the level's rows in earlier bundles of the stored order
+    )
+    own: I64  # the same, over its rows in the row's own bundle
+    first_half: I64  # (levels, n_amounts + 1): over the first half of the order, then their count
+    totals: I64  # the same, over all training rows
+    n_amounts: int
+    n_rows: int
+    n_all_rows: int
+    half: int = 0  # how many of this worker's rows are in the first half
+    settled: Long = 0  # a level with this many rows uses them all, not just the earlier ones
+    resolution: float = 0.0
+
+
+@struct
+class Recipes(NamedTuple):
+    """Each is `(sum of amounts[target] + strength * prior) / (sum of amounts[0] + strength)`."""
+
+    targets: I32  # 0 asks for the level's number of rows instead
+    priors: F64
+    strengths: F64
+    n_recipes: int

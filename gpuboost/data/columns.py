@@ -6,7 +6,7 @@ A column is an Arrow array, or a list where Arrow has no one type for its values
 import datetime as dt
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from gpuboost.data import values
 from gpuboost.data.values import Kind
 
-Column = Any
+Column: TypeAlias = pa.Array | list
+_DECODED_ROWS = 10_000  # a shorter categorical column is decoded, as its dictionary may be longer
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _PYTHON_KINDS: dict[Kind, Any] = {
     "datetime": dt.date | np.datetime64,
@@ -37,9 +38,12 @@ def as_column(cells: Any) -> Column:
             return cells
         cells = pa.array(cells)
     if pa.types.is_dictionary(cells.type):
-        if pa.types.is_string_view(cells.type.value_type):
-            cells = cells.cast(pa.dictionary(cells.type.index_type, pa.large_string()))
-        cells = cells.cast(cells.type.value_type)
+        value_type = cells.type.value_type
+        if pa.types.is_string_view(value_type) or pa.types.is_string(value_type):
+            value_type = pa.large_string()
+        cells = cells.cast(pa.dictionary(pa.int32(), value_type))
+        if len(cells) < _DECODED_ROWS:
+            cells = cells.cast(value_type)
     if pa.types.is_string_view(cells.type) or pa.types.is_string(cells.type):
         cells = cells.cast(pa.large_string())
     if pa.types.is_float16(cells.type):
@@ -64,7 +68,8 @@ def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
 def kind_of(column: Column, name: str) -> Kind | None:
     """What the column holds; None for text, whose kind depends on what it says."""
     if not isinstance(column, list):
-        return None if pa.types.is_large_string(column.type) else arrow_kind(column.type, name)
+        dtype = column.type.value_type if _is_encoded(column) else column.type
+        return None if pa.types.is_large_string(dtype) else arrow_kind(dtype, name)
     held = {type(cell) for cell in column if not values.is_missing(cell)}
     if not held:
         return "number"
@@ -78,9 +83,11 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
     """The column as floats, with NaN for missing values."""
     if isinstance(column, list):
         return np.array([values.number(cell, kind, name) for cell in column], np.float64)
+    if _is_encoded(column):
+        column = column.dictionary_decode()
     if arrow_kind(column.type, name) != kind or pa.types.is_decimal(column.type):
         distinct, index = _distinct(column)
-        return numbers(distinct, kind, name)[index]
+        return numbers(distinct.to_pylist(), kind, name)[index]
     if kind == "number":
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if pa.types.is_date(column.type):
@@ -91,16 +98,31 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
     return np.where(ticks.is_null().to_numpy(False), np.nan, whole + part / per_second)
 
 
-def levels(column: Column) -> tuple[list[str | None], np.ndarray]:
-    """Levels, possibly repeated, and each row's place among them."""
+def levels(column: Column) -> tuple[pa.Array, np.ndarray]:
+    """The distinct levels as text, null if missing, and each row's place among them."""
     if isinstance(column, list):
-        column = pa.array([values.level(cell) for cell in column], pa.large_string())
-    distinct, index = _distinct(column)
-    return [values.level(value) for value in distinct], index
+        return _distinct(_texts(column))
+    if _is_encoded(column):
+        with_missing = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type.value_type)])
+        texts, places = levels(as_column(with_missing))
+        return texts, places[column.indices.fill_null(len(places) - 1).to_numpy()]
+    distinct, places = _distinct(column)
+    if pa.types.is_large_string(column.type) or pa.types.is_integer(column.type):
+        return distinct.cast(pa.large_string()), places
+    texts, text_places = _distinct(_texts(distinct.to_pylist()))
+    return texts, text_places[places]
 
 
-def _distinct(column: pa.Array) -> tuple[list[Any], np.ndarray]:
+def _is_encoded(column: pa.Array) -> bool:
+    return pa.types.is_dictionary(column.type)
+
+
+def _texts(cells: list) -> pa.Array:
+    return pa.array([values.level(cell) for cell in cells], pa.large_string())
+
+
+def _distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if pa.types.is_null(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        return column.to_pylist(), np.arange(len(column))
+        return column, np.arange(len(column), dtype=np.int32)
     encoded = pc.dictionary_encode(column, null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    return encoded.dictionary, encoded.indices.to_numpy()

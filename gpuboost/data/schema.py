@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,13 @@ from gpuboost.data import values
 from gpuboost.data.sources import Source, on_device
 from gpuboost.data.values import Kind
 from gpuboost.runtime.cards import on_card, to_host
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.threads import lazy
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_FEW_TEXTS = 200
 UNSEEN = -1  # the code of a level that training never met
 
 
@@ -21,13 +26,22 @@ class Field:
     kind: Kind
     levels: tuple[str | None, ...] = ()  # a level's code is its place here; None is "missing"
 
-    @cached_property
+    @lazy
     def codes(self) -> dict[str | None, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
+    def codes_of(self, texts: "pa.Array") -> np.ndarray:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if len(texts) <= max(_FEW_TEXTS, len(self.levels) // 16):  # Arrow would hash all the levels
+            return np.array([self.codes.get(text, UNSEEN) for text in texts.to_pylist()], np.int32)
+        found = pc.index_in(texts, pa.array(self.levels, pa.large_string()), skip_nulls=False)
+        return found.fill_null(UNSEEN).to_numpy()
+
 
 class Batch(NamedTuple):
-    numbers: Any  # (rows, numeric inputs), C-ordered float32 or float64, on the host or a GPU
+    numbers: Array  # (rows, numeric inputs), C-ordered float32 or float64, on the host or a GPU
     codes: np.ndarray  # (categorical inputs, rows) int32
 
 
@@ -39,22 +53,22 @@ class Schema:
     fields: tuple[Field, ...]
     named: bool  # False if training had an array, whose columns are called x0, x1, ...
 
-    @cached_property
+    @lazy
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
 
-    @cached_property
+    @lazy
     def category_columns(self) -> list[int]:
         """The column of each categorical input."""
         return [c for c, field in enumerate(self.fields) if field.kind == "category"]
 
-    @cached_property
+    @lazy
     def number_columns(self) -> list[int]:
         """The column of each numeric input."""
         widths = {"category": 0, "datetime": len(values.CALENDAR)}
         return [c for c, field in enumerate(self.fields) for _ in range(widths.get(field.kind, 1))]
 
-    @cached_property
+    @lazy
     def number_names(self) -> list[str]:
         names: list[str] = []
         for field in self.fields:
@@ -64,7 +78,7 @@ class Schema:
                 names.append(field.name)
         return names
 
-    def position(self, column: Any, parameter: str) -> int:
+    def position(self, column: str | int, parameter: str) -> int:
         return find_column(self.names, column, parameter)
 
     def locate(self, source: Source) -> list[int]:
@@ -82,7 +96,7 @@ class Schema:
             return [source.names.index(name) for name in self.names]
         return list(range(source.n_columns))
 
-    def _require(self, present: Mapping[str, Any]) -> None:
+    def _require(self, present: Mapping[str, object]) -> None:
         absent = [name for name in self.names if name not in present]
         if absent:
             others = [name for name in present if name not in self.names]
@@ -92,14 +106,39 @@ class Schema:
     def batches(self, source: Source) -> Iterator[Batch]:
         for piece in source.slices(self.locate(source)):
             with on_card(source.device):
-                batch = (
-                    self._from_columns(piece)
-                    if isinstance(piece, list)
-                    else self._from_matrix(piece)
-                )
+                batch = self._encoded(piece)
             yield batch
 
-    def _from_columns(self, piece: list[Any]) -> Batch:
+    def number_batches(self, source: Source) -> Iterator[Array]:
+        """`Batch.numbers`, without reading the other columns."""
+        return (batch.numbers for batch in self._restricted(source, categorical=False))
+
+    def all_codes(self, source: Source) -> list[np.ndarray]:
+        """For each categorical input, the codes of all rows."""
+        none = np.zeros((len(self.category_columns), 0), np.int32)
+        return [
+            *np.hstack(
+                [none, *(batch.codes for batch in self._restricted(source, categorical=True))]
+            )
+        ]
+
+    def _restricted(self, source: Source, categorical: bool) -> Iterator[Batch]:
+        chosen = [
+            c for c, field in enumerate(self.fields) if (field.kind == "category") == categorical
+        ]
+        part, places = (
+            Schema(tuple(self.fields[c] for c in chosen), self.named),
+            self.locate(source),
+        )
+        for piece in source.slices([places[c] for c in chosen]) if chosen else ():
+            with on_card(source.device):
+                batch = part._encoded(piece)
+            yield batch
+
+    def _encoded(self, piece: list | Array) -> Batch:
+        return self._from_columns(piece) if isinstance(piece, list) else self._from_matrix(piece)
+
+    def _from_columns(self, piece: list) -> Batch:
         from gpuboost.data import columns
 
         inputs = []
@@ -111,7 +150,7 @@ class Schema:
         codes = self._codes([piece[c] for c in self.category_columns], len(piece[0]))
         return Batch(np.ascontiguousarray(matrix.T), codes)
 
-    def _from_matrix(self, matrix: Any) -> Batch:
+    def _from_matrix(self, matrix: Array) -> Batch:
         if not self._only_numbers and not on_device(matrix):
             return self._from_columns(matrix_columns(matrix))
         categories = []
@@ -125,21 +164,20 @@ class Schema:
         numbers = matrix.astype(dtype, order="C", copy=False)
         return Batch(numbers, self._codes(categories, len(matrix)))
 
-    @cached_property
+    @lazy
     def _only_numbers(self) -> bool:
         return all(field.kind == "number" for field in self.fields)
 
-    def _codes(self, categories: list[Any], n_rows: int) -> np.ndarray:
+    def _codes(self, categories: list, n_rows: int) -> np.ndarray:
         codes = np.empty((len(categories), n_rows), np.int32)
         for i, column in enumerate(categories):
             from gpuboost.data.columns import levels
 
-            known = self.fields[self.category_columns[i]].codes
-            found, index = levels(column)
-            codes[i] = np.array([known.get(level, UNSEEN) for level in found], np.int32)[index]
+            texts, places = levels(column)
+            codes[i] = self.fields[self.category_columns[i]].codes_of(texts)[places]
         return codes
 
-    def encode_row(self, row: Mapping[Any, Any]) -> Batch:
+    def encode_row(self, row: Mapping) -> Batch:
         """One row, without the cost of building columns."""
         numbers: list[float] = []
         codes = []
@@ -162,13 +200,13 @@ class Schema:
         return Batch(np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1))
 
 
-def matrix_columns(matrix: Any) -> list[Any]:
+def matrix_columns(matrix: Array) -> list:
     from gpuboost.data.columns import as_column
 
     return [as_column(column) for column in to_host(matrix).T]
 
 
-def find_column(names: Sequence[str], column: Any, parameter: str) -> int:
+def find_column(names: Sequence[str], column: str | int, parameter: str) -> int:
     """The position of a column that a parameter gives by name or by position."""
     if str(column) in names:
         return names.index(str(column))

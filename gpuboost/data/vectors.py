@@ -49,14 +49,15 @@ def real_array(given: Any, name: str, n_rows: int) -> np.ndarray:
     return real
 
 
-def sample_weights(given: Any, name: str, n_rows: int) -> np.ndarray | None:
+def sample_weights(given: Any, name: str, n_rows: int, whole: bool = True) -> np.ndarray | None:
+    """Rows that are not the `whole` table, but one worker's, may all have the weight 0."""
     if given is None:
         return None
     weights = real_array(given, name, n_rows)
     if weights.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional; got shape {weights.shape}.")
     _refuse(weights < 0, f"{name} contains a negative weight")
-    if not weights.any():
+    if whole and not weights.any():
         raise ValueError(f"{name} is zero for every row; at least one weight must be non-zero.")
     return weights
 

@@ -15,14 +15,15 @@ import numpy as np
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.protocol import Backend
+from gpuboost.boosting import losses
 from gpuboost.data.sources import Matrix
+from gpuboost.dataset.examples import Table
 from gpuboost.model import storage
 from gpuboost.model.links import Link
 from gpuboost.runtime import hashing
-from gpuboost.training import losses
 from gpuboost.training.fit import Result, fit
 from gpuboost.training.parameters import Parameters
-from gpuboost.training.task import Table, Task
+from gpuboost.training.task import Task
 
 STORED = Path(__file__).with_suffix(".json")
 _LAST_BITS = 1e-5  # of the size of an array's entries; a float32 has about 1e-7
@@ -102,7 +103,7 @@ def _outlier() -> tuple[Parameters, Task]:
 
 
 def _deep_ranking() -> tuple[Parameters, Task]:
-    X, queries = np.floor(_uniform(700, 12) * 2), np.arange(700) // 20
+    X, queries = np.floor(_uniform(700, 12) * 2), np.arange(700, dtype=np.uint64) // 20
     y = (X * np.arange(4, 16)).sum(axis=1) // 10
     settings = _COMMON | {"n_estimators": 1, "max_depth": 12, "reg_lambda": 0.0}
     table = _table(X, y, queries=queries)

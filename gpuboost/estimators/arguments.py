@@ -1,5 +1,6 @@
 """The arguments of `fit`, gathered by table and checked."""
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,9 +11,9 @@ from gpuboost import limits
 from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.sources import Source
 from gpuboost.data.vectors import host_array, sample_weights
+from gpuboost.dataset.examples import Table
 from gpuboost.model.model import Model, load_model, offset_matrix
 from gpuboost.runtime.files import PathLike
-from gpuboost.training.task import Table
 
 
 class _Fitted(Protocol):
@@ -41,10 +42,23 @@ class Given(NamedTuple):
             groups = host_array(groups, f"group_id{self.label}", self.source.n_rows)
             if groups.ndim != 1:
                 raise ValueError(f"group_id{self.label} must be one-dimensional.")
-            groups = np.unique(
-                groups.astype(str) if groups.dtype == object else groups, return_inverse=True
-            )[1]
+            groups = _query_labels(groups)
         return Table(self.source, targets, self.weights, offset, groups)
+
+
+def _query_labels(ids: np.ndarray) -> np.ndarray:
+    """A 64-bit label for each id, on which all workers agree."""
+    if ids.dtype.kind == "f":
+        return (ids.astype(np.float64) + 0.0).view(np.uint64)
+    if ids.dtype.kind in "biu":
+        return ids.astype(np.int64).view(np.uint64)
+    distinct, places = np.unique(
+        ids.astype(str) if ids.dtype == object else ids, return_inverse=True
+    )
+    texts = (str(one).encode(errors="surrogatepass") for one in distinct)
+    return np.frombuffer(
+        b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts), "<u8"
+    )[places]
 
 
 def given(
@@ -54,7 +68,9 @@ def given(
     offset: ByRow | None = None,
     group_id: ByRow | None = None,
     label: str = "",
+    whole: bool = True,
 ) -> Given:
+    """A table that is not `whole`, but one worker's stretch, may be empty."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     source = open_source(X)
@@ -65,7 +81,7 @@ def given(
         )
     shape = source.n_rows, source.n_columns
     for count, what in zip(shape[::-1], ("feature(s)", "sample(s)"), strict=True):
-        if not count:
+        if whole and not count:
             raise ValueError(
                 f"X{label} has 0 {what} (shape={shape}) while a minimum of 1 is required."
             )
@@ -73,14 +89,14 @@ def given(
     return Given(
         source,
         y,
-        sample_weights(sample_weight, f"sample_weight{label}", source.n_rows),
+        sample_weights(sample_weight, f"sample_weight{label}", source.n_rows, whole),
         offset,
         group_id,
         label,
     )
 
 
-def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
+def eval_tables(train: Given, eval_set: Any, whole: bool = True, **by_set: Any) -> list[Given]:
     """`by_set` holds the weights, offsets and groups, each a list with an entry for each set."""
     if eval_set is None:
         eval_set = []
@@ -100,7 +116,7 @@ def eval_tables(train: Given, eval_set: Any, **by_set: Any) -> list[Given]:
     tables = []
     for n, (X, y) in enumerate(eval_set):
         by_row = {name: entries[n] for name, entries in by_set.items() if entries is not None}
-        tables.append(given(X, y, **by_row, label=f" of eval_set {n}"))
+        tables.append(given(X, y, **by_row, label=f" of eval_set {n}", whole=whole))
     for table in tables:
         for name in ("offset", "group_id"):
             if (getattr(train, name) is None) != (getattr(table, name) is None):

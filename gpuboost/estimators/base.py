@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators.arguments import (
@@ -92,14 +93,22 @@ class Booster(BaseEstimator):
         )
         return self._fit(train, evals, init_model)
 
-    def _fit(self, train: Given, evals: list[Given], init_model: InitialModel | None) -> Self:
+    def _fit(
+        self,
+        train: Given,
+        evals: list[Given],
+        init_model: InitialModel | None,
+        workers: Workers = ALONE,
+    ) -> Self:
         parameters = check_parameters(self.get_params(deep=False))
-        task = self._task(train, evals, initial_model(init_model))
+        task = self._task(train, evals, initial_model(init_model), workers)
         backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
-        fit(parameters, task, backend, self._adopt)
+        fit(parameters, task, backend, self._adopt, workers)
         return self
 
-    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+    def _task(
+        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
+    ) -> Task:
         raise NotImplementedError
 
     def _adopt(self, result: Result) -> None:

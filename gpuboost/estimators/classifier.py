@@ -5,6 +5,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from gpuboost.boosting import losses
+from gpuboost.cluster.workers import Workers
 from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.data.vectors import off_device
 from gpuboost.estimators import labels
@@ -13,7 +15,6 @@ from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
-from gpuboost.training import losses
 from gpuboost.training.fit import Result
 from gpuboost.training.parameters import one_of, require
 from gpuboost.training.task import Task
@@ -32,9 +33,11 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
     loss: str | Callable[[Array, Array], tuple] = "log_loss"
     class_weight: Mapping | str | None = None
 
-    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+    def _task(
+        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
+    ) -> Task:
         y = labels.read_labels(train)
-        classes = labels.find_classes(y, train.weights)
+        classes = labels.find_classes(y, train.weights, workers)
         if init_model is not None and init_model.classes is not None and y.ndim == 1:
             classes = init_model.classes
         link = (
@@ -52,8 +55,10 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
             if its_y.shape[1:] != y.shape[1:]:
                 raise ValueError(f"y{table.label} must have the columns of the training y.")
             tables.append(table.table(labels.class_numbers(its_y, classes, table), n_outputs))
-        factors = labels.class_weights(self.class_weight, classes, tables[0].targets, train.weights)
-        return Task(tables[0], tables[1:], loss, classes, factors, init_model)
+        factors = labels.class_weights(self.class_weight, classes, tables[0], workers)
+        return Task(
+            tables[0]._replace(class_weights=factors), tables[1:], loss, classes, init_model
+        )
 
     def _adopt(self, result: Result) -> None:
         super()._adopt(result)

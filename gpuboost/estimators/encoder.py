@@ -6,20 +6,21 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost import limits
-from gpuboost.backends.protocol import Backend
+from gpuboost.backends.protocol import Backend, Levels
+from gpuboost.cluster.workers import ALONE
 from gpuboost.data.inference import infer_schema
 from gpuboost.data.opening import ByRow, TableLike, open_source
-from gpuboost.data.sources import Source
 from gpuboost.data.vectors import host_array
+from gpuboost.dataset.build import Input
+from gpuboost.dataset.examples import Table
+from gpuboost.dataset.order import stored_order
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
 from gpuboost.estimators.regressor import real_targets
+from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.runtime.declarations import Array
-from gpuboost.training.examples import Examples, weighted_rows
 from gpuboost.training.parameters import check_other, one_of, real, require
-from gpuboost.training.statistics import NEVER, TargetSums, class_shares, full_statistic
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -51,7 +52,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: TableLike) -> Array:
         check_is_fitted(self)
-        return self._looked_up(self._codes(open_source(X)))
+        return self._looked_up(self.schema_.all_codes(open_source(X)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
@@ -63,36 +64,47 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         require("target_type", self.target_type, one_of("auto", "continuous", "categorical"))
         for name in ("has_time", "random_state", "device"):
             check_other(name, getattr(self, name))
-        table = given(X, y, sample_weight)
-        source, targets = table.source, self._targets(table)
-        kept = None if table.weights is None else table.weights > 0
-        self.schema_ = infer_schema(source, source.names or range(source.n_columns), kept)
+        checked = given(X, y, sample_weight)
+        source = checked.source
+        table = Table(source, self._targets(checked), checked.weights)
+        self.schema_, codes = infer_schema(
+            source, source.names or range(source.n_columns), table.kept
+        )
         self.n_features_in_ = source.n_columns
         if source.names is not None:
             self.feature_names_in_ = np.array(source.names, object)
         backend = choose_backend(self.device, None, source.device)
         with backend.session():
-            return self._statistics(backend, Examples(source, self.schema_, targets, table.weights))
+            return self._statistics(backend, Input.of(table, codes, ALONE))
 
-    def _statistics(self, backend: Backend, examples: Examples) -> np.ndarray:
-        rows, codes = weighted_rows(examples), self._codes(examples.source)
-        sums = TargetSums(backend, rows, rows.targets)
-        order = sums.ordering(self.random_state or 0, None if self.has_time else 0)
-        recipes = [
-            sums.recipe(t + 1, float(self.smooth), NEVER) for t in range(len(self.suffixes_))
-        ]
+    def _statistics(self, backend: Backend, data: Input) -> np.ndarray:
+        examples, n = data.examples, len(data.examples)
+        rows = np.arange(n) if data.rows is None else data.rows
+        if move := stored_order(
+            examples.shard, None, None if self.has_time else self.random_state or 0
+        ):
+            examples, rows = examples.rearranged(move), move(rows)
+        sums = TargetSums(backend, examples, examples.targets)
+        recipes = [sums.recipe(t + 1, float(self.smooth)) for t in range(len(self.suffixes_))]
+        its_recipes, positions = (
+            on_device(backend, recipes),
+            backend.put(np.arange(n, dtype=np.int32)),
+        )
         self.encodings_ = []  # for each column (levels + 1, outputs); the last row is the prior
-        ordered: list[np.ndarray] = []
-        for field, column in zip(self.schema_.fields, codes, strict=True):
+        ordered = []
+        for field, codes in zip(self.schema_.fields, data.codes, strict=True):
             # A column of ids has no dictionary, and each of its rows is alone in its level.
-            ids = rows.pick(column) if field.levels else np.arange(1, len(rows) + 1, dtype=np.int32)
-            on_device = backend.put(ids)
-            totals = sums.totals(on_device, (len(field.levels) or len(rows)) + 1)
-            ordered += map(backend.get, sums.ordered(on_device, totals, order, recipes))
-            known = backend.get(totals[: len(field.levels) + 1])
-            self.encodings_.append(np.column_stack([full_statistic(known, one) for one in recipes]))
-        encoded = self._looked_up(codes)  # which stays for the rows of weight 0
-        encoded[slice(None) if rows.rows is None else rows.rows] = np.column_stack(ordered)
+            ids = codes[rows] if field.levels else np.arange(1, n + 1, dtype=np.int32)
+            by_level = sums.level_sums(
+                Levels(backend.put(ids), (len(field.levels) or n) + 1), NEVER
+            )
+            ordered.append(backend.get(backend.statistics(by_level, its_recipes, positions)))
+            known = backend.get(by_level.totals[: len(field.levels) + 1])
+            self.encodings_.append(
+                np.column_stack([sums.full_statistic(known, one) for one in recipes])
+            )
+        encoded = self._looked_up(data.codes)  # which stays for the rows of weight 0
+        encoded[rows] = np.concatenate(ordered).T
         return encoded
 
     def _targets(self, table: Given) -> np.ndarray:
@@ -104,16 +116,12 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
             names = labels.find_classes(y, table.weights)
             targets = labels.class_numbers(y, names, table)
             if y.ndim == 1 and len(names) > 2:
-                targets = class_shares(np.maximum(targets[:, 0], 0), len(names), limits.OUTPUTS)
+                targets = (targets == np.arange(len(names))).astype(np.float64)
         suffixes = range(targets.shape[1]) if names is None else names
         self.suffixes_ = [f"_{one}" for one in suffixes] if targets.shape[1] > 1 else [""]
         return targets
 
-    def _codes(self, source: Source) -> np.ndarray:
-        batches = [batch.codes for batch in self.schema_.batches(source)]
-        return np.hstack([np.zeros((self.n_features_in_, 0), np.int32), *batches])
-
-    def _looked_up(self, codes: np.ndarray) -> np.ndarray:
+    def _looked_up(self, codes: list[np.ndarray]) -> np.ndarray:
         return np.hstack(
             [table[column] for table, column in zip(self.encodings_, codes, strict=True)]
         )

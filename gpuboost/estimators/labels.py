@@ -1,13 +1,15 @@
 """Class labels, to numbers and back."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from gpuboost import limits
+from gpuboost.cluster.shard import Shard
+from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.data.vectors import host_array
+from gpuboost.dataset.examples import Table
 from gpuboost.estimators.arguments import Given
 
 
@@ -30,17 +32,19 @@ def read_labels(table: Given) -> np.ndarray:
     return y
 
 
-def find_classes(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def find_classes(y: np.ndarray, weights: np.ndarray | None, workers: Workers = ALONE) -> np.ndarray:
     """In order, and without those that only rows of weight 0 have."""
     if y.ndim == 2:
         classes = np.arange(y.shape[1])
     else:
-        present = y if weights is None else y[weights > 0]
-        classes = (
-            np.array(sorted(set(present)), object) if y.dtype == object else np.unique(present)
-        )
+        found = workers.gather(_distinct(y if weights is None else y[weights > 0]))
+        classes = _distinct(np.concatenate([theirs for theirs in found if len(theirs)] or found))
     limits.check("classes", len(classes), limits.OUTPUTS)
     return classes
+
+
+def _distinct(labels: np.ndarray) -> np.ndarray:
+    return np.array(sorted(set(labels)), object) if labels.dtype == object else np.unique(labels)
 
 
 def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarray:
@@ -64,16 +68,19 @@ def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarra
 
 
 def class_weights(
-    class_weight: Any, classes: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None
+    class_weight: Mapping | str | None, classes: np.ndarray, table: Table, workers: Workers
 ) -> np.ndarray | None:
     """A factor for each row."""
     if class_weight is None:
         return None
+    numbers = table.targets
     if numbers.shape[1] > 1:
         raise ValueError("class_weight has no meaning for a multi-label y; use sample_weight.")
     index = np.maximum(numbers[:, 0], 0).astype(np.intp)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(index, weights, len(classes))
+        totals = Shard.of(workers, len(index)).sums_by_class(
+            index, len(classes), table.sample_weights
+        )
         return (totals.max() / np.where(totals > 0, totals, np.inf))[index]
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")

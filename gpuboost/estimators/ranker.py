@@ -2,12 +2,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from gpuboost.boosting.losses import LambdaMart
+from gpuboost.cluster.workers import Workers
 from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.estimators.arguments import EvalSet, Given, InitialModel, eval_tables, given
 from gpuboost.estimators.base import Booster
 from gpuboost.estimators.regressor import real_targets
 from gpuboost.model.model import Model
-from gpuboost.training.losses import LambdaMart
 from gpuboost.training.task import Task
 
 
@@ -36,10 +37,17 @@ class GPUBoostRanker(Booster):
         if group_id is None:
             raise ValueError("GPUBoostRanker.fit needs group_id: the query of each row.")
         train = given(X, y, sample_weight, offset, group_id)
-        by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
-        evals = eval_tables(train, eval_set, **by_set, group_id=group_id_eval_set)
+        evals = eval_tables(
+            train,
+            eval_set,
+            sample_weight=sample_weight_eval_set,
+            offset=offset_eval_set,
+            group_id=group_id_eval_set,
+        )
         return self._fit(train, evals, init_model)
 
-    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+    def _task(
+        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
+    ) -> Task:
         first, *rest = (table.table(real_targets(table), 1) for table in (train, *evals))
         return Task(first, rest, LambdaMart(1), init_model=init_model)

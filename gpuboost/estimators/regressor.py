@@ -7,6 +7,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from gpuboost import limits
+from gpuboost.boosting import losses
+from gpuboost.cluster.workers import Workers
 from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.data.vectors import off_device, real_array
 from gpuboost.estimators.arguments import Given
@@ -14,7 +16,6 @@ from gpuboost.estimators.base import Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
-from gpuboost.training import losses
 from gpuboost.training.parameters import one_of, real, require
 from gpuboost.training.task import Task
 
@@ -41,7 +42,9 @@ class GPUBoostRegressor(RegressorMixin, Booster):
     ) -> Any:
         return self._fitted.predict(X, return_std=return_std, offset=offset)
 
-    def _task(self, train: Given, evals: list[Given], init_model: Model | None) -> Task:
+    def _task(
+        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
+    ) -> Task:
         targets = [real_targets(table) for table in (train, *evals)]
         if len({y.shape[1] for y in targets}) > 1:
             raise ValueError("y of each eval_set must have the columns of the training y.")
@@ -97,4 +100,4 @@ class GPUBoostRegressor(RegressorMixin, Booster):
 
 def real_targets(table: Given) -> np.ndarray:
     y = real_array(table.y, f"y{table.label}", table.source.n_rows)
-    return y.reshape(len(y), -1)
+    return y[:, None] if y.ndim == 1 else y

@@ -60,8 +60,7 @@ def unseen_shifts(features: tuple[parts.Feature, ...], trees: Trees) -> tuple[Un
     }
     if not tables:
         return ()
-    nodes = trees.nodes
-    mean = nodes.expectation(np.full(len(features), -1))
+    mean = trees.expectation(np.full(len(features), -1))
     made_of = {f: parts.in_dependency_order((lookup,)) for f, lookup in lookups.items()}
     shifts = []
     for number, table in sorted(tables.items()):
@@ -69,7 +68,7 @@ def unseen_shifts(features: tuple[parts.Feature, ...], trees: Trees) -> tuple[Un
         for f, lookup in lookups.items():
             if table in made_of[f]:
                 known[f] = lookup.bins[-1]
-        shifts.append(UnseenShift(number, table.size, mean - nodes.expectation(known)))
+        shifts.append(UnseenShift(number, table.size, mean - trees.expectation(known)))
     return tuple(shifts)
 
 

@@ -1,7 +1,6 @@
 """The public face of a trained model."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from gpuboost.model.trees import NO_SPLIT
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
-from gpuboost.runtime.threads import Threads
+from gpuboost.runtime.threads import Threads, lazy
 
 if TYPE_CHECKING:
     from gpuboost.model.predict_cuda import CudaPredictor
@@ -125,15 +124,15 @@ class Model:
 
         archive.write(path, to_json(self.ensemble).encode())
 
-    @cached_property
+    @lazy
     def _predictor(self) -> Predictor:
         return Predictor(self.ensemble.features, self.ensemble.trees)
 
-    @cached_property
+    @lazy
     def _explainer(self) -> Explainer:
         return Explainer(self.ensemble, self._predictor)
 
-    @cached_property
+    @lazy
     def _device_predictors(self) -> dict[int, "CudaPredictor"]:
         return {}
 

@@ -4,9 +4,10 @@ A split sends a row to its first child if `low <= bin <= high`, and else to its 
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
+
+from gpuboost.runtime.threads import lazy
 
 NO_SPLIT = -1
 
@@ -32,11 +33,34 @@ class SymmetricTrees:
     def __getitem__(self, trees: slice) -> "SymmetricTrees":
         return SymmetricTrees(*(getattr(self, field.name)[trees] for field in fields(self)))
 
-    @cached_property
+    @lazy
     def nodes(self) -> "NodeTrees":
         level_of_node = np.repeat(np.arange(self.depth), 1 << np.arange(self.depth))
         splits = (a[:, level_of_node] for a in (self.feature, self.low, self.high, self.gain))
         return from_levels(*splits, values=self.values, weights=self.weights)
+
+    @lazy
+    def _shares(self) -> list[np.ndarray]:
+        """By level, (trees, 2, nodes): each child's share of its parent's training weight."""
+        cover, shares = self.weights, []
+        for _ in range(self.depth):
+            children = cover.reshape(len(cover), 2, cover.shape[1] // 2)
+            cover = children[:, 0] + children[:, 1]
+            shares.append(_share(children, cover[:, None]))
+        return shares[::-1]
+
+    def expectation(self, known_bins: np.ndarray) -> np.ndarray:
+        """As `NodeTrees.expectation`, without building the nodes."""
+        known = np.append(known_bins, 0)[self.feature]  # every bin is inside NO_SPLIT's range
+        inside = (self.low <= known) & (known <= self.high)
+        reach = np.ones((len(self), 1))
+        for level, shares in enumerate(self._shares):
+            decided = np.flatnonzero(known[:, level] >= 0)
+            children = reach[:, None] * shares
+            children[decided, 0] = reach[decided] * inside[decided, level, None]
+            children[decided, 1] = reach[decided] * ~inside[decided, level, None]
+            reach = children.reshape(len(self), 2 << level)
+        return _in_one_order((reach[..., None] * self.values).reshape(-1, self.values.shape[2]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +96,12 @@ class NodeTrees:
     def nodes(self) -> "NodeTrees":
         return self
 
-    @cached_property
+    @lazy
     def tree(self) -> np.ndarray:
         """The tree of each node."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
-    @cached_property
+    @lazy
     def target(self) -> np.ndarray:
         """For a split the node of its first child, which the second follows; for a leaf its row
         of `values`."""
@@ -85,7 +109,7 @@ class NodeTrees:
         before = np.cumsum(splits) - splits
         return np.where(splits, 2 * before + self.tree + 1, np.arange(len(splits)) - before)
 
-    @cached_property
+    @lazy
     def levels(self) -> list[np.ndarray]:
         """The split nodes at each depth."""
         levels: list[np.ndarray] = []
@@ -95,7 +119,7 @@ class NodeTrees:
             nodes = (self.target[splits, None] + [0, 1]).ravel()
         return levels
 
-    @cached_property
+    @lazy
     def share(self) -> np.ndarray:
         """Each node's part of its parent's training weight; half each below an empty parent."""
         cover, share = np.zeros(len(self.feature)), np.ones(len(self.feature))
@@ -104,7 +128,7 @@ class NodeTrees:
             first = self.target[splits]
             cover[splits] = total = cover[first] + cover[first + 1]
             for child in (first, first + 1):
-                share[child] = np.where(total > 0, cover[child] / np.where(total, total, 1), 0.5)
+                share[child] = _share(cover[child], total)
         return share
 
     def expectation(self, known_bins: np.ndarray) -> np.ndarray:
@@ -118,12 +142,19 @@ class NodeTrees:
             inside = (self.low[splits] <= known) & (known <= self.high[splits])
             for child, taken in ((first, inside), (first + 1, ~inside)):
                 reach[child] = reach[splits] * np.where(known < 0, self.share[child], taken)
-        terms = reach[self.feature == NO_SPLIT, None] * self.values
-        # A running sum has one order on every machine.
-        return np.cumsum(terms, axis=0)[-1] if len(terms) else np.zeros(self.values.shape[1])
+        return _in_one_order(reach[self.feature == NO_SPLIT, None] * self.values)
 
 
 Trees = SymmetricTrees | NodeTrees
+
+
+def _share(child: np.ndarray, parent: np.ndarray) -> np.ndarray:
+    return np.where(parent > 0, child / np.where(parent, parent, 1), 0.5)
+
+
+def _in_one_order(terms: np.ndarray) -> np.ndarray:
+    """The sum of the rows. A running sum has one order on every machine."""
+    return np.cumsum(terms, axis=0)[-1] if len(terms) else np.zeros(terms.shape[1])
 
 
 def from_levels(*splits: np.ndarray, values: np.ndarray, weights: np.ndarray) -> NodeTrees:

@@ -4,12 +4,14 @@ Library versions of exp and log differ between instruction sets, so these are bu
 + - * / alone, in one order.
 """
 
-from typing import Final
+from typing import Final, TypeVar
 
 import numpy as np
 
 from gpuboost.runtime.bits import double_bits, double_from_bits
 from gpuboost.runtime.jit import inline, portable
+
+Real = TypeVar("Real", float, np.ndarray)
 
 LN2: Final = 0.6931471805599453
 _LN2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
@@ -43,8 +45,8 @@ def exp(x: float) -> float:
 
 
 @portable
-def log(x: float) -> float:
-    """The logarithm of a positive, normal number."""
+def log(x: Real) -> Real:
+    """The logarithm of positive, normal numbers."""
     whole = (double_bits(x) - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor in [sqrt(.5), sqrt(2))
     factor = double_from_bits(double_bits(x) - (whole << 52))
     s = (factor - 1.0) / (factor + 1.0)
@@ -68,7 +70,7 @@ def narrow(x: float) -> np.float32:
 
 
 @portable
-def rank_discount(rank: int) -> float:
+def rank_discount(rank: Real) -> Real:
     """In NDCG, with the best rank 0."""
     return LN2 / log(rank + 2.0)
 
@@ -77,12 +79,6 @@ def raised(base: float, exponent: float) -> float:
     return float(exp(exponent * log(float(base))))
 
 
-def total(values: np.ndarray) -> float:
-    """The sum, added first to last."""
-    return float(np.cumsum(values, dtype=np.float64)[-1])
-
-
-def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
-    if weights is None:
-        return total(values) / len(values)
-    return total(values * weights) / total(weights)
+def mean(sample: np.ndarray) -> float:
+    """Added first to last. For rows that workers share among them, there is `Shard.mean`."""
+    return float(np.cumsum(sample)[-1] / len(sample))

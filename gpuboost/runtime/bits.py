@@ -5,13 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from numba import from_dtype
 from numba.extending import intrinsic, overload
+from numpy.typing import ArrayLike
 
 
 def _bit_cast(source: type, target: type) -> Callable:
     given, wanted = from_dtype(np.dtype(source)), from_dtype(np.dtype(target))
 
-    def in_python(value: float) -> float:
-        return np.array(value, source).view(target).item()
+    def in_python(values: ArrayLike) -> np.ndarray:
+        return np.array(values, source).view(target)[()]
 
     @intrinsic
     def compiled(_typing: object, value: object) -> tuple:
@@ -20,7 +21,7 @@ def _bit_cast(source: type, target: type) -> Callable:
         )
 
     overload(in_python, jit_options={"forceinline": True}, strict=False)(
-        lambda value: lambda value: compiled(value)
+        lambda values: lambda values: compiled(values)
     )
     return in_python
 

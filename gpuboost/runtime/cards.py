@@ -52,3 +52,8 @@ def to_host(array: Array) -> np.ndarray:
         return array
     with on_card(array.device.id):
         return array.get()
+
+
+def beside(array: Array, values: np.ndarray) -> Array:
+    """Host values on the device that holds `array`."""
+    return values if isinstance(array, np.ndarray) else to_card(values)

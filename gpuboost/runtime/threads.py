@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numba
 
@@ -26,6 +26,19 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class lazy(Generic[_Result]):
+    """A property that is computed once. `functools.cached_property` of Python 3.11 holds one lock
+    for all instances, on which workers in threads would deadlock, as would a forked child."""
+
+    def __init__(self, compute: Callable[..., _Result]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> _Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
 
 
 class Threads:

@@ -5,41 +5,43 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
 from gpuboost import __version__
+from gpuboost.boosting.problem import Problem
+from gpuboost.dataset.dataset import Dataset
 from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
 from gpuboost.training.defaults import Choice
-from gpuboost.training.examples import Selection
 from gpuboost.training.parameters import Parameters, Settings
-from gpuboost.training.problem import Problem
 from gpuboost.training.run import Run
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 2
+_FORMAT, _VERSION = "gpuboost checkpoint", 3
 
 
 class Checkpoint:
-    def __init__(
-        self, parameters: Parameters, problem: Problem, selections: list[Selection]
-    ) -> None:
+    """The first worker reads and writes the file."""
+
+    def __init__(self, parameters: Parameters, problem: Problem, dataset: Dataset) -> None:
         assert parameters.checkpoint_path is not None
         self.path, self.interval = Path(parameters.checkpoint_path), parameters.checkpoint_interval
-        self.identity = _identity(parameters, problem, selections)
+        self.workers, self.identity = problem.workers, _identity(parameters, problem, dataset)
         self.last_saved = time.perf_counter()
-        self.found: dict | None = None
+        self.found = self.workers.gather(self._read() if self.workers.rank == 0 else None)[0]
+
+    def _read(self) -> dict | None:
         if not self.path.parent.is_dir():
             raise FileNotFoundError(
                 f"The folder of checkpoint_path, {self.path.parent}, is absent."
             )
-        if self.path.exists():
-            with self.path.open("rb") as file:
-                self.found = archive.unpack(file, str(self.path), _FORMAT, _VERSION, dict)
-            if self.found["identity"] != self.identity:
-                raise ValueError(
-                    f"{self.path} is the checkpoint of a fit with other data, parameters or "
-                    "version of gpuboost. Delete it, or choose another checkpoint_path."
-                )
+        if not self.path.exists():
+            return None
+        with self.path.open("rb") as file:
+            found = archive.unpack(file, str(self.path), _FORMAT, _VERSION, dict)
+        if found["identity"] != self.identity:
+            raise ValueError(
+                f"{self.path} is the checkpoint of a fit with other data, parameters or "
+                "version of gpuboost. Delete it, or choose another checkpoint_path."
+            )
+        return found
 
     @property
     def choice(self) -> Choice | None:
@@ -52,54 +54,51 @@ class Checkpoint:
     def resume(self, run: Run) -> None:
         if self.found is None:
             return
-        saved, ws, put = self.found, run.ws, run.backend.put
+        saved = self.found
         run.pool.restore(saved["pool"])
-        trees = storage.read_trees(saved["trees"], len(run.features.catalogue), ws.plan.n_outputs)
+        run.state.restore(saved["state"])
+        trees = storage.read_trees(
+            saved["trees"], len(run.pool.catalogue), run.problem.loss.n_outputs
+        )
         run.finished, run.n_trees = [trees], len(trees)
-        ws.models.raw[...], ws.models.eval_raw[...] = put(saved["raw"]), put(saved["eval_raw"])
-        ws.draws.tree[...] = run.n_trees - 1
-        for name, logs in run.evaluation.history.items():
+        for name, logs in run.logbook.history.items():
             for metric, log in logs.items():
                 log += saved["history"][name][metric]
-        run.evaluation.oob_improvement += saved["oob_improvement"]
+        run.logbook.oob_improvement += saved["oob_improvement"]
 
     def save_if_due(self, run: Run, choice: Choice) -> None:
-        if time.perf_counter() - self.last_saved < self.interval:
+        if not self.workers.gather(time.perf_counter() - self.last_saved >= self.interval)[0]:
             return
         document = {
             "identity": self.identity,
             "choice": [asdict(choice.settings), *choice[1:]],
             "trees": storage.trees_document(concatenate(run.finished)),
-            "raw": run.backend.get(run.ws.models.raw),
-            "eval_raw": run.backend.get(run.ws.models.eval_raw),
-            "pool": run.pool.state(),
-            "history": run.evaluation.history,
-            "oob_improvement": run.evaluation.oob_improvement,
+            "state": run.state.save(),
+            "pool": run.pool.save(),
+            "history": run.logbook.history,
+            "oob_improvement": run.logbook.oob_improvement,
         }
-        archive.write(self.path, archive.pack(_FORMAT, _VERSION, document, compress=False))
+        if self.workers.rank == 0:
+            archive.write(self.path, archive.pack(_FORMAT, _VERSION, document, compress=False))
         self.last_saved = time.perf_counter()
 
+    def remove(self) -> None:
+        if self.workers.rank == 0:
+            self.path.unlink(missing_ok=True)
 
-def _identity(parameters: Parameters, problem: Problem, selections: list[Selection]) -> str:
-    """A hash of all that decides the model. The device and the threads do not."""
-    metrics = [getattr(metric, "name", metric) for metric in parameters.eval_metric]
-    incidental: dict = {"device": "", "n_jobs": None, "verbose": None, "callbacks": ()}
+
+def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str:
+    """A hash of all that decides the model. The device, the threads and the workers do not."""
     deciding = replace(
-        parameters, eval_metric=metrics, checkpoint_path=None, checkpoint_interval=0, **incidental
+        parameters,
+        eval_metric=[getattr(metric, "name", metric) for metric in parameters.eval_metric],
+        callbacks=(),
+        checkpoint_path=None,
+        checkpoint_interval=0,
+        device="",
+        n_jobs=None,
+        verbose=None,
     )
     loss = problem.loss.name, problem.loss.parameters(problem.units).tolist()
-    digest = hashlib.sha256(repr((__version__, _VERSION, deciding, loss, problem.schema)).encode())
-    for selection in selections:
-        for _, batch in selection.examples.batches():
-            digest.update(
-                problem.backend.fingerprints(batch.numbers).tobytes() + batch.codes.tobytes()
-            )
-        for array in (
-            selection.rows,
-            selection.blocks,
-            selection.targets,
-            selection.weights,
-            selection.offset,
-        ):
-            digest.update(b"" if array is None else np.ascontiguousarray(array).tobytes())
-    return digest.hexdigest()
+    described = repr((__version__, _VERSION, deciding, loss, dataset.schema, dataset.digest))
+    return hashlib.sha256(described.encode()).hexdigest()

@@ -6,17 +6,18 @@ signal the data holds, and little on the rate, so quick trials at a high rate ca
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.boosting.losses import Custom
+from gpuboost.boosting.problem import Problem
+from gpuboost.dataset.dataset import Dataset
 from gpuboost.runtime.arithmetic import raised
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.display import progress_bar
-from gpuboost.training.examples import Selection
-from gpuboost.training.losses import Custom
-from gpuboost.training.parameters import Parameters, Settings
-from gpuboost.training.problem import Problem
+from gpuboost.training.parameters import Parameters, Settings, SomeSettings
+from gpuboost.training.run import Ground
 from gpuboost.training.trials import Outcome, Trials
 
 _USUAL = Settings(
@@ -47,6 +48,7 @@ TRIAL_ROWS = 20  # with fewer, a held-out part says nothing
 TRIAL_RATE = 0.2
 NOISY_TRAVEL = 10.0  # a trial that is at its best by then has met more noise than signal
 LEAST_RATE = 0.015
+_TRAVEL_POWER = 0.37  # how the best travel grows with the rows
 STOPPED_TREES = 10_000  # the most trees of a fit that something else is to stop
 
 
@@ -61,23 +63,30 @@ class Choice(NamedTuple):
     margin: np.ndarray  # added to each output after training; see `Trials.margin`
 
 
-def choose(parameters: Parameters, problem: Problem, train: Selection) -> Choice:
-    pinned, n_rows, loss = parameters.pinned, len(train), problem.loss
-    chosen, margin = _by_size(problem, n_rows), np.zeros(loss.n_outputs)
+def choose(parameters: Parameters, problem: Problem, dataset: Dataset) -> Choice:
+    pinned, n_rows, loss = parameters.pinned, dataset.train.shard.total, problem.loss
+    chosen, margin = _by_size(dataset, n_rows), np.zeros(loss.n_outputs)
     travel, budget = _likely_travel(n_rows), _tree_budget(n_rows)
     # The metric of a user's own loss is unknown, so a trial could not be judged.
-    if not runs_trials(parameters) or train.n_blocks < TRIAL_ROWS or isinstance(loss, Custom):
+    if (
+        not runs_trials(parameters)
+        or dataset.train.n_bundles < TRIAL_ROWS
+        or isinstance(loss, Custom)
+    ):
         chosen |= _without_trials(pinned, n_rows) | _trees_and_rate(parameters, travel, budget)
         return Choice(replace(_USUAL, **chosen | pinned), {}, margin)
+    Ground(problem, dataset).plan(
+        replace(_USUAL, **chosen | pinned)
+    )  # no trial is wasted on a fit too large
     rate = max(TRIAL_RATE, pinned.get("learning_rate", 0.0))
-    quick: dict[str, Any] = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
+    quick: SomeSettings = pinned | {"n_estimators": budget // 4, "learning_rate": rate}
     with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
-        trials = Trials(problem, train, bar)
+        trials = Trials(problem, dataset, bar)
         chosen, outcome = _best_trial(trials, chosen, quick, n_rows)
         if outcome.improving:
             travel = max(travel, 2 * rate * quick["n_estimators"])
         else:  # more rows and a lower rate both go further
-            travel = 1.4 * rate * outcome.n_trees
+            travel = 1.4 * rate * outcome.n_trees * raised(1 / trials.sampled, _TRAVEL_POWER)
         if loss.name == "quantile":
             quick["n_estimators"] = math.ceil(travel / rate)
             margin = trials.margin(replace(_USUAL, **chosen | quick))
@@ -85,17 +94,17 @@ def choose(parameters: Parameters, problem: Problem, train: Selection) -> Choice
     return Choice(replace(_USUAL, **chosen | pinned), {loss.metric: outcome.score}, margin)
 
 
-def _by_size(problem: Problem, n_rows: int) -> dict[str, Any]:
-    chosen: dict[str, Any] = {}
+def _by_size(dataset: Dataset, n_rows: int) -> SomeSettings:
+    chosen: SomeSettings = {}
     if n_rows < SMALL_ROWS:
         depth = 4 if n_rows < SMALL_ROWS // 2 else 5
         chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
-    if len(problem.binning.inputs) + len(problem.schema.category_columns) <= FEW_INPUTS:
+    if len(dataset.bins) + len(dataset.codes) <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
     return chosen
 
 
-def _without_trials(pinned: dict[str, Any], n_rows: int) -> dict[str, Any]:
+def _without_trials(pinned: SomeSettings, n_rows: int) -> SomeSettings:
     """Where the user sets the length, a fit is more often too short than too long.
 
     But the cosine score on a small table signals a fear of over-training, so it keeps the noise.
@@ -106,21 +115,22 @@ def _without_trials(pinned: dict[str, Any], n_rows: int) -> dict[str, Any]:
 
 
 def _best_trial(
-    trials: Trials, chosen: dict[str, Any], fixed: dict[str, Any], n_rows: int
-) -> tuple[dict[str, Any], Outcome]:
+    trials: Trials, chosen: SomeSettings, fixed: SomeSettings, n_rows: int
+) -> tuple[SomeSettings, Outcome]:
     """Each change is tried only on data where it has a chance."""
 
-    def outcome(change: dict[str, Any]) -> Outcome:
+    def outcome(change: SomeSettings) -> Outcome:
         return trials.run(replace(_USUAL, **chosen | change | fixed))
 
-    def best(*changes: dict[str, Any]) -> dict[str, Any]:
+    def best(*changes: SomeSettings) -> SomeSettings:
         return min(changes, key=lambda change: outcome(change).loss)
 
     if n_rows <= COMPARED_ROWS:
         # Derived features do better at the final rate than at a trial's, hence the margin.
         if outcome(_UNDERIVED).loss < outcome({}).loss - outcome({}).percent:
             chosen = chosen | _UNDERIVED
-        if outcome({}).n_trees * fixed["learning_rate"] <= NOISY_TRAVEL:
+        noisy = outcome({}).n_trees * fixed["learning_rate"] <= NOISY_TRAVEL
+        if noisy and (trials.problem.has_time or trials.folds[0].dataset.permuted):
             chosen = chosen | best({"boosting_type": "ordered"}, {})
     if n_rows >= DEEP_ROWS and outcome({}).improving:
         chosen = chosen | best({}, _DEEP, _DEEP | {"grow_policy": "depthwise"})
@@ -134,14 +144,14 @@ def _is_stopped(parameters: Parameters) -> bool:
 
 def _likely_travel(n_rows: int) -> float:
     """Without a measurement: about 15 for a thousand rows, and 200 for a million."""
-    return min(500.0, 1.2 * raised(n_rows, 0.37))
+    return min(500.0, 1.2 * raised(n_rows, _TRAVEL_POWER))
 
 
 def _tree_budget(n_rows: int) -> int:
     return min(2_000, 100 + 25 * math.isqrt(n_rows))
 
 
-def _trees_and_rate(parameters: Parameters, travel: float, budget: int) -> dict[str, Any]:
+def _trees_and_rate(parameters: Parameters, travel: float, budget: int) -> SomeSettings:
     pinned = parameters.pinned
     if "n_estimators" in pinned or _is_stopped(parameters):
         rate = travel / 1_000 * raised(1_000 / pinned.get("n_estimators", 1_000), 0.75)

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from numba.core import event
 from tqdm import tqdm
@@ -18,14 +17,14 @@ def progress_bar(verbose: bool | None, label: str, total: int | None) -> tqdm:
 class _CompileNotice(event.Listener):
     given = False
 
-    def on_start(self, event: Any) -> None:
-        ours = event.data["dispatcher"].py_func.__module__.startswith("gpuboost.backends")
+    def on_start(self, compilation: event.Event) -> None:
+        ours = compilation.data["dispatcher"].py_func.__module__.startswith("gpuboost.backends")
         if ours and not _CompileNotice.given:
             _CompileNotice.given = True
             message = "gpuboost: compiling for this CPU, once; later runs load the result."
             tqdm.write(message, sys.stderr)
 
-    def on_end(self, event: Any) -> None:
+    def on_end(self, compilation: event.Event) -> None:
         pass
 
 

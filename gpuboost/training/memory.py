@@ -1,64 +1,102 @@
-"""The device memory that a fit needs, checked before any of it is taken."""
+"""The memory that a fit needs on its device, checked before it is taken."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuboost.backends.plan import Plan
+from gpuboost.backends.layout import aligned
+from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import SupportingModel
-from gpuboost.backends.workspace import workspace_bytes
+from gpuboost.boosting.losses import LambdaMart
+from gpuboost.boosting.plan import Plan
+from gpuboost.boosting.problem import Problem
+from gpuboost.boosting.rows import STEP_ROWS
+from gpuboost.boosting.scratch import scratch_bytes
+from gpuboost.cluster.workers import Workers
+from gpuboost.data.schema import Schema
 from gpuboost.data.sources import BATCH_CELLS
-from gpuboost.training.categories import n_statistic_targets
-from gpuboost.training.problem import Problem
+from gpuboost.dataset.binning import sample_size
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.features.statistics import n_statistic_targets
 
+_SMALL_TABLES_BYTES = 1 << 16
 _SMALLEST_HISTOGRAM_BYTES = 1 << 24
 
 
-def needed_bytes(problem: Problem, plan: Plan) -> int:
-    """The workspace, one batch of input, and what categories keep and use while sorting."""
-    n_inputs = len(problem.schema.number_columns)
-    need = workspace_bytes(plan) + min(BATCH_CELLS, plan.n_all_rows * n_inputs) * 12
-    if n_categories := len(problem.schema.category_columns):
+def check_reading(backend: Backend, schema: Schema, n_rows: int) -> None:
+    """The least that any fit needs: a batch, the sample for borders, and the table twice."""
+    n_inputs, free = len(schema.number_columns), backend.free_bytes()
+    table = n_rows * (n_inputs + 4 * len(schema.category_columns))
+    sample = 8 * n_inputs * min(n_rows, sample_size(n_inputs))
+    need = 8 * min(BATCH_CELLS, n_rows * n_inputs) + max(sample, 2 * table)
+    if need > free:
+        raise _shortage(backend, need, free, ["fewer rows or columns"], "at least ")
+
+
+def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
+    """What a run adds to its dataset, with what categories keep and use while sorting."""
+    n_slots, n_targets = plan.slots(len(plan.models)), dataset.train.targets.shape[1]
+    bins = (plan.n_columns - plan.n_numeric) * plan.stride + sum(plan.tile_widths) * plan.n_rows
+    state = plan.n_outputs * (4 * n_slots + 8 * plan.n_eval_rows)
+    need = scratch_bytes(plan) + bins + state + 4 * plan.stride * (n_targets + plan.weighted)
+    need += _SMALL_TABLES_BYTES + 8 * plan.n_outputs * min(plan.n_all_rows, STEP_ROWS)  # in transit
+    if isinstance(problem.loss, LambdaMart):
+        need += 4 * (n_slots + plan.stride)
+    if len(dataset.codes):
         amounts = 8 * (1 + n_statistic_targets(problem))
-        need += plan.n_all_rows * (4 * n_categories + 8 * plan.n_permutations + 4 * amounts + 72)
+        need += plan.n_all_rows * (5 * amounts + 64)
     return need
 
 
-def fitting_plan(problem: Problem, plan: Plan, n_fixed: int) -> Plan:
+def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -> Plan:
     """`plan`, with less room for histograms if need be. That costs time, and changes no tree.
 
     The features after the first `n_fixed` are combinations and rotated pairs.
     """
     free = problem.backend.free_bytes()
-    if free is None:
-        return plan
-    while needed_bytes(problem, plan) > free and plan.histogram_bytes > _SMALLEST_HISTOGRAM_BYTES:
+    while (
+        run_bytes(problem, dataset, plan) > free
+        and plan.histogram_bytes > _SMALLEST_HISTOGRAM_BYTES
+    ):
         plan = replace(plan, histogram_bytes=plan.histogram_bytes // 2)
-    need = needed_bytes(problem, plan)
+    need = run_bytes(problem, dataset, plan)
     if need <= free:
-        return plan
+        return _agreed(plan, problem.workers)
     cures = [
         cure
         for cure, smaller in _smaller_plans(plan, n_fixed)
-        if needed_bytes(problem, smaller) <= free
+        if run_bytes(problem, dataset, smaller) <= free
     ]
-    cures += [f"about {int(plan.n_rows * 0.9 * free / need):,} rows"] * (need < 100 * free)
-    cures.append('device="cpu"')
-    raise MemoryError(
-        f"This fit needs {need / 2**20:,.1f} MiB on {problem.backend.name}, which has "
+    held = dataset.bins.nbytes + dataset.codes.nbytes
+    no_rows = tuple(SupportingModel(0, 0, 0, model.permutation) for model in plan.models)
+    fixed = run_bytes(problem, dataset, replace(plan, n_rows=0, n_eval_rows=0, models=no_rows))
+    if fixed < free + held:
+        share = (free + held - fixed) / (need + held - fixed)
+        cures.append(f"about {int(0.9 * share * plan.n_rows):,} rows")
+    raise _shortage(problem.backend, need + held, free + held, cures)
+
+
+def _agreed(plan: Plan, workers: Workers) -> Plan:
+    """Workers add up their histograms, so all must cut them into the same bands."""
+    least = min(workers.gather(plan.histogram_bytes))
+    return plan if least == plan.histogram_bytes else replace(plan, histogram_bytes=least)
+
+
+def _shortage(
+    backend: Backend, need: int, free: int, cures: list[str], bound: str = ""
+) -> MemoryError:
+    cures = [*cures, "more memory" if backend.name == "cpu" else 'device="cpu"']
+    return MemoryError(
+        f"This fit needs {bound}{need / 2**20:,.1f} MiB on {backend.name}, which has "
         f"{free / 2**20:,.1f} MiB free. It would fit with: {'; or '.join(cures)}."
     )
 
 
 def _smaller_plans(plan: Plan, n_fixed: int) -> Iterator[tuple[str, Plan]]:
     """Ever smaller plans, each with the settings that lead to it."""
-    changes = []
+    changes, n = [], plan.n_rows
     if plan.ordered:
-        stride = plan.slots(len(plan.models)) - plan.models[-1].start
-        whole = (
-            SupportingModel(v * stride, plan.n_rows, plan.n_rows, v)
-            for v in range(plan.n_permutations)
-        )
-        plan = replace(plan, models=tuple(whole), n_prefixes=1)
+        models = (SupportingModel(p * aligned(n), n, n, p) for p in range(plan.n_permutations))
+        plan = replace(plan, models=tuple(models), n_prefixes=1, ordered=False)
         changes.append('boosting_type="plain"')
         yield ", ".join(changes), plan
     if n_fixed < len(plan.features):

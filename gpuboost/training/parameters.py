@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpuboost import limits
+from gpuboost.boosting.constraints import Interactions, Monotone
+from gpuboost.training.callbacks import Progress
+from gpuboost.training.metrics import CustomMetric
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,20 @@ class Settings:
     rotated_splits: bool
 
 
+SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`
+
+
 @dataclass(frozen=True)
 class Parameters:
-    pinned: dict[str, Any]  # the fields of `Settings` that are not "auto"
-    cat_features: Sequence[Any] = ()
+    pinned: SomeSettings  # the fields of `Settings` that are not "auto"
+    cat_features: Sequence[str | int] = ()
     has_time: bool = False
-    monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None
-    interaction_constraints: Sequence[Sequence[Any]] | str | None = None
-    eval_metric: Sequence[Any] = ()
+    monotone_constraints: Monotone = None
+    interaction_constraints: Interactions = None
+    eval_metric: Sequence[str | CustomMetric] = ()
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
-    callbacks: Sequence[Callable[..., Any]] = ()
+    callbacks: Sequence[Callable[[Progress], object]] = ()
     checkpoint_path: str | os.PathLike[str] | None = None
     checkpoint_interval: float = 0.0
     random_state: int = 0
@@ -57,7 +63,7 @@ class Parameters:
 Rule = tuple[str, Callable[[Any], Any]]
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
@@ -80,7 +86,7 @@ def _optional(rule: Rule) -> Rule:
     return f"{rule[0]}, or None", lambda v: v is None or rule[1](v)
 
 
-def _is_collection(value: Any) -> bool:
+def _is_collection(value: object) -> bool:
     return hasattr(value, "__iter__") and not isinstance(value, str)
 
 
@@ -132,12 +138,12 @@ _OTHERS: dict[str, Rule] = {
 }
 
 
-def require(name: str, value: Any, rule: Rule) -> None:
+def require(name: str, value: object, rule: Rule) -> None:
     if not rule[1](value):
         raise ValueError(f"{name} must be {rule[0]}; got {value!r}.")
 
 
-def check_other(name: str, value: Any) -> None:
+def check_other(name: str, value: object) -> None:
     """Check a parameter that is not among the `Settings`."""
     require(name, value, _OTHERS[name])
 

@@ -1,4 +1,4 @@
-"""One run of the boosting loop: its device state, and the trees that it has finished."""
+"""One run of the boosting loop on a dataset, and the trees that it has finished."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -7,59 +7,100 @@ from functools import partial
 
 import numpy as np
 
+from gpuboost.backends.structs import Objective, Rows
+from gpuboost.boosting.custom import UserFunction, fill_gradients
+from gpuboost.boosting.evaluation import Evaluation, Logbook, OwnMetric
+from gpuboost.boosting.losses import Custom, LambdaMart
+from gpuboost.boosting.plan import Plan
+from gpuboost.boosting.problem import Problem
+from gpuboost.boosting.round import Round
+from gpuboost.boosting.rows import device_queries, device_rows
+from gpuboost.boosting.scratch import Scratch
+from gpuboost.boosting.state import FitState
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.features.families import Families
+from gpuboost.features.family import Family
+from gpuboost.features.matrix import BinMatrix
+from gpuboost.features.pool import PERIOD, Pool
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Feature
 from gpuboost.model.trees import Trees
-from gpuboost.training.boosting import boost
-from gpuboost.training.custom import UserFunction, fill_gradients
-from gpuboost.training.evaluation import Evaluation
-from gpuboost.training.examples import Selection
-from gpuboost.training.features import Features, Layout
-from gpuboost.training.losses import Custom
+from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.threads import lazy
 from gpuboost.training.memory import fitting_plan
-from gpuboost.training.metrics import CustomMetric
 from gpuboost.training.parameters import Settings
-from gpuboost.training.permutations import permutation
-from gpuboost.training.planning import make_plan, prepare
-from gpuboost.training.pool import PERIOD, Pool
-from gpuboost.training.problem import Problem
+from gpuboost.training.planning import make_plan
 
 _BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on a GPU
+
+
+class Ground:
+    """A dataset, with what all runs on it share."""
+
+    def __init__(self, problem: Problem, dataset: Dataset) -> None:
+        self.problem, self.dataset = problem, dataset
+        self._families = Families(problem, dataset)
+
+    @lazy
+    def rows(self) -> Rows:
+        return device_rows(self.problem, self.dataset)
+
+    def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:
+        """Raises a MemoryError if the run would not fit."""
+        families = self._families.for_run(
+            settings.max_ctr_complexity, settings.rotated_splits, settings.max_bin
+        )
+        plan = make_plan(self.problem, self.dataset, settings, families, n_metric_sums)
+        n_fixed = sum(
+            len(seat) for family in families if not family.competes for seat in family.seats
+        )
+        return fitting_plan(self.problem, self.dataset, plan, n_fixed), families
 
 
 class Run:
     def __init__(
         self,
-        problem: Problem,
+        ground: Ground,
         settings: Settings,
-        train: Selection,
-        evals: Sequence[Selection] = (),
-        metrics: Sequence[str | CustomMetric] = (),
+        metrics: Sequence[str | OwnMetric] = (),
         out_of_bag: bool = False,
     ) -> None:
-        self.problem, self.settings, self.backend = problem, settings, problem.backend
-        layout = Layout(problem, settings, len(train))
-        ordered = settings.boosting_type == "ordered" or any(
-            f.per_permutation for f in layout.features
+        problem, dataset, backend = ground.problem, ground.dataset, ground.problem.backend
+        self.problem, self.dataset, self.settings = problem, dataset, settings
+
+        self.logbook = Logbook(problem, dataset, metrics, out_of_bag)
+        plan, families = ground.plan(settings, self.logbook.n_sums)
+        self.rows = ground.rows
+        parameters = problem.loss.parameters(problem.units)
+        self.state = FitState(problem, dataset, plan)
+        self.scratch = Scratch(plan, backend.zeros)
+        self.scratch.fill_tables(plan, backend, parameters)
+        matrix = BinMatrix(dataset, plan)
+        self.pool = Pool(problem, families, matrix, self.scratch.search, len(dataset.schema.fields))
+        queries = None
+        if isinstance(problem.loss, LambdaMart):
+            queries = device_queries(dataset, self.state.models.n_slots)
+        self._evaluation = Evaluation(
+            self.logbook, self.state, self.rows, queries, self.scratch.ring
         )
-        if ordered and not problem.has_time:
-            train = train.take(permutation(train, problem.seed, 0))
-        selections = [train, *evals]
-        self.evaluation = Evaluation(problem, selections, metrics, out_of_bag)
-        plan = make_plan(problem, settings, layout, selections, self.evaluation.n_sums)
-        plan = fitting_plan(problem, plan, len(layout.columns))
-        self.ws = prepare(problem, settings, plan, selections)
-        self.features = Features(problem, layout, self.ws, selections)
-        self.pool = Pool(self.features, settings.max_ctr_complexity)
-        self.finished: list[Trees] = []  # their features are places in the catalogue
-        self.n_trees = 0
-        self._boost = self.backend.repeatable(
-            partial(boost, self.backend, self.ws, settings.newton_steps, self.evaluation)
+        one_round = Round(
+            self.state,
+            self.scratch,
+            objective=Objective(backend.put(narrowed(parameters)), int(plan.gradient)),
+            rows=self.rows,
+            queries=queries,
+            bins=matrix.bins,
+            tiles=matrix.tiles,
         )
+        boost = partial(one_round.boost, self._evaluation)
+        # A replay holds only the launches, and would leave out the sums among workers.
+        self._boost = boost if plan.sharded else backend.repeatable(boost)
         self._own_loss = None
         if isinstance(problem.loss, Custom):
-            self._own_loss = UserFunction(problem.loss.function, self.backend)
+            self._own_loss = UserFunction(problem.loss.function, backend)
+        self.finished: list[Trees] = []  # their features are places in the pool's catalogue
+        self.n_trees = 0
 
     def batches(self) -> Iterator[range]:
         """Grow trees, and yield their numbers each time the host has collected some.
@@ -69,42 +110,48 @@ class Run:
         size = 1
         while self.n_trees < self.settings.n_estimators:
             first, began = self.n_trees, time.perf_counter()
-            if self.pool.slots and first % PERIOD == 0:
+            if first % PERIOD == 0:
                 self.pool.refresh(first)
             count = min(size, PERIOD - first % PERIOD, self.settings.n_estimators - first)
             for _ in range(count):
                 if self._own_loss:
-                    fill_gradients(self._own_loss, self.ws)
+                    fill_gradients(self._own_loss, self.rows, self.state, self.scratch.gradients)
                 self._boost()
-                self.evaluation.measure_the_rest(self.ws)
+                self._evaluation.measure_whole_sets()
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
-            size = max(1, min(self.ws.ring.size, int(pace)))
+            size = min(self.problem.workers.gather(max(1, min(self.scratch.ring.size, int(pace)))))
             yield range(first, self.n_trees)
 
     def _collect(self, count: int) -> None:
-        ws, places = self.ws, np.arange(self.n_trees, self.n_trees + count) % self.ws.ring.size
-        rings = ws.ring[:5]
-        splits, gains, values, weights, sums = (self.backend.get(ring)[places] for ring in rings)
-        ws.ring.sums[...] = 0
+        ring, plan = self.scratch.ring, self.state.plan
+        places = np.arange(self.n_trees, self.n_trees + count) % ring.size
+        arrays = ring.splits, ring.gains, ring.values, ring.weights, ring.sums
+        splits, gains, values, weights, sums = (
+            self.problem.backend.get(array)[places] for array in arrays
+        )
+        ring.sums[...] = 0
         if sums[:, 0].any():
             raise ValueError(
                 f"The loss gave a gradient that is not finite, or a negative hessian, at tree "
                 f"{self.n_trees + int(np.argmax(sums[:, 0] > 0))}."
             )
-        for tree in range(count):
-            self.pool.credit(splits[tree, :, 0], gains[tree])
-            self.evaluation.read(sums[tree])
-        low, high = (splits[..., end].astype(np.uint8) for end in (1, 2))
-        by_node = splits[..., 0], low, high, gains
+        self.logbook.read(sums)
+        features, low, high = (
+            splits[..., 0],
+            splits[..., 1].astype(np.uint8),
+            splits[..., 2].astype(np.uint8),
+        )
+        self.pool.credit(features, gains)
         trees: Trees
-        if ws.plan.symmetric:
-            first_nodes = (1 << np.arange(ws.plan.depth)) - 1
-            feature, low, high, gains = (array[:, first_nodes] for array in by_node)
-            trees = forests.SymmetricTrees(feature, low, high, gains, values, weights)
+        if plan.symmetric:
+            firsts = np.s_[:, (1 << np.arange(plan.depth)) - 1]  # the first node of each level
+            trees = forests.SymmetricTrees(
+                features[firsts], low[firsts], high[firsts], gains[firsts], values, weights
+            )
         else:
-            trees = forests.from_levels(*by_node, values=values, weights=weights)
-        self.finished.append(forests.renumbered(trees, self.features.current))
+            trees = forests.from_levels(features, low, high, gains, values=values, weights=weights)
+        self.finished.append(forests.renumbered(trees, self.pool.current))
         self.n_trees += count
 
     def result(self, n_trees: int) -> tuple[tuple[Feature, ...], Trees]:
@@ -113,6 +160,6 @@ class Run:
         units = self.problem.units
         with np.errstate(over="ignore"):
             gain = np.minimum(trees.gain * units.gain, 1e300)
-        return self.features.for_model(used), replace(
+        return self.pool.for_model(used), replace(
             trees, values=trees.values * units.scale, gain=gain
         )

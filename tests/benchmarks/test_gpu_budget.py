@@ -21,6 +21,9 @@ LIMITS = {
     "histogram_atomics_a_row": 2 * 32 * 3.5,  # two for each column of the rows that are visited
     "histogram_bank_conflicts": 0,
     "scatter_registers": 64,
+    "table_uploads": 1.1,
+    "waits_a_refresh": 4,
+    "sorts_a_combination": 1,
     **{f"float64_operations_a_row_{name}": 12 for name in gpu_budget.VARIANTS},
 }
 
@@ -29,6 +32,7 @@ def test_a_tree_keeps_to_its_budget(tmp_path):
     gpu_budget.main(["--output", str(tmp_path / "budget.json")])
     figures = json.loads((tmp_path / "budget.json").read_text())
     assert {key: figures[key] for key, limit in LIMITS.items() if figures[key] > limit} == {}
+    assert min(figures["table_uploads"], figures["waits_a_refresh"]) >= 1
     assert figures["bytes_a_row"] > 112  # reading the tiles alone takes that
     assert (
         figures["histogram_atomics_a_row"] > 28 * 3.5

@@ -32,7 +32,8 @@ def emulated(profile="sm_90", proven=True, import_error=None, **settings):
     card = machine.Machine(PROFILES[profile], **settings)
     verdicts = dict.fromkeys(range(card.n_cards if proven else 0), probe.Verdict(graphs=True))
     finders = [SimpleNamespace(find_spec=find_spec)] if import_error else []
-    real = sys.modules.pop("cupy", None)
+    # All of them, since a lazy one that is touched meanwhile would import from the facade.
+    real = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("cupy")}
     if not import_error:
         sys.modules["cupy"] = facade
     try:
@@ -44,5 +45,4 @@ def emulated(profile="sm_90", proven=True, import_error=None, **settings):
             yield card
     finally:
         sys.modules.pop("cupy", None)
-        if real is not None:
-            sys.modules["cupy"] = real
+        sys.modules.update(real)

@@ -87,6 +87,7 @@ class ndarray(NDArrayOperatorsMixin):
     shape = property(lambda self: self.memory.shape)
     dtype = property(lambda self: self.memory.dtype)
     size = property(lambda self: self.memory.size)
+    nbytes = property(lambda self: self.memory.nbytes)
     ndim = property(lambda self: self.memory.ndim)
     flags = property(lambda self: self.memory.flags)
     T = property(lambda self: type(self)(self.memory.T, self.device))
@@ -154,6 +155,9 @@ class ndarray(NDArrayOperatorsMixin):
             raise NotImplementedError("Sorting a non-contiguous array is not supported")
         machine.current.totals["sorts"] += 1
         self.here.sort(axis)
+
+    def take(self, indices, axis=None):
+        return copy_to_device(self.here.take(_operand(indices), axis))
 
     def argmax(self, axis=None):
         return copy_to_device(self.here.argmax(axis))

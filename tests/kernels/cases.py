@@ -26,6 +26,10 @@ class Case:
         self.parameters = SMALL | parameters
 
     def fit(self, **parameters):
+        estimator, X, y, arguments = self.call(**parameters)
+        return estimator.fit(X, y, **arguments)
+
+    def call(self, **parameters):
         (X, y), kind, by_row = self.table, GPUBoostRegressor, {}
         if self.task == "ranking":
             y, kind = classes_of(y, 4), GPUBoostRanker
@@ -38,7 +42,7 @@ class Case:
         if self.evaluated:
             arguments["eval_set"] = X[-77:], y[-77:]
             arguments |= {f"{name}_eval_set": [rows[-77:]] for name, rows in by_row.items()}
-        return kind(**self.parameters | parameters).fit(X, y, **arguments)
+        return kind(**self.parameters | parameters), X, y, arguments
 
 
 def numbers(n_rows=200, n_columns=3, missing=0.0, dtype=np.float64):

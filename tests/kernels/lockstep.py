@@ -12,9 +12,9 @@ from gpuboost.backends.cuda.score import ways_at
 from gpuboost.backends.layout import buckets_a_part, n_sites
 from gpuboost.backends.structs import Buckets, Nodes, Packed, Score, Search
 
-_OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get", "repeatable"}
-_ON_HOST = {"sample_rows": 1, "bin_rows": 3}  # the one argument that a stage takes from the host
-_SCRATCH = {"cursors", "tallies"}  # of one side only
+_OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get"}
+_ON_HOST = {"sample_rows": 1}  # the one argument that a stage takes from the host
+_SCRATCH = {"cursors", "tallies", "order"}  # of one side only
 
 
 class Lockstep:
@@ -24,6 +24,9 @@ class Lockstep:
         self.cpu, self.gpu = CpuBackend(1), CudaBackend(0)
         self.calls = Counter()
         self.saw_wide = False
+
+    def repeatable(self, work):
+        return work
 
     def __getattr__(self, name):
         if name in _OWN:

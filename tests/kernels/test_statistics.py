@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 
 from gpuboost.backends.cuda import CudaBackend
-from gpuboost.backends.protocol import Ordering
+from gpuboost.backends.protocol import Levels
+from gpuboost.backends.structs import Bins
+from gpuboost.cluster.shard import Shard
+from gpuboost.cluster.workers import ALONE
+from gpuboost.dataset.examples import Examples
+from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from tests.kernels.cases import Case
 from tests.tables import mixed
 
@@ -20,15 +25,33 @@ def test_statistics_equal_their_twins(twins, case):
     assert twins.calls["earlier_sums"]
 
 
-def test_earlier_sums_leave_out_the_row_its_block_and_all_later_rows(each_gpu):
-    gpu, rng = CudaBackend(0), np.random.default_rng(0)
-    ids, amounts = rng.integers(0, 7, 700, np.int32), rng.integers(-99, 99, (700, 2))
-    rows, blocks = rng.permutation(700).astype(np.int32), np.arange(700, dtype=np.int32) // 3
-    order = Ordering(gpu.put(rows), gpu.put(blocks))
-    found = gpu.earlier_sums(gpu.put(ids), 7, gpu.put(amounts), order).get()
-    block_of = blocks[np.argsort(rows)]
-    counted = (ids[:, None] == ids) & (block_of[:, None] > block_of)
-    np.testing.assert_array_equal(found, counted @ amounts)
+def test_each_permutation_sees_the_bundles_before_a_row_in_it_and_no_others(either):
+    """The first is the stored order, the second that turned by half, and the third its reverse."""
+    rng, n = np.random.default_rng(0), 96
+    ids, bundles, y = (
+        rng.integers(0, 5, n, np.int32),
+        np.arange(n, dtype=np.int32) // 3,
+        rng.random(n),
+    )
+    sums = TargetSums(either, Examples(Shard.of(ALONE, n), y[:, None], bundles=bundles), y[:, None])
+    bins = Bins(
+        either.zeros((0, n), np.uint8),
+        either.zeros((3, n), np.uint8),
+        either.put(np.int32([[0], [1], [2]])),
+        0,
+        1,
+        n,
+    )
+    borders = np.append(np.linspace(0.3, 0.7, 31), np.inf)
+    by_level = sums.level_sums(Levels(either.put(ids), 5), NEVER)
+    either.bin_statistics(
+        by_level, on_device(either, [sums.recipe(1, 1.0)]), either.put(borders[None]), bins, 0
+    )
+    turned = (bundles + 16) % 32
+    for found, position in zip(either.get(bins.derived), (bundles, turned, -turned), strict=True):
+        seen = (ids[:, None] == ids) & (position[:, None] > position)
+        statistic = (seen @ y + y.mean()) / (seen.sum(axis=1) + 1)
+        assert found.tolist() == (1 + np.searchsorted(borders, statistic)).tolist()
 
 
 def test_levels_that_share_a_place_in_the_cache_keep_their_own_totals(each_gpu):

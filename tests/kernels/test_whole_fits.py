@@ -16,7 +16,7 @@ def assert_same_on_both(case):
 @pytest.mark.parametrize("task", ["regression", 2, 3, "ranking"])
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
 def test_the_gpu_gives_the_model_of_the_cpu(each_gpu, task, boosting_type):
-    derived = {"max_ctr_complexity": 3, "rotated_splits": True}
+    derived = {"max_ctr_complexity": 3, "rotated_splits": True, "max_bin": 60}
     assert_same_on_both(
         Case(
             mixed(),

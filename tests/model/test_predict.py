@@ -35,3 +35,11 @@ def test_a_cpu_without_vector_extensions_gives_the_same_bits(tmp_path, pytestcon
     found = subprocess.check_output(command, cwd=pytestconfig.rootpath, env=os.environ | plain)
     model = GPUBoostRegressor(n_estimators=30, max_depth=6).fit(*mixed(900))
     assert found == model.predict(mixed(900)[0]).tobytes()
+
+
+def test_a_symmetric_forest_has_the_expectation_of_its_nodes():
+    model = GPUBoostRegressor(n_estimators=20, max_depth=6, min_split_gain=3).fit(*mixed())
+    trees, n_features = model.model_.ensemble.trees, len(model.model_.ensemble.features)
+    assert (trees.feature < 0).any() and (trees.weights == 0).any()
+    for known in np.random.default_rng(0).choice([-1, -1, 0, 9], (5, n_features)):
+        assert trees.expectation(known) == pytest.approx(trees.nodes.expectation(known), abs=1e-12)

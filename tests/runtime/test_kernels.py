@@ -71,9 +71,9 @@ def test_a_launch_with_wrong_arguments_is_refused(gpu):
     launcher = Launcher(0)
     keys = launcher.put(np.arange(8))
     with pytest.raises(TypeError, match="takes 3 arguments"):
-        launcher.over("statistics.mark_new_keys", 8, keys, 8)
+        launcher.over("levels.mark_new_keys", 8, keys, 8)
     with pytest.raises(TypeError, match="n must be an integer"):
-        launcher.over("statistics.mark_new_keys", 8, keys, 8.0, keys)
+        launcher.over("levels.mark_new_keys", 8, keys, 8.0, keys)
     for wrong in (np.arange(8), keys[::2], keys.astype(np.int32)):
         with pytest.raises(TypeError, match="sorted must be a C-ordered device array of i64"):
-            launcher.over("statistics.mark_new_keys", 8, wrong, 8, keys)
+            launcher.over("levels.mark_new_keys", 8, wrong, 8, keys)

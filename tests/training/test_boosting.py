@@ -5,7 +5,8 @@ from sklearn.metrics import log_loss
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
 from gpuboost.backends.cpu import CpuBackend, partition
 from gpuboost.backends.structs import SupportingModel
-from gpuboost.training import losses, statistics
+from gpuboost.boosting import losses
+from gpuboost.dataset.examples import Examples
 from tests.tables import classes_of, content, linear, mixed
 from tests.training import reference
 
@@ -57,9 +58,10 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
     monkeypatch.setattr(partition, "select_splits", pinned_select)
     monkeypatch.setattr(CpuBackend, "gradients", watched_gradients)
     monkeypatch.setattr(CpuBackend, "route", watched_route)
-    monkeypatch.setattr(statistics, "mean", lambda *_: 0.5)
+    monkeypatch.setattr(Examples, "mean", lambda *_: 0.5)
     monkeypatch.setattr(losses.LogLoss, "start", lambda *_: np.zeros(1))
-    monkeypatch.setattr("gpuboost.training.categories._borders", lambda *_: np.linspace(0, 1, 31))
+    borders = np.tile(np.append(np.linspace(0, 1, 31), np.inf), (3, 1))
+    monkeypatch.setattr(CpuBackend, "statistic_borders", lambda *_: borders)
     model = GPUBoostClassifier(
         **BARE, n_estimators=10, boosting_type="ordered", max_ctr_complexity=1, has_time=True
     )
@@ -81,7 +83,7 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
 
 
 def test_a_rows_label_does_not_reach_its_shuffled_statistic(monkeypatch):
-    monkeypatch.setattr(statistics, "mean", lambda *_: 0.5)
+    monkeypatch.setattr(Examples, "mean", lambda *_: 0.5)
     X, signal = mixed()
     X, y = X[["colour"]], classes_of(signal, 2)
     before = OrderedTargetEncoder().fit_transform(X, y)

@@ -106,7 +106,7 @@ def test_tables_stay_within_their_budget(monkeypatch):
         return sum(p.size for p in in_dependency_order(features) if isinstance(p, Combination))
 
     assert keys() > 1_500
-    monkeypatch.setattr("gpuboost.training.pool.TABLE_KEYS", 1_500)
+    monkeypatch.setattr("gpuboost.features.combination.TABLE_KEYS", 1_500)
     assert 0 < keys() <= 1_500
 
 

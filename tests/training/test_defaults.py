@@ -3,6 +3,9 @@ import pytest
 from sklearn.metrics import log_loss, mean_pinball_loss
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
+from gpuboost.backends.cpu import CpuBackend
+from gpuboost.training import trials
+from gpuboost.training.run import Run
 from tests.tables import classes_of, content, linear, mixed
 
 
@@ -74,3 +77,33 @@ def test_the_gpu_makes_the_choices_of_the_cpu(gpu):
     model = GPUBoostRegressor(max_depth=1, learning_rate=0.9, has_time=True, rotated_splits=False)
     on_gpu, on_cpu = (content(model.set_params(device=d).fit(*linear(30))) for d in ("cuda", "cpu"))
     assert on_gpu == on_cpu
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    seen, batches = [], Run.batches
+    monkeypatch.setattr(Run, "batches", lambda run: seen.append(run.dataset) or batches(run))
+    return seen
+
+
+def test_all_runs_of_a_fit_share_one_reading_of_the_table(runs, monkeypatch):
+    binned, bin_rows = [], CpuBackend.bin_rows
+    monkeypatch.setattr(
+        CpuBackend,
+        "bin_rows",
+        lambda cpu, numbers, *rest: binned.append(len(numbers)) or bin_rows(cpu, numbers, *rest),
+    )
+    GPUBoostRegressor(device="cpu").fit(*mixed())
+    assert binned == [300] and len(runs) > 10 and len(set(map(id, runs))) == 6
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.5, 2_000), (0.02, 5_000), (0.001, 16_000)])
+def test_trials_on_a_large_table_use_a_sample_that_grows_for_a_rare_class(
+    runs, monkeypatch, share, expected
+):
+    monkeypatch.setattr(trials, "MOST_ROWS", 2_000)
+    monkeypatch.setattr(trials, "_RARE_ROWS", 100)
+    X, y = linear(40_000)
+    GPUBoostClassifier(learning_rate=1, max_depth=2).fit(X, y > np.quantile(y, 1 - share))
+    assert {dataset.n_all_rows for dataset in runs[:-1]} == {expected}
+    assert runs[-1].n_all_rows == 40_000

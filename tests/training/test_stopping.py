@@ -50,11 +50,11 @@ def test_permutations_prefixes_and_held_out_rows_keep_groups_whole(monkeypatch):
     monkeypatch.setattr(Run, "batches", lambda run: runs.append(run) or batches(run))
     (X, y), group = linear(), np.random.default_rng(0).integers(0, 60, 400)
     model = GPUBoostRanker(n_estimators=2, boosting_type="ordered", validation_fraction=0.3)
-    model.fit(X, classes_of(y, 3), group_id=group)
-    stored, held = (group[one.rows] for one in runs[0].evaluation.selections)
+    model.fit(X, classes_of(y, 3), group_id=group, offset=group)  # which tells the rows' groups
+    stored, held = (one.offset[:, 0] for one in runs[0].dataset.sets)
     assert not set(stored) & set(held) and len(stored) + len(held) == 400
     assert np.count_nonzero(np.diff(stored)) + 1 == len(set(stored))
-    for prefix in runs[0].ws.plan.models[:4]:
+    for prefix in runs[0].state.plan.models[:4]:
         assert not set(stored[: prefix.body]) & set(stored[prefix.body :])
 
 

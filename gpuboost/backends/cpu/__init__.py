@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gpuboost.backends.cpu import (
     gradients,
     histogram,
     leaves,
+    levels,
     metrics,
     monotone,
     partition,
@@ -24,7 +25,9 @@ from gpuboost.backends.cpu import (
     update,
 )
 from gpuboost.data.sources import on_device
+from gpuboost.runtime import container
 from gpuboost.runtime.cards import to_host
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import Threads
 
 
@@ -34,42 +37,61 @@ class CpuBackend(Threads):
     def session(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def free_bytes(self) -> None:
-        return None
+    def free_bytes(self) -> int:
+        return container.free_bytes()
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    def zeros(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         return np.zeros(shape, dtype)
 
-    def put(self, array: Any) -> np.ndarray:
+    def put(self, array: Array) -> np.ndarray:
         return np.asarray(to_host(array) if on_device(array) else array, order="C")
 
     def get(self, array: np.ndarray) -> np.ndarray:
         return array.copy()
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
-        return work
+        """Note the stages that `work` calls, and return a function that only calls those."""
+        calls: list[Callable[[], None]] = []
 
-    def sample_rows(self, numbers: Any, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
+        def note(stage: Callable[..., None], *arguments: object) -> None:
+            calls.append(partial(stage, *arguments))
+
+        def replay() -> None:
+            for call in calls:
+                call()
+
+        stages = [name for name, value in vars(CpuBackend).items() if callable(value)]
+        vars(self).update({name: partial(note, getattr(self, name)) for name in stages})
+        try:
+            work()
+        finally:
+            for name in stages:
+                delattr(self, name)
+        return replay
+
+    def sample_rows(self, numbers: Array, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
         binning.sample_rows(self.put(numbers), rows, sample, at)
 
-    def fingerprints(self, numbers: Any) -> np.ndarray:
+    def fingerprints(self, numbers: Array) -> np.ndarray:
         prints = np.empty(len(numbers), np.uint64)
         cost = 3 * numbers.shape[1]
         self.spread(binning.fingerprint_rows, len(prints), cost, self.put(numbers), prints)
         return prints
 
-    def bin_rows(
-        self, numbers: Any, inputs: Any, borders: Any, places: np.ndarray | int, columns: Any
-    ) -> None:
-        binning.bin_rows(self, self.put(numbers), inputs, borders, places, columns)
-
+    take = binning.take
+    bin_rows = binning.bin_rows
     find_borders = binning.find_borders
     bin_rotated = binning.bin_rotated
     fill_tiles = binning.fill_tiles
-    combine = statistics.combine
+    mix_codes = levels.mix_codes
+    pair_keys = levels.pair_keys
+    count_keys = levels.count_keys
+    number_keys = levels.number_keys
     level_totals = statistics.level_totals
     earlier_sums = statistics.earlier_sums
-    statistic = statistics.statistic
+    statistic_borders = statistics.statistic_borders
+    bin_statistics = statistics.bin_statistics
+    statistics = statistics.statistics
     rank_gradients = ranking.rank_gradients
     gradients = gradients.gradients
     quantize = quantize.quantize

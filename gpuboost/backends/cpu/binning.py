@@ -100,12 +100,12 @@ def bin_rows(
     numbers: np.ndarray,
     inputs: np.ndarray,
     borders: np.ndarray,
-    places: np.ndarray | int,
+    first_place: int,
     columns: np.ndarray,
 ) -> None:
-    if isinstance(places, int):
-        places = np.arange(places, places + len(numbers), dtype=np.int32)
-    cpu.spread(_bin_rows, len(numbers), 4 * len(inputs), numbers, inputs, borders, places, columns)
+    cpu.spread(
+        _bin_rows, len(numbers), 3 * len(inputs), numbers, inputs, borders, first_place, columns
+    )
 
 
 @jit
@@ -113,23 +113,20 @@ def _bin_rows(
     numbers: np.ndarray,
     inputs: np.ndarray,
     borders: np.ndarray,
-    places: np.ndarray,
+    first_place: int,
     columns: np.ndarray,
     begin: int,
     end: int,
 ) -> None:
     use_widest_vectors()
-    values, bins = np.empty(_CHUNK + SCRATCH), np.empty(_CHUNK, np.uint8)
+    values = np.empty(_CHUNK + SCRATCH)
     for first in range(begin, end, _CHUNK):
-        rows, to = numbers[first : min(first + _CHUNK, end)], places[first:]
+        rows = numbers[first : min(first + _CHUNK, end)]
         for f in range(len(inputs)):
-            source, out = u(inputs[f]), columns[f]
+            source = u(inputs[f])
             for i in range(len(rows)):
                 values[i] = rows[i, source]
-            find_bins(borders, f, values, len(rows), bins, 0)
-            for i in range(len(rows)):
-                if to[i] >= 0:
-                    out[u(to[i])] = bins[i]
+            find_bins(borders, f, values, len(rows), columns[f], first_place + first)
 
 
 def bin_rotated(
@@ -164,3 +161,18 @@ def _fill_tiles(bins: Bins, tiles: Tiles, first_feature: int, begin: int, end: i
             source, tile, lane = column(bins, f), tile_at(tiles, f // TILE_WIDTH), u(f % TILE_WIDTH)
             for row in range(start, min(start + _CHUNK, end)):
                 tile[u(row), lane] = source[u(row)]
+
+
+def take(cpu: Threads, table: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """NumPy's would widen the places first, and use one thread."""
+    rows = np.atleast_2d(table)
+    out = np.empty((len(rows), len(places)), table.dtype)
+    cpu.spread(_take, len(places), len(rows), rows, places, out)
+    return out.reshape(*table.shape[:-1], len(places))
+
+
+@jit
+def _take(rows: np.ndarray, places: np.ndarray, out: np.ndarray, begin: int, end: int) -> None:
+    for row in range(len(rows)):
+        for i in range(begin, end):
+            out[row, u(i)] = rows[row, u(places[u(i)])]

@@ -1,47 +1,17 @@
-"""Combinations of categories, and ordered target statistics."""
+"""Ordered target statistics, from one scan of the stored order."""
 
 import numpy as np
 
-from gpuboost.backends.cpu.tables import u
-from gpuboost.backends.protocol import Ordering, Statistic
+from gpuboost.backends.cpu.tables import column, u
+from gpuboost.backends.protocol import Levels
+from gpuboost.backends.structs import STATISTIC_BINS, Bins, LevelSums, Recipes
+from gpuboost.runtime.intrinsics import count_below, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.threads import Threads
 
-
-def combine(
-    cpu: Threads, parents: np.ndarray, codes: np.ndarray, sizes: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    order = np.arange(len(parents), dtype=np.int32)
-    for digits, size in ((codes, sizes[1]), (parents, sizes[0])):
-        order, unsorted = np.empty_like(order), order
-        _counting_sort(digits, np.zeros(size + 1, np.int32), unsorted, order)
-    ids, keys = np.empty_like(order), np.empty(len(order), np.int64)
-    return ids, keys[: _number_pairs(parents, codes, order, ids, keys)].copy()
-
-
-@jit
-def _counting_sort(digits: np.ndarray, at: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    for digit in digits:
-        at[u(digit + 1)] += 1
-    for digit in range(1, len(at)):
-        at[digit] += at[digit - 1]
-    for row in rows:
-        digit = u(digits[u(row)])
-        out[u(at[digit])] = row
-        at[digit] += 1
-
-
-@jit
-def _number_pairs(
-    parents: np.ndarray, codes: np.ndarray, order: np.ndarray, ids: np.ndarray, keys: np.ndarray
-) -> int:
-    count, last = 0, -1
-    for row in order:
-        key = int(parents[u(row)]) << 32 | int(codes[u(row)])
-        count += key != last
-        keys[u(count - 1)] = last = key
-        ids[u(row)] = count - 1
-    return count
+_CHUNK = 256
+_NO_BUNDLES = np.zeros(0, np.int32)
 
 
 def level_totals(cpu: Threads, ids: np.ndarray, n_levels: int, amounts: np.ndarray) -> np.ndarray:
@@ -50,73 +20,172 @@ def level_totals(cpu: Threads, ids: np.ndarray, n_levels: int, amounts: np.ndarr
     return totals
 
 
-@inline
-def _add_row(sums: np.ndarray, level: int, amounts: np.ndarray, row: int) -> None:
-    for a in range(amounts.shape[1]):
-        sums[u(level), a] += amounts[u(row), a]
-
-
 @jit
 def _level_totals(ids: np.ndarray, amounts: np.ndarray, totals: np.ndarray) -> None:
     for row in range(len(amounts)):
-        _add_row(totals, ids[row], amounts, row)
-        totals[u(ids[row]), u(amounts.shape[1])] += 1
+        level = u(ids[row])
+        for a in range(amounts.shape[1]):
+            totals[level, a] += amounts[row, a]
+        totals[level, u(amounts.shape[1])] += 1
 
 
 def earlier_sums(
-    cpu: Threads, ids: np.ndarray, n_levels: int, amounts: np.ndarray, order: Ordering
-) -> np.ndarray:
-    earlier, running = np.empty_like(amounts), np.zeros((n_levels, amounts.shape[1]), np.int64)
-    _earlier_sums(ids, amounts, order.rows, order.blocks, running, earlier)
-    return earlier
+    cpu: Threads, levels: Levels, amounts: np.ndarray, bundles: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    earlier, running = (
+        np.empty_like(amounts),
+        np.zeros((levels.capacity, amounts.shape[1]), np.int64),
+    )
+    own = amounts if bundles is None else np.empty_like(amounts)
+    _earlier_sums(
+        levels.ids, amounts, _NO_BUNDLES if bundles is None else bundles, running, earlier, own
+    )
+    return earlier, own
 
 
 @jit
 def _earlier_sums(
     ids: np.ndarray,
     amounts: np.ndarray,
-    rows: np.ndarray,
-    blocks: np.ndarray,
+    bundles: np.ndarray,
     running: np.ndarray,
     earlier: np.ndarray,
+    own: np.ndarray,
 ) -> None:
-    added = 0
-    for position in range(len(rows)):
-        while blocks[u(added)] < blocks[position]:
-            _add_row(running, ids[u(rows[u(added)])], amounts, rows[u(added)])
-            added += 1
-        row = u(rows[position])
-        for a in range(amounts.shape[1]):
-            earlier[row, a] = running[u(ids[row]), a]
+    (n_rows, n_amounts), begin = amounts.shape, 0
+    if not len(bundles):
+        for row in range(n_rows):
+            for a in range(n_amounts):
+                earlier[row, a] = running[u(ids[row]), a]
+                running[u(ids[row]), a] += amounts[row, a]
+        return
+    for end in range(1, n_rows + 1):
+        if end < n_rows and bundles[end] == bundles[begin]:
+            continue
+        for a in range(n_amounts):
+            for row in range(begin, end):
+                earlier[row, a] = running[u(ids[row]), a]
+            for row in range(begin, end):
+                running[u(ids[row]), a] += amounts[row, a]
+            for row in range(begin, end):
+                own[row, a] = running[u(ids[row]), a] - earlier[row, a]
+        begin = end
 
 
-def statistic(
-    cpu: Threads, ids: np.ndarray, earlier: np.ndarray, totals: np.ndarray, recipe: Statistic
-) -> np.ndarray:
-    values = np.empty(len(ids))
-    cpu.spread(_statistic, len(ids), 3, ids, earlier, totals, *recipe, values)
-    return values
+@inline
+def _sums_before(
+    sums: LevelSums, rows: np.ndarray, permutation: int, a: int, out: np.ndarray
+) -> None:
+    """An amount's sum over the rows of each row's level that come before it in a permutation."""
+    ids, totals, earlier, first_half, own = (
+        sums.ids,
+        sums.totals,
+        sums.earlier,
+        sums.first_half,
+        sums.own,
+    )
+    amount, count = u(a), u(sums.n_amounts)
+    for i in range(len(rows)):
+        row = u(rows[i])
+        level = u(ids[row])
+        found = total = totals[level, amount]
+        if rows[i] < sums.n_rows and totals[level, count] < sums.settled:
+            found = earlier[row, amount]
+            if permutation:
+                found += (total if rows[i] < sums.half else 0) - first_half[level, amount]
+            if permutation == 2:
+                found = total - found - own[row, amount]
+        out[i] = found * sums.resolution
+
+
+@inline
+def _values(
+    sums: LevelSums, recipes: Recipes, rows: np.ndarray, permutation: int, out: np.ndarray
+) -> None:
+    """Fill (recipes + 2, rows). The last two rows are scratch."""
+    weights, amounts, last_target = out[-1], out[-2], 0
+    _sums_before(sums, rows, permutation, 0, weights)
+    for r in range(recipes.n_recipes):
+        target, strength = recipes.targets[r], recipes.strengths[r]
+        if not target:
+            for i in range(len(rows)):
+                out[r, i] = sums.totals[u(sums.ids[u(rows[i])]), u(sums.n_amounts)]
+            continue
+        if target != last_target:
+            _sums_before(sums, rows, permutation, target, amounts)
+        last_target, prior = target, strength * recipes.priors[r]
+        for i in range(len(rows)):
+            out[r, i] = (amounts[i] + prior) / (weights[i] + strength)
+
+
+def statistics(cpu: Threads, sums: LevelSums, recipes: Recipes, rows: np.ndarray) -> np.ndarray:
+    values = np.empty((recipes.n_recipes + 2, len(rows)))
+    _statistics(sums, recipes, rows, values)
+    return values[:-2]
 
 
 @jit
-def _statistic(
-    ids: np.ndarray,
-    earlier: np.ndarray,
-    totals: np.ndarray,
-    target: int,
-    prior: float,
-    strength: float,
-    unit: float,
-    settled: int,
-    values: np.ndarray,
+def _statistics(sums: LevelSums, recipes: Recipes, rows: np.ndarray, out: np.ndarray) -> None:
+    _values(sums, recipes, rows, 0, out)
+
+
+def statistic_borders(cpu: Threads, sample: np.ndarray, recipes: Recipes) -> np.ndarray:
+    """Even steps over the central 99.6% of a mean; equal shares of the rows for a count."""
+    borders = np.full((len(sample), STATISTIC_BINS), np.inf)
+    steps, count = np.arange(1, STATISTIC_BINS), sample.shape[1]
+    for row, ordered, is_mean in zip(
+        borders, np.sort(narrowed(sample)), recipes.targets, strict=True
+    ):
+        if is_mean:
+            low, high = float(ordered[count // 500]), float(ordered[-1 - count // 500])
+            found = low + (high - low) * (steps / STATISTIC_BINS)
+        else:
+            found = ordered[steps * count // STATISTIC_BINS].astype(np.float64) + 0.5
+        distinct = found[np.append(True, found[1:] > found[:-1])]
+        row[: len(distinct)] = distinct
+    return borders
+
+
+def bin_statistics(
+    cpu: Threads,
+    sums: LevelSums,
+    recipes: Recipes,
+    borders: np.ndarray,
+    bins: Bins,
+    first_feature: int,
+) -> None:
+    cost = 3 * recipes.n_recipes * len(bins.column_of)
+    cpu.spread(_bin_statistics, sums.n_all_rows, cost, sums, recipes, borders, bins, first_feature)
+
+
+@jit
+def _bin_statistics(
+    sums: LevelSums,
+    recipes: Recipes,
+    borders: np.ndarray,
+    bins: Bins,
+    first_feature: int,
     begin: int,
     end: int,
 ) -> None:
-    for row in range(begin, end):
-        level = u(ids[u(row)])
-        count = totals[level, u(totals.shape[1] - 1)]
-        weight, amount = totals[level, 0], totals[level, u(target)]
-        if row < len(earlier) and count < settled:
-            weight, amount = earlier[u(row), 0], earlier[u(row), u(target)]
-        mean = (amount * unit + strength * prior) / (weight * unit + strength)
-        values[u(row)] = mean if target else count
+    use_widest_vectors()
+    values, rows = np.empty((recipes.n_recipes + 2, _CHUNK)), np.empty(_CHUNK, np.int32)
+    for first in range(begin, end, _CHUNK):
+        for i in range(_CHUNK):
+            rows[i] = first + i
+        for permutation in range(len(bins.column_of)):
+            n = max(0, min(first + _CHUNK, end, sums.n_rows if permutation else end) - first)
+            _values(sums, recipes, rows[:n], permutation, values)
+            for r in range(recipes.n_recipes):
+                if permutation and not recipes.targets[r]:  # a count is the same in all
+                    continue
+                out, at = (
+                    column(bins, bins.column_of[permutation, first_feature + r])[first:],
+                    r * STATISTIC_BINS,
+                )
+                for i in range(n):
+                    out[i] = (
+                        1
+                        + count_below(borders, at, values[r, i])
+                        + count_below(borders, at + 16, values[r, i])
+                    )

@@ -4,7 +4,6 @@ import gc
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from gpuboost.backends.cuda import (
     gradients,
     histogram,
     leaves,
+    levels,
     metrics,
     monotone,
     partition,
@@ -56,11 +56,14 @@ class CudaBackend(Launcher):
     def free_bytes(self) -> int:
         return self.cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+    def zeros(self, shape: tuple[int, ...], dtype: type) -> Array:
         return self.cupy.zeros(shape, dtype)
 
     def get(self, array: Array) -> np.ndarray:
         return to_host(array)
+
+    def take(self, table: Array, places: Array) -> Array:
+        return table.take(places, axis=table.ndim - 1)
 
     sample_rows = binning.sample_rows
     find_borders = binning.find_borders
@@ -68,10 +71,15 @@ class CudaBackend(Launcher):
     bin_rows = binning.bin_rows
     bin_rotated = binning.bin_rotated
     fill_tiles = binning.fill_tiles
-    combine = statistics.combine
+    mix_codes = levels.mix_codes
+    pair_keys = levels.pair_keys
+    count_keys = levels.count_keys
+    number_keys = levels.number_keys
     level_totals = statistics.level_totals
     earlier_sums = statistics.earlier_sums
-    statistic = statistics.statistic
+    statistic_borders = statistics.statistic_borders
+    bin_statistics = statistics.bin_statistics
+    statistics = statistics.statistics
     rank_gradients = ranking.rank_gradients
     gradients = gradients.gradients
     quantize = quantize.quantize

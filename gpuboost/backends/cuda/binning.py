@@ -1,6 +1,6 @@
 """Launches of `kernels/binning.cu`."""
 
-from typing import Any
+import math
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpuboost.runtime.launcher import Launcher
 _SORTED_CELLS = 1 << 21  # at a time: CuPy's sort along an axis takes several times their memory
 
 
-def sample_rows(gpu: Launcher, numbers: Any, rows: np.ndarray, sample: Array, at: int) -> None:
+def sample_rows(gpu: Launcher, numbers: Array, rows: np.ndarray, sample: Array, at: int) -> None:
     if isinstance(numbers, np.ndarray):  # only the sampled rows need travel
         numbers, rows = numbers[rows], np.arange(len(rows))
     source = gpu.put(numbers), numbers.shape[1], gpu.put(rows.astype(np.int64)), len(rows)
@@ -34,32 +34,26 @@ def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray
     )
 
 
-def fingerprints(gpu: Launcher, numbers: Any) -> np.ndarray:
+def fingerprints(gpu: Launcher, numbers: Array) -> np.ndarray:
     prints = gpu.cupy.empty((len(numbers),), np.uint64)
     gpu.over("binning.fingerprint_rows", len(prints), gpu.put(numbers), *numbers.shape, prints)
     return prints.get()
 
 
 def bin_rows(
-    gpu: Launcher,
-    numbers: Any,
-    inputs: Array,
-    borders: Array,
-    places: np.ndarray | int,
-    columns: Array,
+    gpu: Launcher, numbers: Array, inputs: Array, borders: Array, first_place: int, columns: Array
 ) -> None:
-    where = (None, places) if isinstance(places, int) else (gpu.put(places), 0)
-    args = (
-        gpu.put(numbers),
-        *numbers.shape,
-        inputs,
-        len(inputs),
-        borders,
-        *where,
+    source = numbers, *numbers.shape, inputs, len(inputs), borders
+    layers = (math.ceil(len(inputs) / 32),)
+    gpu.over(
+        "binning.bin_rows",
+        len(numbers),
+        *source,
         columns,
         columns.shape[1],
+        first_place,
+        layers=layers,
     )
-    gpu.over("binning.bin_rows", len(numbers), *args, layers=(-(-len(inputs) // 32),))
 
 
 def bin_rotated(gpu: Launcher, first: Array, second: Array, table: Array, column: Array) -> None:

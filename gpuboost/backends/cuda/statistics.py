@@ -2,62 +2,53 @@
 
 import numpy as np
 
-from gpuboost.backends.protocol import Ordering, Statistic
+from gpuboost.backends.protocol import Levels
+from gpuboost.backends.structs import STATISTIC_BINS, Bins, LevelSums, Recipes
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
-def _sorted_pairs(
-    gpu: Launcher, high: Array, rows: Array | None, low: Array
-) -> tuple[Array, Array]:
-    keys = gpu.cupy.empty((len(low),), np.int64)
-    gpu.over("statistics.pair_keys", len(low), high, rows, low, len(low), keys)
-    order = gpu.cupy.argsort(keys)
-    return keys[order], order
-
-
-def combine(
-    gpu: Launcher, parents: Array, codes: Array, sizes: tuple[int, int]
-) -> tuple[Array, Array]:
-    n, (keys, order) = len(codes), _sorted_pairs(gpu, parents, None, codes)
-    marks, ids = gpu.cupy.empty((n,), np.int64), gpu.cupy.empty((n,), np.int32)
-    gpu.over("statistics.mark_new_keys", n, keys, n, marks)
-    counted = gpu.cupy.cumsum(marks)
-    distinct = gpu.cupy.empty((int(counted[-1]),), np.int64)
-    gpu.over("statistics.number_keys", n, keys, order, counted, n, ids, distinct)
-    return ids, distinct
-
-
 def level_totals(gpu: Launcher, ids: Array, n_levels: int, amounts: Array) -> Array:
-    totals = gpu.cupy.zeros((n_levels, amounts.shape[1] + 1), np.int64)
-    gpu.over(
-        "statistics.level_totals",
-        len(amounts),
-        ids,
-        amounts,
-        *amounts.shape,
-        totals,
-        layers=(totals.shape[1],),
-    )
+    n_rows, n_amounts = amounts.shape
+    totals = gpu.cupy.zeros((n_levels, n_amounts + 1), np.int64)
+    arguments = ids, amounts, n_rows, n_amounts, totals
+    gpu.over("statistics.level_totals", n_rows, *arguments, layers=(n_amounts + 1,))
     return totals
 
 
 def earlier_sums(
-    gpu: Launcher, ids: Array, n_levels: int, amounts: Array, order: Ordering
-) -> Array:
-    n, shape = len(amounts), amounts.shape
-    keys, by_key = _sorted_pairs(gpu, ids, order.rows, order.blocks)
-    running = gpu.cupy.empty(shape[::-1], np.int64)
-    gpu.over("statistics.gather_amounts", n, amounts, order.rows, by_key, *shape, running)
-    for a in range(len(running)):
-        running[a] = gpu.cupy.cumsum(running[a])
-    earlier = gpu.cupy.empty(shape, np.int64)
-    gpu.over("statistics.earlier_sums", n, keys, order.rows, by_key, running, *shape, earlier)
-    return earlier
+    gpu: Launcher, levels: Levels, amounts: Array, bundles: Array | None
+) -> tuple[Array, Array]:
+    cupy, n, (n_rows, n_amounts) = gpu.cupy, len(levels.ids), amounts.shape
+    nothing = cupy.empty((0,), np.int64)
+    earlier = cupy.empty(amounts.shape, np.int64)
+    own = nothing if bundles is None else cupy.empty(amounts.shape, np.int64)
+    if n_rows:
+        sums = LevelSums(levels.ids, earlier, own, nothing, nothing, n_amounts, n_rows, n)
+        order = cupy.argsort(levels.ids) if levels.order is None else levels.order
+        keys, in_order = cupy.empty((n,), np.int64), cupy.empty((n_amounts * n,), np.int64)
+        gpu.over("statistics.gather_amounts", n, sums, amounts, bundles, order, keys, in_order)
+        gpu.over("statistics.earlier_sums", n, sums, order, keys, cupy.cumsum(in_order))
+    return earlier, amounts if bundles is None else own
 
 
-def statistic(gpu: Launcher, ids: Array, earlier: Array, totals: Array, recipe: Statistic) -> Array:
-    values = gpu.cupy.empty((len(ids),), np.float64)
-    sums = earlier, len(earlier), totals, earlier.shape[1]
-    gpu.over("statistics.statistic", len(ids), ids, len(ids), *sums, *recipe, values)
+def statistics(gpu: Launcher, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:
+    values = gpu.cupy.empty((recipes.n_recipes, len(rows)), np.float64)
+    arguments = sums, recipes, rows, len(rows), values
+    gpu.over("statistics.statistics", len(rows), *arguments, layers=(recipes.n_recipes,))
     return values
+
+
+def statistic_borders(gpu: Launcher, sample: Array, recipes: Recipes) -> Array:
+    borders = gpu.cupy.empty((recipes.n_recipes, STATISTIC_BINS), np.float64)
+    arguments = sample, sample.shape[1], recipes, borders
+    gpu.launch("statistics.statistic_borders", recipes.n_recipes, 256, *arguments)
+    return borders
+
+
+def bin_statistics(
+    gpu: Launcher, sums: LevelSums, recipes: Recipes, borders: Array, bins: Bins, first_feature: int
+) -> None:
+    layers = recipes.n_recipes, len(bins.column_of)
+    arguments = sums, recipes, borders, bins, first_feature
+    gpu.over("statistics.bin_statistics", sums.n_all_rows, *arguments, layers=layers)

@@ -72,7 +72,9 @@ def _metrics(
 
 
 def _class_numbers(column: pa.ChunkedArray, labels: tuple) -> np.ndarray:
-    found, index = columns.levels(columns.as_column(column))
+    texts, places = columns.levels(columns.as_column(column))
+    used, index = np.unique(places, return_inverse=True)
+    found = texts.take(used).to_pylist()
     for label in found:
         if label not in labels:
             what = "a missing value" if label is None else f"the label {label!r}"

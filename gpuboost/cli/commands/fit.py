@@ -128,7 +128,7 @@ def _vectors(by_row: dict[str, Any], columns: list, path: Path) -> dict[str, np.
             raise ValueError(
                 f"{path}: column {name!r} is missing in data row {row + 1}. Fill or drop such rows."
             )
-        vectors[key] = as_column(column).to_numpy(zero_copy_only=False)
+        vectors[key] = np.asarray(as_column(column))
     y = vectors["y"]
     if y.dtype.kind == "f" and _ends_in_total(y):
         raise ValueError(f"{path}: the last row's target is the total of the others. Remove it.")

@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.backends.workspace import Workspace
+from gpuboost.backends.structs import Gradients, Rows
+from gpuboost.boosting.state import FitState
+from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
 
 
@@ -46,29 +48,31 @@ def _derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array
     return loss.backend.put(result[0]), loss.backend.put(result[1])
 
 
-def fill_gradients(loss: UserFunction, ws: Workspace) -> None:
-    for start, length, _, _ in ws.plan.models:
-        slots = slice(start, start + length)
-        y, raw = as_users_see(ws.rows.targets[:, :length]), as_users_see(ws.models.raw[:, slots])
-        gradient, hessian = _derivatives(loss, y, raw)
-        ws.gradients.g[:, slots] = -gradient.T
-        ws.gradients.h[:, slots] = hessian.T
+def fill_gradients(loss: UserFunction, rows: Rows, state: FitState, out: Gradients) -> None:
+    for model, raw in zip(state.plan.models, state.by_model, strict=True):
+        if model.length:
+            slots = slice(model.start, model.start + model.length)
+            y = as_users_see(rows.targets[:, : model.length])
+            gradient, hessian = _derivatives(loss, y, as_users_see(raw))
+            out.g[:, slots] = -gradient.T
+            out.h[:, slots] = hessian.T
 
 
-def search_start(
-    loss: UserFunction, y: np.ndarray, weights: np.ndarray | None, offset: np.ndarray | None
-) -> np.ndarray:
+def search_start(loss: UserFunction, examples: Examples) -> np.ndarray:
     """The constant at which each output's gradients sum to 0, by bisection.
 
     Newton's method from 0 would overshoot without bound on a loss with a log link.
     """
-    backend = loss.backend
+    backend, y = loss.backend, examples.targets
     targets = as_users_see(backend.put(y.T))
-    base = np.zeros(y.shape) if offset is None else offset
+    base = np.zeros(y.shape) if examples.offset is None else examples.offset
 
     def slope(start: np.ndarray) -> np.ndarray:
-        gradient = _derivatives(loss, targets, as_users_see(backend.put((base + start).T)))[0]
-        return np.average(backend.get(gradient).reshape(y.shape), axis=0, weights=weights)
+        gradients = np.zeros(y.shape)
+        if len(y):
+            raw = as_users_see(backend.put((base + start).T))
+            gradients = backend.get(_derivatives(loss, targets, raw)[0]).reshape(y.shape)
+        return np.array([examples.mean(column) for column in gradients.T])
 
     low, high = -np.ones(y.shape[1]), np.ones(y.shape[1])
     for _ in range(100):

@@ -3,17 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from gpuboost.backends.structs import Gradient
+from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link, apply_link
-from gpuboost.runtime.arithmetic import log, mean
-from gpuboost.runtime.hashing import spread_sample
-
-Weights = np.ndarray | None
-_SAMPLE = 1 << 20  # rows from which quantiles of the target are taken
+from gpuboost.runtime.arithmetic import log
 
 
 @dataclass(frozen=True)
@@ -29,9 +25,12 @@ class Units:
     target_scale: np.ndarray
     gain: float = 1.0  # what a gain of 1 is in the user's units
 
+    def scaled(self, targets: np.ndarray) -> np.ndarray:
+        return (targets - self.target_shift) / self.target_scale
+
 
 class Loss:
-    """`y` has shape (rows, targets); for softmax its one column holds class numbers."""
+    """Targets have the shape (rows, targets); for softmax their one column holds class numbers."""
 
     name: str
     metric: str
@@ -44,65 +43,59 @@ class Loss:
     def __init__(self, n_outputs: int) -> None:
         self.n_outputs = n_outputs
 
-    def check(self, y: np.ndarray) -> None:
+    def check(self, rows: Examples) -> None:
         """Refuse targets outside the loss's domain."""
 
-    def units(self, y: np.ndarray, weights: Weights) -> Units:
+    def units(self, rows: Examples) -> Units:
         zeros, ones = np.zeros(self.n_outputs), np.ones(self.n_outputs)
-        return Units(zeros, ones, np.zeros(y.shape[1]), np.ones(y.shape[1]))
+        return Units(zeros, ones, np.zeros(rows.targets.shape[1]), np.ones(rows.targets.shape[1]))
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        """The best constant to add to `offset`, or one near it."""
+    def start(self, rows: Examples) -> np.ndarray:
+        """The best constant to add to the offset, or one near it."""
         return np.zeros(self.n_outputs)
 
     def parameters(self, units: Units) -> np.ndarray:
         """The one number that the derivatives take, for each output."""
         return np.zeros(self.n_outputs)
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         """What a saved model notes about the loss besides its name."""
         return {}
 
 
-def quantile_of(values: np.ndarray, weights: Weights, level: float) -> float:
-    rows = spread_sample(0, len(values), _SAMPLE)
-    if weights is None:
-        return float(np.sort(values[rows])[max(0, math.ceil(level * len(rows)) - 1)]) + 0.0
-    rows = rows[np.argsort(values[rows], kind="stable")]
-    running = np.cumsum(weights[rows])
-    return float(values[rows[np.searchsorted(running, level * running[-1])]]) + 0.0
-
-
-def _deviation(values: np.ndarray, weights: Weights) -> float:
-    centred = values - mean(values, weights)
-    size = max(centred.max(), -centred.min())
+def _deviation(rows: Examples, values: np.ndarray) -> float:
+    centred = values - rows.mean(values)
+    size = rows.shard.reach(centred)
     if not size:
         return 1.0
     centred /= size
-    return size * math.sqrt(mean(np.square(centred, out=centred), weights))
+    return size * math.sqrt(rows.mean(np.square(centred, out=centred)))
+
+
+def _beyond_offset(rows: Examples) -> np.ndarray:
+    return rows.targets if rows.offset is None else rows.targets - rows.offset
 
 
 class Squared(Loss):
     name, metric, gradient = "squared_error", "rmse", Gradient.SQUARED
     newton = False  # one step is exact
 
-    def units(self, y: np.ndarray, weights: Weights) -> Units:
-        shift = np.array([quantile_of(column, weights, 0.5) for column in y.T])
-        scale = np.array([_deviation(column, weights) for column in y.T])
+    def units(self, rows: Examples) -> Units:
+        shift = np.array([rows.quantile(column, 0.5) for column in rows.targets.T])
+        scale = np.array([_deviation(rows, column) for column in rows.targets.T])
         gain = 1.0
-        if y.shape[1] == 1:  # a power of two changes no digit; several targets must weigh alike
+        if (
+            rows.targets.shape[1] == 1
+        ):  # a power of two changes no digit; several targets must weigh alike
             scale[0] = math.ldexp(1.0, math.frexp(scale[0])[1])
-            gain = (
-                1.0 if self.bounded else min(1e300, max(1e-300, float(scale[0]) * float(scale[0])))
-            )
+            if not self.bounded:
+                gain = min(1e300, max(1e-300, float(scale[0]) * float(scale[0])))
         return Units(
             np.resize(shift, self.n_outputs), np.resize(scale, self.n_outputs), shift, scale, gain
         )
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        return np.array(
-            [mean(column, weights) for column in (y if offset is None else y - offset).T]
-        )
+    def start(self, rows: Examples) -> np.ndarray:
+        return np.array([rows.mean(column) for column in _beyond_offset(rows).T])
 
 
 class Quantile(Squared):
@@ -115,14 +108,14 @@ class Quantile(Squared):
         self.levels = np.resize(np.array(levels, np.float64), self.n_outputs)
         self.link = Link.SORTED if len(levels) > 1 else Link.IDENTITY
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        rest = np.broadcast_to(y if offset is None else y - offset, (len(y), self.n_outputs))
-        return np.array([quantile_of(rest[:, k], weights, q) for k, q in enumerate(self.levels)])
+    def start(self, rows: Examples) -> np.ndarray:
+        rest = np.broadcast_to(_beyond_offset(rows), (len(rows), self.n_outputs))
+        return np.array([rows.quantile(rest[:, k], q) for k, q in enumerate(self.levels)])
 
     def parameters(self, units: Units) -> np.ndarray:
         return self.levels
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return {"quantile": self.levels.tolist()}
 
 
@@ -140,20 +133,20 @@ class Huber(Squared):
         super().__init__(n_targets)
         self.delta = delta
 
-    def units(self, y: np.ndarray, weights: Weights) -> Units:
-        units = super().units(y, weights)
-        distances = np.abs(y - units.shift).T
-        typical = [quantile_of(d, weights, 0.5) or mean(d, weights) or 1.0 for d in distances]
+    def units(self, rows: Examples) -> Units:
+        units = super().units(rows)
+        distances = np.abs(rows.targets - units.shift).T
+        typical = [rows.quantile(d, 0.5) or rows.mean(d) or 1.0 for d in distances]
         self.deltas = np.array([self.delta or one for one in typical])
         return units
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        return Absolute(self.n_outputs).start(y, weights, offset)
+    def start(self, rows: Examples) -> np.ndarray:
+        return Absolute(self.n_outputs).start(rows)
 
     def parameters(self, units: Units) -> np.ndarray:
         return self.deltas / units.scale
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return {"huber_delta": self.deltas.tolist()}
 
 
@@ -166,15 +159,15 @@ class Gaussian(Loss):
             raise ValueError('loss="gaussian" needs a single target; y has several columns.')
         super().__init__(2)
 
-    def units(self, y: np.ndarray, weights: Weights) -> Units:
-        centre, spread = mean(y[:, 0], weights), _deviation(y[:, 0], weights)
+    def units(self, rows: Examples) -> Units:
+        centre, spread = rows.mean(rows.targets[:, 0]), _deviation(rows, rows.targets[:, 0])
         shift, scale = np.array([centre, log(spread)]), np.array([spread, 1.0])
         return Units(shift, scale, shift[:1], scale[:1])
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        rest = y[:, 0] if offset is None else y[:, 0] - offset[:, 0]
-        given = 0.0 if offset is None else mean(offset[:, 1], weights)
-        return np.array([mean(rest, weights), log(_deviation(rest, weights)) - given])
+    def start(self, rows: Examples) -> np.ndarray:
+        rest = rows.targets[:, 0] if rows.offset is None else rows.targets[:, 0] - rows.offset[:, 0]
+        given = 0.0 if rows.offset is None else rows.mean(rows.offset[:, 1])
+        return np.array([rows.mean(rest), log(_deviation(rows, rest)) - given])
 
 
 class Tweedie(Loss):
@@ -186,39 +179,35 @@ class Tweedie(Loss):
         self.name = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie")
         self.metric = f"{self.name}_deviance"
 
-    def check(self, y: np.ndarray) -> None:
-        if y.min() < 0 or (self.power == 2 and y.min() == 0):
+    def check(self, rows: Examples) -> None:
+        least = rows.shard.least(rows.targets)
+        if least < 0 or (self.power == 2 and least == 0):
             wanted = "positive" if self.power == 2 else "non-negative"
-            raise ValueError(f"loss={self.name!r} needs {wanted} targets; y holds {y.min()}.")
+            raise ValueError(f"loss={self.name!r} needs {wanted} targets; y holds {least}.")
 
-    def units(self, y: np.ndarray, weights: Weights) -> Units:
-        scale = np.array([mean(column, weights) for column in y.T])
+    def units(self, rows: Examples) -> Units:
+        scale = np.array([rows.mean(column) for column in rows.targets.T])
         if not scale.all():
             raise ValueError(f"loss={self.name!r} needs a positive target; y is 0 throughout.")
         shift = np.array([log(one) for one in scale])
         return Units(shift, np.ones(len(scale)), np.zeros(len(scale)), scale)
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
-        start = self.units(y, weights).shift
-        if offset is not None:
-            start = start - [log(mean(c, weights)) for c in apply_link(Link.EXP, offset).T]
+    def start(self, rows: Examples) -> np.ndarray:
+        start = self.units(rows).shift
+        if rows.offset is not None:
+            start = start - [log(rows.mean(c)) for c in apply_link(Link.EXP, rows.offset).T]
         return start
 
     def parameters(self, units: Units) -> np.ndarray:
         return np.full(self.n_outputs, self.power)
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return {"tweedie_power": self.power}
 
 
 class LogLoss(Loss):
-    name, metric, gradient, bounded, max_step = (
-        "log_loss",
-        "log_loss",
-        Gradient.LOGISTIC,
-        True,
-        10.0,
-    )
+    name, metric, gradient = "log_loss", "log_loss", Gradient.LOGISTIC
+    bounded, max_step = True, 10.0
 
     def __init__(self, n_outputs: int, link: Link) -> None:
         super().__init__(n_outputs)
@@ -228,14 +217,16 @@ class LogLoss(Loss):
                 raise ValueError(f"loss={self.name!r} is for two classes; y has {n_outputs}.")
             self.gradient = Gradient.SOFTMAX
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
+    def start(self, rows: Examples) -> np.ndarray:
         if self.link == Link.SOFTMAX:
-            totals = np.bincount(y[:, 0].astype(np.intp), weights, self.n_outputs)
+            totals = rows.shard.sums_by_class(rows.targets[:, 0], self.n_outputs, rows.weights)
             start = [log(max(total / totals.max(), 1e-9)) for total in totals]
         else:
-            shares = [min(max(mean(column, weights), 1e-9), 1 - 1e-9) for column in y.T]
+            shares = [min(max(rows.mean(column), 1e-9), 1 - 1e-9) for column in rows.targets.T]
             start = [log(share / (1 - share)) for share in shares]
-        return np.array(start) - (0 if offset is None else [mean(c, weights) for c in offset.T])
+        return np.array(start) - (
+            0 if rows.offset is None else [rows.mean(c) for c in rows.offset.T]
+        )
 
 
 class Exponential(LogLoss):
@@ -254,8 +245,12 @@ class LambdaMart(Loss):
     name, metric, gradient = "lambdamart", "ndcg@10", Gradient.GIVEN
     bounded, newton, max_step = True, False, 10.0
 
-    def check(self, y: np.ndarray) -> None:
-        if y.shape[1] > 1 or y.min() < 0 or y.max() > 1e9:
+    def check(self, rows: Examples) -> None:
+        if (
+            rows.targets.shape[1] > 1
+            or rows.shard.least(rows.targets) < 0
+            or rows.shard.most(rows.targets) > 1e9
+        ):
             raise ValueError("Ranking needs one relevance for each row in y, from 0 to 1e9.")
 
 
@@ -264,13 +259,13 @@ class Custom(Loss):
 
     name, gradient, newton = "custom", Gradient.GIVEN, False
 
-    def __init__(self, n_outputs: int, link: Link, function: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, n_outputs: int, link: Link, function: Callable[..., object]) -> None:
         super().__init__(n_outputs)
         self.link, self.function = link, function
         self.metric = "rmse" if link == Link.IDENTITY else "log_loss"
 
-    def start(self, y: np.ndarray, weights: Weights, offset: np.ndarray | None) -> np.ndarray:
+    def start(self, rows: Examples) -> np.ndarray:
         """A regressor's start is searched for on the device, by `custom.search_start`."""
         if self.link == Link.IDENTITY:
             return np.zeros(self.n_outputs)
-        return LogLoss(self.n_outputs, self.link).start(y, weights, offset)
+        return LogLoss(self.n_outputs, self.link).start(rows)

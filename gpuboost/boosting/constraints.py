@@ -1,14 +1,16 @@
 """Monotone and interaction constraints, from the user's terms to columns and bit masks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from gpuboost.boosting.losses import Loss
 from gpuboost.data.schema import Schema
 from gpuboost.model.links import Link
-from gpuboost.training.losses import Loss
-from gpuboost.training.parameters import Parameters
+
+Monotone = Mapping[str | int, int] | Sequence[int] | None
+Interactions = Sequence[Iterable[str | int]] | str | None
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,13 @@ class Constraints:
         return np.packbits(bits, bitorder="little").view(np.int64)
 
 
-def resolve_constraints(parameters: Parameters, schema: Schema, loss: Loss) -> Constraints:
-    directions = _directions(parameters, schema)
+def resolve_constraints(
+    monotone: Monotone, given: Interactions, schema: Schema, loss: Loss
+) -> Constraints:
+    directions = _directions(monotone, schema)
     if directions and loss.link == Link.SOFTMAX:
         raise ValueError("monotone_constraints have no meaning with more than two classes.")
-    given, everything = parameters.interaction_constraints, range(len(schema.fields))
+    everything = range(len(schema.fields))
     if isinstance(given, str):
         return Constraints(directions, tuple(frozenset([c]) for c in everything))
     groups = [
@@ -46,8 +50,7 @@ def resolve_constraints(parameters: Parameters, schema: Schema, loss: Loss) -> C
     return Constraints(directions, tuple(groups))
 
 
-def _directions(parameters: Parameters, schema: Schema) -> dict[int, int]:
-    given = parameters.monotone_constraints
+def _directions(given: Monotone, schema: Schema) -> dict[int, int]:
     if given is None:
         return {}
     if isinstance(given, Mapping):

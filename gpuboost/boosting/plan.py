@@ -1,13 +1,13 @@
 """Everything about a run that is fixed before its first tree."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.structs import TILE_WIDTH, Band, Candidates, Gradient, Part, SupportingModel
+from gpuboost.runtime.threads import lazy
 
 
 class FeatureShape(NamedTuple):
@@ -23,28 +23,29 @@ class FeatureShape(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    n_rows: int
+    n_rows: int  # of this worker
+    n_total_rows: int  # of all workers
     n_eval_rows: int  # stored after the training rows
-    n_targets: int
+    sharded: bool
     n_outputs: int
     n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
     weighted: bool
-    n_queries: int  # of a ranking task; otherwise 0
     features: tuple[FeatureShape, ...]
     n_numeric: int  # the first features, whose bins are the dataset's own
     constraint_words: int  # 64-bit words of interaction groups for each feature
     models: tuple[SupportingModel, ...]
     n_prefixes: int  # the first models, which choose the structure
-    first_final: int  # the ensemble's leaves are the mean over the models from here on
+    ordered: bool  # whether those have tails
     n_trees: int
     depth: int
     symmetric: bool
     cosine: bool
-    seed: int
+    newton_steps: int
     rate: float
     l2: float
     min_split_gain: float
     min_child_weight: float
+    random_strength: float
     row_threshold: int  # a row is in a tree's bag if its draw is under this
     column_threshold: int
     gradient: Gradient
@@ -67,15 +68,16 @@ class Plan:
     def n_leaves(self) -> int:
         return 1 << self.depth
 
-    @cached_property
+    @lazy
     def n_permutations(self) -> int:
         return 1 + max(model.permutation for model in self.models)
 
-    @cached_property
-    def ordered(self) -> bool:
-        return self.models[0].body < self.models[0].length
+    @property
+    def first_final(self) -> int:
+        """The ensemble's leaves are the mean over the models from here on."""
+        return min(self.n_prefixes, len(self.models) - 1)
 
-    @cached_property
+    @lazy
     def parts(self) -> tuple[Part, ...]:
         if not self.ordered:
             return (Part(0, 0, self.n_rows),)
@@ -103,23 +105,23 @@ class Plan:
         """A symmetric tree cannot refuse a light leaf, so it gives it no value instead."""
         return self.min_child_weight if self.symmetric else 0.0
 
-    @cached_property
+    @lazy
     def leaf_bits(self) -> int:
         """The precision of leaf sums: n * 2**leaf_bits stays under 2**62."""
-        return min(44, 62 - self.n_rows.bit_length())
+        return min(44, 62 - self.n_total_rows.bit_length())
 
-    @cached_property
+    @lazy
     def tile_widths(self) -> list[int]:
         """The last tile is as narrow as its features allow."""
         n_full, rest = divmod(len(self.features) - 1, TILE_WIDTH)
         last = next(width for width in (4, 8, 16, TILE_WIDTH) if rest < width)
         return [*[TILE_WIDTH] * n_full, last]
 
-    @cached_property
+    @lazy
     def candidate_starts(self) -> np.ndarray:
         return np.cumsum([0, *(feature.n_candidates for feature in self.features)])
 
-    @cached_property
+    @lazy
     def column_of(self) -> np.ndarray:
         """(permutations, features): the column of `Bins` that holds a feature."""
         n_features, n_others = len(self.features), self.n_permutations - 1
@@ -129,7 +131,11 @@ class Plan:
         table[1:, varying] = extra.reshape(n_others, len(varying))
         return table
 
-    @cached_property
+    @property
+    def n_columns(self) -> int:
+        return int(self.column_of.max()) + 1
+
+    @lazy
     def bands(self) -> tuple[Band, ...]:
         bytes_a_candidate = len(self.parts) * self.n_leaves * self.n_searched * 16
         room, starts = self.histogram_bytes // bytes_a_candidate, self.candidate_starts

@@ -1,21 +1,19 @@
-"""What every run of the boosting loop within one fit has in common."""
+"""What every run within one fit has in common, apart from the dataset."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.data.schema import Schema
-from gpuboost.training.binning import Binning
-from gpuboost.training.constraints import Constraints
-from gpuboost.training.losses import Loss, Units
+from gpuboost.boosting.constraints import Constraints
+from gpuboost.boosting.losses import Loss, Units
+from gpuboost.cluster.workers import Workers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
     backend: Backend
-    schema: Schema
-    binning: Binning
+    workers: Workers
     constraints: Constraints
     loss: Loss
     units: Units

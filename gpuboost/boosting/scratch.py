@@ -1,4 +1,4 @@
-"""The arrays of a run, allocated once, on the device of the back end."""
+"""The arrays in which a tree is grown, allocated once for a run, on its device."""
 
 import math
 from collections.abc import Callable
@@ -6,28 +6,23 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuboost.backends.layout import aligned, buckets_a_part, n_sites
-from gpuboost.backends.plan import Plan
+from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import (
-    Bins,
     Buckets,
-    Draws,
     Gradient,
     Gradients,
     Histograms,
     Leaves,
-    Models,
     Nodes,
-    Objective,
     Packed,
     Quantiles,
-    Queries,
     Ring,
-    Rows,
     Score,
     Search,
     Summary,
-    Tiles,
 )
+from gpuboost.boosting.plan import Plan
+from gpuboost.runtime.arithmetic import exp
 from gpuboost.runtime.declarations import Array
 
 Allocate = Callable[[tuple[int, ...], type], Array]
@@ -35,55 +30,8 @@ RING = 32  # the most finished trees that wait on the device for the host
 _FEW_FEATURES = 256  # with more, one block for each fills a GPU
 
 
-class Workspace:
+class Scratch:
     def __init__(self, plan: Plan, zeros: Allocate) -> None:
-        self.plan, stride = plan, plan.stride
-        self.rows = Rows(
-            zeros((plan.n_targets, stride), np.float32),
-            zeros((stride if plan.weighted else 0,), np.float32),
-            plan.weighted,
-            plan.n_targets,
-            plan.n_rows,
-            stride,
-        )
-        n_slots = plan.slots(len(plan.models))
-        ranked = int(plan.n_queries > 0)
-        self.queries = Queries(
-            zeros((stride * ranked,), np.int32),
-            zeros((plan.n_queries + 1,), np.int32),
-            zeros((plan.n_queries,), np.float32),
-            zeros((min(stride, 100_000) * ranked,), np.float32),
-            zeros((n_slots * ranked,), np.int32),
-        )
-        n_columns = int(plan.column_of.max()) + 1
-        self.bins = Bins(
-            zeros((plan.n_numeric, stride), np.uint8),
-            zeros((n_columns - plan.n_numeric, stride), np.uint8),
-            zeros(plan.column_of.shape, np.int32),
-            plan.n_numeric,
-            len(plan.features),
-            stride,
-        )
-        widths = plan.tile_widths
-        self.tiles = Tiles(
-            zeros((sum(widths) * plan.n_rows,), np.uint8), plan.n_rows, len(widths), widths[-1]
-        )
-        self.models = Models(
-            zeros((len(plan.models), 4), np.int64),
-            zeros((plan.n_outputs, n_slots), np.float32),
-            zeros((plan.n_outputs, plan.n_eval_rows), np.float64),
-            len(plan.models),
-            plan.n_prefixes,
-            plan.first_final,
-            plan.n_outputs,
-            plan.n_rows,
-            plan.n_eval_rows,
-            n_slots,
-        )
-        self.draws = Draws(
-            zeros((1,), np.int64), plan.seed, plan.row_threshold, plan.column_threshold, 0
-        )
-        self.objective = Objective(zeros((plan.n_outputs,), np.float32), int(plan.gradient))
         self.gradients = _gradients(plan, zeros)
         self.packed = _packed(plan, zeros, self.gradients.summary)
         self.nodes = _nodes(plan, zeros)
@@ -95,9 +43,21 @@ class Workspace:
         self.projection = _projection(plan, zeros)
         self.ring = _ring(plan, zeros)
 
-    def column(self, number: int) -> Array:
-        n = self.bins.n_numeric
-        return self.bins.numeric[number] if number < n else self.bins.derived[number - n]
+    def fill_tables(self, plan: Plan, backend: Backend, loss_parameters: np.ndarray) -> None:
+        """The small tables that stay as they are for the whole run."""
+        shapes = [(one.n_bins, one.candidates, one.direction) for one in plan.features]
+        features = np.column_stack([plan.candidate_starts, [*shapes, (0, 0, 0)]])
+        self.search.features[...] = backend.put(features.astype(np.int32))
+        self.search.noise[...] = backend.put(_noise(plan))
+        self.nodes.parts[...] = backend.put(np.array(plan.parts, np.int64))
+        self.quantiles.levels[...] = backend.put(loss_parameters)
+
+
+def _noise(plan: Plan) -> np.ndarray:
+    """By tree: full while the model is coarse, and fading once trees * rate passes ln(rows)."""
+    fade = np.cumprod(np.full(plan.n_trees, exp(-plan.rate)))
+    room = plan.n_total_rows * np.where(fade < 1e-100, 0.0, fade)
+    return room / (1 + room) * plan.random_strength
 
 
 def _gradients(plan: Plan, zeros: Allocate) -> Gradients:
@@ -132,7 +92,7 @@ def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
         leaves=zeros((plan.n_permutations, plan.stride), leaf_type),
         parts=zeros((n_parts, 3), np.int64),
         own_counts=own_counts,
-        counts=own_counts,
+        counts=zeros((n_parts * plan.n_leaves,), np.int32) if plan.sharded else own_counts,
         cursors=zeros((n_parts * plan.n_leaves,), np.int32),
         tallies=zeros((plan.n_threads, n_parts, plan.n_leaves // 2), np.int32),
         n_parts=n_parts,
@@ -151,7 +111,7 @@ def _most_buckets(nodes: Nodes) -> int:
 
 def _buckets(plan: Plan, zeros: Allocate, nodes: Nodes) -> Buckets:
     n_entries = plan.slots(plan.n_prefixes)
-    if plan.subtracts:
+    if plan.subtracts and not plan.sharded:  # most of one worker's rows can be in the smaller child
         n_entries = aligned(n_entries // 2)
     return Buckets(
         starts=zeros((_most_buckets(nodes) + 1,), np.int32),
@@ -240,12 +200,12 @@ def _ring(plan: Plan, zeros: Allocate) -> Ring:
     )
 
 
-def workspace_bytes(plan: Plan) -> int:
+def scratch_bytes(plan: Plan) -> int:
     sizes = []
 
     def note(shape: tuple[int, ...], dtype: type) -> Array:
         sizes.append(math.prod(shape) * np.dtype(dtype).itemsize)
         return np.empty(0, dtype)
 
-    Workspace(plan, note)
+    Scratch(plan, note)
     return sum(sizes)

@@ -1,0 +1,69 @@
+"""A dataset's targets, weights and queries, as the stages take them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuboost.backends.layout import aligned
+from gpuboost.backends.structs import Queries, Rows
+from gpuboost.boosting.problem import Problem
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.dataset.examples import Examples
+from gpuboost.runtime.arithmetic import rank_discount
+from gpuboost.runtime.single import narrowed
+
+STEP_ROWS = 1 << 20  # rows converted at a time, to bound the temporaries
+
+
+def in_steps(count: int) -> Iterator[slice]:
+    return (slice(begin, min(begin + STEP_ROWS, count)) for begin in range(0, count, STEP_ROWS))
+
+
+def is_weighted(dataset: Dataset) -> bool:
+    return any([one.weights is not None for one in dataset.sets])  # noqa: C419 (all are collective)
+
+
+def device_rows(problem: Problem, dataset: Dataset) -> Rows:
+    backend, units, weighted = problem.backend, problem.units, is_weighted(dataset)
+    n_targets, stride = dataset.train.targets.shape[1], aligned(dataset.n_all_rows)
+    targets = backend.zeros((n_targets, stride), np.float32)
+    weights = backend.zeros((stride if weighted else 0,), np.float32)
+    for examples, span in zip(dataset.sets, dataset.spans, strict=True):
+        for step in in_steps(len(examples)):
+            targets[:, span][:, step] = backend.put(
+                narrowed(units.scaled(examples.targets[step])).T
+            )
+            if examples.weights is not None:
+                weights[span][step] = backend.put(narrowed(examples.weights[step]))
+            elif weighted:
+                weights[span][step] = 1.0
+    return Rows(targets, weights, weighted, n_targets, len(dataset.train), stride)
+
+
+def device_queries(dataset: Dataset, n_slots: int) -> Queries:
+    """For a ranking task, whose bundles are its queries."""
+    put = dataset.backend.put
+    sizes = np.concatenate([one.bundle_sizes for one in dataset.sets])
+    ideal = np.concatenate([ideal_gains(one, None) for one in dataset.sets])
+    return Queries(
+        query_of=put(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)),
+        starts=put(np.cumsum(np.append(0, sizes), dtype=np.int32)),
+        scales=put(narrowed(1 / np.where(ideal > 0, ideal, np.inf))),
+        discounts=put(narrowed(_discounts(sizes))),
+        ranks=dataset.backend.zeros((n_slots,), np.int32),
+    )
+
+
+def ideal_gains(examples: Examples, cutoff: int | None) -> np.ndarray:
+    """Each query's discounted cumulative gain in the best order."""
+    assert examples.bundles is not None
+    queries, gains, sizes = examples.bundles, examples.targets[:, 0], examples.bundle_sizes
+    ranks = np.arange(len(queries)) - (np.cumsum(sizes) - sizes)[queries]
+    discounts = _discounts(sizes)
+    if cutoff:
+        discounts[cutoff:] = 0.0
+    return np.bincount(queries, gains[np.lexsort((-gains, queries))] * discounts[ranks])
+
+
+def _discounts(sizes: np.ndarray) -> np.ndarray:
+    return rank_discount(np.arange(sizes.max(initial=1)))

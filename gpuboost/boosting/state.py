@@ -1,0 +1,89 @@
+"""The state of a run: all that one tree leaves for the next, on the device."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from gpuboost.backends.structs import Draws, Models
+from gpuboost.boosting.plan import Plan
+from gpuboost.boosting.problem import Problem
+from gpuboost.boosting.rows import in_steps
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.dataset.examples import Examples
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.single import narrowed
+
+
+class Saved(TypedDict):
+    """Of all workers' rows, so that any number of workers can go on from it."""
+
+    last_tree: int
+    predictions: list[np.ndarray]
+
+
+class FitState:
+    """The predictions for training and evaluation rows, and the number of the last tree."""
+
+    def __init__(self, problem: Problem, dataset: Dataset, plan: Plan) -> None:
+        self.problem, self.dataset, self.plan = problem, dataset, plan
+        backend, n_slots = problem.backend, plan.slots(len(plan.models))
+        self.models = Models(
+            table=backend.put(np.array(plan.models, np.int64)),
+            raw=backend.zeros((plan.n_outputs, n_slots), np.float32),
+            eval_raw=backend.zeros((plan.n_outputs, plan.n_eval_rows), np.float64),
+            n_models=len(plan.models),
+            n_prefixes=plan.n_prefixes,
+            first_final=plan.first_final,
+            n_outputs=plan.n_outputs,
+            n_rows=plan.n_rows,
+            n_eval_rows=plan.n_eval_rows,
+            n_slots=n_slots,
+        )
+        self.draws = Draws(
+            tree=backend.put(np.array([-1], np.int64)),
+            seed=problem.seed,
+            row_threshold=plan.row_threshold,
+            column_threshold=plan.column_threshold,
+            first_row=dataset.train.shard.first,
+        )
+        for raw in self.by_model:
+            for step in in_steps(raw.shape[1]):
+                raw[:, step] = backend.put(narrowed(self._start(dataset.train, step, 0.0)))
+        for raw, examples in zip(self.by_set, dataset.evals, strict=True):
+            for step in in_steps(len(examples)):
+                raw[:, step] = backend.put(self._start(examples, step, problem.margin))
+
+    @property
+    def by_model(self) -> list[Array]:
+        """Views of shape (outputs, rows)."""
+        return [self.models.raw[:, one.start : one.start + one.length] for one in self.plan.models]
+
+    @property
+    def by_set(self) -> list[Array]:
+        """The same, for each evaluation set."""
+        n = self.plan.n_rows
+        return [
+            self.models.eval_raw[:, span.start - n : span.stop - n]
+            for span in self.dataset.spans[1:]
+        ]
+
+    def _start(self, examples: Examples, step: slice, margin: np.ndarray | float) -> np.ndarray:
+        """In the units of training. Without an offset, one column stands for all rows."""
+        offset = np.zeros((1, 1)) if examples.offset is None else examples.offset[step]
+        units = self.problem.units
+        return ((self.problem.bias + offset + margin - units.shift) / units.scale).T
+
+    def save(self) -> Saved:
+        get, collect = self.problem.backend.get, self.dataset.train.shard.collect
+        predictions = [collect(get(raw)) for raw in self.by_model + self.by_set]
+        return Saved(last_tree=int(get(self.draws.tree)[0]), predictions=predictions)
+
+    def restore(self, saved: Saved) -> None:
+        self.draws.tree[...] = saved["last_tree"]
+        sets = [self.dataset.train] * len(self.plan.models) + [*self.dataset.evals]
+        for raw, examples, values in zip(
+            self.by_model + self.by_set, sets, saved["predictions"], strict=True
+        ):
+            raw[...] = self.problem.backend.put(
+                values[:, examples.shard.first :][:, : raw.shape[1]]
+            )

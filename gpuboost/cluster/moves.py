@@ -1,0 +1,64 @@
+"""Work for which rows, or their labels, go from one worker to another."""
+
+import numpy as np
+
+from gpuboost.cluster.workers import Workers
+
+
+class Move:
+    """Sorts rows by key across the workers. Rows of one key stay together, in their order."""
+
+    def __init__(self, workers: Workers, keys: np.ndarray, least_key: int, distinct: bool) -> None:
+        """A worker gets the keys from its `least_key` up to the next worker's."""
+        self.workers = workers
+        self.order = np.argsort(keys, kind=None if distinct else "stable")
+        self.keys = keys[self.order]  # of the rows that this worker has after the move
+        if workers.count > 1:
+            self._cuts = np.searchsorted(
+                self.keys, np.array(workers.gather(least_key)[1:], keys.dtype)
+            )
+            arrived = self._sent(self.keys)
+            self._arrival_order = np.argsort(arrived, kind="stable")
+            self.keys = arrived[self._arrival_order]
+
+    def __call__(self, by_row: np.ndarray) -> np.ndarray:
+        if self.workers.count == 1:
+            return by_row[self.order]
+        return self._sent(by_row[self.order])[self._arrival_order]
+
+    def _sent(self, in_order: np.ndarray) -> np.ndarray:
+        return np.concatenate(self.workers.exchange(np.split(in_order, self._cuts)))
+
+
+def count_distinct(workers: Workers, labels: np.ndarray) -> int:
+    """Among all workers' 64-bit labels."""
+    if workers.count > 1:
+        labels = np.concatenate(
+            workers.exchange([labels[owned] for owned in _owners(workers, labels)])
+        )
+    ordered = np.sort(labels)
+    return sum(
+        workers.gather(int(np.count_nonzero(ordered[1:] != ordered[:-1])) + min(1, len(labels)))
+    )
+
+
+def at_first_row(workers: Workers, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row, the value of the first row, on any worker, that has its 64-bit label."""
+    distinct, first_rows, places = np.unique(labels, return_index=True, return_inverse=True)
+    firsts = values[first_rows]
+    if workers.count > 1:
+        owners = _owners(workers, distinct)
+        asked = workers.exchange([(distinct[owned], firsts[owned]) for owned in owners])
+        all_labels, all_values = map(np.concatenate, zip(*asked, strict=True))
+        _, first_asked, asked_places = np.unique(all_labels, return_index=True, return_inverse=True)
+        cuts = np.cumsum([len(theirs) for theirs, _ in asked])[:-1]
+        answers = workers.exchange(np.split(all_values[first_asked][asked_places], cuts))
+        for owned, answer in zip(owners, answers, strict=True):
+            firsts[owned] = answer
+    return firsts[places]
+
+
+def _owners(workers: Workers, labels: np.ndarray) -> list[np.ndarray]:
+    """For each worker, which labels it looks after."""
+    owner = labels % labels.dtype.type(workers.count)
+    return [np.flatnonzero(owner == rank) for rank in range(workers.count)]

@@ -1,0 +1,92 @@
+"""One worker's stretch of some rows, and what the host needs to know about all of them."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from gpuboost.cluster.workers import Workers
+from gpuboost.runtime.cards import beside, to_host
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.hashing import spread_sample
+
+_CHUNK = 1 << 15  # rows whose temporaries stay in the cache
+_LIMB_BITS = 32  # a billion such numbers add up within an int64
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Positions `first..first + count` of `total`. All workers must call a method together,
+    except `within` and `sample`."""
+
+    workers: Workers
+    first: int
+    count: int
+    total: int
+
+    @classmethod
+    def of(cls, workers: Workers, count: int) -> "Shard":
+        counts = workers.gather(count)
+        return cls(workers, sum(counts[: workers.rank]), count, sum(counts))
+
+    def within(self, position: int) -> int:
+        """How many of this worker's rows come before a position."""
+        return min(max(position - self.first, 0), self.count)
+
+    def sample(self, seed: int, size: int) -> np.ndarray:
+        """This worker's rows among an even sample of up to `size`, ascending."""
+        rows = spread_sample(seed, self.total, size) - self.first
+        return rows[(rows >= 0) & (rows < self.count)]
+
+    def collect(self, array: Array) -> Array:
+        """All workers' arrays, joined along the last axis, on the device that holds this one."""
+        if self.workers.count == 1:
+            return array
+        return beside(array, np.concatenate(self.workers.gather(to_host(array)), axis=-1))
+
+    def least(self, values: np.ndarray) -> float:
+        return float(np.min(self.workers.gather(values.min(initial=np.inf))))
+
+    def most(self, values: np.ndarray) -> float:
+        return float(np.max(self.workers.gather(values.max(initial=-np.inf))))
+
+    def reach(self, values: np.ndarray) -> float:
+        """The largest size."""
+        return max(self.most(values), -self.least(values))
+
+    def mean(self, values: np.ndarray, weights: np.ndarray | None = None) -> float:
+        if weights is None:
+            return float(self.sum(values) / self.total)
+        return float(self.sum(values * weights) / self.sum(weights))
+
+    def sum(self, values: np.ndarray) -> Fraction | float:
+        """In fixed point, with 64 bits below the largest value, so that order does not matter."""
+        values = values.astype(np.float64, copy=False)
+        reach = self.reach(values)
+        if not math.isfinite(reach):
+            return self.least(values) + self.most(values)
+        exponent, total = math.frexp(reach)[1], 0
+        for begin in range(0, len(values), _CHUNK):
+            scaled = np.ldexp(values[begin : begin + _CHUNK], _LIMB_BITS - exponent)
+            upper = scaled.astype(np.int64)
+            lower = ((scaled - upper) * 2.0**_LIMB_BITS).astype(np.int64)
+            total += (int(upper.sum()) << _LIMB_BITS) + int(lower.sum())
+        return sum(self.workers.gather(total)) * Fraction(2) ** (exponent - 2 * _LIMB_BITS)
+
+    def sums_by_class(
+        self, classes: np.ndarray, n_classes: int, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """The weight of each class, as floats. `classes` are numbers from 0."""
+        classes = classes.astype(np.intp)
+        if weights is None:
+            return (
+                np.sum(self.workers.gather(np.bincount(classes, minlength=n_classes)), axis=0) * 1.0
+            )
+        exponent = math.frexp(self.most(weights))[1]
+        scaled = np.ldexp(weights, _LIMB_BITS - exponent)
+        limbs = np.zeros((2, n_classes), np.int64)
+        np.add.at(limbs[0], classes, scaled.astype(np.int64))
+        np.add.at(limbs[1], classes, (scaled % 1 * 2.0**_LIMB_BITS).astype(np.int64))
+        self.workers.sum(limbs)
+        return np.ldexp(limbs[0] + limbs[1] * 2.0**-_LIMB_BITS, exponent - _LIMB_BITS)

@@ -1,0 +1,114 @@
+"""What the host knows of each row: everything but X."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.cluster.shard import Shard
+from gpuboost.data.sources import Source
+from gpuboost.runtime.threads import lazy
+
+_QUANTILE_SAMPLE = 1 << 20
+_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles", "shares")
+
+
+class Table(NamedTuple):
+    """A user's table with its checked arguments, each of which has an entry for every row."""
+
+    source: Source
+    targets: np.ndarray  # (rows, targets) float64
+    sample_weights: np.ndarray | None = None
+    offset: np.ndarray | None = None  # (rows, outputs)
+    queries: np.ndarray | None = None  # of a ranking task: uint64 labels
+    class_weights: np.ndarray | None = None  # they steer training, and no logged metric
+
+    @property
+    def kept(self) -> np.ndarray | None:
+        """Which rows have a weight; None if all do."""
+        weights = _product(self.sample_weights, self.class_weights)
+        return None if weights is None or weights.all() else weights > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """One worker's rows. All workers must use a property or a method together."""
+
+    shard: Shard
+    targets: np.ndarray
+    sample_weights: np.ndarray | None = None
+    class_weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    # A *bundle* is a run of rows that must not see each other's labels, and so stay together: a
+    # query, or the copies of one row. They are numbered from 0; None if each row is alone.
+    bundles: np.ndarray | None = None
+    shares: np.ndarray | None = None  # see `holdout.shares`
+
+    def __len__(self) -> int:
+        return self.shard.count
+
+    @lazy
+    def weights(self) -> np.ndarray | None:
+        """With mean 1, and None if they are all alike."""
+        weights = _product(self.sample_weights, self.class_weights)
+        if weights is None or self.shard.least(weights) == self.shard.most(weights):
+            return None
+        weights = weights / self.shard.most(weights)
+        return np.maximum(weights / self.shard.mean(weights), 1e-20)
+
+    @property
+    def bundle_sizes(self) -> np.ndarray:
+        """Of this worker's."""
+        assert self.bundles is not None
+        return np.bincount(self.bundles)
+
+    @lazy
+    def n_bundles(self) -> int:
+        """Among all workers."""
+        if self.bundles is None:
+            return self.shard.total
+        return sum(self.shard.workers.gather(len(self.bundle_sizes)))
+
+    def bundle_start(self, position: int) -> int:
+        """Where the bundle that holds a position begins."""
+        if self.bundles is None:
+            return position
+        row, start = position - self.shard.first, 0
+        if 0 <= row < len(self):
+            start = self.shard.first + int(np.searchsorted(self.bundles, self.bundles[row]))
+        return sum(self.shard.workers.gather(start))
+
+    def mean(self, values: np.ndarray) -> float:
+        return self.shard.mean(values, self.weights)
+
+    def quantile(self, values: np.ndarray, level: float) -> float:
+        """The least value at or below which lies that share of the weight, in a large sample."""
+        rows = self.shard.sample(0, _QUANTILE_SAMPLE)
+        sample = self.shard.collect(values[rows])
+        if self.weights is None:
+            return float(np.sort(sample)[max(0, math.ceil(level * len(sample)) - 1)]) + 0.0
+        weights, order = self.shard.collect(self.weights[rows]), np.argsort(sample)
+        running = np.cumsum((weights[order] * 2**30).astype(np.int64))  # ties may come in any order
+        return float(sample[order[np.searchsorted(running, level * running[-1])]]) + 0.0
+
+    def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Examples":
+        """With `change` applied to every array, which must keep each bundle's rows together."""
+        arrays = {
+            name: change(array) for name in _BY_ROW if (array := getattr(self, name)) is not None
+        }
+        if self.bundles is not None:
+            arrays["bundles"] = runs(arrays["bundles"])
+        return replace(self, shard=Shard.of(self.shard.workers, len(arrays["targets"])), **arrays)
+
+
+def runs(labels: np.ndarray) -> np.ndarray:
+    """Number the runs of equal labels from 0."""
+    return np.cumsum(np.diff(labels, prepend=labels[:1]) != 0, dtype=np.int32)
+
+
+def _product(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first * second

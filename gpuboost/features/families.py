@@ -1,0 +1,26 @@
+"""The families that a run draws its features from."""
+
+from gpuboost.boosting.problem import Problem
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.features.categorical import Categoricals
+from gpuboost.features.combination import Combinations
+from gpuboost.features.factors import Factors
+from gpuboost.features.family import Family
+from gpuboost.features.numeric import Numerics
+from gpuboost.features.rotated import Axes, Rotations
+
+
+class Families:
+    """Keeps what the runs on one dataset can share."""
+
+    def __init__(self, problem: Problem, dataset: Dataset) -> None:
+        self._numerics = Numerics(problem, dataset)
+        self._categoricals = Categoricals(problem, dataset)
+        self._factors = Factors(self._numerics, self._categoricals)
+        self._axes = Axes(problem, dataset, self._numerics)
+
+    def for_run(self, complexity: int, rotated: bool, max_bin: int) -> list[Family]:
+        families = [self._numerics, self._categoricals, Combinations(self._factors, complexity)]
+        if rotated:
+            families.append(Rotations(self._axes, max_bin))
+        return families

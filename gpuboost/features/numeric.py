@@ -1,0 +1,44 @@
+"""Numeric inputs, whose bins the dataset already holds."""
+
+from collections.abc import Mapping
+
+from gpuboost.backends.structs import Candidates
+from gpuboost.boosting.plan import FeatureShape
+from gpuboost.boosting.problem import Problem
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.features.family import Election, Family, Member
+from gpuboost.features.matrix import BinMatrix
+from gpuboost.model.features import Feature, Numeric
+
+
+class Numerics(Family):
+    """A member is (feature,). This family comes first."""
+
+    def __init__(self, problem: Problem, dataset: Dataset) -> None:
+        binning, directions = dataset.binning, problem.constraints.directions
+        self.parts = [
+            Numeric(*pair) for pair in zip(binning.inputs.tolist(), binning.borders, strict=True)
+        ]
+        self.column_of = [dataset.schema.number_columns[part.input] for part in self.parts]
+        # Those that may enter a combination or a rotated pair.
+        self.free = [f for f, column in enumerate(self.column_of) if column not in directions]
+        self.seats = []
+        for part, column, has_missing in zip(
+            self.parts, self.column_of, binning.has_missing, strict=True
+        ):
+            candidates = Candidates.WITH_MISSING if has_missing else Candidates.ORDINAL
+            self.seats.append(
+                [FeatureShape(len(part.borders) + 2, candidates, directions.get(column, 0))]
+            )
+
+    def propose(self, election: Election) -> dict[int, Member]:
+        return {seat: (seat,) for seat in election.vacant}
+
+    def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
+        pass
+
+    def columns(self, member: Member) -> list[int]:
+        return [self.column_of[member[0]]]
+
+    def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
+        return {member: {0: self.parts[member[0]]} for member in wanted}

@@ -1,0 +1,200 @@
+"""Which member sits in each seat of the bin matrix, now and in earlier trees.
+
+Candidates sit in fixed seats, so that growing a tree never waits for the host. Every `PERIOD` trees
+the less useful half gives way to new ones, drawn from the columns that have gained most.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from gpuboost.backends.structs import Search
+from gpuboost.boosting.problem import Problem
+from gpuboost.features.family import TRIES, Election, Family, Member
+from gpuboost.features.matrix import BinMatrix
+from gpuboost.model.features import Feature
+from gpuboost.runtime import hashing
+
+PERIOD = 25
+_FADING = 0.7  # of a column's merit, from one refresh to the next
+
+
+class Saved(TypedDict):
+    admitted: list[tuple[int, Member]]  # in their order; each with the number of its family
+    used: list[list[Member]]  # by family
+    residents: list[list[Member | None]]
+    recent: np.ndarray
+    merit: np.ndarray
+
+
+class _Bench:
+    """One family's seats."""
+
+    def __init__(self, family: Family, first_feature: int) -> None:
+        self.family = family
+        self.starts = np.cumsum([first_feature, *map(len, family.seats)]).tolist()
+        self.residents: list[Member | None] = [None] * len(family.seats)
+        self.used: set[Member] = set()
+
+    def features(self, seat: int) -> slice:
+        return slice(self.starts[seat], self.starts[seat + 1])
+
+    def seated(self) -> Iterator[tuple[slice, Member]]:
+        for seat, member in enumerate(self.residents):
+            if member is not None:
+                yield self.features(seat), member
+
+
+class Pool:
+    """The families that compete must come last. Every feature that has stood in the matrix has a
+    place in a catalogue, by which finished trees know it."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        families: Sequence[Family],
+        matrix: BinMatrix,
+        search: Search,
+        n_columns: int,
+    ) -> None:
+        self.problem, self.matrix, self.search = problem, matrix, search
+        self._benches: list[_Bench] = []
+        for family in families:
+            self._benches.append(
+                _Bench(family, self._benches[-1].starts[-1] if self._benches else 0)
+            )
+        self._competing = [
+            bench for bench in self._benches if bench.family.competes and bench.residents
+        ]
+        self.current = np.zeros(
+            search.n_features, np.int64
+        )  # each feature's place in the catalogue
+        self.catalogue: list[tuple[int, Member, int]] = []  # (family, member, place in its seat)
+        self._admitted: dict[tuple[int, Member], int] = {}  # each member's first place there
+        self._recent = np.zeros(search.n_features)  # gains since the last refresh
+        self._merit = np.zeros(n_columns)
+        self._discounts = np.ones(search.n_features)
+        self._masks = np.zeros((search.n_features, search.n_words), np.int64)
+        self._fixed_columns: list[int] = []  # by feature, of the families that do not compete
+        for bench in self._benches:
+            if not bench.family.competes:
+                self._elect(bench, [0.0] * len(bench.residents), iter(()))
+                for features, member in bench.seated():
+                    self._fixed_columns += bench.family.columns(member) * (
+                        features.stop - features.start
+                    )
+        self._publish(0)
+
+    def credit(self, features: np.ndarray, gains: np.ndarray) -> None:
+        """Note some trees' splits. They are added one by one, so batches change nothing."""
+        used = features >= 0
+        np.add.at(self._recent, features[used], gains[used])
+
+    def refresh(self, tree: int) -> None:
+        if not self._competing:
+            return
+        recent = self._recent.tolist()
+        gains = [
+            [sum(recent[bench.features(seat)]) for seat in range(len(bench.residents))]
+            for bench in self._competing
+        ]
+        self._settle(gains)
+        n_draws = 4 * TRIES * sum(map(len, gains))
+        draws = iter(
+            (hashing.words(self.problem.seed, hashing.Purpose.POOL, tree, n_draws) / 2**32).tolist()
+        )
+        for bench, its_gains in zip(self._competing, gains, strict=True):
+            self._elect(bench, its_gains, draws)
+        self._publish(self._competing[0].starts[0])
+
+    def _settle(self, gains: list[list[float]]) -> None:
+        """Turn the recent gains into merit of columns, and tell the families what has been used."""
+        earned = np.zeros(len(self._merit))
+        np.add.at(earned, self._fixed_columns, self._recent[: len(self._fixed_columns)])
+        for bench, its_gains in zip(self._competing, gains, strict=True):
+            used = {
+                member: gain
+                for member, gain in zip(bench.residents, its_gains, strict=True)
+                if member is not None and gain
+            }
+            for member, gain in used.items():
+                columns = bench.family.columns(member)
+                earned[columns] += gain / len(columns)
+            bench.used.update(used)
+            bench.family.note_used([*used])
+        total = sum(earned.tolist())
+        self._merit = self._merit * _FADING + (earned / total if total else 0.0)
+        self._recent[:] = 0.0
+
+    def _elect(self, bench: _Bench, gains: list[float], draws: Iterator[float]) -> None:
+        ranked = sorted(range(len(gains)), key=lambda seat: -gains[seat])
+        vacant = [
+            seat for rank, seat in enumerate(ranked) if rank >= len(ranked) // 2 or not gains[seat]
+        ]
+        vacant.sort(key=lambda seat: (bench.residents[seat] is not None, gains[seat], seat))
+        newcomers = bench.family.propose(
+            Election(bench.residents, gains, vacant, self._merit, draws)
+        )
+        self._install(bench, [*newcomers.items()])
+
+    def _install(self, bench: _Bench, newcomers: list[tuple[int, Member]]) -> None:
+        number, family, constraints = (
+            self._benches.index(bench),
+            bench.family,
+            self.problem.constraints,
+        )
+        if newcomers:
+            family.write(self.matrix, [(member, bench.starts[seat]) for seat, member in newcomers])
+        for seat, member in newcomers:
+            bench.residents[seat], size = member, len(family.seats[seat])
+            if (number, member) not in self._admitted:
+                self._admitted[number, member] = len(self.catalogue)
+                self.catalogue += [(number, member, place) for place in range(size)]
+            first = self._admitted[number, member]
+            self.current[bench.features(seat)] = range(first, first + size)
+            if constraints.groups:
+                self._masks[bench.features(seat)] = constraints.mask(family.columns(member))
+
+    def _publish(self, first_feature: int) -> None:
+        """Bring the tiles from a feature on, and the search's small tables, up to date."""
+        for bench in self._competing:
+            for features, member in bench.seated():
+                self._discounts[features] = bench.family.discount(member)
+        self.matrix.fill_tiles(first_feature)
+        self.search.discounts[...] = self.problem.backend.put(self._discounts)
+        self.search.constraints[...] = self.problem.backend.put(self._masks)
+
+    def for_model(self, places: np.ndarray) -> tuple[Feature, ...]:
+        """The model's features for places in the catalogue."""
+        entries = [self.catalogue[place] for place in places]
+        wanted: list[dict[Member, list[int]]] = [{} for _ in self._benches]
+        for family, member, place in entries:
+            wanted[family].setdefault(member, []).append(place)
+        built = [
+            bench.family.for_model(its) for bench, its in zip(self._benches, wanted, strict=True)
+        ]
+        return tuple(built[family][member][place] for family, member, place in entries)
+
+    def save(self) -> Saved:
+        return Saved(
+            admitted=[*self._admitted],
+            used=[sorted(bench.used) for bench in self._competing],
+            residents=[bench.residents for bench in self._competing],
+            recent=self._recent,
+            merit=self._merit,
+        )
+
+    def restore(self, saved: Saved) -> None:
+        """Members come back as lists."""
+        for number, member in saved["admitted"]:  # in their order, to rebuild the catalogue
+            if self._benches[number].family.competes:
+                self._install(self._benches[number], [(0, tuple(member))])
+        for bench, used, residents in zip(
+            self._competing, saved["used"], saved["residents"], strict=True
+        ):
+            self._install(bench, [(seat, tuple(one)) for seat, one in enumerate(residents) if one])
+            bench.used = set(map(tuple, used))
+            bench.family.note_used([*bench.used])
+        self._recent[:], self._merit[:] = saved["recent"], saved["merit"]
+        self._publish(0)

@@ -1,0 +1,140 @@
+"""Rotated features: the sum or difference of two standardised numeric inputs."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from gpuboost.backends.structs import Candidates
+from gpuboost.boosting.plan import FeatureShape
+from gpuboost.boosting.problem import Problem
+from gpuboost.data.bins import PADDED, padded
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.features.family import TRIES, Election, Family, Member
+from gpuboost.features.matrix import BinMatrix
+from gpuboost.features.numeric import Numerics
+from gpuboost.model.features import Feature, Rotated
+from gpuboost.runtime.arithmetic import log, mean
+from gpuboost.runtime.threads import lazy
+
+SEATS = 16
+ROTATED_BINS = 64
+DISCOUNT = 0.85
+_SAMPLE = 4_000
+
+
+class Axes:
+    """Works from bins, each standing for the middle of its range, so no floats are kept."""
+
+    def __init__(self, problem: Problem, dataset: Dataset, numerics: Numerics) -> None:
+        self.problem, self.dataset, self.numerics = problem, dataset, numerics
+        self.pairable = [f for f in numerics.free if len(numerics.parts[f].borders) > 1]
+        self._standardised: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    @lazy
+    def _sampled_bins(self) -> np.ndarray:
+        backend, shard = self.dataset.backend, self.dataset.train.shard
+        rows = backend.put(shard.sample(self.problem.seed, _SAMPLE).astype(np.int32))
+        return shard.collect(backend.get(backend.take(self.dataset.bins, rows)))
+
+    def standardised(self, f: int) -> tuple[np.ndarray, np.ndarray]:
+        """A feature's coordinate for each bin, and for each sampled row."""
+        if f not in self._standardised:
+            bins = self._sampled_bins[f]
+            coordinates = _coordinates(self.numerics.parts[f].borders, bins[bins > 0])
+            self._standardised[f] = coordinates, coordinates[bins]
+        return self._standardised[f]
+
+
+class Rotations(Family):
+    """A member is (numeric feature, a later one, the sign of the second)."""
+
+    competes = True
+
+    def __init__(self, axes: Axes, max_bin: int) -> None:
+        self.axes, self.n_bins, n = axes, min(max_bin, ROTATED_BINS), len(axes.pairable)
+        candidates = (
+            Candidates.WITH_MISSING
+            if axes.dataset.binning.has_missing.any()
+            else Candidates.ORDINAL
+        )
+        self.seats = [[FeatureShape(self.n_bins + 1, candidates)]] * min(n * (n - 1), SEATS)
+        self._parts: dict[Member, Rotated] = {}
+
+    def propose(self, election: Election) -> dict[int, Member]:
+        features, residents = self.axes.pairable, list(election.residents)
+        newcomers: dict[int, Member] = {}
+        odds = election.odds([self.axes.numerics.column_of[f] for f in features])
+        for seat in election.vacant:
+            for _ in range(TRIES):
+                first, second = sorted(features[election.pick(odds)] for _ in range(2))
+                pair = first, second, 1 if next(election.draws) < 0.5 else -1
+                is_new = first != second and pair not in residents
+                if is_new and self.axes.problem.constraints.allows(self.columns(pair)):
+                    residents[seat] = newcomers[seat] = pair
+                    break
+        return newcomers
+
+    def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
+        backend, bins = self.axes.dataset.backend, self.axes.dataset.bins
+        parts = [self._part(pair) for pair, _ in newcomers]
+        tables = backend.put(
+            np.stack([padded([*part.coordinates, part.borders]) for part in parts])
+        )
+        for i, ((first, second, _), feature) in enumerate(newcomers):
+            backend.bin_rotated(bins[first], bins[second], tables[i], matrix.column(feature))
+
+    def _part(self, pair: Member) -> Rotated:
+        if pair not in self._parts:
+            first, second, sign = pair
+            (across, sampled_across), (up, sampled_up) = map(
+                self.axes.standardised, (first, second)
+            )
+            values = np.sort(sampled_across + sign * sampled_up)
+            borders = _even_borders(values[~np.isnan(values)], self.n_bins)
+            numerics = self.axes.numerics.parts
+            self._parts[pair] = Rotated(
+                numerics[first], numerics[second], np.stack([across, sign * up]), borders
+            )
+        return self._parts[pair]
+
+    def columns(self, member: Member) -> list[int]:
+        return sorted({self.axes.numerics.column_of[f] for f in member[:2]})
+
+    def discount(self, member: Member) -> float:
+        return DISCOUNT
+
+    def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
+        return {pair: {0: self._parts[pair]} for pair in wanted}
+
+
+def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Skewed positive inputs go on a log scale, where a difference is a ratio."""
+    finite = borders[borders > -np.inf]
+    size = np.abs(finite).max(initial=0.0) or 1.0
+    edges = borders / size
+    if len(finite) < len(borders):  # the first border is minus infinity
+        edges = np.maximum(edges, finite.min(initial=0.0) / size)
+    if len(edges) > 1:
+        edges = np.concatenate([[2 * edges[0] - edges[1]], edges, [2 * edges[-1] - edges[-2]]])
+        middles = (edges[:-1] + edges[1:]) / 2
+    else:
+        middles = np.arange(len(edges) + 1.0)
+    values = np.full(PADDED, np.nan)
+    values[1 : len(middles) + 1] = middles
+    if not len(bins):
+        return values
+    low, median, high = values[np.sort(bins)[np.array([1, 10, 19]) * len(bins) // 20]]
+    if len(borders) > 2 and borders[0] > 0 and high - median > 2 * (median - low):
+        values[1 : len(middles) + 1] = log(np.maximum(middles, max(edges[1] / 2, 1e-300)))
+    values -= mean(values[bins])
+    return values / (math.sqrt(mean(np.square(values[bins]))) or 1.0)
+
+
+def _even_borders(ordered: np.ndarray, n_bins: int) -> np.ndarray:
+    """Borders halfway between neighbours, with about as many values in each bin."""
+    if len(ordered) < 2:
+        return np.zeros(0)
+    below = np.unique(ordered[np.arange(1, n_bins) * len(ordered) // n_bins])
+    below = below[below < ordered[-1]]
+    return np.unique((below + ordered[np.searchsorted(ordered, below, "right")]) / 2)

@@ -1,0 +1,40 @@
+"""Fitting on several workers in threads, each with a stretch of every table."""
+
+import numpy as np
+from sklearn.base import clone
+
+from gpuboost.cluster.threads import in_threads
+from gpuboost.estimators.arguments import eval_tables, given
+
+# Each worker's share of the rows.
+DIVISIONS = {1: [1], 2: [0.71, 0.29], 7: [0.02, 0.3, 0, 0.13, 0.005, 0.4, 0.145]}
+
+
+def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: workers):
+    """Each worker's fitted estimator. Evaluation sets are divided the other way round."""
+
+    def stretch(rows, rank, shares):
+        ends = np.round(np.cumsum([0, *shares]) * len(rows)).astype(int)
+        return rows[ends[rank] : ends[rank + 1]]
+
+    def work(workers):
+        by_row = {
+            name: rows
+            for name, rows in arguments.items()
+            if name in ("sample_weight", "offset", "group_id")
+        }
+        own = {
+            name: stretch(rows, workers.rank, shares)
+            for name, rows in ({"X": X, "y": y} | by_row).items()
+        }
+        train, eval_set, by_set = given(**own, whole=False), arguments.get("eval_set"), {}
+        if eval_set:
+            eval_set = tuple(stretch(rows, workers.rank, shares[::-1]) for rows in eval_set)
+            by_set = {
+                name: [stretch(arguments[f"{name}_eval_set"][0], workers.rank, shares[::-1])]
+                for name in by_row
+            }
+        evals = eval_tables(train, eval_set, whole=False, **by_set)
+        return clone(estimator)._fit(train, evals, arguments.get("init_model"), watch(workers))
+
+    return in_threads(len(shares), work)
