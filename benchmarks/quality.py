@@ -3,28 +3,62 @@
 import time
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, stdev
 from typing import Any
 
+import numpy as np
+
 from benchmarks import datasets, libraries, report
+from benchmarks.datasets import Dataset
 
-_FIGURES = ("loss", "cpu_seconds", "bytes")
+KINDS = ("ordinary", "time", "groups")
+WITH_GROUPS = "gpuboost with groups"
+_RESAMPLES = 100
+Fits = list[dict[str, Any]]
 
 
-def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any]:
-    seed, name, library = job
-    _load_compiled_code()
-    data = datasets.load(name, folder)
+def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any] | None:
+    seed, name, contender = job
+    library, data = contender.split()[0], datasets.load(name, folder)
+    if contender == WITH_GROUPS and data.groups is None:
+        return None
+    if library == "gpuboost":
+        _load_compiled_code()
+    else:
+        data = data.with_calendar_parts()
     estimator = libraries.build(library, data, threads=1, random_state=seed)
     began = time.process_time()
-    estimator.fit(data.X, data.y)
-    seconds = time.process_time() - began
-    figures = data.loss(libraries.predicted(estimator, data)), seconds
-    found = dict(zip(_FIGURES, (*figures, libraries.saved_bytes(estimator)), strict=True))
-    return {"set": name, "rows": len(data.y), "library": library, "seed": seed} | found
+    estimator.fit(data.X, data.y, **({"groups": data.groups} if contender == WITH_GROUPS else {}))
+    seconds, predicted = time.process_time() - began, libraries.predicted(estimator, data)
+    found = {
+        "set": name,
+        "kind": data.kind,
+        "rows": len(data.y),
+        "library": contender,
+        "seed": seed,
+    }
+    found |= {"loss": data.loss(predicted), "cpu_seconds": seconds}
+    found["bytes"] = libraries.saved_bytes(estimator)
+    if library == "gpuboost":
+        (found["reported"],) = estimator.validation_scores_.values()
+    if contender == WITH_GROUPS:
+        found["sampling_error"] = _sampling_error(data, predicted)
+    return found
+
+
+def _sampling_error(data: Dataset, predicted: np.ndarray) -> float:
+    """The test loss's deviation over resampled entities."""
+    rng, entities = np.random.default_rng(0), np.unique(data.test_groups, return_inverse=True)[1]
+    losses, count = [], entities.max() + 1
+    for _ in range(_RESAMPLES):
+        times = np.bincount(rng.integers(0, count, count), minlength=count)
+        rows = np.repeat(np.arange(len(entities)), times[entities])
+        losses.append(replace(data, y_test=data.y_test[rows]).loss(predicted[rows]))
+    return stdev(losses)
 
 
 @cache
@@ -35,13 +69,17 @@ def _load_compiled_code() -> None:
     answers(CpuBackend(1))
 
 
-def summary(fits: list[dict[str, Any]]) -> str:
+def _mean(fits: Fits, name: str, library: str, figure: str) -> float:
+    return fmean(fit[figure] for fit in fits if (fit["set"], fit["library"]) == (name, library))
+
+
+def _listed(fits: Fits, key: str) -> list[str]:
+    return [*dict.fromkeys(fit[key] for fit in fits)]
+
+
+def ordinary_summary(fits: Fits) -> str:
     """Means over the seeds, then geometric means of the ratios to CatBoost."""
-    sets, names = ([*dict.fromkeys(fit[key] for fit in fits)] for key in ("set", "library"))
-
-    def mean(name: str, library: str, figure: str) -> float:
-        return fmean(f[figure] for f in fits if (f["set"], f["library"]) == (name, library))
-
+    sets, names, mean = _listed(fits, "set"), _listed(fits, "library"), partial(_mean, fits)
     compared = [library for library in ("gpuboost", "catboost") if library in names]
     columns = [(library, "loss", 1.0) for library in names]
     columns += [(library, "cpu_seconds", 1.0) for library in compared]
@@ -58,20 +96,47 @@ def summary(fits: list[dict[str, Any]]) -> str:
     return report.table(header, rows)
 
 
+def dependent_summary(fits: Fits) -> str:
+    """Test losses with what gpuboost reported, and its ratio to the better of two peers."""
+    names, mean = _listed(fits, "library"), partial(_mean, fits)
+    columns = [(library, "loss") for library in names]
+    columns += [(library, "reported") for library in names if library.startswith("gpuboost")]
+    if WITH_GROUPS in names:
+        columns.append((WITH_GROUPS, "sampling_error"))
+    header = ["set", *(f"{library}: {figure}" for library, figure in columns)]
+    rows: list[list] = [[s, *(mean(s, *one) for one in columns)] for s in _listed(fits, "set")]
+    peers = [peer for peer in ("catboost", "lightgbm") if peer in names]
+    if peers and "gpuboost" in names:
+        header.append("over the better peer")
+        for row in rows:
+            best = min(mean(row[0], peer, "loss") for peer in peers)
+            row.append(mean(row[0], "gpuboost", "loss") / best)
+        overall = geometric_mean(row[-1] for row in rows)
+        rows.append(["geometric mean", *[None] * len(columns), overall])
+    return report.table(header, rows)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     datasets.add_arguments(parser)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--libraries", nargs="+", default=libraries.installed())
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1, help="fits at once, one thread each")
     parser.add_argument("--output", type=Path, default=report.RESULTS / "quality.json")
     options = parser.parse_args(arguments)
-    sets = options.sets or datasets.names(options.data)
-    jobs, fits = product(range(options.seeds), sets, libraries.installed()), []
+    sets = options.sets or datasets.names(options.data, options.kinds)
+    contenders = list(options.libraries)
+    if "gpuboost" in contenders:
+        contenders.insert(1, WITH_GROUPS)
+    jobs, fits = product(range(options.seeds), sets, contenders), []
     with ProcessPoolExecutor(options.workers) as workers:
-        for fit in workers.map(partial(measure, options.data), jobs):
+        for fit in filter(None, workers.map(partial(measure, options.data), jobs)):
             fits.append(fit)
             report.save(options.output, {"fits": fits})
-    print(summary(fits))
+    for kind in _listed(fits, "kind"):
+        summary = ordinary_summary if kind == "ordinary" else dependent_summary
+        print(summary([fit for fit in fits if fit["kind"] == kind]), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ DEVICE Derivatives derivatives(int kind, f32 z, f32 y, f32 parameter) {
     return {y * p.no - (1.0f - y) * p.yes, p.yes * p.no};
   }
   if (kind == Gradient::PINBALL) {
+    // In place of a level: a bound on the residual itself.
+    if (parameter < 0.0f) return {clamp32(y - z, -parameter), 1.0f};
     if (y == z) return {0.0f, 1.0f};
     return {y > z ? parameter : parameter - 1.0f, 1.0f};
   }

@@ -60,7 +60,12 @@ KERNEL(256) leaf_values(Leaves leaves, Gradients gradients, Quantiles quantiles,
     f64 g = g_sum * power_of_two(-exponents.g), h = h_sum * power_of_two(-exponents.h);
     f64 before = refining ? leaves.steps[at] : 0.0, l2 = leaves.l2;
     if (quantiles.selects) g = residual_of(quantiles.selection[2 * at]) * h;
-    f64 step = h >= leaves.least_mass && h + l2 > 0.0 ? (g - l2 * before) / (h + l2) : 0.0;
+    f64 step = 0.0, knee = leaves.knees[k];
+    if (h >= leaves.least_mass && h + l2 > 0.0) {
+      step = (g - l2 * before) / (h + l2);
+      f64 value = before + step;
+      if (greater(value, -value) > knee && h > 0.0) step = (g - l2 * (value > 0.0 ? knee : -knee)) / h;
+    }
     step = before + greater(-leaves.max_step, lesser(leaves.max_step, step));
     leaves.steps[at] = step;
     leaves.masses[at] = h;

@@ -21,7 +21,7 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
         by_row = {
             name: rows
             for name, rows in arguments.items()
-            if name in ("sample_weight", "offset", "group_id")
+            if name in ("sample_weight", "offset", "group_id", "groups")
         }
         own = {
             name: stretch(rows, workers.rank, shares)
@@ -32,7 +32,7 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
             eval_set = tuple(stretch(rows, workers.rank, shares[::-1]) for rows in eval_set)
             by_set = {
                 name: [stretch(arguments[f"{name}_eval_set"][0], workers.rank, shares[::-1])]
-                for name in by_row
+                for name in by_row.keys() - {"groups"}
             }
         evals = eval_tables(train, eval_set, whole=False, **by_set)
         return clone(estimator)._fit(train, evals, arguments.get("init_model"), watch(workers))

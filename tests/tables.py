@@ -38,3 +38,23 @@ def classes_of(signal, count):
 def content(fitted):
     """The bytes of a model, which are equal only if every bit of it is."""
     return storage.to_bytes(getattr(fitted, "model_", fitted).ensemble)
+
+
+def customers(n_customers, n_visits=4, seed=0):
+    """Adjacent rows repeat a customer's own columns and label. Also each row's customer."""
+    rng = np.random.default_rng(seed)
+    own = rng.normal(size=(n_customers, 4))
+    label = own[:, 0] + rng.logistic(size=n_customers) > 0
+    who = np.repeat(np.arange(n_customers), n_visits)
+    X = pd.DataFrame(own[who], columns=[*"abcd"]).assign(basket=rng.random(len(who)))
+    return X, label[who], who
+
+
+def daily(n_days=900, n_shops=1, seed=0):
+    """Sales that follow the weekday, the shop and a level that wanders; sorted by date."""
+    rng = np.random.default_rng(seed)
+    day, shop = np.divmod(np.arange(n_days * n_shops), n_shops)
+    level = np.cumsum(rng.normal(0, 0.3, n_days))
+    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
+    X = pd.DataFrame({"when": when, "shop": shop.astype(str)})
+    return X, level[day] + 2.0 * (day % 7 > 4) + shop + rng.normal(0, 0.2, len(day))

@@ -308,6 +308,7 @@ class Leaves(NamedTuple):
     masses: F64  # the same: sums of hessians
     increments: F32  # the same: what `advance` and `add_tree` add to a row
     weights: F64  # (n_leaves,)
+    knees: F64  # by output: the step beyond which the pull of `l2` grows no further
     n_leaves: int
     bits: int  # the precision of the sums
     l2: float

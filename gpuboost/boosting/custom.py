@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.backends.structs import Gradients, Rows
+from gpuboost.backends.structs import Gradients
 from gpuboost.boosting.state import FitState
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
+
+_PROBED_ROWS = 100
 
 
 class UserFunction:
@@ -48,14 +50,35 @@ def _derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array
     return loss.backend.put(result[0]), loss.backend.put(result[1])
 
 
-def fill_gradients(loss: UserFunction, rows: Rows, state: FitState, out: Gradients) -> None:
-    for model, raw in zip(state.plan.models, state.by_model, strict=True):
-        if model.length:
-            slots = slice(model.start, model.start + model.length)
-            y = as_users_see(rows.targets[:, : model.length])
-            gradient, hessian = _derivatives(loss, y, as_users_see(raw))
-            out.g[:, slots] = -gradient.T
-            out.h[:, slots] = hessian.T
+class OwnLoss:
+    """A user's loss during a run. It sees y as it was given, and the raw output in y's units."""
+
+    def __init__(self, function: Callable[..., object], state: FitState) -> None:
+        backend, self.state = state.problem.backend, state
+        self.function = UserFunction(function, backend)
+        self.targets = backend.put(state.dataset.train.targets.T)
+        self.shift = backend.put(state.problem.units.shift[:, None])
+
+    def fill(self, out: Gradients) -> None:
+        for model, raw in zip(self.state.plan.models, self.state.by_model, strict=True):
+            if model.length:
+                slots = slice(model.start, model.start + model.length)
+                y = as_users_see(self.targets[:, : model.length])
+                gradient, hessian = _derivatives(self.function, y, as_users_see(raw + self.shift))
+                out.g[:, slots] = -gradient.T
+                out.h[:, slots] = hessian.T
+
+
+def behaviour(loss: UserFunction, examples: Examples, centre: np.ndarray) -> np.ndarray:
+    """Derivatives for a sample of the targets, at raw outputs near `centre` and far from it."""
+    backend, shard = loss.backend, examples.shard
+    sample = shard.collect(examples.targets[shard.sample(0, _PROBED_ROWS)].T)
+    steps = np.outer([-1, 1], 4.0 ** np.arange(-8, 9)).ravel()
+    y = as_users_see(backend.put(np.tile(sample, len(steps))))
+    raw = as_users_see(backend.put(centre[:, None] + np.repeat(steps, sample.shape[1])))
+    with np.errstate(all="ignore"):
+        found = _derivatives(loss, y, raw)
+    return np.concatenate([backend.get(one).ravel() for one in found], dtype=np.float64)
 
 
 def search_start(loss: UserFunction, examples: Examples) -> np.ndarray:
@@ -82,7 +105,7 @@ def search_start(loss: UserFunction, examples: Examples) -> np.ndarray:
         low, high = np.where(too_high, 2 * low, low), np.where(too_low, 2 * high, high)
     else:
         return np.zeros(y.shape[1])  # the loss has no best constant
-    for _ in range(40):
+    for _ in range(52):
         middle = (low + high) / 2
         rising = slope(middle) > 0
         low, high = np.where(rising, low, middle), np.where(rising, middle, high)

@@ -1,6 +1,7 @@
 """Measuring every evaluation set after each tree, without waiting for the device."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +11,14 @@ from gpuboost.backends.structs import LIMB_BITS, LIMBS, Measure, Measurement, Qu
 from gpuboost.boosting.custom import UserFunction, as_users_see
 from gpuboost.boosting.metrics import Metric, build_metric, ndcg_cutoff
 from gpuboost.boosting.problem import Problem
+from gpuboost.boosting.rows import device_weights
 from gpuboost.boosting.state import FitState
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
 
 History = dict[str, dict[str, list[float]]]  # by set, then by metric, then by tree
+WEIGHTED = "weighted_"  # before a metric's name: with the class weights too
 
 
 class OwnMetric(Protocol):
@@ -33,10 +37,22 @@ class _Builtin(NamedTuple):
     n_rows: int  # among all workers
 
 
+class _Job(NamedTuple):
+    measurement: Measurement
+    which: int  # evaluation set
+    class_weighted: bool
+
+
 class _Own(NamedTuple):
     log: list[float]
     function: UserFunction
     which: int  # evaluation set
+
+
+def _class_weighted(problem: Problem, examples: Examples) -> Examples:
+    assert problem.class_factors is not None
+    classes = examples.targets[:, 0].astype(np.intp)
+    return replace(examples, class_weights=problem.class_factors[classes])
 
 
 class Logbook:
@@ -53,12 +69,10 @@ class Logbook:
         self.history: History = {}
         self.oob_improvement: list[float] = []
         self.n_sums = 1  # the first is the number of invalid gradients
-        self.jobs: list[tuple[int, Measurement]] = []  # each with its evaluation set
+        self.jobs: list[_Job] = []
         self.own: list[_Own] = []
         self._builtin: list[_Builtin] = []
-        self.watched: list[
-            float
-        ] = []  # the last metric on the last set, which decides when to stop
+        self.watched: list[float] = []  # the last metric on the last set: it decides when to stop
         self.greater_is_better = False  # of that
         for which in range(len(dataset.evals)):
             logs = self.history[f"validation_{which}"] = {}
@@ -80,7 +94,10 @@ class Logbook:
             self.greater_is_better = wanted.greater_is_better
             return self.watched
         examples, span = self.dataset.evals[which], self.dataset.spans[which + 1]
-        metric, jobs = build_metric(wanted, self.problem, examples), []
+        class_weighted = wanted.startswith(WEIGHTED)
+        if class_weighted:
+            examples = _class_weighted(self.problem, examples)
+        metric, jobs = build_metric(wanted.removeprefix(WEIGHTED), self.problem, examples), []
         for measure, parameters in metric.sums:
             cutoff = 0
             if measure == Measure.NDCG:  # its parameters are by query, counted over all sets
@@ -88,7 +105,7 @@ class Logbook:
                 parameters = np.concatenate([np.zeros(earlier), parameters])
                 cutoff = ndcg_cutoff(wanted) or limits.GROUP_ROWS
             jobs.append(self._job(measure, parameters, span, False, cutoff))
-        self.jobs += [(which, job) for job in jobs]
+        self.jobs += [_Job(job, which, class_weighted) for job in jobs]
         self._builtin.append(_Builtin(self.watched, metric, jobs, examples.shard.total))
         self.greater_is_better = metric.greater_is_better
         return self.watched
@@ -147,38 +164,41 @@ class Evaluation:
     def __init__(
         self, logbook: Logbook, state: FitState, rows: Rows, queries: Queries | None, ring: Ring
     ) -> None:
-        self.logbook, self.state, self.rows, self.queries, self.ring = (
-            logbook,
-            state,
-            rows,
-            queries,
-            ring,
-        )
+        self.logbook, self.state = logbook, state
+        self.rows, self.queries, self.ring = rows, queries, ring
         self.backend, self.dataset = state.problem.backend, state.dataset
         self._areas = [
             (which, job, self._whole_set(which))
-            for which, job in logbook.jobs
+            for job, which, _ in logbook.jobs
             if job.measure == Measure.AUC
         ]
         self._truths = {own.which: self._truth(own.which) for own in logbook.own}
+        self._class_weighted_rows = rows
+        if any(job.class_weighted for job in logbook.jobs):
+            sets = [_class_weighted(state.problem, one) for one in self.dataset.evals]
+            weights = device_weights(self.dataset, sets, self.dataset.spans[1:])
+            self._class_weighted_rows = rows._replace(weights=weights, weighted=True)
 
     def measure_before(self) -> None:
         for job in self.logbook.oob_jobs[:1]:
-            self._measure(job)
+            self._measure(job, self.rows)
 
     def measure_after(self) -> None:
         for job in self.logbook.oob_jobs[1:]:
-            self._measure(job)
-        for _, job in self.logbook.jobs:
-            if job.measure != Measure.AUC:
-                self._measure(job)
+            self._measure(job, self.rows)
 
-    def _measure(self, job: Measurement) -> None:
+    def measure_sets(self) -> None:
+        """The metrics that are sums over rows."""
+        for job, _, class_weighted in self.logbook.jobs:
+            if job.measure != Measure.AUC:
+                self._measure(job, self._class_weighted_rows if class_weighted else self.rows)
+
+    def _measure(self, job: Measurement, rows: Rows) -> None:
         models, draws = self.state.models, self.state.draws
         if self.queries is not None:
-            self.backend.measure_ndcg(job, self.queries, self.rows, models, self.ring, draws)
+            self.backend.measure_ndcg(job, self.queries, rows, models, self.ring, draws)
         else:
-            self.backend.measure(job, self.rows, models, self.ring, draws)
+            self.backend.measure(job, rows, models, self.ring, draws)
 
     def measure_whole_sets(self) -> None:
         """The metrics that are no sum over rows: they need every worker's scores in one place."""

@@ -11,6 +11,10 @@ from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link, apply_link
 from gpuboost.runtime.arithmetic import log
 
+# An outer quantile has at most this share of the rows beyond it, and at most so many.
+_OUTER_SHARE, _OUTER_ROWS = 0.04, 150
+_RESIDUAL_BOUND = 4.0  # in the units of training
+
 
 @dataclass(frozen=True)
 class Units:
@@ -57,6 +61,10 @@ class Loss:
     def parameters(self, units: Units) -> np.ndarray:
         """The one number that the derivatives take, for each output."""
         return np.zeros(self.n_outputs)
+
+    def turns(self, units: Units, n_rows: int) -> np.ndarray:
+        """Rows of parameters, which the trees' gradients take in turn."""
+        return self.parameters(units)[None]
 
     def options(self) -> dict[str, object]:
         """What a saved model notes about the loss besides its name."""
@@ -114,6 +122,14 @@ class Quantile(Squared):
 
     def parameters(self, units: Units) -> np.ndarray:
         return self.levels
+
+    def turns(self, units: Units, n_rows: int) -> np.ndarray:
+        """Nearly all residuals of an outer quantile have one sign, which shows no shape. So every
+        other tree seeks its splits in their sizes. Its leaves are quantiles all the same."""
+        beyond = np.minimum(self.levels, 1 - self.levels).min()
+        if beyond > min(_OUTER_SHARE, _OUTER_ROWS / n_rows):
+            return self.levels[None]
+        return np.stack([np.full(self.n_outputs, -_RESIDUAL_BOUND), self.levels])
 
     def options(self) -> dict[str, object]:
         return {"quantile": self.levels.tolist()}
@@ -263,6 +279,12 @@ class Custom(Loss):
         super().__init__(n_outputs)
         self.link, self.function = link, function
         self.metric = "rmse" if link == Link.IDENTITY else "log_loss"
+
+    def units_about(self, start: np.ndarray, rows: Examples) -> Units:
+        """For a regressor: so that float32 holds only what the trees add to the start."""
+        centre = start if rows.offset is None else start + [rows.mean(c) for c in rows.offset.T]
+        ones = np.ones(self.n_outputs)
+        return Units(centre, ones, centre, ones)
 
     def start(self, rows: Examples) -> np.ndarray:
         """A regressor's start is searched for on the device, by `custom.search_start`."""

@@ -19,5 +19,8 @@ class Problem:
     units: Units
     bias: np.ndarray  # the raw output before any tree or offset, in the user's units
     seed: int
-    has_time: bool
-    margin: np.ndarray | float = 0.0  # in the model and its metrics, but not in its gradients
+    has_time: bool  # whether the stored order is that of time
+    forecasts: bool = False  # whether the model is for later rows
+    grouped: bool = False  # whether the model is for groups that training has not met
+    class_factors: np.ndarray | None = None  # the weight of each class
+    quantile_shift: np.ndarray | float = 0.0  # in the model and its metrics, not in its gradients

@@ -1,6 +1,6 @@
 """A dataset's targets, weights and queries, as the stages take them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.arithmetic import rank_discount
+from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.single import narrowed
 
 STEP_ROWS = 1 << 20  # rows converted at a time, to bound the temporaries
@@ -27,17 +28,25 @@ def device_rows(problem: Problem, dataset: Dataset) -> Rows:
     backend, units, weighted = problem.backend, problem.units, is_weighted(dataset)
     n_targets, stride = dataset.train.targets.shape[1], aligned(dataset.n_all_rows)
     targets = backend.zeros((n_targets, stride), np.float32)
-    weights = backend.zeros((stride if weighted else 0,), np.float32)
     for examples, span in zip(dataset.sets, dataset.spans, strict=True):
         for step in in_steps(len(examples)):
-            targets[:, span][:, step] = backend.put(
-                narrowed(units.scaled(examples.targets[step])).T
-            )
-            if examples.weights is not None:
-                weights[span][step] = backend.put(narrowed(examples.weights[step]))
-            elif weighted:
-                weights[span][step] = 1.0
+            scaled = narrowed(units.scaled(examples.targets[step]))
+            targets[:, span][:, step] = backend.put(scaled.T)
+    weights = backend.zeros((0,), np.float32)
+    if weighted:
+        weights = device_weights(dataset, dataset.sets, dataset.spans)
     return Rows(targets, weights, weighted, n_targets, len(dataset.train), stride)
+
+
+def device_weights(dataset: Dataset, sets: Sequence[Examples], spans: Sequence[slice]) -> Array:
+    weights = dataset.backend.zeros((aligned(dataset.n_all_rows),), np.float32)
+    for examples, span in zip(sets, spans, strict=True):
+        if examples.weights is None:
+            weights[span] = 1.0
+            continue
+        for step in in_steps(len(examples)):
+            weights[span][step] = dataset.backend.put(narrowed(examples.weights[step]))
+    return weights
 
 
 def device_queries(dataset: Dataset, n_slots: int) -> Queries:

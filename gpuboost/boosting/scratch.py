@@ -51,6 +51,8 @@ class Scratch:
         self.search.noise[...] = backend.put(_noise(plan))
         self.nodes.parts[...] = backend.put(np.array(plan.parts, np.int64))
         self.quantiles.levels[...] = backend.put(loss_parameters)
+        is_huber = plan.gradient == Gradient.HUBER
+        self.leaves.knees[...] = backend.put(np.where(is_huber, loss_parameters, np.inf))
 
 
 def _noise(plan: Plan) -> np.ndarray:
@@ -162,6 +164,7 @@ def _leaves(plan: Plan, zeros: Allocate) -> Leaves:
         masses=zeros(by_leaf, np.float64),
         increments=zeros(by_leaf, np.float32),
         weights=zeros((plan.n_leaves,), np.float64),
+        knees=zeros((plan.n_outputs,), np.float64),
         n_leaves=plan.n_leaves,
         bits=plan.leaf_bits,
         l2=plan.l2,

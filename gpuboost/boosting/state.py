@@ -51,7 +51,7 @@ class FitState:
                 raw[:, step] = backend.put(narrowed(self._start(dataset.train, step, 0.0)))
         for raw, examples in zip(self.by_set, dataset.evals, strict=True):
             for step in in_steps(len(examples)):
-                raw[:, step] = backend.put(self._start(examples, step, problem.margin))
+                raw[:, step] = backend.put(self._start(examples, step, problem.quantile_shift))
 
     @property
     def by_model(self) -> list[Array]:
@@ -67,11 +67,11 @@ class FitState:
             for span in self.dataset.spans[1:]
         ]
 
-    def _start(self, examples: Examples, step: slice, margin: np.ndarray | float) -> np.ndarray:
+    def _start(self, examples: Examples, step: slice, shift: np.ndarray | float) -> np.ndarray:
         """In the units of training. Without an offset, one column stands for all rows."""
         offset = np.zeros((1, 1)) if examples.offset is None else examples.offset[step]
         units = self.problem.units
-        return ((self.problem.bias + offset + margin - units.shift) / units.scale).T
+        return ((self.problem.bias + offset + shift - units.shift) / units.scale).T
 
     def save(self) -> Saved:
         get, collect = self.problem.backend.get, self.dataset.train.shard.collect

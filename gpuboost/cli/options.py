@@ -10,9 +10,14 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from gpuboost.runtime.files import check_writable
+
 ModelFile = Annotated[Path, typer.Argument(help="A model that `gpuboost fit` saved.")]
 DataFile = Annotated[
     Path, typer.Argument(help="CSV or TSV, compressed or not; or a Parquet file or folder.")
+]
+Offset = Annotated[
+    str | None, Option(help="A column to add to the raw output; or 0, for a model's rate.")
 ]
 Jobs = Annotated[int | None, Option(help="Threads; by default one for each core.")]
 
@@ -53,8 +58,7 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
     """Check the output's place before any long work."""
     if output is None:
         return
-    if output.is_dir() or not output.resolve().parent.is_dir():
-        raise OSError(f"Cannot write {output}: it is a folder, or its folder does not exist.")
+    check_writable(output)
     for path in inputs:
         if path and path.exists() and output.exists() and output.samefile(path):
             raise ValueError(f"The output {output} is also an input. Choose another name.")

@@ -17,6 +17,7 @@ class Settings:
 
     loss: str | None = None
     quantile: Annotated[list[float] | None, Option(help="Repeatable.")] = None
+    quantile_shift: Annotated[list[float] | None, Option(help="Repeatable.")] = None
     huber_delta: float | None = None
     tweedie_power: float | None = None
     class_weight: Annotated[str | None, Option(help="balanced")] = None
@@ -36,7 +37,10 @@ class Settings:
     max_bin: int | None = None
     max_ctr_complexity: int | None = None
     rotated_splits: bool | None = None
-    has_time: Annotated[bool, Option("--has-time", help="The rows are in time order.")] = False
+    date_instants: bool | None = None
+    has_time: Annotated[
+        bool | None, Option(help="Whether the rows are in time order; by default, as dates show.")
+    ] = None
     eval_metric: Annotated[Names, Option(help="Repeatable; the last decides.")] = None
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None

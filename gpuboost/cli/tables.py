@@ -11,6 +11,7 @@ from gpuboost.cli.names import find
 from gpuboost.cli.options import Dialect
 from gpuboost.data.frames import Parquet
 from gpuboost.data.schema import Field, Schema
+from gpuboost.model.model import Model
 
 Wanted = Sequence[tuple[str, Field | str]]
 
@@ -65,3 +66,13 @@ def whole(table: Table, wanted: Wanted) -> list[pa.ChunkedArray]:
     if not batches:
         raise ValueError(f"{table.path} has no rows.")
     return [pa.chunked_array(pieces) for pieces in zip(*batches, strict=True)]
+
+
+def offset_column(option: str | None, model: Model, table: Table) -> str | None:
+    """The column that `--offset` names. None stands for an offset of 0."""
+    if option is None and model.ensemble.needs_offset:
+        raise ValueError(
+            "This model was trained with an offset. Name its column with --offset, or give "
+            "--offset 0 for the rate."
+        )
+    return None if option == "0" and option not in table.names else option

@@ -18,7 +18,7 @@ _LIMB_BITS = 32  # a billion such numbers add up within an int64
 @dataclass(frozen=True)
 class Shard:
     """Positions `first..first + count` of `total`. All workers must call a method together,
-    except `within` and `sample`."""
+    except `positions`, `within` and `sample`."""
 
     workers: Workers
     first: int
@@ -29,6 +29,10 @@ class Shard:
     def of(cls, workers: Workers, count: int) -> "Shard":
         counts = workers.gather(count)
         return cls(workers, sum(counts[: workers.rank]), count, sum(counts))
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.first + np.arange(self.count)
 
     def within(self, position: int) -> int:
         """How many of this worker's rows come before a position."""
@@ -44,6 +48,16 @@ class Shard:
         if self.workers.count == 1:
             return array
         return beside(array, np.concatenate(self.workers.gather(to_host(array)), axis=-1))
+
+    def tally(self, marks: np.ndarray) -> int:
+        """How many entries are set."""
+        return sum(self.workers.gather(int(np.count_nonzero(marks))))
+
+    def steps(self, values: np.ndarray) -> np.ndarray:
+        """Each value less the one before it, on whichever worker; 0 for the very first."""
+        earlier = self.workers.gather(values[-1:])[: self.workers.rank]
+        before = np.concatenate([values[:1], *earlier])[-1:]
+        return np.diff(values, prepend=before[: len(values)])
 
     def least(self, values: np.ndarray) -> float:
         return float(np.min(self.workers.gather(values.min(initial=np.inf))))

@@ -38,3 +38,8 @@ def find_bins(
 
 def bins_of(borders: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), 0, np.searchsorted(borders, values) + 1).astype(np.uint8)
+
+
+def coarser_bins(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    """For each bin of the `fine` borders, its bin among a subset of them."""
+    return bins_of(coarse, np.concatenate([[np.nan], fine, [np.inf]]))

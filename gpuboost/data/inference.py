@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 FEW_LEVELS = 16  # a column with more levels than this, none of them repeated, is an id
 STRAY_WORDS = 3  # with more different words than this, a column is one of codes
 Codes = list[np.ndarray]  # for each categorical input, by row
+_Found = dict[int, tuple[Field, np.ndarray | None]]  # by place in the source; with its codes
 
 
 def infer_schema(
@@ -29,36 +30,63 @@ def infer_schema(
 ) -> tuple[Schema, Codes]:
     """Only the rows that `kept` marks count, so that rows of weight 0 leave no trace."""
     names = source.names or tuple(f"x{c}" for c in range(source.n_columns))
-    declared = {find_column(names, column, "cat_features") for column in cat_features}
-    declared = declared.union(*workers.gather(source.declared_categories))
-    fields, codes = [], []
-    for c, kind in enumerate(_kinds(source, names, declared, workers)):
-        if kind is not None and kind != "category":
-            fields.append(Field(names[c], kind))
-            continue
-        dictionary = _dictionary(source, c, kept, workers)
-        if kind is None and _spells_measurements(names[c], dictionary):
-            fields.append(Field(names[c], "number"))
-            continue
-        levels = _levels(dictionary)
-        fields.append(Field(names[c], "category", levels))
-        codes.append(dictionary.codes if levels else np.full(source.n_rows, UNSEEN, np.int32))
-    return Schema(tuple(fields), named=source.names is not None), codes
+    found = _new_fields(source, names, range(len(names)), cat_features, kept, workers)
+    return _assembled(found, named=source.names is not None)
 
 
 def extend_schema(
-    schema: Schema, source: Source, kept: np.ndarray | None, workers: Workers
+    schema: Schema,
+    source: Source,
+    cat_features: Iterable[str | int],
+    kept: np.ndarray | None,
+    workers: Workers,
 ) -> tuple[Schema, Codes]:
-    """Append the levels that are new in `source`. Known levels keep their codes."""
-    places, fields, codes = schema.locate(source), list(schema.fields), []
-    for c in schema.category_columns:
-        dictionary = _dictionary(source, places[c], kept, workers)
-        if not _is_id(dictionary):
-            new = dictionary.texts.filter(fields[c].codes_of(dictionary.texts) == UNSEEN)
-            fields[c] = replace(fields[c], levels=(*fields[c].levels, *new.to_pylist()))
-        code_of = np.append(fields[c].codes_of(dictionary.texts), np.int32(UNSEEN))
-        codes.append(code_of[dictionary.codes])
-    return replace(schema, fields=tuple(fields)), codes
+    """With the columns and levels that are new in `source`. Known levels keep their codes."""
+    found: _Found = {}
+    for field, place in zip(schema.fields, schema.locate(source), strict=True):
+        codes = None
+        if field.kind == "category":
+            dictionary = _dictionary(source, place, kept, workers)
+            if not _is_id(dictionary):
+                new = dictionary.texts.filter(field.codes_of(dictionary.texts) == UNSEEN)
+                field = replace(field, levels=(*field.levels, *new.to_pylist()))
+            codes = np.append(field.codes_of(dictionary.texts), np.int32(UNSEEN))[dictionary.codes]
+        found[place] = field, codes
+    if schema.named and source.names is not None:
+        places = [place for place in range(source.n_columns) if place not in found]
+        found |= _new_fields(source, source.names, places, cat_features, kept, workers)
+        found = dict(sorted(found.items()))
+    return _assembled(found, schema.named)
+
+
+def _assembled(found: _Found, named: bool) -> tuple[Schema, Codes]:
+    schema = Schema(tuple(field for field, _ in found.values()), named)
+    return schema, [codes for _, codes in found.values() if codes is not None]
+
+
+def _new_fields(
+    source: Source,
+    names: Sequence[str],
+    places: Sequence[int],
+    cat_features: Iterable[str | int],
+    kept: np.ndarray | None,
+    workers: Workers,
+) -> _Found:
+    declared = {find_column(names, column, "cat_features") for column in cat_features}
+    declared = declared.union(*workers.gather(source.declared_categories))
+    kinds, found = _kinds(source, names, declared, workers), _Found()
+    for c in places:
+        if (kind := kinds[c]) is not None and kind != "category":
+            found[c] = Field(names[c], kind), None
+            continue
+        dictionary = _dictionary(source, c, kept, workers)
+        if kind is None and _spells_measurements(names[c], dictionary):
+            found[c] = Field(names[c], "number"), None
+            continue
+        levels = _levels(dictionary)
+        codes = dictionary.codes if levels else np.full(source.n_rows, UNSEEN, np.int32)
+        found[c] = Field(names[c], "category", levels), codes
+    return found
 
 
 def _kinds(

@@ -63,6 +63,10 @@ class Schema:
         return [c for c, field in enumerate(self.fields) if field.kind == "category"]
 
     @lazy
+    def date_columns(self) -> list[int]:
+        return [c for c, field in enumerate(self.fields) if field.kind == "datetime"]
+
+    @lazy
     def number_columns(self) -> list[int]:
         """The column of each numeric input."""
         widths = {"category": 0, "datetime": len(values.CALENDAR)}
@@ -77,6 +81,21 @@ class Schema:
             elif field.kind != "category":
                 names.append(field.name)
         return names
+
+    @lazy
+    def first_inputs(self) -> dict[str, int]:
+        """By name, a column's categorical input or its first numeric one."""
+        found: dict[str, int] = {}
+        for columns in (self.category_columns, self.number_columns):
+            for number, column in enumerate(columns):
+                found.setdefault(self.names[column], number)
+        return found
+
+    @lazy
+    def number_parts(self) -> list[tuple[str, int]]:
+        """For each numeric input, its column's name and its place among that column's inputs."""
+        names = [self.names[column] for column in self.number_columns]
+        return [(name, number - self.first_inputs[name]) for number, name in enumerate(names)]
 
     def position(self, column: str | int, parameter: str) -> int:
         return find_column(self.names, column, parameter)
@@ -112,6 +131,14 @@ class Schema:
     def number_batches(self, source: Source) -> Iterator[Array]:
         """`Batch.numbers`, without reading the other columns."""
         return (batch.numbers for batch in self._restricted(source, categorical=False))
+
+    def instants(self, source: Source, column: int) -> np.ndarray:
+        """A date column's seconds since 1970."""
+        from gpuboost.data.columns import numbers
+
+        pieces = source.slices([self.locate(source)[column]])
+        found = [numbers(piece[0], "datetime", self.names[column]) for piece in pieces]
+        return np.concatenate([np.zeros(0), *found])
 
     def all_codes(self, source: Source) -> list[np.ndarray]:
         """For each categorical input, the codes of all rows."""

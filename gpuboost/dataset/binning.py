@@ -1,6 +1,6 @@
 """Borders for the numeric inputs, and reading a table into bins batch by batch."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,16 +67,20 @@ def find_binning(
 
 
 def read_bins(
-    numbers: Numbers, binning: Binning, bins: Array, at: int, fingerprinted: bool
-) -> np.ndarray | None:
-    """Bin the table into `bins[:, at:]`. If asked, return a hash of each row's numbers."""
+    numbers: Numbers, binning: Binning, bins: Array, at: int, hashed: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Bin the table into `bins[:, at:]`. For each list of inputs in `hashed`, return every row's
+    hash of those."""
     backend = numbers.backend
     inputs, borders = backend.put(binning.inputs), backend.put(padded(binning.borders))
-    prints = np.zeros(numbers.source.n_rows, np.uint64) if fingerprinted else None
+    prints = np.zeros((len(hashed), numbers.source.n_rows), np.uint64)
     for first, batch in numbers:
         batch = backend.put(batch)
         if len(inputs):
             backend.bin_rows(batch, inputs, borders, at + first, bins)
-        if prints is not None:
-            prints[first : first + len(batch)] = backend.fingerprints(batch)
+        for out, chosen in zip(prints, hashed, strict=True):
+            if len(chosen):
+                whole = len(chosen) == batch.shape[1]
+                part = batch if whole else backend.take(batch, backend.put(chosen))
+                out[first : first + len(batch)] = backend.fingerprints(part)
     return prints

@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost import limits
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
-from gpuboost.cluster.moves import Move, at_first_row
+from gpuboost.cluster.moves import Move, at_first_row, is_first_row
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.inference import Codes
 from gpuboost.data.schema import Schema
 from gpuboost.dataset import copies, holdout
-from gpuboost.dataset.binning import Numbers, find_binning, read_bins, sample_size
+from gpuboost.dataset.binning import Binning, Numbers, find_binning, read_bins, sample_size
 from gpuboost.dataset.dataset import Dataset, gathered
 from gpuboost.dataset.examples import Examples, Table
 from gpuboost.dataset.order import moved, stored_order
 from gpuboost.runtime.declarations import Array
+
+_SEARCHED_COLUMNS = 32  # of each kind, in which entities are sought
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Needs:
     max_bin: int
     seed: int
     monotone_columns: Collection[int]
-    has_time: bool
+    times: np.ndarray | None  # of the training rows, if they are in time order
     permuted: bool
     holds_out: bool  # whether some training rows will be held out
     stratified: bool  # whether the target is a class
@@ -53,6 +54,10 @@ class Input(NamedTuple):
         rows = None if kept is None else np.flatnonzero(kept)
         return cls(table, rows, examples.rearranged(lambda by_row: _picked(by_row, rows)), codes)
 
+    def weighty(self, by_row: np.ndarray) -> np.ndarray:
+        """The entries of the rows that have a weight."""
+        return _picked(by_row, self.rows)
+
 
 def build_dataset(
     inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
@@ -63,32 +68,29 @@ def build_dataset(
     sampled = shard.sample(needs.seed, sample_size(len(schema.number_columns)))
     sampled = sampled if train.rows is None else train.rows[sampled]
     binning = find_binning(numbers, sampled, shard, needs.max_bin, needs.monotone_columns)
-    seeks_copies = (
-        (needs.permuted or needs.holds_out)
-        and not needs.has_time
-        and train.table.queries is None
-        and not copies.repeats_by_chance(
-            binning, [_picked(one, train.rows) for one in train.codes], shard
-        )
-    )
     starts = np.cumsum([0, *(one.table.source.n_rows for one in inputs)]).tolist()
     bins = backend.zeros((len(binning.inputs), aligned(starts[-1])), np.uint8)
+    everything = np.arange(len(schema.number_columns), dtype=np.int32)
+    telling = np.setdiff1d(everything, copies.row_numbers(binning, shard.total))
     sets, moves, digests = [], [], []
     for one, start in zip(inputs, starts, strict=False):
-        is_train = one is train
-        numbers = numbers if is_train else Numbers(one.table.source, schema, backend)
-        prints = read_bins(
-            numbers, binning, bins, start, needs.digest or (is_train and seeks_copies)
-        )
-        labels = None if one.table.queries is None else _picked(one.table.queries, one.rows)
-        if prints is not None:
-            prints = _picked(copies.mixed(prints, one.codes), one.rows)
-            if is_train and seeks_copies:
-                labels = copies.copy_labels(prints, one.examples)
-            if needs.digest:
-                digests.append(_digest(prints, one.examples, labels))
-        examples, move = _arranged(one, labels, needs if is_train else None)
-        sets.append(examples)
+        labels = None if one.table.groups is None else one.weighty(one.table.groups)
+        seeks_copies = one is train and labels is None and (needs.permuted or needs.holds_out)
+        hashed = [everything] if needs.digest else []
+        if seeks_copies:
+            hashed.append(telling)
+        numbers = numbers if one is train else Numbers(one.table.source, schema, backend)
+        prints = read_bins(numbers, binning, bins, start, hashed)
+        if needs.digest:
+            digests.append(_digest(one.weighty(copies.mixed(prints[0], one.codes)), one, labels))
+        if seeks_copies:
+            labels = _copy_labels(prints[-1], one, binning, telling)
+        del prints
+        if one is train:
+            examples, move = _training_order(one, labels, needs, bins, backend)
+        else:
+            examples, move = one.examples, stored_order(one.examples.shard, labels, None)
+        sets.append(moved(examples, move, bundled=labels is not None) if move else examples)
         moves.append(move)
     del numbers
     bins, codes = _in_order(
@@ -111,46 +113,66 @@ def _picked(by_row: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
     return by_row if rows is None else by_row[rows]
 
 
-def _arranged(
-    one: Input, labels: np.ndarray | None, needs: Needs | None
+def _copy_labels(
+    prints: np.ndarray, train: Input, binning: Binning, inputs: np.ndarray
+) -> np.ndarray | None:
+    """A label that the copies of a row share, given its hash of the numeric `inputs`."""
+    codes = [train.weighty(column) for column in train.codes]
+    prints = copies.mixed(train.weighty(prints), codes)
+    n_bins = [len(binning.borders[f]) + 1 for f in np.flatnonzero(np.isin(binning.inputs, inputs))]
+    return prints if copies.are_copied(prints, train.examples, codes, n_bins) else None
+
+
+def _training_order(
+    train: Input, labels: np.ndarray | None, needs: Needs, bins: Array, backend: Backend
 ) -> tuple[Examples, Move | None]:
-    """A set in its stored order. One label makes a bundle. Only training rows have `needs`."""
-    examples, shard, ranked = one.examples, one.examples.shard, one.table.queries is not None
-    if needs and needs.holds_out:
-        examples = replace(examples, shares=_shares(examples, labels, needs))
-    seed = needs.seed if needs and needs.permuted else None
-    move = stored_order(shard, labels, seed) if ranked or seed is not None else None
-    if move is not None:
-        examples = moved(examples, move, bundled=labels is not None)
-    if ranked:
-        largest = max(shard.workers.gather(int(examples.bundle_sizes.max(initial=0))))
-        limits.check("rows in a group", largest, limits.GROUP_ROWS)
-    return examples, move
+    """The rows with their shares, and the move to the stored order. One label makes a bundle."""
+    examples, shard = train.examples, train.examples.shard
+    if needs.holds_out:
+        examples = replace(examples, shares=_shares(train, labels, needs, bins, backend))
+    if not needs.permuted and train.table.groups is None:
+        return examples, None
+    seed = needs.seed if needs.permuted else None
+    return examples, stored_order(shard, labels, seed)
 
 
-def _shares(examples: Examples, labels: np.ndarray | None, needs: Needs) -> np.ndarray:
+def _shares(
+    train: Input, labels: np.ndarray | None, needs: Needs, bins: Array, backend: Backend
+) -> np.ndarray:
     """The first row of a bundle draws for all of them."""
-    shard = examples.shard
-    leads: slice | np.ndarray = slice(None)
-    if labels is not None:
-        positions = shard.first + np.arange(shard.count)
-        leads = np.flatnonzero(at_first_row(shard.workers, labels, positions) == positions)
-    classes, shares = examples.targets[leads, 0], np.zeros(shard.count, np.float32)
-    leaders = Shard.of(shard.workers, len(classes))
-    if needs.has_time:
-        shares[leads] = holdout.shares_in_time(leaders)
+    shard = train.examples.shard
+    leads = slice(None) if labels is None else np.flatnonzero(is_first_row(shard, labels))
+    targets, shares = train.examples.targets[leads, 0], np.zeros(shard.count, np.float32)
+    leaders = Shard.of(shard.workers, len(targets))
+    if needs.times is not None:
+        shares[leads] = holdout.shares_in_time(leaders, needs.times[leads])
     else:
-        shares[leads] = holdout.shares(leaders, classes if needs.stratified else None, needs.seed)
+        if train.table.groups is not None:
+            runs = holdout.lone_runs(leaders)
+        elif shard.total <= holdout.SEARCHED_ROWS:
+            runs = holdout.adjacent_runs(leaders, _small_codes(train, bins, backend)[:, leads])
+        else:
+            runs = holdout.adjacent_runs(leaders, None)
+        classes = targets if needs.stratified else None
+        shares[leads] = holdout.shares(leaders, runs, classes, needs.seed)
     return shares if labels is None else at_first_row(shard.workers, labels, shares)
 
 
-def _digest(prints: np.ndarray, examples: Examples, labels: np.ndarray | None) -> str:
+def _small_codes(train: Input, bins: Array, backend: Backend) -> np.ndarray:
+    """(columns, rows) of some bins, some categories and the target, each cut to a byte."""
+    by_feature = backend.get(bins[:_SEARCHED_COLUMNS])[:, : train.table.source.n_rows]
+    target = copies.mixed(np.zeros(len(train.table.targets), np.uint64), train.table.targets.T)
+    others = [column.astype(np.uint8) for column in (*train.codes[:_SEARCHED_COLUMNS], target)]
+    return train.weighty(np.vstack([by_feature, *others]).T).T
+
+
+def _digest(prints: np.ndarray, one: Input, labels: np.ndarray | None) -> str:
     """A sum of hashes of the rows and their positions, so the same for any number of workers."""
-    shard = examples.shard
-    columns = [shard.first + np.arange(shard.count), *examples.targets.T]
-    columns += [
-        one for one in (examples.sample_weights, examples.class_weights, labels) if one is not None
-    ]
+    examples, shard = one.examples, one.examples.shard
+    columns = [shard.positions, *examples.targets.T]
+    for by_row in (examples.sample_weights, examples.class_weights, labels):
+        if by_row is not None:
+            columns.append(by_row)
     if examples.offset is not None:
         columns += [*examples.offset.T]
     return f"{sum(shard.workers.gather(int(copies.mixed(prints, columns).sum()))) % 2**64:x}"

@@ -1,42 +1,74 @@
 """Finding rows that were copied, as oversampling does, and would leak their label to each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpuboost.cluster.moves import count_distinct
+from gpuboost.cluster.moves import count_distinct, is_first_row
 from gpuboost.cluster.shard import Shard
 from gpuboost.data.inference import Codes
 from gpuboost.dataset.binning import Binning
 from gpuboost.dataset.examples import Examples
 
-_CHANCE = 0.01  # the most copies of a row that chance alone may be expected to make
-_AGREEMENT = 0.95  # the share of repeats that must also repeat the target
 _SAMPLE = 100_000
+_DISAGREEMENT = 0.1  # of what unrelated targets would give: the most that copies may show
+_SPARSE = 0.01  # equal rows that chance gives a row, under which any repeat is a copy
+# Up to this crowding, copies are still told from chance if there are many rows, with few each.
+_CROWDED, _MANY_ROWS, _FEW_COPIES = 0.8, 50, 10
 
 
-def repeats_by_chance(binning: Binning, codes: Codes, shard: Shard) -> bool:
-    """Whether the table has so few possible rows that repeats are real evidence."""
-    if not len(binning.inputs):
-        return True
-    chance = 1.0  # that two rows agree in every column, if columns were independent
-    for borders in binning.borders:
-        chance /= len(borders) + 1
-    rows = shard.sample(0, _SAMPLE)
+def row_numbers(binning: Binning, n_rows: int) -> np.ndarray:
+    """The numeric inputs that may number the rows, and so tell copies apart."""
+    found = [
+        number
+        for number, borders in zip(binning.inputs, binning.borders, strict=True)
+        if len(borders) > 1
+        and 0.9 * n_rows <= float(borders[-1]) - float(borders[0]) <= 10 * n_rows
+        and not np.any(borders % 0.5)
+    ]
+    return np.array(found, np.int32)
+
+
+def are_copied(
+    prints: np.ndarray,
+    examples: Examples,
+    codes: Codes,
+    n_bins: Sequence[int],
+    lone_column: bool = False,
+) -> bool:
+    """Whether rows repeat, with their targets, far more than chance would have it.
+
+    `prints` are hashes of the `codes`, and of numeric inputs of `n_bins` bins. The levels of a
+    `lone_column` repeat by nature, so only their targets can tell.
+    """
+    shard = examples.shard
+    n_distinct = count_distinct(shard.workers, prints)
+    n_repeats = shard.total - n_distinct
+    if not n_repeats:
+        return False
+    targets = mixed(np.zeros(shard.count, np.uint64), examples.targets.T)
+    n_disagreeing = count_distinct(shard.workers, mixed(prints, [targets])) - n_distinct
+    n_expected = n_repeats * (1 - _coincidence(targets, shard))
+    if n_disagreeing > _DISAGREEMENT * n_expected:
+        return False
+    first = is_first_row(shard, prints)
+    chance, distinct = 1.0, Shard.of(shard.workers, int(first.sum()))
+    for count in n_bins:  # that two different rows agree in every column, if those are independent
+        chance /= count
     for column in codes:
-        counts = np.bincount(shard.collect(column[rows]) + 1)
-        chance *= int(np.sum(counts * counts)) / int(counts.sum()) ** 2
-    return shard.total * chance > _CHANCE
+        chance *= _coincidence(column[first], distinct)
+    if shard.total * chance <= _SPARSE:
+        return True
+    if n_distinct < _MANY_ROWS or shard.total > _FEW_COPIES * n_distinct or n_expected < _MANY_ROWS:
+        return False
+    crowding = n_distinct * chance
+    return lone_column or (crowding <= _CROWDED and n_repeats >= 2 * crowding * n_distinct)
 
 
-def copy_labels(prints: np.ndarray, examples: Examples) -> np.ndarray | None:
-    """A label that the copies of a row share; None if none repeats, or repeats differ in target."""
-    workers, n_rows = examples.shard.workers, examples.shard.total
-    repeats = n_rows - count_distinct(workers, prints)
-    if not repeats:
-        return None
-    labels = mixed(prints, examples.targets.T)
-    return labels if n_rows - count_distinct(workers, labels) >= _AGREEMENT * repeats else None
+def _coincidence(values: np.ndarray, shard: Shard) -> float:
+    """The chance that two rows drawn at random agree."""
+    _, counts = np.unique(shard.collect(values[shard.sample(0, _SAMPLE)]), return_counts=True)
+    return int(counts @ counts) / int(counts.sum()) ** 2
 
 
 def mixed(prints: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,16 +1,22 @@
 """The binned table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
+from gpuboost.data.bins import coarser_bins
 from gpuboost.data.schema import Schema
 from gpuboost.dataset.binning import Binning
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
+
+_MOST_RENUMBERED = (
+    4_096  # a column of more levels has statistics, which give an absent one the prior
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,7 @@ class Dataset:
     evals: tuple[Examples, ...]
     permuted: bool  # whether the stored order is random
     digest: str | None = None  # of every value that it was built from, if that was asked for
+    inherited: bool = False  # whether an earlier model depends on the schema's codes
 
     @property
     def sets(self) -> tuple[Examples, ...]:
@@ -43,11 +50,54 @@ class Dataset:
 
     def split(self, kept: np.ndarray, held_out: np.ndarray) -> "Dataset":
         """The training rows of one mask, with those of the other as the only evaluation set."""
-        kept_rows, held_rows = np.flatnonzero(kept), np.flatnonzero(held_out)
+        held_rows = np.flatnonzero(held_out)
+        held = self.train.rearranged(lambda by_row: by_row[held_rows])
+        return self._part(np.flatnonzero(kept), held_rows, replace(held, class_weights=None))
+
+    def against_last_set(self, kept: np.ndarray) -> "Dataset":
+        """The training rows of a mask, with the last evaluation set alone."""
+        span = self.spans[-1]
+        return self._part(np.flatnonzero(kept), np.arange(span.start, span.stop), self.evals[-1])
+
+    def _part(self, kept_rows: np.ndarray, held_rows: np.ndarray, held: Examples) -> "Dataset":
         bins, codes = gathered(self.backend, [self.bins, self.codes], [kept_rows, held_rows])
         train = self.train.rearranged(lambda by_row: by_row[kept_rows])
-        held = self.train.rearranged(lambda by_row: by_row[held_rows])
-        return replace(self, bins=bins, codes=codes, train=train, evals=(held,))
+        part = replace(self, bins=bins, codes=codes, train=train, evals=(held,))
+        return part if self.inherited else replace(part, schema=part._forget_absent_levels())
+
+    def _forget_absent_levels(self) -> Schema:
+        """Make unseen the levels that no training row has. This renumbers the codes in place."""
+        backend, fields = self.backend, list(self.schema.fields)
+        for codes, column in zip(self.codes, self.schema.category_columns, strict=True):
+            levels = fields[column].levels
+            if len(levels) > _MOST_RENUMBERED:
+                continue
+            present = (
+                self.train.shard.sums_by_class(
+                    backend.get(codes[: len(self.train)]), len(levels) + 1, None
+                )
+                > 0
+            )
+            present[-1] = False
+            if not present[:-1].all():
+                new_codes = np.where(present, np.cumsum(present) - 1, present.sum())
+                codes[...] = backend.take(backend.put(new_codes.astype(np.int32)), codes)
+                fields[column] = replace(fields[column], levels=tuple(compress(levels, present)))
+        return replace(self.schema, fields=tuple(fields))
+
+    def coarsened(self, inputs: Collection[int], n_bins: int) -> "Dataset":
+        """With some numeric inputs cut to a few bins over the range of the training rows."""
+        backend, borders = self.backend, list(self.binning.borders)
+        bins = backend.zeros(self.bins.shape, np.uint8)
+        bins[...] = self.bins
+        for feature in np.flatnonzero(np.isin(self.binning.inputs, [*inputs])).tolist():
+            fine = borders[feature]
+            top = self.train.shard.most(backend.get(bins[feature, : len(self.train)]) * 1.0)
+            kept = np.unique(np.arange(1, n_bins) * int(top) // n_bins)
+            borders[feature] = fine[kept[kept > 0] - 1]
+            coarse_bins = backend.put(coarser_bins(fine, borders[feature]))
+            bins[feature] = backend.take(coarse_bins, bins[feature])
+        return replace(self, bins=bins, binning=replace(self.binning, borders=borders))
 
 
 def gathered(backend: Backend, arrays: Sequence[Array], rows: Sequence[np.ndarray]) -> list[Array]:

@@ -22,8 +22,8 @@ class Table(NamedTuple):
     targets: np.ndarray  # (rows, targets) float64
     sample_weights: np.ndarray | None = None
     offset: np.ndarray | None = None  # (rows, outputs)
-    queries: np.ndarray | None = None  # of a ranking task: uint64 labels
-    class_weights: np.ndarray | None = None  # they steer training, and no logged metric
+    groups: np.ndarray | None = None  # uint64 labels of rows that stay together, or of queries
+    class_weights: np.ndarray | None = None  # of training rows only
 
     @property
     def kept(self) -> np.ndarray | None:
@@ -42,7 +42,7 @@ class Examples:
     class_weights: np.ndarray | None = None
     offset: np.ndarray | None = None
     # A *bundle* is a run of rows that must not see each other's labels, and so stay together: a
-    # query, or the copies of one row. They are numbered from 0; None if each row is alone.
+    # query, a group, or the copies of one row. They are numbered from 0; None if each row is alone.
     bundles: np.ndarray | None = None
     shares: np.ndarray | None = None  # see `holdout.shares`
 

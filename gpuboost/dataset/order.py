@@ -9,6 +9,8 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.examples import Examples, runs
 from gpuboost.runtime import hashing
 
+_UPPER_HALF = np.uint64(0xFFFFFFFF00000000)
+
 
 def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> Move | None:
     """Rows of one label join the first of them. With a seed, the bundles are then shuffled.
@@ -17,16 +19,13 @@ def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> M
     """
     if labels is None and seed is None:
         return None
-    keys = shard.first + np.arange(shard.count, dtype=np.uint64)
+    keys = shard.positions.astype(np.uint64)
     if labels is not None:
         keys = at_first_row(shard.workers, labels, keys)
     least_key = shard.first
     if seed is not None:
-        keys |= (
-            hashing.draws(seed, hashing.Purpose.PERMUTATION, 0, keys)
-            >> np.uint64(32)
-            << np.uint64(32)
-        )
+        drawn = hashing.draws(seed, hashing.Purpose.PERMUTATION, 0, keys)
+        keys |= drawn & _UPPER_HALF
         least_key = (2**64 - 1) * shard.first // shard.total
     return Move(shard.workers, keys, least_key, distinct=labels is None)
 

@@ -34,6 +34,9 @@ _COMMON = {
     "max_bin": 40,
     "boosting_type": "plain",
     "rotated_splits": False,
+    "reg_lambda": 2.0,
+    "colsample_bylevel": 1.0,
+    "random_strength": 0.5,
 }
 
 

@@ -31,23 +31,21 @@ class Given(NamedTuple):
     y: Any
     weights: np.ndarray | None
     offset: Any
-    group_id: Any
+    groups: np.ndarray | None  # labels of `groups`, or of a ranker's `group_id`
     label: str  # for messages: "" for the training data
 
     def table(self, targets: np.ndarray, n_outputs: int) -> Table:
-        offset, groups = self.offset, self.group_id
+        offset = self.offset
         if offset is not None:
             offset = offset_matrix(offset, self.source, n_outputs)
-        if groups is not None:
-            groups = host_array(groups, f"group_id{self.label}", self.source.n_rows)
-            if groups.ndim != 1:
-                raise ValueError(f"group_id{self.label} must be one-dimensional.")
-            groups = _query_labels(groups)
-        return Table(self.source, targets, self.weights, offset, groups)
+        return Table(self.source, targets, self.weights, offset, self.groups)
 
 
-def _query_labels(ids: np.ndarray) -> np.ndarray:
+def _group_labels(given: ByRow, name: str, n_rows: int) -> np.ndarray:
     """A 64-bit label for each id, on which all workers agree."""
+    ids = host_array(given, name, n_rows)
+    if ids.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional.")
     if ids.dtype.kind == "f":
         return (ids.astype(np.float64) + 0.0).view(np.uint64)
     if ids.dtype.kind in "biu":
@@ -67,6 +65,7 @@ def given(
     sample_weight: ByRow | None = None,
     offset: ByRow | None = None,
     group_id: ByRow | None = None,
+    groups: ByRow | None = None,
     label: str = "",
     whole: bool = True,
 ) -> Given:
@@ -74,10 +73,11 @@ def given(
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     source = open_source(X)
+    groups_name, groups = ("groups", groups) if group_id is None else ("group_id", group_id)
     if isinstance(X, str | os.PathLike):  # per-row arguments may then name columns of the file
         pop: Callable[[str], Any] = source.pop  # type: ignore[attr-defined]
-        y, sample_weight, offset, group_id = (
-            pop(v) if isinstance(v, str) else v for v in (y, sample_weight, offset, group_id)
+        y, sample_weight, offset, groups = (
+            pop(v) if isinstance(v, str) else v for v in (y, sample_weight, offset, groups)
         )
     shape = source.n_rows, source.n_columns
     for count, what in zip(shape[::-1], ("feature(s)", "sample(s)"), strict=True):
@@ -91,7 +91,7 @@ def given(
         y,
         sample_weights(sample_weight, f"sample_weight{label}", source.n_rows, whole),
         offset,
-        group_id,
+        None if groups is None else _group_labels(groups, groups_name + label, source.n_rows),
         label,
     )
 
@@ -118,9 +118,10 @@ def eval_tables(train: Given, eval_set: Any, whole: bool = True, **by_set: Any) 
         by_row = {name: entries[n] for name, entries in by_set.items() if entries is not None}
         tables.append(given(X, y, **by_row, label=f" of eval_set {n}", whole=whole))
     for table in tables:
-        for name in ("offset", "group_id"):
-            if (getattr(train, name) is None) != (getattr(table, name) is None):
-                raise ValueError(f"Give {name} and {name}_eval_set together.")
+        if (train.offset is None) != (table.offset is None):
+            raise ValueError("Give offset and offset_eval_set together.")
+        if "group_id" in by_set and table.groups is None:
+            raise ValueError("Give group_id and group_id_eval_set together.")
     return tables
 
 

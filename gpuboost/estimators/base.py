@@ -1,7 +1,7 @@
 """What the three boosting estimators share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -54,7 +54,8 @@ class Booster(BaseEstimator):
     cat_features: Iterable[str | int] | None = None
     max_ctr_complexity: int | Auto = "auto"
     rotated_splits: bool | Auto = "auto"
-    has_time: bool = False
+    date_instants: bool | Auto = "auto"
+    has_time: bool | Auto = "auto"
     monotone_constraints: Mapping[str, int] | Mapping[int, int] | Sequence[int] | None = None
     interaction_constraints: Sequence[Iterable[str | int]] | str | None = None
     eval_metric: str | CustomMetric | Sequence[str | CustomMetric] | None = None
@@ -74,6 +75,7 @@ class Booster(BaseEstimator):
         y: ByRow,
         sample_weight: ByRow | None = None,
         *,
+        groups: ByRow | None = None,
         eval_set: EvalSet | None = None,
         sample_weight_eval_set: Sequence[ByRow | None] | None = None,
         offset: ByRow | None = None,
@@ -82,12 +84,13 @@ class Booster(BaseEstimator):
     ) -> Self:
         """Train on a frame, an array, a sparse matrix, or the path of Parquet data.
 
-        With a path, `y`, `sample_weight` and `offset` may name its columns. `eval_set` is a pair
-        (X, y) or a list of pairs, and the other `_eval_set` arguments have an entry for each pair.
+        `groups` marks rows that belong together, such as a customer's, where the model is for new
+        groups. With a path, it and `y`, `sample_weight` and `offset` may name columns. `eval_set`
+        is a pair (X, y) or a list of pairs; the other `_eval_set` arguments have an entry for each.
         `offset` is added to the raw output, such as the logarithm of an exposure. `init_model` is
         a model, an estimator or a file, to which the new trees are added.
         """
-        train = given(X, y, sample_weight, offset)
+        train = given(X, y, sample_weight, offset, groups=groups)
         evals = eval_tables(
             train, eval_set, sample_weight=sample_weight_eval_set, offset=offset_eval_set
         )
@@ -115,7 +118,7 @@ class Booster(BaseEstimator):
         for stale in ("feature_names_in_", "oob_improvement_"):
             self.__dict__.pop(stale, None)
         self.model_ = result.model
-        self.params_ = asdict(result.settings)
+        self.params_ = result.chosen
         self.device_ = result.device
         self.n_estimators_ = result.model.n_trees
         self.best_iteration_ = result.best_iteration

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from gpuboost.boosting import losses
@@ -56,9 +57,10 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
                 raise ValueError(f"y{table.label} must have the columns of the training y.")
             tables.append(table.table(labels.class_numbers(its_y, classes, table), n_outputs))
         factors = labels.class_weights(self.class_weight, classes, tables[0], workers)
-        return Task(
-            tables[0]._replace(class_weights=factors), tables[1:], loss, classes, init_model
-        )
+        first, *rest = tables
+        if factors is not None:
+            first = first._replace(class_weights=factors[first.targets[:, 0].astype(np.intp)])
+        return Task(first, rest, loss, classes, init_model, factors)
 
     def _adopt(self, result: Result) -> None:
         super()._adopt(result)
@@ -75,9 +77,17 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
     ) -> Iterator[np.ndarray]:
         return self._fitted.staged_predict_proba(X, offset=offset)
 
-    def score(self, X: TableLike, y: ByRow, sample_weight: ByRow | None = None) -> float:
+    def score(
+        self,
+        X: TableLike,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
+        *,
+        offset: ByRow | None = None,
+    ) -> float:
         """The accuracy."""
-        return super().score(X, off_device(y), off_device(sample_weight))
+        predicted = off_device(self.predict(X, offset=offset))
+        return accuracy_score(off_device(y), predicted, sample_weight=off_device(sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

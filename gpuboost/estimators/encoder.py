@@ -11,16 +11,16 @@ from gpuboost.cluster.workers import ALONE
 from gpuboost.data.inference import infer_schema
 from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.vectors import host_array
+from gpuboost.dataset import copies
 from gpuboost.dataset.build import Input
-from gpuboost.dataset.examples import Table
-from gpuboost.dataset.order import stored_order
+from gpuboost.dataset.order import moved, stored_order
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
 from gpuboost.estimators.regressor import real_targets
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.runtime.declarations import Array
-from gpuboost.training.parameters import check_other, one_of, real, require
+from gpuboost.training.parameters import FLAG, check_other, one_of, real, require
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -28,7 +28,8 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     """Replaces every column's levels with `(sum of w * y + smooth * prior) / (sum of w + smooth)`.
 
     `fit_transform` sums over the earlier rows of a random permutation, or of the given order with
-    `has_time`, so no row sees its own target. `transform` sums over all training rows, and gives
+    `has_time`, so no row sees its own target, nor that of a copy of it or of a row in its `groups`.
+    `transform` sums over all training rows, and gives
     an unseen level the prior. Weights are scaled to a mean of 1.
 
     `target_type` is "continuous", "categorical", or "auto", which takes floats as continuous.
@@ -41,14 +42,26 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     random_state: int | None = 0
     device: str = "auto"
 
-    def fit(self, X: TableLike, y: ByRow, sample_weight: ByRow | None = None) -> Self:
-        self._encode(X, y, sample_weight)
+    def fit(
+        self,
+        X: TableLike,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
+        *,
+        groups: ByRow | None = None,
+    ) -> Self:
+        self.fit_transform(X, y, sample_weight, groups=groups)
         return self
 
     def fit_transform(
-        self, X: TableLike, y: ByRow | None = None, sample_weight: ByRow | None = None
+        self,
+        X: TableLike,
+        y: ByRow | None = None,
+        sample_weight: ByRow | None = None,
+        *,
+        groups: ByRow | None = None,
     ) -> Array:
-        return self._encode(X, y, sample_weight)
+        return self._encode(given(X, y, sample_weight, groups=groups))
 
     def transform(self, X: TableLike) -> Array:
         check_is_fitted(self)
@@ -59,14 +72,14 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         names = self.schema_.names if input_features is None else input_features
         return np.array([f"{name}{suffix}" for name in names for suffix in self.suffixes_], object)
 
-    def _encode(self, X: TableLike, y: ByRow | None, sample_weight: ByRow | None) -> np.ndarray:
+    def _encode(self, checked: Given) -> np.ndarray:
         require("smooth", self.smooth, real("above 0", lambda v: v > 0))
         require("target_type", self.target_type, one_of("auto", "continuous", "categorical"))
-        for name in ("has_time", "random_state", "device"):
+        require("has_time", self.has_time, FLAG)
+        for name in ("random_state", "device"):
             check_other(name, getattr(self, name))
-        checked = given(X, y, sample_weight)
         source = checked.source
-        table = Table(source, self._targets(checked), checked.weights)
+        table = checked.table(self._targets(checked), 1)
         self.schema_, codes = infer_schema(
             source, source.names or range(source.n_columns), table.kept
         )
@@ -80,10 +93,9 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     def _statistics(self, backend: Backend, data: Input) -> np.ndarray:
         examples, n = data.examples, len(data.examples)
         rows = np.arange(n) if data.rows is None else data.rows
-        if move := stored_order(
-            examples.shard, None, None if self.has_time else self.random_state or 0
-        ):
-            examples, rows = examples.rearranged(move), move(rows)
+        bundles, seed = _bundle_labels(data), None if self.has_time else self.random_state or 0
+        if move := stored_order(examples.shard, bundles, seed):
+            examples, rows = moved(examples, move, bundled=bundles is not None), move(rows)
         sums = TargetSums(backend, examples, examples.targets)
         recipes = [sums.recipe(t + 1, float(self.smooth)) for t in range(len(self.suffixes_))]
         its_recipes, positions = (
@@ -131,3 +143,11 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def _bundle_labels(data: Input) -> np.ndarray | None:
+    if data.table.groups is not None:
+        return data.weighty(data.table.groups)
+    codes = [data.weighty(column) for column in data.codes]
+    prints = copies.mixed(np.zeros(len(data.examples), np.uint64), codes)
+    return prints if copies.are_copied(prints, data.examples, codes, (), lone_column=True) else None

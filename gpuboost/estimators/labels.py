@@ -70,7 +70,7 @@ def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarra
 def class_weights(
     class_weight: Mapping | str | None, classes: np.ndarray, table: Table, workers: Workers
 ) -> np.ndarray | None:
-    """A factor for each row."""
+    """A factor for each class."""
     if class_weight is None:
         return None
     numbers = table.targets
@@ -81,12 +81,17 @@ def class_weights(
         totals = Shard.of(workers, len(index)).sums_by_class(
             index, len(classes), table.sample_weights
         )
-        return (totals.max() / np.where(totals > 0, totals, np.inf))[index]
+        return totals.max() / np.where(totals > 0, totals, np.inf)
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
+    unweighted = [label for label in classes.tolist() if label not in class_weight]
     for label, factor in class_weight.items():
-        if label not in classes.tolist():
-            raise ValueError(f"class_weight names the label {label!r}, which y does not have.")
+        # A fold may lack a class. But beside a class without a weight, the label is misspelt.
+        if unweighted and label not in classes.tolist():
+            raise ValueError(
+                f"class_weight names the label {label!r}, which y does not have, and not "
+                f"{unweighted[0]!r}, which it has."
+            )
         if not isinstance(factor, int | float | np.number) or not 0 <= factor < np.inf:
             raise ValueError(f"class_weight for {label!r} must be a number of 0 or more.")
-    return np.array([class_weight.get(label, 1.0) for label in classes.tolist()], np.float64)[index]
+    return np.array([class_weight.get(label, 1.0) for label in classes.tolist()], np.float64)

@@ -19,7 +19,7 @@ class GPUBoostRanker(Booster):
     `docs/parameters.md` describes the parameters.
     """
 
-    def fit(
+    def fit(  # type: ignore[override]  # its queries are its groups
         self,
         X: TableLike,
         y: ByRow,

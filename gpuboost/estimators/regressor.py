@@ -1,9 +1,10 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from gpuboost import limits
@@ -12,7 +13,7 @@ from gpuboost.cluster.workers import Workers
 from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.data.vectors import off_device, real_array
 from gpuboost.estimators.arguments import Given
-from gpuboost.estimators.base import Booster
+from gpuboost.estimators.base import Auto, Booster
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
@@ -34,6 +35,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
 
     loss: str | Callable[[Array, Array], tuple] = "squared_error"
     quantile: Any = None
+    quantile_shift: float | Sequence[float] | Auto = "auto"
     huber_delta: float | None = None
     tweedie_power: float | None = None
 
@@ -88,9 +90,17 @@ class GPUBoostRegressor(RegressorMixin, Booster):
             raise ValueError(f"quantile must list its levels in ascending order; got {levels}.")
         return levels
 
-    def score(self, X: TableLike, y: ByRow, sample_weight: ByRow | None = None) -> float:
+    def score(
+        self,
+        X: TableLike,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
+        *,
+        offset: ByRow | None = None,
+    ) -> float:
         """The coefficient of determination, R²."""
-        return super().score(X, off_device(y), off_device(sample_weight))
+        predicted = off_device(self.predict(X, offset=offset))
+        return r2_score(off_device(y), predicted, sample_weight=off_device(sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

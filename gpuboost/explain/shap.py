@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.data.schema import Batch
+from gpuboost.explain.credit import Credit, add_transfers
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.features import column_shares
 from gpuboost.model.predict import Predictor, outside
 from gpuboost.model.program import pack_levels, pack_nodes
 from gpuboost.model.trees import SymmetricTrees
@@ -25,6 +25,7 @@ from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 _CELLS = 1 << 22  # of (features, outputs, rows) at a time, for each thread
+_TYPICAL_ROWS = 512
 _u = np.uint64
 
 
@@ -40,8 +41,8 @@ class _Forest(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, ensemble: Ensemble, predictor: Predictor) -> None:
-        self.ensemble, self.predictor = ensemble, predictor
+    def __init__(self, ensemble: Ensemble, predictor: Predictor, credit: Credit) -> None:
+        self.ensemble, self.predictor, self.credit = ensemble, predictor, credit
         trees, nodes = ensemble.trees, ensemble.trees.nodes
         starts, _, packed, target, values = pack_nodes(nodes)
         symmetric = isinstance(trees, SymmetricTrees)
@@ -52,7 +53,27 @@ class Explainer:
             starts, nodes.feature, packed, target, nodes.share, values, levels, rule
         )
         self.base = ensemble.bias + nodes.expectation(np.full(len(ensemble.features), -1))
-        self.shares = column_shares(ensemble.features, ensemble.schema)
+        self.transfers = credit.transfers(self._scales()) if credit.effects else {}
+
+    def _scales(self) -> dict[int, float]:
+        """The slope of each derived feature's values on its mean effect.
+
+        It is not 1, as features that are made from one column share their credit.
+        """
+        batch = self.credit.typical_rows(_TYPICAL_ROWS)
+        runs = self.predictor.blocks(batch, 0, _TYPICAL_ROWS)
+        bins = np.hstack([np.hstack([*blocks])[:, : last - first] for first, last, blocks in runs])
+        effects = self.credit.effects
+        means = {f: effect[bins[f]].mean(axis=0) for f, effect in effects.items()}
+        products, squares = dict.fromkeys(effects, 0.0), dict.fromkeys(effects, 0.0)
+        for first, values in self.by_feature(batch, 0, _TYPICAL_ROWS):
+            for f, effect in effects.items():
+                centred = effect[bins[f, first : first + values.shape[2]]] - means[f]
+                products[f] += float(np.sum(centred * values[f].T))
+                squares[f] += float(np.sum(centred * centred))
+        return {
+            f: min(max(products[f] / squares[f], 0.0), 2.0) if squares[f] else 1.0 for f in effects
+        }
 
     def by_feature(self, batch: Batch, begin: int, end: int) -> Iterator[tuple[int, np.ndarray]]:
         """(first row, values of shape (split features, outputs, rows)) for runs of rows."""
@@ -74,6 +95,7 @@ class Explainer:
         for batch in batches:
             part = out[begin : begin + len(batch.numbers)]
             threads.spread(self._add_rows, len(part), 10 * len(self.ensemble.trees), batch, part)
+            add_transfers(self.transfers, batch, part)
             for shift in self.ensemble.shifts:
                 part[shift.applies(batch.codes), schema.category_columns[shift.input]] += (
                     shift.values
@@ -83,7 +105,7 @@ class Explainer:
 
     def _add_rows(self, batch: Batch, out: np.ndarray, begin: int, end: int) -> None:
         for first, values in self.by_feature(batch, begin, end):
-            for feature, column, share in self.shares:
+            for feature, column, share in self.credit.shares:
                 out[first : first + values.shape[2], column] += share * values[feature].T
 
 

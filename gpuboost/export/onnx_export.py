@@ -26,10 +26,13 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
     if "" in schema.names:
         raise ValueError("ONNX cannot name an input after a column whose name is empty.")
     g = Graph(schema.names)
-    outputs = _outputs(g, ensemble, _raw(g, ensemble))
-    graph = helper.make_graph(
-        g.nodes, "gpuboost", [*map(_input, schema.fields)], outputs, g.constants
-    )
+    inputs, raw = [*map(_input, schema.fields)], _raw(g, ensemble)
+    if ensemble.needs_offset:
+        offset, shape = g.name("offset"), ["rows", len(ensemble.bias)]
+        inputs.append(helper.make_tensor_value_info(offset, TensorProto.DOUBLE, shape))
+        raw = g("Add", raw, offset)
+    outputs = _outputs(g, ensemble, raw)
+    graph = helper.make_graph(g.nodes, "gpuboost", inputs, outputs, g.constants)
     return helper.make_model(
         graph,
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],

@@ -53,9 +53,9 @@ class Categoricals(Family):
 
     def _treatment(self, table: Category) -> _Treatment:
         size = table.size
-        leaks_little = (
-            size <= ONE_HOT_LEVELS or self.dataset.train.shard.total >= WELL_FILLED * size
-        )
+        train = self.dataset.train
+        n_independent = train.n_bundles if self.problem.grouped else train.shard.total
+        leaks_little = size <= ONE_HOT_LEVELS or n_independent >= WELL_FILLED * size
         ranked = size > 2 and leaks_little and not self.problem.has_time
         return _Treatment(
             one_hot=size <= ONE_HOT_LEVELS,
@@ -75,6 +75,12 @@ class Categoricals(Family):
             shapes += statistic_shapes(self.problem)
         return shapes
 
+    @lazy
+    def shifted(self) -> list[Category]:
+        """The inputs that are split by level or by rank, whose unseen levels need a shift."""
+        treatments = {number: self._treatment(self.tables[number]) for number in self.inputs}
+        return [self.tables[n] for n, one in treatments.items() if one.one_hot or one.rank_bins]
+
     def propose(self, election: Election) -> dict[int, Member]:
         return {seat: (self.inputs[seat],) for seat in election.vacant}
 
@@ -87,7 +93,7 @@ class Categoricals(Family):
             for f, lookup in enumerate(self._lookups[number], first):
                 matrix.column(f)[: len(codes)] = backend.take(backend.put(lookup.bins), codes)
             if self._treatment(table).statistics:
-                settled = NEVER if self.problem.has_time else WELL_FILLED
+                settled = NEVER if self.problem.has_time or self.problem.grouped else WELL_FILLED
                 first += len(self._lookups[number])
                 self._borders[number] = self.statistics.write(
                     matrix, first, Levels(codes, table.size + 1), settled

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.backends.protocol import Levels
 from gpuboost.cluster.moves import count_distinct
-from gpuboost.data.bins import bins_of
+from gpuboost.data.bins import coarser_bins
 from gpuboost.features.categorical import Categoricals
 from gpuboost.features.family import Member
 from gpuboost.features.numeric import Numerics
@@ -124,7 +124,7 @@ class Factors:
             borders = fine.borders
             if len(borders) >= FEW_VALUES:
                 borders = borders[np.arange(1, COARSE_BINS) * len(borders) // COARSE_BINS]
-            code_of = np.append(0, bins_of(borders, np.append(fine.borders, np.inf)))
+            code_of = coarser_bins(fine.borders, borders)
             self._coarse[factor] = (
                 Numeric(fine.input, borders),
                 self.backend.put(code_of.astype(np.int32)),

@@ -15,12 +15,12 @@ class Families:
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
         self._numerics = Numerics(problem, dataset)
-        self._categoricals = Categoricals(problem, dataset)
-        self._factors = Factors(self._numerics, self._categoricals)
+        self.categoricals = Categoricals(problem, dataset)
+        self._factors = Factors(self._numerics, self.categoricals)
         self._axes = Axes(problem, dataset, self._numerics)
 
     def for_run(self, complexity: int, rotated: bool, max_bin: int) -> list[Family]:
-        families = [self._numerics, self._categoricals, Combinations(self._factors, complexity)]
+        families = [self._numerics, self.categoricals, Combinations(self._factors, complexity)]
         if rotated:
             families.append(Rotations(self._axes, max_bin))
         return families

@@ -165,6 +165,16 @@ class Pool:
         self.search.discounts[...] = self.problem.backend.put(self._discounts)
         self.search.constraints[...] = self.problem.backend.put(self._masks)
 
+    def features_of(self, column: int) -> list[int]:
+        """Those now in the matrix that are made from a column."""
+        return [
+            feature
+            for bench in self._benches
+            for features, member in bench.seated()
+            if column in bench.family.columns(member)
+            for feature in range(features.start, features.stop)
+        ]
+
     def for_model(self, places: np.ndarray) -> tuple[Feature, ...]:
         """The model's features for places in the catalogue."""
         entries = [self.catalogue[place] for place in places]

@@ -1,5 +1,6 @@
 """The numbers that make up a model, and the ways to put them together."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -39,6 +40,11 @@ class Ensemble:
     classes: np.ndarray | None  # the labels of a classifier
     info: dict[str, Any]  # the loss and the settings of training, as JSON values
 
+    @property
+    def needs_offset(self) -> bool:
+        """Whether training had one."""
+        return bool(self.info.get("offset"))
+
     def start(self, codes: np.ndarray) -> np.ndarray:
         """The raw output before any tree, for rows with these codes."""
         raw = self.bias[None].repeat(codes.shape[1], axis=0)
@@ -50,25 +56,21 @@ class Ensemble:
         return raw
 
 
-def unseen_shifts(features: tuple[parts.Feature, ...], trees: Trees) -> tuple[UnseenShift, ...]:
-    """Shifts for the inputs that the trees split by level or by rank."""
+def unseen_shifts(
+    features: tuple[parts.Feature, ...], trees: Trees, tables: Iterable[parts.Category]
+) -> tuple[UnseenShift, ...]:
+    """A shift for each of the `tables` that the features read."""
     lookups = {f: one for f, one in enumerate(features) if isinstance(one, parts.Lookup)}
-    tables = {
-        lookup.table.input: lookup.table
-        for lookup in lookups.values()
-        if lookup.meaning in ("level", "rank") and isinstance(lookup.table, parts.Category)
-    }
-    if not tables:
-        return ()
-    mean = trees.expectation(np.full(len(features), -1))
     made_of = {f: parts.in_dependency_order((lookup,)) for f, lookup in lookups.items()}
-    shifts = []
-    for number, table in sorted(tables.items()):
+    shifts, mean = [], None
+    for table in tables:
         known = np.full(len(features), -1)
         for f, lookup in lookups.items():
             if table in made_of[f]:
                 known[f] = lookup.bins[-1]
-        shifts.append(UnseenShift(number, table.size, mean - trees.expectation(known)))
+        if np.any(known >= 0):
+            mean = trees.expectation(np.full(len(features), -1)) if mean is None else mean
+            shifts.append(UnseenShift(table.input, table.size, mean - trees.expectation(known)))
     return tuple(shifts)
 
 
@@ -89,11 +91,15 @@ def without_unused_levels(schema: Schema, features: tuple[parts.Feature, ...]) -
 
 def continued(first: Ensemble, second: Ensemble) -> Ensemble:
     """The sum of two ensembles, the second trained on an extension of the first's schema."""
+    old, new = first.schema, second.schema
+    numeric = [new.first_inputs[name] + part for name, part in old.number_parts]
+    categorical = [new.first_inputs[old.names[c]] for c in old.category_columns]
+    shifts = tuple(shift._replace(input=categorical[shift.input]) for shift in first.shifts)
     later = renumbered(second.trees, np.arange(len(second.features)) + len(first.features))
     return replace(
         second,
-        features=first.features + second.features,
+        features=parts.with_inputs(first.features, numeric, categorical) + second.features,
         trees=concatenate([first.trees, later]),
         bias=first.bias + second.bias,
-        shifts=first.shifts + second.shifts,
+        shifts=shifts + second.shifts,
     )

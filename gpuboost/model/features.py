@@ -1,6 +1,7 @@
 """What trees split on. Every feature turns a row's inputs into a bin from 0 to 255."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -84,6 +85,22 @@ def in_dependency_order(features: tuple[Feature, ...]) -> list[Part]:
     return list(ordered)
 
 
+def with_inputs(
+    features: tuple[Feature, ...], numeric: Sequence[int], categorical: Sequence[int]
+) -> tuple[Feature, ...]:
+    """The same features, with numeric input `i` called `numeric[i]`, and likewise the others."""
+    new: dict = {}
+    for part in in_dependency_order(features):
+        if isinstance(part, Numeric | Category):
+            numbers = numeric if isinstance(part, Numeric) else categorical
+            new[part] = replace(part, input=numbers[part.input])
+        else:
+            names = [field.name for field in fields(part)]  # its ingredients come first
+            made_of = dict(zip(names, map(new.get, ingredients(part)), strict=False))
+            new[part] = replace(part, **made_of)  # type: ignore[arg-type]
+    return tuple(new[feature] for feature in features)
+
+
 def source_columns(part: Part, schema: Schema) -> list[int]:
     match part:
         case Numeric():
@@ -91,9 +108,3 @@ def source_columns(part: Part, schema: Schema) -> list[int]:
         case Category():
             return [schema.category_columns[part.input]]
     return sorted({c for one in ingredients(part) for c in source_columns(one, schema)})
-
-
-def column_shares(features: tuple[Feature, ...], schema: Schema) -> list[tuple[int, int, float]]:
-    """(feature, column, share): a feature's credit goes to its columns in equal parts."""
-    sources = [source_columns(feature, schema) for feature in features]
-    return [(f, c, 1 / len(columns)) for f, columns in enumerate(sources) for c in columns]

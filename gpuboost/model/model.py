@@ -1,6 +1,7 @@
 """The public face of a trained model."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,13 +10,12 @@ from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.schema import Batch
 from gpuboost.data.sources import Source
 from gpuboost.data.vectors import real_array
+from gpuboost.explain.credit import Credit
 from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.features import column_shares
 from gpuboost.model.links import Link, apply_link
 from gpuboost.model.predict import Predictor
-from gpuboost.model.trees import NO_SPLIT
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
@@ -30,7 +30,8 @@ class Model:
 
     `X` may be anything that `fit` accepts, one dict, or a list of dicts. For a CuPy array or a
     PyTorch CUDA tensor, prediction runs on its GPU and returns a CuPy array. `offset` is added
-    to the raw output, as in `fit`. Set `n_jobs` to limit the threads of a prediction.
+    to the raw output; a model that was trained with one needs it, if only as `offset=0`.
+    Set `n_jobs` to limit the threads of a prediction.
     """
 
     def __init__(self, ensemble: Ensemble, n_jobs: int | None = None) -> None:
@@ -59,13 +60,7 @@ class Model:
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each input column's share of the gain of all splits."""
-        trees, schema = self.ensemble.trees, self.ensemble.schema
-        splits = trees.feature != NO_SPLIT
-        gains = np.bincount(trees.feature[splits], trees.gain[splits], len(self.ensemble.features))
-        importances = np.zeros(len(schema.fields))
-        for feature, column, share in column_shares(self.ensemble.features, schema):
-            importances[column] += gains[feature] * share
-        return importances / (importances.sum() or 1.0)
+        return self._credit.importances()
 
     def predict(
         self, X: TableLike, *, return_std: bool = False, offset: ByRow | None = None
@@ -100,7 +95,7 @@ class Model:
         return (self._linked(raw) for raw in self._stages(X, offset))
 
     def shap_values(self, X: TableLike) -> np.ndarray:
-        """Exact path-dependent SHAP values of the raw output: (rows, columns + 1), the base
+        """Path-dependent SHAP values of the raw output: (rows, columns + 1), the base
         value last, with a third axis if the model has several outputs."""
         source = open_source(X)
         values = self._explainer.by_column(
@@ -129,8 +124,12 @@ class Model:
         return Predictor(self.ensemble.features, self.ensemble.trees)
 
     @lazy
+    def _credit(self) -> Credit:
+        return Credit(self.ensemble)
+
+    @lazy
     def _explainer(self) -> Explainer:
-        return Explainer(self.ensemble, self._predictor)
+        return Explainer(self.ensemble, self._predictor, self._credit)
 
     @lazy
     def _device_predictors(self) -> dict[int, "CudaPredictor"]:
@@ -146,6 +145,7 @@ class Model:
         return self._device_predictors[device]
 
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
+        self._check_offset(offset)
         named = self.ensemble.schema.named
         if isinstance(X, Mapping) and named and offset is None and _is_one_row(X):
             batch = self.ensemble.schema.encode_row(X)
@@ -171,6 +171,7 @@ class Model:
             yield Batch(to_host(numbers), codes)
 
     def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
+        self._check_offset(offset)
         source = open_source(X)
         offset = 0.0 if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
         batches = list(self.host_batches(source))
@@ -196,6 +197,13 @@ class Model:
             return (linked > 0.5).astype(classes.dtype)
         return classes[linked.argmax(axis=1)]
 
+    def _check_offset(self, offset: ByRow | None) -> None:
+        if offset is None and self.ensemble.needs_offset:
+            raise ValueError(
+                "This model was trained with an offset. Give these rows' offset too, or offset=0 "
+                "for the rate."
+            )
+
     def _require_classes(self) -> None:
         if self.ensemble.classes is None:
             raise ValueError("Only a classifier gives probabilities; use predict.")
@@ -211,6 +219,8 @@ def load_model(path: PathLike) -> Model:
 
 
 def offset_matrix(offset: ByRow | None, source: Source, n_outputs: int) -> np.ndarray:
+    if isinstance(offset, Real):
+        offset = np.full((source.n_rows, n_outputs), offset)
     matrix = real_array(offset, "offset", source.n_rows)
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.shape[1] != n_outputs:

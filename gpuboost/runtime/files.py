@@ -10,9 +10,12 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which takes its place if the block succeeds."""
+def check_writable(path: PathLike) -> None:
+    """Raise now what `replacing` would raise after long work."""
+    _scratch_for(path).unlink()
+
+
+def _scratch_for(path: PathLike) -> Path:
     if Path(path).exists() and not Path(path).is_file():
         raise OSError(f"Cannot write {path}: it is not a regular file.")
     target = Path(path).resolve()
@@ -21,6 +24,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
     scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name}")
     try:
         scratch.touch()
+    except OSError as error:
+        raise type(error)(f"Cannot write {path}: {error.strerror}.") from None
+    return scratch
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which takes its place if the block succeeds."""
+    target, scratch = Path(path).resolve(), _scratch_for(path)
+    try:
         if target.exists():
             shutil.copymode(target, scratch)
         yield scratch

@@ -13,7 +13,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class TimeLimit:
-    """Stop once `seconds` have passed since `fit` was called, and keep the trees so far."""
+    """Stop once `seconds` have passed since `fit` was called, and keep the trees so far.
+
+    Trials get up to half of the time.
+    """
 
     seconds: float
 

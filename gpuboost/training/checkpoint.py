@@ -2,19 +2,25 @@
 
 import hashlib
 import time
+import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
+
 from gpuboost import __version__
+from gpuboost.boosting.custom import UserFunction, behaviour
+from gpuboost.boosting.losses import Custom
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
-from gpuboost.training.defaults import Choice
+from gpuboost.runtime.files import check_writable
 from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.run import Run
+from gpuboost.training.tuning.defaults import Choice
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 3
+_FORMAT, _VERSION = "gpuboost checkpoint", 4
 
 
 class Checkpoint:
@@ -24,21 +30,22 @@ class Checkpoint:
         assert parameters.checkpoint_path is not None
         self.path, self.interval = Path(parameters.checkpoint_path), parameters.checkpoint_interval
         self.workers, self.identity = problem.workers, _identity(parameters, problem, dataset)
+        self.own_loss = np.zeros(0)  # what a user's loss does, since its name says nothing
+        if isinstance(problem.loss, Custom):
+            function = UserFunction(problem.loss.function, problem.backend)
+            self.own_loss = behaviour(function, dataset.train, problem.units.shift)
         self.last_saved = time.perf_counter()
         self.found = self.workers.gather(self._read() if self.workers.rank == 0 else None)[0]
 
     def _read(self) -> dict | None:
-        if not self.path.parent.is_dir():
-            raise FileNotFoundError(
-                f"The folder of checkpoint_path, {self.path.parent}, is absent."
-            )
+        check_writable(self.path)
         if not self.path.exists():
             return None
         with self.path.open("rb") as file:
             found = archive.unpack(file, str(self.path), _FORMAT, _VERSION, dict)
-        if found["identity"] != self.identity:
+        if found["identity"] != self.identity or not _agree(found["own_loss"], self.own_loss):
             raise ValueError(
-                f"{self.path} is the checkpoint of a fit with other data, parameters or "
+                f"{self.path} is the checkpoint of a fit with other data, parameters, loss or "
                 "version of gpuboost. Delete it, or choose another checkpoint_path."
             )
         return found
@@ -71,6 +78,7 @@ class Checkpoint:
             return
         document = {
             "identity": self.identity,
+            "own_loss": self.own_loss,
             "choice": [asdict(choice.settings), *choice[1:]],
             "trees": storage.trees_document(concatenate(run.finished)),
             "state": run.state.save(),
@@ -79,12 +87,23 @@ class Checkpoint:
             "oob_improvement": run.logbook.oob_improvement,
         }
         if self.workers.rank == 0:
-            archive.write(self.path, archive.pack(_FORMAT, _VERSION, document, compress=False))
+            try:
+                archive.write(self.path, archive.pack(_FORMAT, _VERSION, document, compress=False))
+            except OSError as error:
+                warnings.warn(f"The fit goes on without a new checkpoint: {error}", stacklevel=2)
         self.last_saved = time.perf_counter()
 
     def remove(self) -> None:
         if self.workers.rank == 0:
-            self.path.unlink(missing_ok=True)
+            try:
+                self.path.unlink(missing_ok=True)
+            except OSError as error:
+                warnings.warn(f"The finished fit's checkpoint remains: {error}", stacklevel=2)
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    """A user's function may round differently on another device."""
+    return first.shape == second.shape and np.allclose(first, second, 1e-6, 1e-12, equal_nan=True)
 
 
 def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str:

@@ -13,18 +13,19 @@ from gpuboost.dataset.dataset import Dataset
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused_levels
 from gpuboost.model.model import Model
 from gpuboost.training.checkpoint import Checkpoint
-from gpuboost.training.defaults import choose
 from gpuboost.training.display import explaining_compilation, progress_bar
+from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
-from gpuboost.training.parameters import Parameters, Settings
+from gpuboost.training.parameters import Parameters, SomeSettings
 from gpuboost.training.run import Ground, Run
-from gpuboost.training.task import Task, check_combination, pose
+from gpuboost.training.task import Task, check_combination, judges, pose, repeats_training
+from gpuboost.training.tuning.defaults import Choice, choose
 
 
 @dataclass(frozen=True)
 class Result:
     model: Model
-    settings: Settings
+    chosen: SomeSettings  # the parameters that give this model again
     device: str
     best_iteration: int
     history: History
@@ -59,12 +60,14 @@ def _train(
     checkpoint = None
     if parameters.checkpoint_path is not None:
         checkpoint = Checkpoint(parameters, problem, dataset)
-    choice = (checkpoint and checkpoint.choice) or choose(parameters, problem, dataset)
+    judged = judges(parameters, task, dataset)
+    choice = checkpoint.choice if checkpoint else None
+    choice = choice or choose(parameters, problem, dataset, judged, began)
     bagged = choice.settings.subsample < 1 and not isinstance(task.loss, LambdaMart | Custom)
-    ground = Ground(replace(problem, margin=choice.margin), dataset)
-    run = Run(ground, choice.settings, parameters.eval_metric or [task.loss.metric], bagged)
+    ground = Ground(replace(problem, quantile_shift=choice.quantile_shift), dataset)
+    run = Run(ground, choice.settings, logged_metrics(parameters.eval_metric, problem), bagged)
     n_estimators = choice.settings.n_estimators
-    monitor = Monitor(run.logbook, parameters, n_estimators, began)
+    monitor = Monitor(run.logbook, parameters, choice, began)
     if checkpoint:
         checkpoint.resume(run)
         monitor.follow(range(run.n_trees), call_back=False)
@@ -80,37 +83,44 @@ def _train(
                 bar.update(trees.stop - bar.n)
     except KeyboardInterrupt:
         if monitor.n_seen:
-            deliver(_result(task, run, monitor, choice.scores))
+            deliver(_result(task, run, monitor, choice))
         raise
-    deliver(_result(task, run, monitor, choice.scores))
+    deliver(_result(task, run, monitor, choice))
     if checkpoint:
         checkpoint.remove()
 
 
-def _result(task: Task, run: Run, monitor: Monitor, trial_scores: dict[str, float]) -> Result:
+def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
     problem, logbook, n_trees = run.problem, run.logbook, monitor.n_kept
+    chosen = asdict(run.settings) | {"n_estimators": n_trees}
+    if task.loss.name == "quantile":
+        chosen["quantile_shift"] = choice.quantile_shift.tolist()
+    info = {"loss": task.loss.name, **task.loss.options(), **chosen}
+    if task.train.offset is not None:
+        info["offset"] = True
     features, trees = run.result(n_trees)
     ensemble = Ensemble(
         schema=run.dataset.schema,
         features=features,
         trees=trees,
-        bias=problem.bias + problem.margin,
-        shifts=unseen_shifts(features, trees),
+        bias=problem.bias + problem.quantile_shift,
+        shifts=unseen_shifts(features, trees, run.shifted),
         link=task.loss.link,
         classes=task.classes,
-        info={"loss": task.loss.name, **task.loss.options(), **asdict(run.settings)},
+        info=info,
     )
     if task.init_model is not None:
         ensemble = continued(task.init_model.ensemble, ensemble)
     ensemble = replace(ensemble, schema=without_unused_levels(ensemble.schema, ensemble.features))
     logbook.truncate(monitor.n_seen)
-    scores = trial_scores
-    if logbook.history:
+    # Trials say nothing of a fit that was cut short.
+    scores = choice.scores if n_trees == run.settings.n_estimators else {}
+    if logbook.history and not (choice.scores and repeats_training(run.dataset)):
         last_set = list(logbook.history.values())[-1]
         scores = {name: log[n_trees - 1] for name, log in last_set.items()}
     return Result(
         model=Model(ensemble, monitor.parameters.n_jobs),
-        settings=run.settings,
+        chosen=chosen,
         device=problem.backend.name,
         best_iteration=monitor.best,
         history=logbook.history,

@@ -1,12 +1,14 @@
 """The metrics that a user may ask for."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import SupportsFloat
 
+from gpuboost.boosting.evaluation import WEIGHTED
 from gpuboost.boosting.losses import Loss
 from gpuboost.boosting.metrics import offered_metrics
+from gpuboost.boosting.problem import Problem
 from gpuboost.runtime.declarations import Array
 
 
@@ -36,3 +38,13 @@ def check_metric(metric: object, loss: Loss) -> None:
         f"eval_metric={metric!r} does not fit this task and loss; choose from {offered}, "
         "or pass a CustomMetric."
     )
+
+
+def logged_metrics(
+    wanted: Sequence[str | CustomMetric], problem: Problem
+) -> list[str | CustomMetric]:
+    """The last decides. If that is the loss, it must count the classes as training does."""
+    metrics = list(wanted) or [problem.loss.metric]
+    if problem.class_factors is not None and metrics[-1] == problem.loss.metric:
+        metrics.append(WEIGHTED + problem.loss.metric)
+    return metrics

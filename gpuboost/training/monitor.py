@@ -5,20 +5,22 @@ import time
 from gpuboost.boosting.evaluation import Logbook
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.parameters import Parameters
+from gpuboost.training.tuning.defaults import Choice
 
 
 class Monitor:
     def __init__(
-        self, logbook: Logbook, parameters: Parameters, n_estimators: int, began: float
+        self, logbook: Logbook, parameters: Parameters, choice: Choice, began: float
     ) -> None:
         self.logbook, self.parameters = logbook, parameters
-        self.n_estimators, self.began = n_estimators, began
+        self.n_estimators, self.patience = choice.settings.n_estimators, choice.patience
+        self.began = began
         self.n_seen = 0
         self.best = 0  # the iteration with the best score; without an evaluation set, the last
 
     def follow(self, trees: range, call_back: bool = True) -> bool:
         """Take in finished trees, and say whether to stop. Any after that point do not count."""
-        scores, patience = self.logbook.watched, self.parameters.early_stopping_rounds
+        scores, patience = self.logbook.watched, self.patience
         sign = 1 if self.logbook.greater_is_better else -1
         for tree in trees:
             self.n_seen = tree + 1
@@ -35,7 +37,7 @@ class Monitor:
 
     @property
     def n_kept(self) -> int:
-        return self.best + 1 if self.parameters.early_stopping_rounds else self.n_seen
+        return self.best + 1 if self.patience else self.n_seen
 
     def _progress(self, tree: int) -> Progress:
         metrics = {

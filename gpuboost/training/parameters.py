@@ -36,6 +36,7 @@ class Settings:
     max_bin: int
     max_ctr_complexity: int
     rotated_splits: bool
+    date_instants: bool
 
 
 SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`
@@ -45,7 +46,8 @@ SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`
 class Parameters:
     pinned: SomeSettings  # the fields of `Settings` that are not "auto"
     cat_features: Sequence[str | int] = ()
-    has_time: bool = False
+    has_time: bool | None = None  # None if the rows are to show it
+    quantile_shift: Sequence[float] | None = None  # None if trials are to find it
     monotone_constraints: Monotone = None
     interaction_constraints: Interactions = None
     eval_metric: Sequence[str | CustomMetric] = ()
@@ -86,11 +88,15 @@ def _optional(rule: Rule) -> Rule:
     return f"{rule[0]}, or None", lambda v: v is None or rule[1](v)
 
 
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def _is_collection(value: object) -> bool:
     return hasattr(value, "__iter__") and not isinstance(value, str)
 
 
-_FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
+FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
 _NON_NEGATIVE = real("of 0 or more", lambda v: v >= 0)
 _SHARE = real("above 0 and up to 1", lambda v: 0 < v <= 1)
 _SETTINGS: dict[str, Rule] = {
@@ -109,11 +115,12 @@ _SETTINGS: dict[str, Rule] = {
     "newton_steps": _integer(1, 100),
     "max_bin": _integer(2, limits.BINS),
     "max_ctr_complexity": _integer(1, 8),
-    "rotated_splits": _FLAG,
+    "rotated_splits": FLAG,
+    "date_instants": FLAG,
 }
 _OTHERS: dict[str, Rule] = {
     "cat_features": _optional(("a list of column names or positions", _is_collection)),
-    "has_time": _FLAG,
+    "has_time": ("True, False or 'auto'", lambda v: FLAG[1](v) or _is_auto(v)),
     "monotone_constraints": _optional(("a dict or list of -1, 0 and 1", _is_collection)),
     "interaction_constraints": _optional(
         (
@@ -153,7 +160,7 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
     pinned = {}
     for field in fields(Settings):
         value, (wanted, accepts) = given[field.name], _SETTINGS[field.name]
-        if not (isinstance(value, str) and value == "auto"):
+        if not _is_auto(value):
             require(field.name, value, (f"{wanted}, or 'auto'", accepts))
             pinned[field.name] = field.type(value)  # type: ignore[operator]
     others = {name: given[name] for name in _OTHERS}
@@ -162,6 +169,11 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
     for name, value in others.items():
         check_other(name, value)
     others["random_state"] = int(others["random_state"] or 0)
+    others["has_time"] = None if _is_auto(others["has_time"]) else bool(others["has_time"])
+    if not _is_auto(shift := given.get("quantile_shift", "auto")):
+        others["quantile_shift"] = tuple(shift) if _is_collection(shift) else (shift,)
+        for one in others["quantile_shift"]:
+            require("quantile_shift", one, real("for each level, or 'auto'", lambda v: True))
     for name in ("cat_features", "callbacks"):
         others[name] = () if others[name] is None else tuple(others[name])
     if any(isinstance(column, bool | np.bool_) for column in others["cat_features"]):

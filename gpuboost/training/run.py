@@ -3,12 +3,11 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from gpuboost.backends.structs import Objective, Rows
-from gpuboost.boosting.custom import UserFunction, fill_gradients
+from gpuboost.boosting.custom import OwnLoss
 from gpuboost.boosting.evaluation import Evaluation, Logbook, OwnMetric
 from gpuboost.boosting.losses import Custom, LambdaMart
 from gpuboost.boosting.plan import Plan
@@ -22,9 +21,10 @@ from gpuboost.features.families import Families
 from gpuboost.features.family import Family
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import PERIOD, Pool
+from gpuboost.features.unseen import UnseenRows, unseen_rows
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
-from gpuboost.model.features import Feature
+from gpuboost.model.features import Category, Feature
 from gpuboost.model.trees import Trees
 from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.threads import lazy
@@ -33,22 +33,38 @@ from gpuboost.training.parameters import Settings
 from gpuboost.training.planning import make_plan
 
 _BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on a GPU
+ERAS = 6
 
 
 class Ground:
-    """A dataset, with what all runs on it share."""
+    """A dataset, with what all runs on it share.
 
-    def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        self.problem, self.dataset = problem, dataset
-        self._families = Families(problem, dataset)
+    Metrics leave out the shift of a column's unseen levels if at most `negligible` of the
+    evaluation rows have one.
+    """
+
+    def __init__(self, problem: Problem, dataset: Dataset, negligible: float = 0.0) -> None:
+        self.problem, self.dataset, self.negligible = problem, dataset, negligible
+        self.families = Families(problem, dataset)
 
     @lazy
     def rows(self) -> Rows:
         return device_rows(self.problem, self.dataset)
 
+    @lazy
+    def unseen_rows(self) -> dict[int, np.ndarray]:
+        return unseen_rows(self.families.categoricals, self.negligible)
+
+    @lazy
+    def in_eras(self) -> "Ground":
+        """With each date's instant cut so coarsely that trees cannot memorise a week."""
+        schema = self.dataset.schema
+        instants = [schema.first_inputs[schema.names[column]] for column in schema.date_columns]
+        return Ground(self.problem, self.dataset.coarsened(instants, ERAS), self.negligible)
+
     def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:
         """Raises a MemoryError if the run would not fit."""
-        families = self._families.for_run(
+        families = self.families.for_run(
             settings.max_ctr_complexity, settings.rotated_splits, settings.max_bin
         )
         plan = make_plan(self.problem, self.dataset, settings, families, n_metric_sums)
@@ -66,9 +82,11 @@ class Run:
         metrics: Sequence[str | OwnMetric] = (),
         out_of_bag: bool = False,
     ) -> None:
+        if ground.dataset.schema.date_columns and not settings.date_instants:
+            ground = ground.in_eras
         problem, dataset, backend = ground.problem, ground.dataset, ground.problem.backend
         self.problem, self.dataset, self.settings = problem, dataset, settings
-
+        self.shifted: list[Category] = ground.families.categoricals.shifted
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag)
         plan, families = ground.plan(settings, self.logbook.n_sums)
         self.rows = ground.rows
@@ -84,21 +102,32 @@ class Run:
         self._evaluation = Evaluation(
             self.logbook, self.state, self.rows, queries, self.scratch.ring
         )
+        self._turns = backend.put(narrowed(problem.loss.turns(problem.units, plan.n_total_rows)))
+        self._objective = Objective(backend.put(narrowed(parameters)), int(plan.gradient))
         one_round = Round(
             self.state,
             self.scratch,
-            objective=Objective(backend.put(narrowed(parameters)), int(plan.gradient)),
+            objective=self._objective,
             rows=self.rows,
             queries=queries,
             bins=matrix.bins,
             tiles=matrix.tiles,
         )
-        boost = partial(one_round.boost, self._evaluation)
+        self._unseen = None
+        if ground.unseen_rows:
+            self._unseen = UnseenRows(ground.unseen_rows, self.state, matrix)
+        evaluation, measures_at_once = self._evaluation, self._unseen is None
+
+        def boost() -> None:
+            one_round.boost(evaluation)
+            if measures_at_once:
+                evaluation.measure_sets()
+
         # A replay holds only the launches, and would leave out the sums among workers.
         self._boost = boost if plan.sharded else backend.repeatable(boost)
         self._own_loss = None
         if isinstance(problem.loss, Custom):
-            self._own_loss = UserFunction(problem.loss.function, backend)
+            self._own_loss = OwnLoss(problem.loss.function, self.state)
         self.finished: list[Trees] = []  # their features are places in the pool's catalogue
         self.n_trees = 0
 
@@ -112,24 +141,30 @@ class Run:
             first, began = self.n_trees, time.perf_counter()
             if first % PERIOD == 0:
                 self.pool.refresh(first)
+            if self._unseen:
+                self._unseen.refresh(self.pool)
             count = min(size, PERIOD - first % PERIOD, self.settings.n_estimators - first)
-            for _ in range(count):
-                if self._own_loss:
-                    fill_gradients(self._own_loss, self.rows, self.state, self.scratch.gradients)
-                self._boost()
-                self._evaluation.measure_whole_sets()
+            for tree in range(first, first + count):
+                self._grow(tree)
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
             size = min(self.problem.workers.gather(max(1, min(self.scratch.ring.size, int(pace)))))
             yield range(first, self.n_trees)
 
+    def _grow(self, tree: int) -> None:
+        if len(self._turns) > 1:
+            self._objective.parameters[...] = self._turns[tree % len(self._turns)]
+        if self._own_loss:
+            self._own_loss.fill(self.scratch.gradients)
+        self._boost()
+        if self._unseen:
+            self._unseen.shift(self._read_trees(tree, 1)[0])
+            self._evaluation.measure_sets()
+        self._evaluation.measure_whole_sets()
+
     def _collect(self, count: int) -> None:
-        ring, plan = self.scratch.ring, self.state.plan
-        places = np.arange(self.n_trees, self.n_trees + count) % ring.size
-        arrays = ring.splits, ring.gains, ring.values, ring.weights, ring.sums
-        splits, gains, values, weights, sums = (
-            self.problem.backend.get(array)[places] for array in arrays
-        )
+        ring = self.scratch.ring
+        sums = self.problem.backend.get(ring.sums)[self._places(self.n_trees, count)]
         ring.sums[...] = 0
         if sums[:, 0].any():
             raise ValueError(
@@ -137,12 +172,21 @@ class Run:
                 f"{self.n_trees + int(np.argmax(sums[:, 0] > 0))}."
             )
         self.logbook.read(sums)
-        features, low, high = (
-            splits[..., 0],
-            splits[..., 1].astype(np.uint8),
-            splits[..., 2].astype(np.uint8),
-        )
+        trees, features, gains = self._read_trees(self.n_trees, count)
         self.pool.credit(features, gains)
+        self.finished.append(forests.renumbered(trees, self.pool.current))
+        self.n_trees += count
+
+    def _places(self, first: int, count: int) -> np.ndarray:
+        return np.arange(first, first + count) % self.scratch.ring.size
+
+    def _read_trees(self, first: int, count: int) -> tuple[Trees, np.ndarray, np.ndarray]:
+        """Trees from the ring, with the feature and the gain at each node of their full levels."""
+        ring, plan, places = self.scratch.ring, self.state.plan, self._places(first, count)
+        arrays = ring.splits, ring.gains, ring.values, ring.weights
+        splits, gains, values, weights = (self.problem.backend.get(one)[places] for one in arrays)
+        features = splits[..., 0]
+        low, high = splits[..., 1].astype(np.uint8), splits[..., 2].astype(np.uint8)
         trees: Trees
         if plan.symmetric:
             firsts = np.s_[:, (1 << np.arange(plan.depth)) - 1]  # the first node of each level
@@ -151,8 +195,7 @@ class Run:
             )
         else:
             trees = forests.from_levels(features, low, high, gains, values=values, weights=weights)
-        self.finished.append(forests.renumbered(trees, self.pool.current))
-        self.n_trees += count
+        return trees, features, gains
 
     def result(self, n_trees: int) -> tuple[tuple[Feature, ...], Trees]:
         """The first trees in the user's units, and the features that they split on."""

@@ -10,23 +10,27 @@ from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.boosting.constraints import resolve_constraints
 from gpuboost.boosting.custom import UserFunction, search_start
-from gpuboost.boosting.losses import Custom, Loss
+from gpuboost.boosting.losses import Custom, LambdaMart, Loss
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.inference import Codes, extend_schema, infer_schema
 from gpuboost.data.schema import Schema
 from gpuboost.dataset.build import Input, Needs, build_dataset
+from gpuboost.dataset.copies import mixed
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples, Table
+from gpuboost.dataset.timeline import find_times
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.cards import to_host
-from gpuboost.training.defaults import COMPARED_ROWS, runs_trials
+from gpuboost.training.continuation import check_constraints
 from gpuboost.training.memory import check_reading
 from gpuboost.training.metrics import check_metric
 from gpuboost.training.parameters import Parameters
+from gpuboost.training.tuning.defaults import COMPARED_ROWS, may_run_trials
 
 VALIDATION_FRACTION = 0.1  # for early stopping without an evaluation set
+_COMPARED = 8  # columns of each kind, that show with the target whether two sets are one
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Task:
     loss: Loss
     classes: np.ndarray | None = None
     init_model: Model | None = None
+    class_factors: np.ndarray | None = None  # the weight of each class
 
 
 def check_combination(parameters: Parameters, task: Task) -> None:
@@ -52,6 +57,13 @@ def check_combination(parameters: Parameters, task: Task) -> None:
         raise ValueError("eval_metric needs rows to measure: give eval_set or validation_fraction.")
     if parameters.pinned.get("newton_steps", 1) > 1 and not task.loss.newton:
         raise ValueError(f"newton_steps above 1 has no meaning with loss={task.loss.name!r}.")
+    if (shift := parameters.quantile_shift) is not None:
+        if task.loss.name != "quantile":
+            raise ValueError(
+                f"quantile_shift applies only to loss='quantile'; got loss={task.loss.name!r}."
+            )
+        if len(shift) not in (1, task.loss.n_outputs):
+            raise ValueError(f"quantile_shift needs 1 or {task.loss.n_outputs} number(s).")
     if task.init_model is not None:
         first = task.init_model.ensemble
         if (first.link, len(first.bias)) != (task.loss.link, task.loss.n_outputs):
@@ -71,8 +83,10 @@ def pose(
     constraints = resolve_constraints(
         parameters.monotone_constraints, parameters.interaction_constraints, schema, loss
     )
-    if parameters.has_time:
-        _warn_if_sorted(inputs[0].examples)
+    if task.init_model is not None:
+        check_constraints(task.init_model, constraints, schema, task.train.source, workers)
+    grouped = task.train.groups is not None and not isinstance(loss, LambdaMart)
+    times = _times(parameters, schema, inputs[0], grouped)
     # The order must not depend on what trials choose, so every table that may need it is permuted.
     order_matters = (
         bool(schema.category_columns)
@@ -83,27 +97,81 @@ def pose(
         max_bin=parameters.pinned.get("max_bin", limits.BINS),
         seed=parameters.random_state,
         monotone_columns=constraints.directions,
-        has_time=parameters.has_time,
+        times=times,
         permuted=order_matters and not parameters.has_time,
-        holds_out=bool(fraction) or runs_trials(parameters),
+        holds_out=bool(fraction) or may_run_trials(parameters, loss),
         stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
         digest=parameters.checkpoint_path is not None,
     )
     check_reading(backend, schema, sum(one.table.source.n_rows for one in inputs))
     dataset = build_dataset(inputs, schema, backend, needs)
+    dataset = replace(dataset, inherited=task.init_model is not None)
+    _check_bundles(dataset, loss, grouped)
     if fraction:
         dataset = _with_held_out(dataset, fraction)
+    units, bias = loss.units(dataset.train), _bias(task, dataset)
+    if isinstance(loss, Custom) and task.classes is None:
+        units = loss.units_about(bias, dataset.train)
     problem = Problem(
         backend=backend,
         workers=workers,
         constraints=constraints,
         loss=loss,
-        units=loss.units(dataset.train),
-        bias=_bias(task, dataset),
+        units=units,
+        bias=bias,
         seed=parameters.random_state,
-        has_time=parameters.has_time,
+        has_time=bool(parameters.has_time),
+        forecasts=times is not None,
+        grouped=grouped,
+        class_factors=task.class_factors,
     )
     return problem, dataset
+
+
+def judges(parameters: Parameters, task: Task, dataset: Dataset) -> bool:
+    """Whether the last evaluation set is to choose what the user left open."""
+    return bool(task.evals or parameters.early_stopping_rounds) and not repeats_training(dataset)
+
+
+def repeats_training(dataset: Dataset) -> bool:
+    """Whether the last evaluation set is the training table, given only to watch its loss."""
+    train, last = dataset.train, dataset.evals[-1]
+    if train.shard.total != last.shard.total:
+        return False
+    sums = []
+    for examples, span in ((train, dataset.spans[0]), (last, dataset.spans[-1])):
+        columns = [
+            dataset.backend.get(one[:_COMPARED, span]) for one in (dataset.bins, dataset.codes)
+        ]
+        prints = mixed(
+            np.zeros(len(examples), np.uint64), [*examples.targets.T, *columns[0], *columns[1]]
+        )
+        sums.append(sum(train.shard.workers.gather(int(prints.sum()))) % 2**64)
+    return sums[0] == sums[1]
+
+
+def _times(
+    parameters: Parameters, schema: Schema, train: Input, grouped: bool
+) -> np.ndarray | None:
+    """When each training row happened, if they are in time order."""
+    shard = train.examples.shard
+    if parameters.has_time:
+        _warn_if_sorted(train.examples)
+        return shard.positions.astype(np.float64)
+    if parameters.has_time is not None or grouped:
+        return None
+    source = train.table.source
+    return find_times(
+        (train.weighty(schema.instants(source, c)) for c in schema.date_columns), shard
+    )
+
+
+def _check_bundles(dataset: Dataset, loss: Loss, grouped: bool) -> None:
+    if grouped and dataset.train.n_bundles < 2:
+        raise ValueError("groups has one value, so no group can be held out. Leave it out.")
+    for examples in dataset.sets if isinstance(loss, LambdaMart) else ():
+        largest = int(examples.shard.most(examples.bundle_sizes * 1.0))
+        limits.check("rows in a group", largest, limits.GROUP_ROWS)
 
 
 def _inputs(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schema, list[Input]]:
@@ -125,11 +193,12 @@ def _schema(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schem
     source, kept = task.train.source, task.train.kept
     if task.init_model is None:
         return infer_schema(source, parameters.cat_features, kept, workers)
-    schema = task.init_model.ensemble.schema
+    first = task.init_model.ensemble.schema
+    schema, codes = extend_schema(first, source, parameters.cat_features, kept, workers)
     for column in parameters.cat_features:
         if schema.position(column, "cat_features") not in schema.category_columns:
             raise ValueError(f"cat_features names {column!r}, which init_model reads as numbers.")
-    return extend_schema(schema, source, kept, workers)
+    return schema, codes
 
 
 def _with_held_out(dataset: Dataset, fraction: float) -> Dataset:
@@ -143,12 +212,8 @@ def _with_held_out(dataset: Dataset, fraction: float) -> Dataset:
             f"validation_fraction={fraction} cannot divide {count} row(s) or group(s)."
         )
     assert train.shares is not None
-    shares = (train.shares - np.float32(fraction)) / np.float32(
-        1 - fraction
-    )  # to fill (0, 1) again
-    return replace(
-        split, train=replace(train, shares=shares), evals=(replace(held, class_weights=None),)
-    )
+    shares = (train.shares - np.float32(fraction)) / np.float32(1 - fraction)  # in (0, 1) again
+    return replace(split, train=replace(train, shares=shares))
 
 
 def _bias(task: Task, dataset: Dataset) -> np.ndarray:
@@ -160,9 +225,8 @@ def _bias(task: Task, dataset: Dataset) -> np.ndarray:
 
 
 def _warn_if_sorted(examples: Examples) -> None:
-    shard, y = examples.shard, examples.targets[:, 0]
-    ends = shard.collect(np.concatenate([y[:1], y[-1:]]))  # for the steps from worker to worker
-    steps = np.concatenate([np.diff(y), np.diff(ends)])
+    shard = examples.shard
+    steps = shard.steps(examples.targets[:, 0])
     if shard.total >= 20 and (shard.most(steps) > 0) != (shard.least(steps) < 0):
         warnings.warn(
             "has_time=True, but the rows are sorted by the target, so earlier rows say little "

@@ -156,3 +156,42 @@ def test_a_mistake_gets_one_line_and_harms_nothing(gpuboost, line, words):
     before = Path("clean.csv").read_bytes()
     assert words in gpuboost(line, fails=True).err
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_groups_and_time_order_give_the_models_of_python(gpuboost):
+    frame = customers().sort_values("joined")
+    frame.to_parquet("sorted.parquet")
+    X, model = frame.drop(columns=["id", "churned", "branch"]), GPUBoostClassifier(max_depth=2)
+    line = "fit sorted.parquet --target churned --ignore id --max-depth 2"
+    for options, has_time, groups in (
+        ("--groups branch", "auto", frame.branch),
+        ("--ignore branch", "auto", None),
+        ("--ignore branch --no-has-time", False, None),
+    ):
+        out = gpuboost(f"{line} {options}").out
+        model.set_params(has_time=has_time).fit(X, frame.churned, groups=groups)
+        assert f"log_loss {model.validation_scores_['log_loss']:.6g}" in out
+
+
+def test_a_model_trained_with_an_offset_asks_for_one(gpuboost):
+    Path("claims.csv").write_text("x,years,y\n" + "1,2,7\n2,2,8\n" * 20)
+    gpuboost("fit claims.csv --target y --offset years --loss poisson --n-estimators 1")
+    for command in ("predict", "evaluate"):
+        assert "--offset 0" in gpuboost(f"{command} model.gpb claims.csv", fails=True).err
+    for offset, mean in (("years", 7.5), ("0", 7.5 / np.exp(2))):
+        found = gpuboost("predict model.gpb claims.csv --offset", offset).table()
+        assert found.prediction.mean() == pytest.approx(mean, rel=0.01)
+
+
+def test_an_output_that_cannot_be_written_is_found_before_training(gpuboost, monkeypatch):
+    monkeypatch.setattr(GPUBoostClassifier, "fit", None)
+    assert "Cannot write" in gpuboost(FIT, "-o", "/proc/model.gpb", fails=True).err
+
+
+def test_a_model_whose_folder_vanishes_during_training_is_saved_elsewhere(gpuboost, monkeypatch):
+    Path("out").mkdir()
+    adopt = GPUBoostClassifier._adopt
+    monkeypatch.setattr("tempfile.tempdir", str(Path.cwd()))
+    monkeypatch.setattr(GPUBoostClassifier, "_adopt", lambda *a: (adopt(*a), Path("out").rmdir()))
+    rescued = gpuboost(FIT, "-o", "out/model.gpb", fails=True).err.split()[-2]
+    assert load_model(rescued).n_trees == 20

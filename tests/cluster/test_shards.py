@@ -18,7 +18,7 @@ from gpuboost.runtime.cards import to_host
 from tests.kernels.cases import Case, numbers, with_outlier, with_target
 from tests.properties import cases, examples
 from tests.shards import DIVISIONS, fit_on_shards
-from tests.tables import content, linear, mixed
+from tests.tables import content, customers, daily, linear, mixed
 
 
 def outcome(fitted):
@@ -48,6 +48,8 @@ def calls(draw, lengths):
         arguments["sample_weight"] = np.where(
             np.arange(len(y)) % 40 < 9, 0, arguments["sample_weight"]
         )
+    if "group_id" not in arguments and draw(st.booleans()):
+        arguments["groups"] = np.arange(len(y)) % 23
     if "eval_set" not in arguments and draw(st.booleans()):
         estimator.set_params(validation_fraction=0.2)
     return estimator, X, y, arguments
@@ -94,6 +96,14 @@ def late_kinds():
     return X, np.where(np.arange(300) >= 290, "c", np.where(y > 0, "a", "b"))
 
 
+def stacked():
+    X, y = daily(100, 3)
+    X.loc[::40, "when"] = None
+    rows = np.argsort(X["shop"], kind="stable")
+    return X.iloc[rows], y[rows]
+
+
+BRIEF = {"learning_rate": 0.9, "max_depth": 2}
 WORST = CustomMetric("worst", lambda y, raw, weights: abs(y - raw).max())
 OTHERS = {
     "AUC and F1": Case(mixed(), 2, weighted=True, evaluated=True, eval_metric=["f1", "auc"]).call(),
@@ -122,6 +132,15 @@ OTHERS = {
         np.repeat(np.sign(linear(34_000, 1)[1]), 3),
         {},
     ),
+    "adjacent rows of customers": (GPUBoostClassifier(**BRIEF), *customers(300)[:2], {}),
+    "a forecast": (GPUBoostRegressor(**BRIEF), *daily(100, 3), {}),
+    "a forecast of stacked series, with gaps": (GPUBoostRegressor(**BRIEF), *stacked(), {}),
+    "unseen levels in the evaluation set": (
+        GPUBoostRegressor(**BRIEF),
+        *mixed(),
+        {"eval_set": (mixed(90)[0].assign(colour=["red"] * 70 + ["blue"] * 20), mixed(90)[1])},
+    ),
+    "an outer quantile": Case(mixed(), loss="quantile", quantile=0.99, n_estimators=4).call(),
     "an empty first worker": Case(mixed(20), max_ctr_complexity=2, boosting_type="ordered").call(),
 }
 

@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
+from gpuboost.model.predict import Predictor
 from tests.tables import content, mixed
 
 REPEATS = "Weights are scaled to mean 1 and each row has one place in a permutation."
@@ -74,3 +76,28 @@ def test_prediction_is_the_same_from_eight_threads_and_in_a_forked_child():
     with multiprocessing.get_context("fork").Pool(1) as child:
         results.append(child.apply_async(model.predict, [X]).get(120))
     assert (np.array(results) == model.predict(X)).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_another_threads_first_prediction_predicts(monkeypatch):
+    X = np.arange(40.0)[:, None]
+    model = GPUBoostRegressor(n_estimators=3).fit(X, X[:, 0]).model_
+    inside, forked, prepare = threading.Event(), threading.Event(), Predictor.__init__
+
+    def slowly(*arguments):
+        if not inside.is_set():
+            inside.set()
+            forked.wait()
+        prepare(*arguments)
+
+    monkeypatch.setattr(Predictor, "__init__", slowly)
+    thread = threading.Thread(target=model.predict, args=(X,))
+    thread.start()
+    inside.wait()
+    child = multiprocessing.get_context("fork").Process(target=model.predict, args=(X,))
+    child.start()
+    forked.set()
+    thread.join()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0

@@ -2,10 +2,12 @@ import math
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from gpuboost import GPUBoostRegressor
 from gpuboost.data.opening import open_source
-from gpuboost.explain.shap import Explainer
+from gpuboost.explain.effects import mean_effects
 from tests.kernels.cases import Case, numbers
 from tests.tables import mixed
 
@@ -60,7 +62,7 @@ def brute_force(ensemble, bins):
 def test_values_equal_brute_force_shapley_values(case, grow_policy):
     model = case.fit(grow_policy=grow_policy).model_
     batch = next(model.host_batches(open_source(case.table[0][:5])))
-    ((_, found),) = Explainer(model.ensemble, model._predictor).by_feature(batch, 0, 5)
+    ((_, found),) = model._explainer.by_feature(batch, 0, 5)
     ((_, _, bins),) = model._predictor.blocks(batch, 0, 5)
     for row in range(5):
         np.testing.assert_allclose(
@@ -96,3 +98,44 @@ def test_an_unused_column_has_no_credit_and_the_base_is_the_mean():
 def test_a_model_without_splits_is_all_base_value():
     model = Case((np.ones((9, 2)), np.arange(9.0))).fit()
     np.testing.assert_allclose(model.shap_values(np.ones((1, 2))), [[0, 0, 4]])
+
+
+def additive(kind):
+    """A table, and each column's term of the target."""
+    rng = np.random.default_rng(0)
+    if kind == "categories":
+        a, b, idle = (rng.integers(0, size, 20_000) for size in (150, 8, 300))
+        X = (
+            pd.DataFrame({"a": a, "b": b, "idle": idle})
+            .astype(str)
+            .assign(x=rng.normal(size=20_000))
+        )
+        return X, np.c_[rng.normal(0, 2, 150)[a], rng.normal(size=8)[b], 0 * idle, X["x"]]
+    if kind == "skewed":
+        X = np.c_[rng.lognormal(size=5_000), rng.integers(0, 5, 5_000), rng.random(5_000)]
+        X[rng.random(5_000) < 0.7, 2] = 0
+        return X, np.c_[np.log(X[:, 0]), X[:, 1], 4 * X[:, 2]]
+    X = rng.normal(size=(5_000, 3))
+    return X, X * [2, 2, 0]
+
+
+@pytest.mark.parametrize("kind", ["linear", "skewed", "categories"])
+def test_each_column_gets_its_own_term_through_derived_features(kind):
+    X, terms = additive(kind)
+    model = GPUBoostRegressor(n_estimators=300).fit(X, terms.sum(axis=1))
+    assert model.model_._credit.effects  # such features are in use
+    errors = model.shap_values(X[:2_000])[:, :-1] - (terms - terms.mean(axis=0))[:2_000]
+    sizes = np.where(terms.any(axis=0), terms.std(axis=0), 0.3 * terms.std(axis=0).max())
+    assert np.all(np.sqrt(np.mean(errors**2, axis=0)) < 0.1 * sizes)
+    shares = terms.var(axis=0) / terms.var(axis=0).sum()
+    assert model.feature_importances_ == pytest.approx(shares, abs=0.08)
+
+
+@pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
+def test_a_mean_effect_is_the_expectation_at_each_bin(grow_policy):
+    ensemble = Case(numbers(300, 3, missing=0.2), 3).fit(grow_policy=grow_policy).model_.ensemble
+    count = len(ensemble.features)
+    for feature, effect in enumerate(mean_effects(ensemble.trees.nodes, range(count), count)):
+        known = np.where(np.arange(count) == feature, np.arange(256)[:, None], -1)
+        expected = np.array([ensemble.trees.expectation(row) for row in known])
+        np.testing.assert_allclose(effect - effect[1], expected - expected[1], atol=1e-6)

@@ -19,6 +19,7 @@ CASES = {
     "two targets": Case(with_target(numbers(), lambda y: np.column_stack([y, y * y]))),
     "huber": Case(numbers(), loss="huber"),
     "quantiles": Case(numbers(), loss="quantile", quantile=[0.1, 0.9]),
+    "an outer quantile": Case(numbers(), loss="quantile", quantile=0.99),
     "poisson": Case(with_target(numbers(), np.exp), loss="poisson"),
     "gamma": Case(with_target(numbers(), np.exp), loss="gamma"),
     "tweedie": Case(with_target(numbers(), lambda y: y.clip(0)), loss="tweedie"),

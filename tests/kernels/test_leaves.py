@@ -1,10 +1,13 @@
 import pytest
 
-from tests.kernels.cases import Case, numbers
+from tests.kernels.cases import Case, numbers, with_target
 
 CASES = {
     "weights and a bag": Case(numbers(1500), weighted=True, subsample=0.7),
     "supporting models": Case(numbers(), 3, boosting_type="ordered", newton_steps=3),
+    "steps past Huber's knee": Case(
+        with_target(numbers(), lambda y: y + 99 * (y > 1)), loss="huber", newton_steps=2
+    ),
     "light leaves": Case(numbers(40), min_child_weight=6),
     "too many leaves to stage": Case(numbers(100, 1), n_estimators=1, max_depth=11, max_bin=8),
 }

@@ -4,8 +4,9 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
 from gpuboost.backends.cpu import CpuBackend
-from gpuboost.training import trials
 from gpuboost.training.run import Run
+from gpuboost.training.tuning import folds
+from gpuboost.training.tuning.trials import Outcome
 from tests.tables import classes_of, content, linear, mixed
 
 
@@ -29,10 +30,39 @@ def test_clean_intricate_data_gets_deep_trees_and_a_long_travel():
     assert model.score(X[10_000:], y[10_000:]) > short.score(X[10_000:], y[10_000:])
 
 
-def test_what_was_chosen_is_readable_and_gives_the_same_model_when_set():
-    model = GPUBoostRegressor().fit(*mixed())
-    assert "auto" not in model.params_.values() and model.validation_scores_["rmse"] < 1
-    assert content(GPUBoostRegressor(**model.params_).fit(*mixed())) == content(model)
+@pytest.mark.parametrize("arguments", [{}, {"eval_set": mixed(seed=1)}], ids=["trials", "eval_set"])
+@pytest.mark.parametrize("loss", [{}, {"loss": "quantile", "quantile": [0.2, 0.99]}])
+def test_what_was_chosen_is_readable_and_gives_the_same_model_when_set(loss, arguments):
+    model = GPUBoostRegressor(**loss).fit(*mixed(), **arguments)
+    assert "auto" not in model.params_.values() and max(model.validation_scores_.values()) < 1
+    assert content(GPUBoostRegressor(**loss, **model.params_).fit(*mixed())) == content(model)
+
+
+@pytest.mark.parametrize("n_rows", [300, 5_000])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"n_estimators": 5, "learning_rate": 0.1},
+        {"n_estimators": 5, "score_function": "cosine"},
+        {"early_stopping_rounds": 1},
+    ],
+)
+def test_setting_one_parameter_moves_no_unrelated_one(given, n_rows):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, 6)), rng.normal(size=n_rows)
+    usual, changed = (GPUBoostRegressor(**one).fit(X, y).params_ for one in ({}, given))
+    for name in ("reg_lambda", "colsample_bylevel", "random_strength", "subsample", "max_depth"):
+        assert changed[name] == usual[name]
+
+
+def test_a_change_must_win_by_more_than_the_folds_disagree():
+    def outcome(*losses):
+        return Outcome(np.array(losses), np.mean(losses), 0.01, 1, False, {})
+
+    usual = outcome(1.0, 2.0, 3.0)
+    assert outcome(0.97, 1.97, 2.97).beats(usual, percents=1)
+    assert not outcome(0.995, 1.995, 2.995).beats(usual, percents=1)
+    assert not outcome(0.7, 2.05, 3.05).beats(usual, percents=1)
 
 
 @pytest.mark.parametrize(
@@ -46,20 +76,22 @@ def test_a_value_that_the_user_sets_is_obeyed(given):
     assert given.items() <= GPUBoostRegressor(**given).fit(*linear()).params_.items()
 
 
-@pytest.mark.parametrize(
-    ("score", "n_rows", "noise"), [("cosine", 4_095, 2), ("cosine", 4_096, 0.5), ("gain", 400, 0.5)]
-)
-def test_without_trials_only_cosine_on_a_small_table_keeps_strong_split_noise(score, n_rows, noise):
-    model = GPUBoostRegressor(n_estimators=1, score_function=score).fit(*linear(n_rows))
-    assert model.params_["random_strength"] == noise
-
-
 def test_default_quantiles_cover_their_share_of_new_rows_and_log_what_they_predict():
     (X, y), (X_new, y_new) = mixed(1_500), mixed(5_000, seed=1)
     model = GPUBoostRegressor(loss="quantile", quantile=0.9).fit(X, y, eval_set=(X_new, y_new))
     assert np.mean(y_new < model.predict(X_new)) == pytest.approx(0.9, abs=0.02)
     loss = mean_pinball_loss(y_new, model.predict(X_new), alpha=0.9)
     assert model.validation_scores_["pinball"] == pytest.approx(loss)
+
+
+def test_an_outer_quantile_of_few_rows_follows_the_shape_of_the_data():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 30, (11_000, 1))
+    y = x[:, 0] * np.sin(x[:, 0]) + rng.normal(0, 2, 11_000)
+    model = GPUBoostRegressor(loss="quantile", quantile=0.99).fit(x[:1_000], y[:1_000])
+    loss = mean_pinball_loss(y[1_000:], model.predict(x[1_000:]), alpha=0.99)
+    assert loss < 0.11  # the true quantile has 0.053
+    assert model.validation_scores_["pinball"] == pytest.approx(loss, rel=0.3)
 
 
 def test_trials_can_divide_rows_that_each_have_a_class_of_their_own():
@@ -101,9 +133,11 @@ def test_all_runs_of_a_fit_share_one_reading_of_the_table(runs, monkeypatch):
 def test_trials_on_a_large_table_use_a_sample_that_grows_for_a_rare_class(
     runs, monkeypatch, share, expected
 ):
-    monkeypatch.setattr(trials, "MOST_ROWS", 2_000)
-    monkeypatch.setattr(trials, "_RARE_ROWS", 100)
+    monkeypatch.setattr(folds, "MOST_ROWS", 2_000)
+    monkeypatch.setattr(folds, "_RARE_ROWS", 100)
     X, y = linear(40_000)
     GPUBoostClassifier(learning_rate=1, max_depth=2).fit(X, y > np.quantile(y, 1 - share))
-    assert {dataset.n_all_rows for dataset in runs[:-1]} == {expected}
+    assert [one.n_all_rows for one in runs[:-1]] == [pytest.approx(expected, rel=0.03)] * len(
+        runs[:-1]
+    )
     assert runs[-1].n_all_rows == 40_000

@@ -230,3 +230,35 @@ def test_the_ranker_learns_order_within_groups_and_not_between_them(boosting_typ
     scores = model.fit(X[group < 100], y[group < 100], group_id=group[group < 100]).predict(X)
     truth, scores = ((a.reshape(20, 150).T)[100:] for a in (y - 3 * X[:, 2], scores))
     assert ndcg_score(truth, scores, k=10) > 0.95
+
+
+@pytest.mark.parametrize("newton_steps", [1, 2])
+def test_huber_reaches_a_distant_minority_but_not_a_lone_outlier(newton_steps):
+    rng = np.random.default_rng(0)
+    x = np.append(np.arange(1_000) % 5 == 0, 2)
+    y = np.where(x == 1, 1_000, 1) + rng.normal(0, 0.1, 1_001)
+    y[-1] = -5_000
+    model = GPUBoostRegressor(loss="huber", n_estimators=500, newton_steps=newton_steps)
+    usual, distant, lone = model.fit(x[:, None], y).predict([[0], [1], [2]])
+    assert (usual, distant) == pytest.approx((1, 1_000), abs=0.1) and lone > -10
+
+
+def test_a_loss_of_ones_own_sees_y_as_it_was_given():
+    x, seen = np.linspace(0, 1, 500), []
+
+    def squared(y, raw):
+        seen.append(np.sort(y))
+        return raw - y, 1.0
+
+    X, y = x[:, None], 1.7e9 + 20 * x
+    model = GPUBoostRegressor(loss=squared, n_estimators=60, learning_rate=0.3)
+    model.fit(X, y, eval_set=(X, y))
+    assert np.array_equal(seen[-1], y) and model.score(X, y) > 0.999
+    error = np.sqrt(np.mean((model.predict(X) - y) ** 2))
+    assert model.validation_scores_["rmse"] == pytest.approx(error, rel=1e-3)
+
+
+def test_class_weight_may_name_a_class_that_these_rows_lack():
+    X, y = np.zeros((100, 1)), [0, 1] * 50
+    model = GPUBoostClassifier(n_estimators=1, class_weight={0: 1, 1: 3, 2: 9}).fit(X, y)
+    assert model.predict_proba(X[:1])[0] == pytest.approx([0.25, 0.75])

@@ -1,13 +1,11 @@
-"""Early stopping, callbacks, interruptions, checkpoints and continued training."""
+"""Early stopping, callbacks and interruptions."""
 
 import signal
-import subprocess
-import sys
 import threading
-import time
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss, recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -75,6 +73,43 @@ def test_a_time_limit_keeps_the_trees_so_far():
     assert GPUBoostRegressor(callbacks=[TimeLimit(0)]).fit(*linear()).n_estimators_ == 1
 
 
+def test_a_time_limit_that_is_not_reached_changes_nothing():
+    limited = GPUBoostRegressor(callbacks=[TimeLimit(3_600)]).fit(*mixed())
+    assert content(limited) == content(GPUBoostRegressor().fit(*mixed()))
+
+
+def test_trials_give_no_score_to_a_fit_that_was_cut_short():
+    assert GPUBoostRegressor(callbacks=[lambda _: True]).fit(*linear()).validation_scores_ == {}
+
+
+def rare_class(seed):
+    X, y = linear(20_000, seed)
+    return X, y + np.random.default_rng(seed + 9).normal(0, 2, 20_000) > 7
+
+
+@pytest.mark.parametrize("arguments", [{}, {"eval_set": rare_class(1)}], ids=["fraction", "set"])
+def test_class_weights_stop_on_the_weighted_loss(arguments):
+    model = GPUBoostClassifier(n_estimators=300, class_weight="balanced", early_stopping_rounds=20)
+    model.fit(*rare_class(0), **arguments)
+    X, y = rare_class(2)
+    assert recall_score(y, model.predict(X)) > 0.75
+    log = model.evals_result_["validation_0"]["weighted_log_loss"]
+    assert model.best_iteration_ == np.argmin(log)
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["trials", "eval_set"])
+def test_a_scores_name_says_whether_class_weights_count(given):
+    X, y = rare_class(1)
+    model = GPUBoostClassifier(class_weight={True: 60}, max_depth=2)
+    model.fit(*rare_class(0), eval_set=(X, y) if given else None)
+    shares = model.predict_proba(X)
+    expected = {
+        "log_loss": log_loss(y, shares),
+        "weighted_log_loss": log_loss(y, shares, sample_weight=1 + 59 * y),
+    }
+    assert model.validation_scores_ == pytest.approx(expected, rel=1e-5 if given else 0.2)
+
+
 def test_ctrl_c_raises_and_keeps_the_trees_so_far(request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
@@ -89,81 +124,3 @@ def test_ctrl_c_raises_and_keeps_the_trees_so_far(request):
         model.fit(X, y)
     unbroken = GPUBoostRegressor(n_estimators=model.n_estimators_, learning_rate=0.01).fit(X, y)
     assert model.n_estimators_ > 30 and np.array_equal(model.predict(X), unbroken.predict(X))
-
-
-def fail_at(iteration):
-    def callback(progress):
-        if progress.iteration >= iteration:
-            raise ZeroDivisionError
-
-    return callback
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"n_estimators": 90, "boosting_type": "ordered", "subsample": 0.7},
-        {"early_stopping_rounds": 40, "grow_policy": "depthwise"},
-    ],
-)
-def test_a_broken_fit_resumes_to_the_model_of_an_unbroken_one(tmp_path, settings):
-    (X, y), path, seen = mixed(), tmp_path / "fit.checkpoint", []
-    unbroken = GPUBoostRegressor(**settings).fit(X, y, eval_set=mixed(seed=1))
-    model = GPUBoostRegressor(**settings, checkpoint_path=path, checkpoint_interval=0)
-    for iteration in (10, 60):
-        with pytest.raises(ZeroDivisionError):
-            model.set_params(callbacks=[fail_at(iteration)]).fit(X, y, eval_set=mixed(seed=1))
-    model.set_params(callbacks=[seen.append]).fit(X, y, eval_set=mixed(seed=1))
-    assert seen[0].iteration >= 50 and not path.exists()
-    assert (content(model), model.evals_result_) == (content(unbroken), unbroken.evals_result_)
-
-
-def test_a_killed_process_resumes_too(tmp_path, pytestconfig):
-    path = tmp_path / "fit.checkpoint"
-    script = (
-        "import sys, time, gpuboost; from tests.tables import mixed\n"
-        "pause = [lambda progress: time.sleep(0.1)]\n"
-        "gpuboost.GPUBoostRegressor(n_estimators=200, checkpoint_path=sys.argv[1], "
-        "checkpoint_interval=0, callbacks=pause).fit(*mixed())"
-    )
-    with subprocess.Popen([sys.executable, "-c", script, path], cwd=pytestconfig.rootpath) as child:
-        while not path.exists() and child.poll() is None:
-            time.sleep(0.05)
-        child.kill()
-    assert path.exists()
-    resumed = GPUBoostRegressor(n_estimators=200, checkpoint_path=path).fit(*mixed())
-    assert content(resumed) == content(GPUBoostRegressor(n_estimators=200).fit(*mixed()))
-
-
-def test_the_checkpoint_of_other_data_is_refused_and_kept(tmp_path):
-    path = tmp_path / "fit.checkpoint"
-    model = GPUBoostRegressor(n_estimators=50, checkpoint_path=path, checkpoint_interval=0)
-    with pytest.raises(ZeroDivisionError):
-        model.set_params(callbacks=[fail_at(30)]).fit(*mixed())
-    with pytest.raises(ValueError, match="other data"):
-        model.fit(*mixed(seed=1))
-    assert path.exists()
-
-
-def test_a_continued_model_is_the_first_plus_trees_fitted_at_its_offset():
-    (X, y), (X_new, y_new) = linear(), linear(seed=1)
-    first = GPUBoostRegressor(n_estimators=5, learning_rate=0.1).fit(X, y)
-    more = GPUBoostRegressor(n_estimators=40, learning_rate=0.1, grow_policy="depthwise")
-    stages = list(more.fit(X_new, y_new, init_model=first).staged_predict(X))
-    assert len(stages) == 45 and stages[4] == pytest.approx(first.predict(X))
-    assert more.score(X, y) > 0.95 > first.score(X, y)
-
-
-def test_continuing_learns_new_levels_and_keeps_the_old(tmp_path):
-    model = GPUBoostRegressor(n_estimators=60, learning_rate=0.3)
-    model.fit({"x": [*"bc"] * 100}, [0, 9] * 100).save_model(tmp_path / "first.gpb")
-    model.fit({"x": [*"abc"] * 100}, [20, 0, 9] * 100, init_model=tmp_path / "first.gpb")
-    assert model.predict({"x": [*"abc"]}) == pytest.approx([20, 0, 9], abs=0.05)
-
-
-def test_continuing_keeps_a_class_that_the_new_rows_lack():
-    X, y = linear()
-    y, model = classes_of(y, 3), GPUBoostClassifier(n_estimators=20, learning_rate=0.3)
-    model.fit(X[y > 0], y[y > 0], init_model=model.fit(X, y).model_)
-    assert list(model.classes_) == [0, 1, 2] and model.score(X, y) > 0.8

@@ -51,6 +51,8 @@ def _derivatives(kind: int, z: f32, y: f32, parameter: f32) -> tuple[f32, f32]:
         yes, no = both_sides(z)
         return y * no - (ONE - y) * yes, yes * no
     if kind == Gradient.PINBALL:
+        if parameter < ZERO:  # in place of a level: a bound on the residual itself
+            return clamp32(y - z, -parameter), ONE
         if y == z:
             return ZERO, ONE
         return (parameter if y > z else parameter - ONE), ONE

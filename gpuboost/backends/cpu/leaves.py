@@ -120,6 +120,9 @@ def _leaf_values(
                     g = residual_of(quantiles.selection[m, k, leaf, 0]) * h
                 if h >= leaves.least_mass and h + l2 > 0.0:
                     step = (g - l2 * before) / (h + l2)
+                    knee = leaves.knees[k]
+                    if abs(before + step) > knee and h > 0.0:
+                        step = (g - l2 * (knee if before + step > 0.0 else -knee)) / h
                 steps[m, k, leaf] = before + max(-leaves.max_step, min(leaves.max_step, step))
                 leaves.masses[m, k, leaf] = h
                 leaves.increments[m, k, leaf] = narrow(rate * steps[m, k, leaf])

@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
-from gpuboost.cli.options import DataFile, Dialect, ModelFile, with_groups
-from gpuboost.cli.tables import model_batches, open_table
+from gpuboost.cli.options import DataFile, Dialect, ModelFile, Offset, with_groups
+from gpuboost.cli.tables import model_batches, offset_column, open_table
 from gpuboost.data import columns, values
 from gpuboost.data.schema import Field
 from gpuboost.data.vectors import real_array, sample_weights
@@ -23,7 +23,7 @@ def evaluate(
     target: Annotated[str | None, Option(help="By default the column that was trained on.")] = None,
     weight: Annotated[str | None, Option(help="A column of row weights.")] = None,
     group: Annotated[str | None, Option(help="For a ranker, the column of queries.")] = None,
-    offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None,
+    offset: Offset = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     *,
     dialect: Dialect,
@@ -41,14 +41,15 @@ def evaluate(
         "y": (target, Field(target, "category", labels) if labels else Field(target, "number")),
         "weight": (weight, Field("", "number")),
         "group": (group, "text"),
-        "offset": (offset, Field("", "number")),
     }
     extra: Any = {key: pair for key, pair in wanted.items() if pair[0]}
     method = loaded.predict_proba if labels else loaded.predict
     predicted, rest = [], []
     with open_table(data, dialect, [target, *loaded.feature_names]) as table:
+        if offset := offset_column(offset, loaded, table):
+            extra["offset"] = offset, Field("", "number")
         for X, others in model_batches(table, loaded.ensemble.schema, [*extra.values()]):
-            predicted.append(method(X, offset=others[-1] if offset else None))
+            predicted.append(method(X, offset=others[-1] if offset else 0))
             rest.append(pa.table(others, [*extra]))
     if not rest:
         raise ValueError(f"{data} has no rows.")

@@ -1,4 +1,5 @@
 import math
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,9 @@ class Roles:
 
     weight: Annotated[str | None, Option(help="A column of row weights.")] = None
     group: Annotated[str | None, Option(help="A column of queries, to train a ranker.")] = None
+    groups: Annotated[
+        str | None, Option(help="A column of customers or the like, if the model is for new ones.")
+    ] = None
     offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None
     ignore: Annotated[Names, Option(help="A column to leave out. Repeatable.")] = None
     categorical: Annotated[
@@ -56,6 +60,8 @@ def fit(
     """Train a model on a file, and save it."""
     began = time.perf_counter()
     refuse_overwriting(output, data, eval_set)
+    if roles.group and roles.groups:
+        raise ValueError("--group trains a ranker, whose queries stay whole without --groups.")
     with open_table(data, dialect, [target]) as table:
         target = find(target, table.names, data)
         rows, categorical = _training_rows(table, target, roles, task)
@@ -66,10 +72,19 @@ def fit(
     estimator.fit(**arguments)
     ensemble = estimator.model_.ensemble
     info = ensemble.info | {"target": target} | ({"group": roles.group} if roles.group else {})
-    Model(replace(ensemble, info=info)).save_model(output)
+    _save(Model(replace(ensemble, info=info)), output)
     _report(estimator, len(rows["y"]), output, time.perf_counter() - began)
     print(f"Validation: {_validation(estimator, rows, score)}")
     print(ranking(ensemble.schema.names, estimator.feature_importances_, 10, "share of gain"))
+
+
+def _save(model: Model, output: Path) -> None:
+    try:
+        model.save_model(output)
+    except OSError as error:
+        rescued = Path(tempfile.mkdtemp(prefix="gpuboost-"), output.name)
+        model.save_model(rescued)
+        raise OSError(f"{error} The model was saved as {rescued} instead.") from None
 
 
 def _by_row(table: Table, target: str, roles: Roles, y: Field | str) -> dict[str, Any]:
@@ -78,6 +93,7 @@ def _by_row(table: Table, target: str, roles: Roles, y: Field | str) -> dict[str
         "y": (target, y),
         "sample_weight": (roles.weight, Field("", "number")),
         "group_id": (roles.group, "category"),
+        "groups": (roles.groups, "category"),
         "offset": (roles.offset, Field("", "number")),
     }
     return {
@@ -147,6 +163,7 @@ def _evaluation_rows(
 ) -> dict[str, Any]:
     names = train["X"].column_names if isinstance(train["X"], pa.Table) else train["X"].names
     with open_table(path, dialect, [target, *names]) as table:
+        roles = replace(roles, groups=None)
         by_row = _by_row(table, target, roles, "category" if train["y"].dtype == object else "auto")
         wanted = [
             (find(n, table.names, path), "category" if n in categorical else "auto") for n in names

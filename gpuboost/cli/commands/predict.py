@@ -6,9 +6,17 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
-from gpuboost.cli.options import DataFile, Dialect, Jobs, ModelFile, refuse_overwriting, with_groups
+from gpuboost.cli.options import (
+    DataFile,
+    Dialect,
+    Jobs,
+    ModelFile,
+    Offset,
+    refuse_overwriting,
+    with_groups,
+)
 from gpuboost.cli.output import write_tables
-from gpuboost.cli.tables import Table, model_batches, open_table
+from gpuboost.cli.tables import Table, model_batches, offset_column, open_table
 from gpuboost.data.schema import Field
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
@@ -25,7 +33,7 @@ def predict(
     ids: Annotated[
         list[str] | None, Option("--id", help="A column to copy to the output. Repeatable.")
     ] = None,
-    offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None,
+    offset: Offset = None,
     n_jobs: Jobs = None,
     *,
     dialect: Dialect,
@@ -35,7 +43,9 @@ def predict(
     loaded = load_model(model)
     loaded.n_jobs = n_jobs
     with open_table(data, dialect, loaded.feature_names) as table:
-        write_tables(_results(loaded, table, ids or [], offset), output)
+        write_tables(
+            _results(loaded, table, ids or [], offset_column(offset, loaded, table)), output
+        )
 
 
 def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> Iterator[pa.Table]:
@@ -43,7 +53,7 @@ def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> 
     extra += [(offset, Field(offset, "number"))] if offset else []
     empty = True
     for X, others in model_batches(table, model.ensemble.schema, extra):
-        columns = _predictions(model, X, others[-1] if offset else None)
+        columns = _predictions(model, X, others[-1] if offset else 0)
         if clashing := sorted(set(ids) & set(columns)):
             raise ValueError(f"--id {clashing[0]} is also the name of an output column.")
         empty = False
@@ -52,7 +62,7 @@ def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> 
         raise ValueError(f"{table.path} has no rows.")
 
 
-def _predictions(model: Model, X: pa.Table, offset: pa.Array | None) -> dict[str, np.ndarray]:
+def _predictions(model: Model, X: pa.Table, offset: pa.Array | int) -> dict[str, np.ndarray]:
     link, classes = model.ensemble.link, model.classes
     if link == Link.GAUSSIAN:
         return dict(

@@ -1,0 +1,246 @@
+"""Dividing the credit of a rotated feature or a combination among its columns.
+
+Such a feature has *axes*: its two numeric inputs, or its factors. Its mean effect is split into a
+main effect for each axis, which goes to that axis's column, and a rest, which the columns share.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.data.bins import bins_of
+from gpuboost.data.schema import Batch
+from gpuboost.explain.effects import N_BINS, mean_effects
+from gpuboost.model import features as parts
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.trees import NO_SPLIT
+from gpuboost.runtime import hashing
+
+Axis = parts.Numeric | parts.Category
+# By the axis whose code picks a row, and then the column that gains: (codes, outputs).
+Transfers = dict[Axis, dict[int, np.ndarray]]
+_SWEEPS = 4  # of backfitting
+_ROUNDS, _LEAST_DUE, _TINY = 6, 0.2, 1e-12
+
+
+class _Split(NamedTuple):
+    axes: list[Axis]
+    effects: list[np.ndarray]  # for each axis (codes, outputs), about a mean of 0
+    sizes: np.ndarray  # their variances
+    rest: float  # the variance that they leave
+
+    @property
+    def shares(self) -> list[float]:
+        claims = self.sizes + self.rest / len(self.axes)
+        claims = claims if claims.any() else np.ones(len(claims))
+        return (claims / claims.sum()).tolist()
+
+
+class Credit:
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble, features = ensemble, ensemble.features
+        trees, splits = ensemble.trees, ensemble.trees.feature != NO_SPLIT
+        self._gains = np.bincount(trees.feature[splits], trees.gain[splits], len(features))
+        # Of each bin, for the axes of rotated features.
+        self._weights: dict[Axis, np.ndarray] = {
+            axis: _bin_weights(coordinates[: len(axis.borders) + 2])
+            for one in features
+            if isinstance(one, parts.Rotated)
+            for axis, coordinates in zip((one.first, one.second), one.coordinates, strict=True)
+        }
+        wanted = [f for f, one in enumerate(features) if _is_derived(one) or one in self._weights]
+        effects: dict[parts.Part, np.ndarray] = {}
+        if wanted:
+            found = mean_effects(ensemble.trees.nodes, wanted, len(features))
+            effects = {features[f]: effect for f, effect in zip(wanted, found, strict=True)}
+        self.effects = {f: effects[one] for f, one in enumerate(features) if _is_derived(one)}
+        self._splits = {f: self._split(features[f], effect) for f, effect in self.effects.items()}
+        self._splits |= self._netted(effects)
+        self.shares: list[tuple[int, int, float]] = []  # (feature, column, share)
+        for f, one in enumerate(features):
+            if f in self._splits:
+                split = self._splits[f]
+                for axis, share in zip(split.axes, split.shares, strict=True):
+                    self.shares.append((f, self._column(axis), share))
+            else:
+                self.shares.append((f, self._column(one), 1.0))
+
+    def importances(self) -> np.ndarray:
+        """Each column's share of the gain of all splits."""
+        importances = np.zeros(len(self.ensemble.schema.fields))
+        for feature, column, share in self.shares:
+            importances[column] += self._gains[feature] * share
+        return importances / (importances.sum() or 1.0)
+
+    def transfers(self, scales: dict[int, float]) -> Transfers:
+        """What turns a division by `shares` alone into one that honours the main effects.
+
+        `scales` says how much of each feature's mean effect its SHAP values hold.
+        """
+        found: Transfers = defaultdict(dict)
+        for f, split in self._splits.items():
+            for axis, effect in zip(split.axes, split.effects, strict=True):
+                for other, share in zip(split.axes, split.shares, strict=True):
+                    column, moved = self._column(other), (other is axis) - share
+                    found[axis][column] = found[axis].get(column, 0.0) + scales[f] * moved * effect
+        return found
+
+    def typical_rows(self, count: int) -> Batch:
+        """Made-up rows whose inputs are independent, and spread as their bins are taken to be."""
+        schema = self.ensemble.schema
+        numbers = np.zeros((count, len(schema.number_columns)))
+        codes = np.zeros((len(schema.category_columns), count), np.int32)
+        axes = [
+            one
+            for one in parts.in_dependency_order(self.ensemble.features)
+            if isinstance(one, Axis)
+        ]
+        # Of several axes on one input, the finest comes last.
+        axes.sort(key=lambda one: one.size if isinstance(one, parts.Category) else len(one.borders))
+        for number, axis in enumerate(axes):
+            draws = hashing.words(0, hashing.Purpose.SAMPLE, number, count) / 2**32
+            if isinstance(axis, parts.Category):
+                codes[axis.input] = draws * axis.size
+                continue
+            values = np.append(axis.borders, np.inf)
+            weights = self._weights[axis][1:] if axis in self._weights else np.ones(len(values))
+            running = np.cumsum(weights)
+            numbers[:, axis.input] = values[np.searchsorted(running, draws * running[-1])]
+        return Batch(numbers, codes)
+
+    def _column(self, part: parts.Part) -> int:
+        return parts.source_columns(part, self.ensemble.schema)[0]
+
+    def _split(self, feature: parts.Feature, effect: np.ndarray) -> _Split:
+        if isinstance(feature, parts.Rotated):
+            weights = self._weights[feature.first], self._weights[feature.second]
+            return _of_rotated(feature, effect, weights)
+        assert isinstance(feature, parts.Lookup) and isinstance(feature.table, parts.Combination)
+        return _of_combination(feature.table, effect[feature.bins[:-1]])
+
+    def _netted(self, effects: dict[parts.Part, np.ndarray]) -> dict[int, _Split]:
+        """Rotated features cancel each other in a column, so one's own effects say little. Their
+        sizes are set so that each axis's gain, with that of its own splits, follows its net effect.
+        """
+        features, axes = self.ensemble.features, list(self._weights)
+        rotated = [f for f in self._splits if isinstance(features[f], parts.Rotated)]
+        if not rotated:
+            return {}
+        place_of = {axis: place for place, axis in enumerate(axes)}
+        pairs = np.array([[place_of[axis] for axis in self._splits[f].axes] for f in rotated])
+        nothing = np.zeros((N_BINS, len(self.ensemble.bias)))
+        totals = [effects.get(axis, nothing)[: len(self._weights[axis])].copy() for axis in axes]
+        for f, pair in zip(rotated, pairs, strict=True):
+            for place, effect in zip(pair, self._splits[f].effects, strict=True):
+                totals[place] += effect
+        net = np.array([_variance(one, self._weights[axis]) for one, axis in zip(totals, axes, strict=True)])
+        gain_of: dict[parts.Part, float] = dict(zip(features, self._gains, strict=True))
+        own = np.array([gain_of.get(axis, 0.0) for axis in axes])
+        shares = _balanced_shares(pairs, self._gains[rotated], own, net)
+        return {
+            f: self._splits[f]._replace(sizes=its * self._splits[f].sizes.sum())
+            for f, its in zip(rotated, shares, strict=True)
+        }
+
+
+def _balanced_shares(
+    pairs: np.ndarray, gains: np.ndarray, own: np.ndarray, net: np.ndarray
+) -> np.ndarray:
+    """Each pair's division of its gain, by iterative proportional fitting."""
+    total = (gains.sum() + own.sum()) or 1.0
+    due = net / (net.sum() or 1.0) + _TINY
+    wanted = np.maximum(due - own / total, _LEAST_DUE * due)
+    claims = due
+    for _ in range(_ROUNDS):
+        shares = claims[pairs] / claims[pairs].sum(axis=1, keepdims=True)
+        received = np.bincount(pairs.ravel(), (shares * gains[:, None] / total).ravel())
+        claims = claims * wanted / (received + _TINY)
+        claims = claims / claims.max() + _TINY
+    return shares
+
+
+def add_transfers(transfers: Transfers, batch: Batch, out: np.ndarray) -> None:
+    """`out` is (rows, columns, outputs)."""
+    for axis, by_column in transfers.items():
+        if isinstance(axis, parts.Numeric):
+            codes = bins_of(axis.borders, batch.numbers[:, axis.input])
+        else:
+            codes = np.minimum(batch.codes[axis.input].view(np.uint32), axis.size)
+        for column, amounts in by_column.items():
+            out[:, column] += amounts[codes]
+
+
+def _is_derived(feature: parts.Feature) -> bool:
+    if isinstance(feature, parts.Lookup):
+        return isinstance(feature.table, parts.Combination)
+    return isinstance(feature, parts.Rotated)
+
+
+def _bin_weights(coordinates: np.ndarray) -> np.ndarray:
+    """Borders are near quantiles, so bins weigh alike, but for a tilt that keeps the mean at 0."""
+    known = np.nan_to_num(coordinates[1:])
+    low, high = -50.0, 50.0
+    for _ in range(30):
+        tilt = (low + high) / 2
+        weights = np.exp(tilt * known - np.max(tilt * known))
+        low, high = (low, tilt) if weights @ known > 0 else (tilt, high)
+    return np.append(0.0, weights / weights.sum())
+
+
+def _variance(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.sum(weights @ np.square(values - weights @ values)))
+
+
+def _of_rotated(
+    feature: parts.Rotated, effect: np.ndarray, weights: tuple[np.ndarray, np.ndarray]
+) -> _Split:
+    across, up = (row[: len(its)] for row, its in zip(feature.coordinates, weights, strict=True))
+    bins = bins_of(feature.borders, across[:, None] + up)
+    by_first, by_second = _bin_shares(bins, weights[1]), _bin_shares(bins.T, weights[0])
+    overall = weights[0] @ by_first
+    effects = [(shares - overall) @ effect for shares in (by_first, by_second)]
+    sizes = np.array([_variance(*pair) for pair in zip(effects, weights, strict=True)])
+    rest = max(0.0, _variance(effect, overall) - sizes.sum())
+    return _Split([feature.first, feature.second], effects, sizes, rest)
+
+
+def _bin_shares(bins: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row of `bins`, the weight that falls in each bin."""
+    places = bins + N_BINS * np.arange(len(bins))[:, None]
+    every = np.broadcast_to(weights, bins.shape).ravel()
+    return np.bincount(places.ravel(), every, N_BINS * len(bins)).reshape(-1, N_BINS)
+
+
+def _of_combination(table: parts.Combination, effect: np.ndarray) -> _Split:
+    """`effect` is by entry, and entries weigh alike."""
+    axes, codes = _factors(table)
+    rest = (effect - effect.sum(axis=0) / max(1, len(effect))).T.copy()
+    n_codes = [one.size + 1 if isinstance(one, parts.Category) else N_BINS for one in axes]
+    effects = [np.zeros((count, len(rest))) for count in n_codes]
+    counts = [np.bincount(its, minlength=n) for its, n in zip(codes, n_codes, strict=True)]
+    for _ in range(_SWEEPS):
+        for its_codes, its_counts, its_effect in zip(codes, counts, effects, strict=True):
+            for output, left in enumerate(rest):
+                # One idle entry more keeps a code of few entries from taking an interaction.
+                sums = np.bincount(its_codes, left, len(its_counts))
+                step = (sums - its_effect[:, output]) / (its_counts + 1)
+                its_effect[:, output] += step
+                left -= step[its_codes]
+    sizes = [its @ np.square(one).sum(axis=1) for its, one in zip(counts, effects, strict=True)]
+    return _Split(axes, effects, np.array(sizes), float(np.square(rest).sum()))
+
+
+def _factors(table: parts.Combination) -> tuple[list[Axis], list[np.ndarray]]:
+    """A table's factors, and each entry's code in each."""
+    axes: list[Axis] = []
+    codes: list[np.ndarray] = []
+    part: parts.Category | parts.Combination = table
+    entries = np.arange(table.size)
+    while isinstance(part, parts.Combination):
+        keys, factor = part.keys[entries], part.factor
+        last = factor.size if isinstance(factor, parts.Category) else N_BINS - 1
+        axes.append(factor)
+        codes.append(np.minimum(keys & 0xFFFFFFFF, last))
+        part, entries = part.parent, keys >> 32
+    return [part, *axes[::-1]], [entries, *codes[::-1]]

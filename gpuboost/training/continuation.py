@@ -1,0 +1,90 @@
+"""Whether an earlier model keeps the constraints of a fit that continues it.
+
+New trees can keep a constraint, but cannot undo what earlier trees did against it.
+"""
+
+import numpy as np
+
+from gpuboost.boosting.constraints import Constraints
+from gpuboost.cluster.workers import Workers
+from gpuboost.data.schema import Batch, Schema
+from gpuboost.data.sources import Source
+from gpuboost.model import features as parts
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.links import Link
+from gpuboost.model.model import Model
+from gpuboost.model.predict import Predictor
+from gpuboost.runtime.hashing import spread_sample
+
+_PROBED_ROWS = 500
+_ROUNDING = 1e-6  # of the size of the outputs
+
+
+def check_constraints(
+    model: Model, constraints: Constraints, schema: Schema, source: Source, workers: Workers
+) -> None:
+    """`constraints` are in the columns of `schema`, which extends the model's."""
+    if not constraints.directions and not constraints.groups:
+        return
+    ensemble = model.ensemble
+    place_of = {name: column for column, name in enumerate(schema.names)}
+    columns = [
+        frozenset(
+            place_of[ensemble.schema.names[c]] for c in parts.source_columns(one, ensemble.schema)
+        )
+        for one in ensemble.features
+    ]
+    if constraints.groups and not _keeps_groups(ensemble, columns, constraints):
+        raise ValueError(
+            "init_model joins columns that interaction_constraints keep apart. Train both models "
+            "with the constraints."
+        )
+    batch = next(model.host_batches(source), None)
+    for column, direction in constraints.directions.items():
+        reading = [
+            one for one, its in zip(ensemble.features, columns, strict=True) if column in its
+        ]
+        kept = not reading or batch is None or _is_monotone(ensemble, reading, batch, direction)
+        if not all(workers.gather(kept)):
+            raise ValueError(
+                f"init_model is not monotone in {schema.names[column]!r} as monotone_constraints "
+                "asks. Train both models with the constraint."
+            )
+
+
+def _keeps_groups(
+    ensemble: Ensemble, columns: list[frozenset[int]], constraints: Constraints
+) -> bool:
+    nodes = ensemble.trees.nodes
+    masks = np.array([constraints.mask(its) for its in columns])
+    open_groups = np.full((len(nodes.feature), constraints.n_words), -1)  # to each node's branch
+    for splits in nodes.levels:
+        left = open_groups[splits] & masks[nodes.feature[splits]]
+        if not left.any(axis=1).all():
+            return False
+        open_groups[nodes.target[splits]] = open_groups[nodes.target[splits] + 1] = left
+    return True
+
+
+def _is_monotone(
+    ensemble: Ensemble, reading: list[parts.Feature], batch: Batch, direction: int
+) -> bool:
+    """Takes a sample of rows across every border of the column that the features are `reading`."""
+    numerics = [
+        one
+        for one in reading
+        if isinstance(one, parts.Numeric) and not ensemble.schema.number_parts[one.input][1]
+    ]
+    if len(numerics) < len(reading):  # it is in a derived feature, or a calendar part is used
+        return False
+    rows = spread_sample(0, len(batch.numbers), _PROBED_ROWS)
+    probe = Batch(batch.numbers[rows].astype(np.float64), batch.codes.take(rows, axis=1))
+    values = np.unique(np.concatenate([[np.inf], *(one.borders for one in numerics)]))
+    predictor = Predictor(ensemble.features, ensemble.trees)
+    raw = np.zeros((len(values), len(rows), len(ensemble.bias)))
+    for value, out in zip(values, raw, strict=True):
+        probe.numbers[:, numerics[0].input] = value
+        predictor.add_to_rows(probe, out, 0, len(rows))
+    if ensemble.link == Link.GAUSSIAN:  # the spread is free
+        raw = raw[..., :1]
+    return bool(np.all(direction * np.diff(raw, axis=0) >= -_ROUNDING * np.abs(raw).max()))

@@ -1,0 +1,219 @@
+"""Held-out rows are like those that the model will meet: new entities, later dates, no copies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
+from gpuboost.training.run import Run
+from tests.tables import content, customers, daily, linear, mixed
+
+QUICK = {"n_estimators": 60, "learning_rate": 0.3}
+
+
+@pytest.fixture
+def divisions(monkeypatch):
+    """For each run with held-out rows, the offsets of its training rows and of those."""
+    seen, batches = [], Run.batches
+
+    def noted(run):
+        if run.dataset.evals:
+            seen.append([one.offset[:, 0] for one in run.dataset.sets])
+        return batches(run)
+
+    monkeypatch.setattr(Run, "batches", noted)
+    return seen
+
+
+def assert_right_and_honest(model, X_new, y_new):
+    loss = log_loss(y_new, model.predict_proba(X_new))
+    assert loss < 0.65  # a constant has 0.693, and the truth 0.60
+    assert model.validation_scores_["log_loss"] == pytest.approx(loss, rel=0.1)
+
+
+@pytest.mark.parametrize(("n_customers", "n_visits"), [(3_000, 4), (300, 3), (250, 20)])
+def test_adjacent_rows_of_a_customer_are_not_memorised(n_customers, n_visits):
+    X, y, _ = customers(n_customers, n_visits)
+    assert_right_and_honest(GPUBoostClassifier().fit(X, y), *customers(3_000, 1, seed=1)[:2])
+
+
+def test_groups_keep_scattered_rows_from_being_memorised():
+    (X, y, who), order = customers(600, 8), np.random.default_rng(0).permutation(4_800)
+    X["name"] = who.astype(str)
+    model = GPUBoostClassifier().fit(X.iloc[order], y[order], groups=X["name"].iloc[order])
+    X_new, y_new, _ = customers(3_000, 1, seed=1)
+    assert_right_and_honest(model, X_new.assign(name="new"), y_new)
+
+
+@pytest.mark.parametrize("n_groups", [2, 7, 90])
+@pytest.mark.parametrize("settings", [{}, {"n_estimators": 2, "validation_fraction": 0.4}])
+def test_no_group_is_on_both_sides(divisions, settings, n_groups):
+    (X, y), group = linear(), np.random.default_rng(0).integers(0, n_groups, 400)
+    GPUBoostRegressor(max_depth=1, **settings).fit(X, y + group, groups=group, offset=group)
+    assert divisions and not any(set(kept) & set(held) for kept, held in divisions)
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [([1] * 400, "one value"), ([1, 2], "groups 2"), ([None, "a"] * 200, "groups contains")],
+)
+def test_unusable_groups_are_refused(groups, message):
+    with pytest.raises(ValueError, match=message):
+        GPUBoostRegressor().fit(*linear(), groups=groups)
+
+
+def test_groups_may_name_a_column_of_a_parquet_file(tmp_path):
+    X, y, who = customers(50)
+    X.assign(y=y, who=who).to_parquet(tmp_path / "visits.parquet")
+    model = GPUBoostClassifier(**QUICK)
+    expected = content(model.fit(X, y, groups=who))
+    assert content(model.fit(tmp_path / "visits.parquet", "y", groups="who")) == expected
+
+
+def test_runs_of_rows_still_spread_a_rare_class_evenly(divisions):
+    X, y = linear(8_000)
+    rare = y > np.sort(y)[-51]
+    model = GPUBoostClassifier(n_estimators=1, validation_fraction=0.2)
+    ((_, held),) = model.fit(X, rare, offset=rare * 1.0) and divisions
+    assert len(held) == pytest.approx(1_600, abs=20) and held.sum() == pytest.approx(10, abs=2)
+
+
+def test_the_encoder_shows_a_row_no_label_of_its_own_group():
+    X, y, groups = {"x": [*"aaaab"]}, np.array([1.0, 2, 3, 4, 5]), [7, 8, 7, 8, 8]
+    encoded = OrderedTargetEncoder(has_time=True).fit_transform(X, y, groups=groups)
+    assert encoded[:, 0] == pytest.approx([3, (1 + 3 + 3) / 3, 3, (1 + 3 + 3) / 3, 3])
+
+
+ORDERS = {
+    "ascending": lambda X: X.index,
+    "descending": lambda X: X.index[::-1],
+    "one series after another": lambda X: X.sort_values(["shop", "when"]).index,
+    "with late records": lambda X: np.argsort(
+        X.index + np.random.default_rng(0).random(len(X)) * 9
+    ),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_rows_sorted_by_date_are_validated_on_later_rows(divisions, order):
+    X, y = daily(200, 3)
+    rows = ORDERS[order](X)
+    day = np.asarray(rows) // 3
+    GPUBoostRegressor(max_depth=1).fit(X.iloc[rows], y[rows] + day, offset=day)
+    assert divisions and all(kept.max() < held.min() for kept, held in divisions)
+    assert max(held.max() for _, held in divisions) == 199
+
+
+@pytest.mark.parametrize("way", ["has_time=False", "shuffled", "groups"])
+def test_otherwise_they_are_not(divisions, way):
+    X, y = daily(300)
+    rows = np.random.default_rng(0).permutation(300) if way == "shuffled" else np.arange(300)
+    model = GPUBoostRegressor(n_estimators=1, validation_fraction=0.2)
+    model.set_params(has_time=False if way == "has_time=False" else "auto")
+    model.fit(X.iloc[rows], y[rows], offset=rows, groups=rows % 30 if way == "groups" else None)
+    assert divisions[0][1].min() < 50
+
+
+def test_a_forecast_claims_the_error_of_the_future_and_not_of_the_gaps():
+    claimed, got = [], []
+    for seed in range(3):
+        X, y = daily(seed=seed)
+        model = GPUBoostRegressor(max_depth=3).fit(X[:800], y[:800])
+        claimed.append(model.validation_scores_["rmse"])
+        got.append(root_mean_squared_error(y[800:], model.predict(X[800:])))
+    assert 0.6 < np.mean(claimed) / np.mean(got) < 1.7 and min(claimed) > 1
+
+
+def test_trials_keep_the_instant_for_a_trend_and_blur_it_for_passing_swings():
+    (X, _), day, rng = daily(1_500), np.arange(1_500), np.random.default_rng(0)
+    swings = np.repeat(rng.normal(0, 3, 150), 10)
+    for signal, kept in ((day / 50, True), (swings, False)):
+        model = GPUBoostRegressor(max_depth=3).fit(X, signal + 4 * (day % 7))
+        assert model.params_["date_instants"] == kept
+    assert content(GPUBoostRegressor(**model.params_).fit(X, signal + 4 * (day % 7))) == content(
+        model
+    )
+
+
+def test_one_odd_last_part_does_not_cut_a_fit_short():
+    (X, y), rng = linear(2_000), np.random.default_rng(1)
+    odd = np.where(np.arange(2_000) < 1_780, y, rng.normal(0, y.std(), 2_000))
+    model = GPUBoostRegressor(has_time=True).fit(X, odd)
+    assert model.score(*linear(seed=2)) > 0.9
+
+
+def copied(kind):
+    """1,500 rows four times, then new rows. An id says nothing of the label."""
+    rng = np.random.default_rng(0)
+    x, rows = rng.integers(0, 5, 3_000), np.tile(np.arange(1_500), 4)
+    y = x - 2 + rng.logistic(size=3_000) * 2 > 0
+    X = pd.DataFrame({"id": np.tile(range(1_500), 2).astype(str), "x": x + rng.random(3_000)})
+    if kind == "categories alone":
+        X["x"] = x.astype(str)
+    train, new = X.iloc[rows], X[1_500:]
+    if kind == "a row number":
+        train, new = train.assign(row=range(6_000)), new.assign(row=range(1_500))
+    return train, y[rows], new, y[1_500:]
+
+
+@pytest.mark.parametrize("kind", ["one number", "categories alone", "a row number"])
+def test_copies_stay_together(kind):
+    X, y, X_new, y_new = copied(kind)
+    model = GPUBoostClassifier().fit(X, y)
+    loss = log_loss(y_new, model.predict_proba(X_new))
+    assert loss < 0.66 and model.validation_scores_["log_loss"] == pytest.approx(loss, rel=0.06)
+
+
+def test_copies_stay_together_in_the_encoder():
+    X, y, *_ = copied("categories alone")
+    for columns in (["id"], ["id", "x"]):
+        assert np.ptp(OrderedTargetEncoder().fit_transform(X[columns], y)[:, 0]) == 0
+
+
+def test_the_levels_of_a_rare_label_are_no_copies():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 4_000, 20_000)
+    y = rng.random(20_000) < np.where(shop < 100, 0.4, 0.01)
+    encoded = OrderedTargetEncoder().fit_transform({"shop": shop}, y)[:, 0]
+    assert encoded[shop < 100].mean() > 5 * encoded[shop >= 100].mean()
+
+
+@pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
+def test_every_logged_score_is_the_models_also_with_unseen_levels(gpu, grow_policy):
+    (X, y), (X_new, y_new) = mixed(), mixed(seed=1)
+    y, X_new["colour"] = y + 8 * (X["colour"] == "red"), ["blue", "red", "blue"] * 100
+    logs = []
+    for device, n_trees in (("cpu", 30), ("cuda", 2)):
+        model = GPUBoostRegressor(n_estimators=n_trees, learning_rate=0.3, max_depth=3)
+        model.set_params(device=device, grow_policy=grow_policy).fit(X, y, eval_set=(X_new, y_new))
+        error = root_mean_squared_error(y_new, model.predict(X_new))
+        assert model.validation_scores_["rmse"] == pytest.approx(error, rel=1e-5)
+        logs.append(model.evals_result_["validation_0"]["rmse"][:2])
+    assert logs[0] == logs[1]
+
+
+@pytest.mark.parametrize("settings", [{}, QUICK | {"validation_fraction": 0.3}])
+def test_a_held_out_group_is_scored_as_the_model_scores_a_new_one(settings):
+    (X, y), site = linear(1_200), np.arange(1_200) % 12
+    X = pd.DataFrame(X).assign(site=site.astype(str))
+    y = y + np.where(site % 2, 3, -3)
+    model = GPUBoostRegressor(**settings).fit(X, y, groups=site)
+    error = root_mean_squared_error(y, model.predict(X.assign(site="new")))
+    assert model.validation_scores_["rmse"] == pytest.approx(error, rel=0.25)
+
+
+def test_an_eval_set_chooses_the_length_and_its_best_iteration_is_kept():
+    (X, y, _), order = customers(500), np.random.default_rng(0).permutation(2_000)
+    X_new, y_new, _ = customers(2_000, 1, seed=1)
+    model = GPUBoostClassifier().fit(X.iloc[order], y[order], eval_set=(X_new, y_new))
+    log = model.evals_result_["validation_0"]["log_loss"]
+    assert model.n_estimators_ == np.argmin(log) + 1 < len(log)
+    assert_right_and_honest(model, X_new, y_new)
+
+
+def test_the_training_rows_as_an_eval_set_choose_nothing():
+    X, y = mixed()
+    watched, usual = GPUBoostRegressor().fit(X, y, eval_set=(X, y)), GPUBoostRegressor().fit(X, y)
+    assert content(watched) == content(usual)
+    assert watched.validation_scores_ == usual.validation_scores_
