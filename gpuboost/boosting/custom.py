@@ -6,11 +6,13 @@ import numpy as np
 
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradients
+from gpuboost.boosting.problem import Problem
 from gpuboost.boosting.state import FitState
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
 
 _PROBED_ROWS = 100
+_STEPS = 8
 
 
 class UserFunction:
@@ -67,6 +69,26 @@ class OwnLoss:
                 gradient, hessian = _derivatives(self.function, y, as_users_see(raw + self.shift))
                 out.g[:, slots] = -gradient.T
                 out.h[:, slots] = hessian.T
+
+
+class LossChange:
+    """A metric: a user's loss less that of a constant, by integrating its gradient from there."""
+
+    name, greater_is_better = "loss_change", False
+
+    def __init__(self, function: Callable[..., object], problem: Problem) -> None:
+        self.loss, self.problem = UserFunction(function, problem.backend), problem
+
+    def function(self, y: Array, raw: Array, weights: Array | None) -> float:
+        backend, factors = self.problem.backend, self.problem.class_factors
+        constant = backend.put(self.problem.units.shift)
+        step = (raw - constant) / _STEPS
+        middles = (constant + step * (n + 0.5) for n in range(_STEPS))
+        changes = backend.get(sum(_derivatives(self.loss, y, one)[0] for one in middles) * step)
+        by_row = np.ones(len(y)) if weights is None else backend.get(weights)
+        if factors is not None:
+            by_row = by_row * factors[backend.get(y).astype(np.intp)]
+        return float(np.sum(changes.T * by_row) / (by_row.sum() or 1.0))
 
 
 def behaviour(loss: UserFunction, examples: Examples, centre: np.ndarray) -> np.ndarray:

@@ -134,7 +134,9 @@ class Credit:
         for f, pair in zip(rotated, pairs, strict=True):
             for place, effect in zip(pair, self._splits[f].effects, strict=True):
                 totals[place] += effect
-        net = np.array([_variance(one, self._weights[axis]) for one, axis in zip(totals, axes, strict=True)])
+        net = np.array(
+            [_variance(one, self._weights[axis]) for one, axis in zip(totals, axes, strict=True)]
+        )
         gain_of: dict[parts.Part, float] = dict(zip(features, self._gains, strict=True))
         own = np.array([gain_of.get(axis, 0.0) for axis in axes])
         shares = _balanced_shares(pairs, self._gains[rotated], own, net)

@@ -65,7 +65,8 @@ def _train(
     choice = choice or choose(parameters, problem, dataset, judged, began)
     bagged = choice.settings.subsample < 1 and not isinstance(task.loss, LambdaMart | Custom)
     ground = Ground(replace(problem, quantile_shift=choice.quantile_shift), dataset)
-    run = Run(ground, choice.settings, logged_metrics(parameters.eval_metric, problem), bagged)
+    metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
+    run = Run(ground, choice.settings, metrics, bagged)
     n_estimators = choice.settings.n_estimators
     monitor = Monitor(run.logbook, parameters, choice, began)
     if checkpoint:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import SupportsFloat
 
-from gpuboost.boosting.evaluation import WEIGHTED
-from gpuboost.boosting.losses import Loss
+from gpuboost.boosting.custom import LossChange
+from gpuboost.boosting.evaluation import WEIGHTED, OwnMetric
+from gpuboost.boosting.losses import Custom, Loss
 from gpuboost.boosting.metrics import offered_metrics
 from gpuboost.boosting.problem import Problem
 from gpuboost.runtime.declarations import Array
@@ -41,10 +42,12 @@ def check_metric(metric: object, loss: Loss) -> None:
 
 
 def logged_metrics(
-    wanted: Sequence[str | CustomMetric], problem: Problem
-) -> list[str | CustomMetric]:
-    """The last decides. If that is the loss, it must count the classes as training does."""
-    metrics = list(wanted) or [problem.loss.metric]
-    if problem.class_factors is not None and metrics[-1] == problem.loss.metric:
-        metrics.append(WEIGHTED + problem.loss.metric)
+    wanted: Sequence[str | OwnMetric], problem: Problem, deciding: bool
+) -> list[str | OwnMetric]:
+    """If the last is `deciding` in the name of the loss, it must be the loss that is trained."""
+    loss, metrics = problem.loss, list(wanted) or [problem.loss.metric]
+    if problem.class_factors is not None and metrics[-1] == loss.metric:
+        metrics.append(WEIGHTED + loss.metric)
+    if isinstance(loss, Custom) and deciding and not wanted:
+        metrics.append(LossChange(loss.function, problem))
     return metrics

@@ -61,6 +61,11 @@ class Parameters:
     n_jobs: int | None = None
     verbose: bool | None = False
 
+    @property
+    def seeks_length(self) -> bool:
+        """Whether the number of trees is ours to find, by trials."""
+        return "n_estimators" not in self.pinned
+
 
 Rule = tuple[str, Callable[[Any], Any]]
 

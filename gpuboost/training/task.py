@@ -27,7 +27,7 @@ from gpuboost.training.continuation import check_constraints
 from gpuboost.training.memory import check_reading
 from gpuboost.training.metrics import check_metric
 from gpuboost.training.parameters import Parameters
-from gpuboost.training.tuning.defaults import COMPARED_ROWS, may_run_trials
+from gpuboost.training.tuning.defaults import COMPARED_ROWS
 
 VALIDATION_FRACTION = 0.1  # for early stopping without an evaluation set
 _COMPARED = 8  # columns of each kind, that show with the target whether two sets are one
@@ -99,7 +99,7 @@ def pose(
         monotone_columns=constraints.directions,
         times=times,
         permuted=order_matters and not parameters.has_time,
-        holds_out=bool(fraction) or may_run_trials(parameters, loss),
+        holds_out=bool(fraction) or parameters.seeks_length,
         stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
         digest=parameters.checkpoint_path is not None,
     )

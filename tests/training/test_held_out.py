@@ -126,14 +126,14 @@ def test_a_forecast_claims_the_error_of_the_future_and_not_of_the_gaps():
 
 
 def test_trials_keep_the_instant_for_a_trend_and_blur_it_for_passing_swings():
-    (X, _), day, rng = daily(1_500), np.arange(1_500), np.random.default_rng(0)
-    swings = np.repeat(rng.normal(0, 3, 150), 10)
+    (X, _), day = daily(1_500), np.arange(1_500)
+    # Each swing ends just as a held-out part begins, and would be carried into it.
+    swings = 9.0 * ((1_499 - day) % 180 < 15)
     for signal, kept in ((day / 50, True), (swings, False)):
-        model = GPUBoostRegressor(max_depth=3).fit(X, signal + 4 * (day % 7))
+        y = signal + 4 * (day % 7)
+        model = GPUBoostRegressor(max_depth=3).fit(X, y)
         assert model.params_["date_instants"] == kept
-    assert content(GPUBoostRegressor(**model.params_).fit(X, signal + 4 * (day % 7))) == content(
-        model
-    )
+    assert content(GPUBoostRegressor(**model.params_).fit(X, y)) == content(model)
 
 
 def test_one_odd_last_part_does_not_cut_a_fit_short():

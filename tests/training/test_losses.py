@@ -168,7 +168,7 @@ def test_the_bounded_loss_beats_the_exponential_with_flipped_labels():
     X, y = linear(6_000)
     flipped = (y > 0) ^ (np.arange(6_000) % 10 == 0)
     bounded, exponential = (
-        GPUBoostClassifier(**QUICK, loss=loss)
+        GPUBoostClassifier(**QUICK, loss=loss, random_strength=0.5)
         .fit(X[:2_000], flipped[:2_000])
         .score(X[2_000:], y[2_000:] > 0)
         for loss in ("savage", "exponential")
@@ -182,7 +182,7 @@ def test_an_offset_carries_exposure():
     exposure = rng.uniform(0.5, 2, 20_000) * (1 + 9 * X[:, 0])
     counts = rng.poisson(exposure * np.where(X[:, 0], 0.5, 2))
     model = GPUBoostRegressor(**QUICK, loss="poisson").fit(X, counts, offset=np.log(exposure))
-    assert model.predict([[0], [1]]) == pytest.approx([2, 0.5], rel=0.02)
+    assert model.predict([[0], [1]], offset=0) == pytest.approx([2, 0.5], rel=0.02)
     assert model.predict([[0]], offset=[np.log(10)]) == pytest.approx([20], rel=0.02)
 
 
@@ -262,3 +262,23 @@ def test_class_weight_may_name_a_class_that_these_rows_lack():
     X, y = np.zeros((100, 1)), [0, 1] * 50
     model = GPUBoostClassifier(n_estimators=1, class_weight={0: 1, 1: 3, 2: 9}).fit(X, y)
     assert model.predict_proba(X[:1])[0] == pytest.approx([0.25, 0.75])
+
+
+def test_a_loss_of_ones_own_is_judged_by_itself(gpu):
+    def lopsided(y, raw):
+        cost = np.where(y > raw, 9.0, 1.0)
+        return cost * (raw - y), cost
+
+    def value(raw):
+        return np.mean(np.where(y_new > raw, 9, 1) * (raw - y_new) ** 2) / 2
+
+    rng = np.random.default_rng(0)
+    X, X_new = rng.normal(size=(2, 1_000, 8))
+    y, y_new = (one[:, 0] / 2 + rng.normal(size=1_000) for one in (X, X_new))
+    model = GPUBoostRegressor(loss=lopsided, device="cpu")
+    long = value(model.set_params(n_estimators=1_000).fit(X, y).predict(X_new))
+    assert value(model.set_params(n_estimators="auto").fit(X, y).predict(X_new)) < 0.9 * long
+    model.set_params(n_estimators=2, early_stopping_rounds=2, device="cuda", max_depth=1)
+    model.fit(X, y, eval_set=(X_new, y_new))
+    change = value(model.predict(X_new)) - value(model.model_.ensemble.bias)
+    assert model.validation_scores_["loss_change"] == pytest.approx(change, rel=1e-3)

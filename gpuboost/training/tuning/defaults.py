@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.losses import Custom, Loss, Quantile
+from gpuboost.boosting.losses import Quantile
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.model.links import Link
 from gpuboost.runtime.arithmetic import raised
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.display import progress_bar
@@ -65,24 +66,17 @@ class Choice(NamedTuple):
     patience: int | None  # stop after so many trees without a better score, and keep the best
 
 
-def may_run_trials(parameters: Parameters, loss: Loss) -> bool:
-    """Whether the number of trees is ours to find. The metric of a user's loss is unknown."""
-    has_judge = bool(parameters.eval_metric) or not isinstance(loss, Custom)
-    return has_judge and "n_estimators" not in parameters.pinned
-
-
 def choose(
     parameters: Parameters, problem: Problem, dataset: Dataset, judged: bool, began: float
 ) -> Choice:
     """If `judged`, the last evaluation set chooses; else held-out training rows do."""
-    pinned, n_rows, loss = parameters.pinned, dataset.train.shard.total, problem.loss
+    pinned, n_rows = parameters.pinned, dataset.train.shard.total
     search = _Search(parameters, problem, dataset)
-    has_judge = may_run_trials(parameters, loss) and (judged or not isinstance(loss, Custom))
-    if has_judge and n_rows >= TRIAL_ROWS:
+    if parameters.seeks_length and n_rows >= TRIAL_ROWS:
         Ground(problem, dataset).plan(search.settings({}))  # wastes no trial on a fit too large
         limits = [one.seconds for one in parameters.callbacks if isinstance(one, TimeLimit)]
         deadline = began + _TRIALS_SHARE * min(limits, default=math.inf)
-        metrics = logged_metrics(parameters.eval_metric if judged else (), problem)
+        metrics = logged_metrics(parameters.eval_metric if judged else (), problem, deciding=True)
         with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
             sampled = sampled_share(problem, dataset)
             if folds := make_folds(problem, dataset, sampled, judged):
@@ -92,7 +86,7 @@ def choose(
     patience = parameters.early_stopping_rounds
     if patience and judged:
         length["n_estimators"] = MOST_TREES
-    elif has_judge and judged:
+    elif parameters.seeks_length and judged:
         patience = max(50, length["n_estimators"] // 4)
         length["n_estimators"] = min(MOST_TREES, length["n_estimators"] + 2 * patience)
     settings = replace(_USUAL, **search.chosen | length | pinned)
@@ -105,7 +99,7 @@ class _Search:
     def __init__(self, parameters: Parameters, problem: Problem, dataset: Dataset) -> None:
         self.parameters, self.problem, self.dataset = parameters, problem, dataset
         self.n_rows = dataset.train.shard.total
-        self.chosen, self.travel = _by_size(dataset), _likely_travel(self.n_rows)
+        self.chosen, self.travel = _by_shape(problem, dataset), _likely_travel(self.n_rows)
         self.scores: dict[str, float] = {}
         self.quantile_shift = np.zeros(problem.loss.n_outputs)
         if parameters.quantile_shift is not None:
@@ -136,7 +130,7 @@ class _Search:
             attempt(_UNDERIVED, 1.0)  # derived features do better at the final rate than here
             noisy = best.n_trees * self.rate <= NOISY_TRAVEL
             if noisy and (self.problem.has_time or self.dataset.permuted):
-                attempt({"boosting_type": "ordered"}, 0.0)
+                attempt({"boosting_type": "ordered"}, 0.2)
         if self.n_rows >= DEEP_ROWS and best.improving:
             attempt(_DEEP, 0.2)
             attempt(_DEEP | {"grow_policy": "depthwise"}, 0.2)
@@ -159,11 +153,13 @@ class _Search:
         self.scores = outcome.scores(min(self.travel, reachable) / scale)
 
 
-def _by_size(dataset: Dataset) -> SomeSettings:
+def _by_shape(problem: Problem, dataset: Dataset) -> SomeSettings:
     n_rows, chosen = dataset.train.shard.total, SomeSettings()
     if n_rows < SMALL_ROWS:
         depth = 4 if n_rows < SMALL_ROWS // 2 else 5
         chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
+    if problem.loss.link == Link.SOFTMAX:  # each class has only a part of a leaf's hessian
+        chosen["reg_lambda"] = 1.0
     if len(dataset.bins) + len(dataset.codes) <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
     return chosen

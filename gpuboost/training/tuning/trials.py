@@ -90,7 +90,8 @@ class Trials:
             loss=loss,
             percent=percent,
             n_trees=math.sqrt(near[0] * longest),
-            improving=best >= 0.8 * settings.n_estimators,
+            improving=best >= 0.8 * settings.n_estimators
+            and near[0] >= 0.6 * settings.n_estimators,
             curves=curves,
         )
 
