@@ -20,6 +20,7 @@ from gpuboost.runtime import hashing
 Axis = parts.Numeric | parts.Category
 # By the axis whose code picks a row, and then the column that gains: (codes, outputs).
 Transfers = dict[Axis, dict[int, np.ndarray]]
+_NEWTON_STEPS = 25
 _SWEEPS = 4  # of backfitting
 _ROUNDS, _LEAST_DUE, _TINY = 6, 0.2, 1e-12
 
@@ -180,14 +181,18 @@ def _is_derived(feature: parts.Feature) -> bool:
 
 
 def _bin_weights(coordinates: np.ndarray) -> np.ndarray:
-    """Borders are near quantiles, so bins weigh alike, but for a tilt that keeps the mean at 0."""
-    known = np.nan_to_num(coordinates[1:])
-    low, high = -50.0, 50.0
-    for _ in range(30):
-        tilt = (low + high) / 2
-        weights = np.exp(tilt * known - np.max(tilt * known))
-        low, high = (low, tilt) if weights @ known > 0 else (tilt, high)
-    return np.append(0.0, weights / weights.sum())
+    """Borders are near quantiles, so bins weigh alike, but for the least tilt that gives the
+    coordinates their known mean of 0 and variance of 1. It is found by damped Newton steps."""
+    known = np.clip(np.nan_to_num(coordinates[1:]), -1e3, 1e3)
+    moments, tilt = np.stack([known, known * known - 1]), np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        weights = np.exp(tilt @ moments - np.max(tilt @ moments))
+        weights /= weights.sum()
+        errors = moments @ weights
+        centred = moments - errors[:, None]
+        step = np.linalg.solve((centred * weights) @ centred.T + 1e-3 * np.eye(2), errors)
+        tilt -= step / (1 + np.sqrt(abs(step @ errors)))
+    return np.append(0.0, weights)
 
 
 def _variance(values: np.ndarray, weights: np.ndarray) -> float:

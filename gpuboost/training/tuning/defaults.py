@@ -158,7 +158,7 @@ def _by_shape(problem: Problem, dataset: Dataset) -> SomeSettings:
     if n_rows < SMALL_ROWS:
         depth = 4 if n_rows < SMALL_ROWS // 2 else 5
         chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
-    if problem.loss.link == Link.SOFTMAX:  # each class has only a part of a leaf's hessian
+    elif problem.loss.link == Link.SOFTMAX:  # each class has only a part of a leaf's hessian
         chosen["reg_lambda"] = 1.0
     if len(dataset.bins) + len(dataset.codes) <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
