@@ -44,6 +44,8 @@ struct Sorted {
   }
   DEVICE f64 border_at(i64 at) const {
     f64 low = __longlong_as_double(flip(keys[at - 1])), high = __longlong_as_double(flip(keys[at]));
+    // Infinity is no border: only rounding can have parted the two.
+    if (high - low < 1.0 && (high - low) * ROUNDING_GAPS <= greater(high, -low)) return infinity();
     f64 middle = low * 0.5 + high * 0.5;
     return low <= middle && middle < high ? middle : low;
   }

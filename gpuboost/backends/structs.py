@@ -19,6 +19,7 @@ TILE_WIDTH: Final = 32  # features: one for each bank of shared memory
 FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
 STATISTIC_BINS: Final = 32
 PROJECTION_SWEEPS: Final = 3
+ROUNDING_GAPS: Final = 1 << 42  # values closer than their size over this differ only by rounding
 MISSING_KEY: Final = (1 << 63) - 1  # sorts after the key of every number
 
 

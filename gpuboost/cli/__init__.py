@@ -1,5 +1,7 @@
 """The `gpuboost` command. Each subcommand imports what it needs when it runs."""
 
+import os
+import signal
 import sys
 import warnings
 
@@ -23,7 +25,12 @@ for command in (fit, predict, evaluate, explain, export, info):
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # which tidies up
+    try:
+        status = run(sys.argv[1:])
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else 1
+    os._exit(status)  # a thread of Arrow's that called Python as it shut down would abort
 
 
 def run(arguments: list[str]) -> int:
@@ -31,7 +38,10 @@ def run(arguments: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            return app(arguments or ["--help"], "gpuboost", standalone_mode=False) or 0
+            try:
+                return app(arguments or ["--help"], "gpuboost", standalone_mode=False) or 0
+            finally:
+                sys.stdout.flush()
     except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
         _say("error", error)
         return 1

@@ -1,19 +1,26 @@
 """Finding a column whose name differs only in letter case, spaces or underscores."""
 
-import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").split())
 
 
-def find(wanted: str, names: Sequence[str], file: object) -> str:
-    matches = [wanted] if wanted in names else [n for n in names if folded(n) == folded(wanted)]
-    if len(matches) > 1:
-        raise ValueError(f"In {file}, {wanted!r} could mean any of {matches}. Rename one.")
-    if not matches:
-        more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-        raise ValueError(f"{file} has no column {wanted!r}. It has {list(names[:20])}{more}.")
-    return matches[0]
+def find_all(wanted: Iterable[str], names: Sequence[str], file: object) -> list[int]:
+    """The place of each wanted name."""
+    exact, alike = {name: c for c, name in enumerate(names)}, dict[str, list[int]]()
+    for name, c in exact.items():
+        alike.setdefault(folded(name), []).append(c)
+    places = []
+    for name in wanted:
+        matches = [exact[name]] if name in exact else alike.get(folded(name), [])
+        if len(matches) > 1:
+            meant = [names[c] for c in matches]
+            raise ValueError(f"In {file}, {name!r} could mean any of {meant}. Rename one.")
+        if not matches:
+            more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+            raise ValueError(f"{file} has no column {name!r}. It has {list(names[:20])}{more}.")
+        places += matches
+    return places

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from gpuboost.data.fields import Reading
 from gpuboost.runtime.files import check_writable
 
 ModelFile = Annotated[Path, typer.Argument(help="A model that `gpuboost fit` saved.")]
@@ -18,6 +19,9 @@ DataFile = Annotated[
 ]
 Offset = Annotated[
     str | None, Option(help="A column to add to the raw output; or 0, for a model's rate.")
+]
+DropMissing = Annotated[
+    bool, Option("--drop-missing-target", help="Leave out the rows that have no target.")
 ]
 Jobs = Annotated[int | None, Option(help="Threads; by default one for each core.")]
 
@@ -28,12 +32,21 @@ class Dialect:
 
     encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8"
     delimiter: Annotated[str | None, Option(help="If not a comma, semicolon, tab or bar.")] = None
+    header: Annotated[
+        bool, Option(help="Without one, columns are x0, x1, ..., or go by position: 0, 1, -1.")
+    ] = True
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
     missing: Annotated[
         list[str] | None,
         Option(help="A spelling of a missing value, in place of the usual ones. Repeatable."),
     ] = None
+
+    def reading(self) -> Reading:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be . or , but is {self.decimal!r}.")
+        words = tuple(word.strip().lower() for word in self.missing) if self.missing else None
+        return Reading(self.decimal, self.date_format, words)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

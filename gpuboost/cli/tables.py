@@ -1,71 +1,153 @@
-"""A data file of any supported kind, read by column names."""
+"""A data file of any supported kind, as sources for `data/`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from copy import copy
 from pathlib import Path
-from typing import Protocol
 
 import pyarrow as pa
 
-from gpuboost.cli.names import find
+from gpuboost.cli.names import find_all
 from gpuboost.cli.options import Dialect
-from gpuboost.data.frames import Parquet
-from gpuboost.data.schema import Field, Schema
+from gpuboost.cli.text_files import TextFile
+from gpuboost.cli.text_stream import TextStream
+from gpuboost.data.frames import Arrow, Parquet
+from gpuboost.data.sources import Origin, Source
+from gpuboost.data.text.forms import Forms
 from gpuboost.model.model import Model
 
-Wanted = Sequence[tuple[str, Field | str]]
+
+class Table:
+    """Subclasses say how to read it."""
+
+    def __init__(self, path: Path, names: list[str], dialect: Dialect, typed: bool) -> None:
+        self.path, self.names = path, names  # a column may have an empty name
+        self.numbered = not typed and not dialect.header
+        self.origin = Origin(str(path), dialect.reading(), typed, Forms(), set())
+
+    def find(self, wanted: Iterable[str]) -> list[int]:
+        return find_all(map(self._name, wanted), self.names, self.path)
+
+    def _name(self, given: str) -> str:
+        is_position = self.numbered and re.fullmatch(r"-?[0-9]{1,7}", given)
+        if is_position and -len(self.names) <= int(given) < len(self.names):
+            return self.names[int(given)]
+        return given
+
+    def stream(
+        self, places: list[int], keep_empty: bool
+    ) -> Iterator[tuple[list[pa.Array], Origin]]:
+        """Some columns in batches, once. `keep_empty` keeps rows of empty cells between others."""
+        first_row = 0
+        for columns in self._batches(places, keep_empty):
+            yield columns, self.origin._replace(first_row=first_row)
+            first_row += len(columns[0])
+        if not first_row:
+            raise self._no_rows()
+
+    def whole(self, places: list[int], names: Sequence[str]) -> Source:
+        """Some columns under other names."""
+        raise NotImplementedError
+
+    def _batches(self, places: list[int], keep_empty: bool) -> Iterator[list[pa.Array]]:
+        raise NotImplementedError
+
+    def _no_rows(self) -> ValueError:
+        return ValueError(f"{self.path} has no rows.")
 
 
-class Table(Protocol):
-    path: Path
-    names: list[str]
+class _ParquetTable(Table):
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        self.source = Parquet(path)
+        super().__init__(path, list(self.source.names or ()), dialect, typed=True)
 
-    def batches(self, wanted: Wanted) -> Iterator[list[pa.Array]]: ...
+    def whole(self, places: list[int], names: Sequence[str]) -> Source:
+        """It is read batch by batch, and never held."""
+        if not self.source.n_rows:
+            raise self._no_rows()
+        source = copy(self.source)
+        source.keep([self.names[c] for c in places])
+        source.names, source.origin = tuple(names), self.origin
+        return source
+
+    def _batches(self, places: list[int], keep_empty: bool) -> Iterator[list[pa.Array]]:
+        return self.source.slices(places)
 
 
-class ParquetTable:
-    """Its columns have their types already."""
+class _TextTable(Table):
+    def __init__(self, file: TextFile, dialect: Dialect) -> None:
+        super().__init__(file.path, file.header.names, dialect, typed=False)
+        self.file = file
+        self._cells: pa.Table | None = None
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.source = path, Parquet(path)
-        self.names = list(self.source.names or ())
+    def whole(self, places: list[int], names: Sequence[str]) -> Source:
+        if self._cells is None:
+            batches = list(self.file.batches(keep_empty=False))
+            if not batches:
+                raise self._no_rows()
+            self._cells = pa.concat_tables(batches)
+        return Arrow([self._cells.column(c) for c in places], names, self.origin)
 
-    def batches(self, wanted: Wanted) -> Iterator[list[pa.Array]]:
-        return self.source.slices([self.names.index(name) for name, _ in wanted])
+    def _batches(self, places: list[int], keep_empty: bool) -> Iterator[list[pa.Array]]:
+        for batch in self.file.batches(keep_empty):
+            yield [batch.column(c) for c in places]
 
 
 def is_parquet(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq")
 
 
-def open_table(path: Path, dialect: Dialect, known: Sequence[str]) -> AbstractContextManager[Table]:
-    """`known` holds names that the table should have."""
+@contextmanager
+def open_table(
+    path: Path, dialect: Dialect, known: Sequence[str], layouts: Sequence[list[str]] = ()
+) -> Iterator[Table]:
+    """`known` holds names that the table should have. A file without a header takes the names of
+    the first of the `layouts` that is as wide."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if is_parquet(path):
-        return nullcontext(ParquetTable(path))
-    from gpuboost.cli.text_table import open_text
+        yield _ParquetTable(path, dialect)
+        return
+    with (
+        closing(TextStream(path, dialect.encoding)) as stream,
+        closing(TextFile(stream, dialect, known)) as file,
+    ):
+        table = _TextTable(file, dialect)
+        if table.numbered and layouts:
+            table.names = _fitting(layouts, table)
+        yield table
 
-    return open_text(path, dialect, known)
+
+def _fitting(layouts: Sequence[list[str]], table: Table) -> list[str]:
+    for names in layouts:
+        if len(names) == len(table.names):
+            return names
+    widths = " or ".join(map(str, sorted({len(names) for names in layouts})))
+    raise ValueError(
+        f"{table.path} has {len(table.names)} columns, and without a header it needs {widths}."
+    )
+
+
+def layouts_of(model: Model) -> list[list[str]]:
+    """The columns of the training file, those without the target, and the model's own."""
+    info = model.ensemble.info
+    trained = [f"x{c}" for c in range(info.get("numbered_columns", 0))]
+    without_target = [name for name in trained if name != info.get("target")]
+    return [names for names in (trained, without_target, model.feature_names) if names]
 
 
 def model_batches(
-    table: Table, schema: Schema, extra: Wanted = ()
-) -> Iterator[tuple[pa.Table, list[pa.Array]]]:
-    """The model's columns under the model's names, and the `extra` columns beside them."""
-    wanted = [*((field.name, field) for field in schema.fields), *extra]
-    n = len(schema.fields)
-    for columns in table.batches(
-        [(find(name, table.names, table.path), how) for name, how in wanted]
-    ):
-        yield pa.table(columns[:n], schema.names), columns[n:]
-
-
-def whole(table: Table, wanted: Wanted) -> list[pa.ChunkedArray]:
-    batches = list(table.batches(wanted))
-    if not batches:
-        raise ValueError(f"{table.path} has no rows.")
-    return [pa.chunked_array(pieces) for pieces in zip(*batches, strict=True)]
+    table: Table, model: Model, extra: Sequence[str] = (), keep_empty: bool = False
+) -> Iterator[tuple[Arrow, list[Arrow]]]:
+    """The model's columns under the model's names, and beside them each `extra` column."""
+    names = model.feature_names
+    for columns, origin in table.stream(table.find([*names, *extra]), keep_empty):
+        others = zip(columns[len(names) :], extra, strict=True)
+        yield (
+            Arrow(columns[: len(names)], names, origin),
+            [Arrow([column], [name], origin) for column, name in others],
+        )
 
 
 def offset_column(option: str | None, model: Model, table: Table) -> str | None:

@@ -1,139 +1,177 @@
-"""A delimited text file, loaded into DuckDB as a table of text."""
+"""A delimited file's cells, from Arrow's streaming reader. `data/` says what they mean."""
 
-import bz2
-import codecs
-import csv
-import gzip
-import io
-import lzma
 import re
-import shutil
-import zipfile
-import zlib
-from collections import Counter
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
-import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-from gpuboost.cli.names import find, folded
+from gpuboost import limits
+from gpuboost.cli import header
 from gpuboost.cli.options import Dialect
+from gpuboost.cli.text_stream import TextStream
 
-_DELIMITERS = "\t;,|"
-_HEADER_LINES = 100  # the header must be among the first so many
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+BATCH_BYTES = 8 << 20
+_COMPARED_NAMES = 8  # the last so many show a row to be the header
+_LARGEST_BLOCK = 1 << 30  # of what `_Feed` may return
 
 
-def load(
-    db: duckdb.DuckDBPyConnection, path: Path, dialect: Dialect, known: Sequence[str], scratch: Path
-) -> list[str]:
-    """Fill the table `cells`, whose columns are c0, c1, ..., and return the header.
+class TextFile:
+    """It can be read once. `known` holds names that its header should have."""
 
-    The header is the row that holds the `known` names, so a title above it needs no guess.
-    """
-    copy = scratch / "table.csv"  # DuckDB reads few encodings and few kinds of compression
-    try:
-        with _open(path, dialect.encoding) as text, copy.open("w", encoding="utf-8") as out:
-            head = list(islice(text, _HEADER_LINES))
-            names, delimiter, n_lines = _header(head, dialect.delimiter, known, path)
-            out.writelines(["\n" * n_lines, *head[n_lines:]])  # lines keep their numbers
-            shutil.copyfileobj(text, out)
-    except UnicodeError:
-        raise ValueError(
-            f"{path} is not {dialect.encoding} text. Give its encoding, such as --encoding cp1252 "
-            "or --encoding utf-16; save a workbook as CSV first."
-        ) from None
-    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
-        raise ValueError(f"{path} is damaged: {error}.") from None
-    _read(db, copy, delimiter, len(names), path)
-    copy.unlink()
-    return names
+    def __init__(self, stream: TextStream, dialect: Dialect, known: Sequence[str]) -> None:
+        self.stream, self.path = stream, stream.path
+        lines = list(islice(iter(stream.line, ""), header.LINES))
+        if any("\0" in line for line in lines):
+            raise stream.wrong_encoding()
+        if dialect.header:
+            self.header = header.find_header(lines, dialect.delimiter, known, self.path)
+        else:
+            self.header = header.numbered_header(lines, dialect.delimiter, self.path)
+        limits.check("columns", len(self.header.names), limits.COLUMNS)
+        self._start = "".join(lines[self.header.n_lines :])
+        self._feed = _Feed(self._blocks())
+        self._reader: Iterator[pa.RecordBatch] = iter(())
+        self._misfit: csv.InvalidRow | None = None
 
+    def batches(self, keep_empty: bool) -> Iterator[pa.Table]:
+        """A column of text for each of the header's, with null for an empty cell.
 
-def _open(path: Path, encoding: str) -> io.TextIOWrapper:
-    try:
-        codec = codecs.lookup(encoding).name
-    except LookupError:
-        raise ValueError(f"--encoding {encoding} is not an encoding that Python knows.") from None
-    openers: dict[str, Any] = {
-        ".gz": gzip.open,
-        ".bz2": bz2.open,
-        ".xz": lzma.open,
-        ".zip": _only_member,
-        ".zst": lambda path, _: pa.input_stream(path, "zstd"),
-    }
-    raw = openers.get(path.suffix.lower(), open)(path, "rb")
-    return io.TextIOWrapper(raw, "utf-8-sig" if codec == "utf-8" else codec)
+        Rows of empty cells are left out, but with `keep_empty` only those at the end.
+        """
+        n_rows, n_waiting = 0, 0  # empty rows wait for a filled one
+        for table in self._tables():
+            self._refuse_repeated_header(table, n_rows + (n_waiting if keep_empty else 0))
+            filled = _filled_rows(table)
+            if not len(filled):
+                n_waiting += len(table)
+                continue
+            kept = table[: filled[-1] + 1]
+            n_trailing = len(table) - len(kept)
+            if keep_empty and n_waiting:
+                empty = [pa.nulls(n_waiting, pa.string())] * table.num_columns
+                kept = pa.concat_tables([pa.table(empty, schema=table.schema), kept])
+            elif not keep_empty and len(filled) < len(kept):
+                kept = table.take(filled)
+            n_rows, n_waiting = n_rows + len(kept), n_trailing
+            yield kept
+        if not n_waiting:  # so the row that `_blocks` adds has become part of a cell
+            raise ValueError(f"{self.path}: a quote in data row {n_rows} is never closed.")
 
+    def _tables(self) -> Iterator[pa.Table]:
+        waiting, size = [], 0
+        for batch in self._parsed():
+            waiting.append(batch)
+            size += batch.get_total_buffer_size()
+            if size >= BATCH_BYTES:
+                yield pa.Table.from_batches(waiting).combine_chunks()
+                waiting, size = [], 0
+        if size:
+            yield pa.Table.from_batches(waiting).combine_chunks()
 
-def _only_member(path: Path, _mode: str) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        files = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
-        if len(files) != 1:
-            raise ValueError(f"{path} holds {len(files)} files. Unpack the one that is wanted.")
-        return archive.open(files[0])
-
-
-def _header(
-    lines: list[str], given: str | None, known: Sequence[str], path: Path
-) -> tuple[list[str], str, int]:
-    """The names, the delimiter, and the number of lines up to the header's end."""
-    given = "\t" if given in ("\\t", "tab") else given
-    if given is not None and len(given) != 1:
-        raise ValueError(f"--delimiter must be one character; got {given!r}.")
-    if any("\0" in line for line in lines):
-        raise UnicodeError
-    wanted, rows = set(map(folded, known)), []
-    for delimiter in given or _DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for row in reader:
-            names = [cell.replace("\xa0", " ").strip() for cell in row]
-            found, named = len(wanted & set(map(folded, names))), sum(map(bool, names))
-            if named:
-                rank = found, named > 1, -reader.line_num, named
-                rows.append((rank, names, delimiter, reader.line_num))
-    if not rows:
-        raise ValueError(f"{path} is empty.")
-    rank, names, delimiter, n_lines = max(rows, key=lambda row: row[0])
-    if not rank[0]:
-        find(known[0], names, f"{path}, split at {delimiter!r} (see --delimiter),")
-    repeated = [name for name, count in Counter(names).items() if name and count > 1]
-    if repeated:
-        raise ValueError(f"{path} has more than one column named {repeated[0]!r}; rename one.")
-    return names, delimiter, n_lines
-
-
-def _read(
-    db: duckdb.DuckDBPyConnection, copy: Path, delimiter: str, width: int, path: Path
-) -> None:
-    """Cells are trimmed, and empty rows dropped. Only a cell that a short row lacks is NULL."""
-    columns = [f"c{c}" for c in range(width)]
-    try:
-        db.execute(
-            f"""CREATE TABLE cells AS FROM (
-                SELECT trim(COLUMNS(*), ' ' || chr(9) || chr(160)) AS '\\0' FROM read_csv(
-                    $file, columns = $columns, delim = $delimiter, quote = '"', escape = '"',
-                    header = false, auto_detect = false, nullstr = chr(1), null_padding = true,
-                    parallel = false)
-            ) WHERE concat({", ".join(columns)}) <> ''""",
-            {
-                "file": str(copy),
-                "columns": dict.fromkeys(columns, "VARCHAR"),
-                "delimiter": delimiter,
-            },
+    def _parsed(self) -> Iterator[pa.RecordBatch]:
+        names = [str(c) for c in range(len(self.header.names))]
+        reading = csv.ReadOptions(use_threads=False, block_size=_LARGEST_BLOCK, column_names=names)
+        parsing = csv.ParseOptions(
+            delimiter=self.header.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=len(names) > 1,
+            invalid_row_handler=self._on_misfit,
         )
-    except duckdb.InvalidInputException as error:
-        cause = str(error).partition("Possible fixes")[0].removeprefix("Invalid Input Error: ")
-        raise ValueError(f"{path}: {cause[:400]}") from None
-    short = f"SELECT rowid + 1, c0 FROM cells WHERE {columns[-1]} IS NULL LIMIT 1"
-    for row, start in db.sql(short).fetchall():
-        raise ValueError(
-            f"{path}: data row {row}, which begins {start[:40]!r}, has fewer cells than the "
-            f"header's {width}. Complete or remove it."
+        converting = csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
         )
+        try:
+            self._reader = csv.open_csv(self._feed, reading, parsing, converting)
+            while (batch := next(self._reader, None)) is not None:
+                yield batch
+        except pa.ArrowInvalid as error:
+            raise self._explained(error) from None
+
+    def close(self) -> None:
+        """Let Arrow's thread finish before the stream is closed."""
+        self._feed.close()
+        with suppress(ValueError):
+            for _ in self._reader:
+                pass
+
+    def _blocks(self) -> Iterator[bytes]:
+        """They end in a row of empty cells."""
+        delimiter = self.header.delimiter
+        padded_quote = re.compile(rf'(?<={re.escape(delimiter)}) +(?=")')
+        cells = self._start.partition("\n")[0].split(delimiter)
+        is_padded = any(re.fullmatch(r' +".*"\r?', cell) for cell in cells)
+        for block in self.stream.blocks(self._start):
+            yield (padded_quote.sub("", block) if is_padded else block).encode()
+        yield f'\n""{delimiter * (len(self.header.names) - 1)}\n'.encode()
+
+    def _on_misfit(self, row: csv.InvalidRow) -> str:
+        if not row.text.replace(self.header.delimiter, "").strip():
+            return "skip"
+        self._misfit = row
+        return "error"
+
+    def _explained(self, error: pa.ArrowInvalid) -> ValueError:
+        row = self._misfit
+        if row is None:
+            return ValueError(
+                f"{self.path} has a quote that is never closed, or a row past the limit of "
+                f"{limits.ROW_BYTES:,} bytes. ({error})"
+            )
+        found = f"{self.path}: data row {row.number}, which begins {row.text[:40]!r}, has"
+        if row.text.count('"') % 2 and "\n" in row.text:
+            return ValueError(f"{found} a quote that is never closed.")
+        than = "fewer" if row.actual_columns < row.expected_columns else "more"
+        return ValueError(
+            f"{found} {than} cells than the header's {row.expected_columns}. Correct or remove it."
+        )
+
+    def _refuse_repeated_header(self, table: pa.Table, first_row: int) -> None:
+        if not self.header.n_lines:
+            return
+        named = [(c, name) for c, name in enumerate(self.header.names) if name]
+        repeats = pa.scalar(True)
+        for c, name in reversed(named[-_COMPARED_NAMES:]):
+            cells = pc.utf8_lower(pc.utf8_trim(table.column(c), " \t\ufeff"))
+            repeats = pc.and_(repeats, pc.equal(cells, name.lower()))
+            if name[0].isdigit() or not pc.any(repeats).as_py():
+                return
+        raise ValueError(
+            f"{self.path}: data row {first_row + pc.index(repeats, True).as_py() + 1} repeats the "
+            "header, as where files were joined. Remove it."
+        )
+
+
+class _Feed:
+    """Blocks, as the file that a thread of Arrow's reads."""
+
+    closed = False
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._lock = blocks, threading.Lock()
+
+    def read(self, _size: int) -> bytes:
+        with self._lock:
+            return next(self._blocks, b"")
+
+    def close(self) -> None:
+        with self._lock:
+            self._blocks = iter(())
+
+
+def _filled_rows(table: pa.Table) -> np.ndarray:
+    """The rows that have a cell."""
+    is_filled = np.zeros(len(table), bool)
+    for column in table.itercolumns():
+        is_filled |= column.is_valid().to_numpy()
+        if is_filled.all():
+            break
+    return np.flatnonzero(is_filled)

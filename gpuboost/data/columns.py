@@ -28,6 +28,8 @@ _PYTHON_KINDS: dict[Kind, Any] = {
 
 def as_column(cells: Any) -> Column:
     """A column from an Arrow array, a one-dimensional NumPy array or a list."""
+    if isinstance(cells, pa.LargeStringArray):
+        return cells
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         cells = pa.array(cells.astype(cells.dtype.newbyteorder("="), copy=False))
     elif not isinstance(cells, pa.Array | pa.ChunkedArray):
@@ -73,21 +75,41 @@ def kind_of(column: Column, name: str) -> Kind | None:
     held = {type(cell) for cell in column if not values.is_missing(cell)}
     if not held:
         return "number"
+    if {one.__name__ for one in held} == {"Period"}:  # pandas'
+        return "datetime"
     for kind, python_type in _PYTHON_KINDS.items():
         if all(issubclass(one, python_type) for one in held):
             return kind
     return None if all(issubclass(one, str | Real) for one in held) else "category"
 
 
+def text_of(column: Column) -> pa.Array | None:
+    """The column, if it is Arrow's text."""
+    if isinstance(column, list):
+        return None
+    if _is_encoded(column) and pa.types.is_large_string(column.type.value_type):
+        return column.dictionary_decode()
+    return column if pa.types.is_large_string(column.type) else None
+
+
+def is_zoned(column: Column) -> bool | None:
+    """Whether typed times have a zone; None if there is no such time."""
+    if isinstance(column, list):
+        return values.is_zoned(column)
+    if column.null_count == len(column):
+        return None
+    return getattr(column.type, "tz", None) is not None
+
+
 def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
-    """The column as floats, with NaN for missing values."""
+    """A column without text as floats, with NaN for missing values."""
     if isinstance(column, list):
         return np.array([values.number(cell, kind, name) for cell in column], np.float64)
     if _is_encoded(column):
         column = column.dictionary_decode()
     if arrow_kind(column.type, name) != kind or pa.types.is_decimal(column.type):
-        distinct, index = _distinct(column)
-        return numbers(distinct.to_pylist(), kind, name)[index]
+        cells, index = distinct(column)
+        return numbers(cells.to_pylist(), kind, name)[index]
     if kind == "number":
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if pa.types.is_date(column.type):
@@ -101,15 +123,15 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
 def levels(column: Column) -> tuple[pa.Array, np.ndarray]:
     """The distinct levels as text, null if missing, and each row's place among them."""
     if isinstance(column, list):
-        return _distinct(_texts(column))
+        return distinct(_texts(column))
     if _is_encoded(column):
         with_missing = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type.value_type)])
         texts, places = levels(as_column(with_missing))
         return texts, places[column.indices.fill_null(len(places) - 1).to_numpy()]
-    distinct, places = _distinct(column)
+    cells, places = distinct(column)
     if pa.types.is_large_string(column.type) or pa.types.is_integer(column.type):
-        return distinct.cast(pa.large_string()), places
-    texts, text_places = _distinct(_texts(distinct.to_pylist()))
+        return cells.cast(pa.large_string()), places
+    texts, text_places = distinct(_texts(cells.to_pylist()))
     return texts, text_places[places]
 
 
@@ -121,7 +143,7 @@ def _texts(cells: list) -> pa.Array:
     return pa.array([values.level(cell) for cell in cells], pa.large_string())
 
 
-def _distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+def distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if pa.types.is_null(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return column, np.arange(len(column), dtype=np.int32)
     encoded = pc.dictionary_encode(column, null_encoding="encode")

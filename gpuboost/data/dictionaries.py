@@ -7,9 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.columns import levels
+from gpuboost.data.columns import distinct, levels
 from gpuboost.data.schema import matrix_columns
 from gpuboost.data.sources import Source
+from gpuboost.data.text import bulk, spellings
+
+_UNTIDY = r"^ | $|[^ -~]"  # the only texts that `spellings.cleaned` may change
 
 
 class Dictionary(NamedTuple):
@@ -29,12 +32,35 @@ def read_dictionary(
     all_counts = np.zeros(len(all_texts), np.int64)
     for merged_places, (_, their_counts) in zip(to_merged, by_worker, strict=True):
         all_counts[merged_places] += their_counts
-    order = pc.array_sort_indices(all_texts, null_placement="at_start").to_numpy()
-    order = order[all_counts[order] > 0]
-    code_of = np.full(len(all_texts), -1, np.int32)
+    return _in_order(all_texts, all_counts, to_merged[workers.rank], places)
+
+
+def tidied(dictionary: Dictionary, missing_words: tuple[str, ...]) -> Dictionary:
+    """With one level for a file's texts that look the same, and for all its missing words."""
+    texts = dictionary.texts
+    untidy = pc.or_(pc.match_substring_regex(texts, _UNTIDY), bulk.are_words(texts, missing_words))
+    untidy = untidy.fill_null(False)
+    if not untidy.true_count:
+        return dictionary
+    tidy = [
+        None if spellings.is_missing(text, missing_words) else spellings.cleaned(text)
+        for text in texts.filter(untidy).to_pylist()
+    ]
+    texts, places = distinct(pc.replace_with_mask(texts, untidy, pa.array(tidy, texts.type)))
+    counts = np.bincount(places, dictionary.counts).astype(np.int64)
+    return _in_order(texts, counts, places, dictionary.codes)
+
+
+def _in_order(
+    texts: pa.Array, counts: np.ndarray, places: np.ndarray, rows: np.ndarray
+) -> Dictionary:
+    """A row's text is `texts[places[rows]]`, unless its entry in `rows` is -1."""
+    order = pc.array_sort_indices(texts, null_placement="at_start").to_numpy()
+    order = order[counts[order] > 0]
+    code_of = np.full(len(texts), -1, np.int32)
     code_of[order] = np.arange(len(order))
     return Dictionary(
-        all_texts.take(order), all_counts[order], code_of[to_merged[workers.rank]][places]
+        texts.take(order), counts[order], np.append(code_of[places], np.int32(-1))[rows]
     )
 
 

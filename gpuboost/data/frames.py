@@ -1,6 +1,8 @@
 """Data frames of any library, and Parquet files, as sources."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +11,7 @@ import pyarrow as pa
 
 from gpuboost.data import sources
 from gpuboost.data.columns import as_column
-from gpuboost.data.sources import Source, text_names
+from gpuboost.data.sources import Origin, Source, text_names
 
 
 class Frame(Source):
@@ -29,7 +31,10 @@ class Frame(Source):
 def _column(series: nw.Series) -> Any:
     if series.dtype not in (nw.Object, nw.Unknown):
         try:
-            return as_column(series.to_arrow())
+            cells = series.to_arrow()
+            held = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+            if not isinstance(held, pa.BaseExtensionType):  # as pandas' periods and intervals are
+                return as_column(cells)
         except (pa.ArrowInvalid, pa.ArrowTypeError):  # pandas lets a column mix text and numbers
             pass
     return as_column(series.to_list())
@@ -47,8 +52,19 @@ def open_frame(X: Any) -> Frame | None:
     return Frame(frame) if isinstance(frame, nw.DataFrame) else None
 
 
+class Arrow(Source):
+    """Rows that the command line has read."""
+
+    def __init__(self, columns: Sequence[pa.Array], names: Sequence[str], origin: Origin) -> None:
+        self.columns, self.names, self.origin = columns, tuple(names), origin
+        self.n_rows, self.n_columns = len(columns[0]), len(columns)
+
+    def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
+        return [as_column(self.columns[c][begin:end]) for c in columns]
+
+
 class Parquet(Source):
-    """A Parquet file, or a folder of them in the order of their names."""
+    """A Parquet file, or a folder of them in the order of their names: part-2 before part-10."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         import pyarrow.dataset as ds
@@ -57,11 +73,23 @@ class Parquet(Source):
         if not os.path.exists(path):
             raise FileNotFoundError(f"X names the Parquet file or folder {path}, which is absent.")
         self.dataset = ds.dataset(path, format="parquet", partitioning="hive")
-        index = (self.dataset.schema.pandas_metadata or {}).get("index_columns", [])
+        self.files = sorted(self.dataset.get_fragments(), key=lambda file: _in_order(file.path))
+        self._check_columns()
         self.n_rows = self.dataset.count_rows()
-        self.keep([name for name in self.dataset.schema.names if name not in index])
+        wanted = _data_columns(self.dataset.schema)
+        self.keep([name for name in self.dataset.schema.names if name in wanted])
+
+    def _check_columns(self) -> None:
+        held = [_data_columns(file.physical_schema) for file in self.files]
+        usual = Counter(held).most_common(1)[0][0] if held else frozenset()
+        for file, names in zip(self.files, held, strict=True):
+            if names != usual:
+                faults = {"lacks": sorted(usual - names), "also has": sorted(names - usual)}
+                said = " and ".join(f"{verb} {its[:10]}" for verb, its in faults.items() if its)
+                raise ValueError(f"Unlike the other parts, {file.path} {said}.")
 
     def keep(self, names: list[str]) -> None:
+        self._stored = names  # which stay if `names` are changed
         self.names, self.n_columns = text_names(names), len(names)
         self.declared_categories = frozenset(
             c
@@ -80,13 +108,22 @@ class Parquet(Source):
     def slices(self, columns: Sequence[int]) -> Iterator[Any]:
         import pyarrow.dataset as ds
 
-        names = [(self.names or ())[c] for c in columns]
+        names = [self._stored[c] for c in columns]
         step = max(1, sources.BATCH_CELLS // max(1, len(columns)))
         options = ds.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
         # One row group at a time: a scan of the whole data set reads ahead without bound.
-        for file in sorted(self.dataset.get_fragments(), key=lambda file: file.path):
+        for file in self.files:
             for group in file.split_by_row_group():
                 for batch in group.to_batches(
                     self.dataset.schema, names, batch_size=step, fragment_scan_options=options
                 ):
                     yield [as_column(column) for column in batch.columns]
+
+
+def _in_order(path: str) -> list[str | int]:
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path))]
+
+
+def _data_columns(schema: pa.Schema) -> frozenset[str]:
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return frozenset(name for name in schema.names if name not in index)

@@ -1,43 +1,20 @@
 """The columns that a model expects, and their encoding as numbers and category codes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.data import values
+from gpuboost.data.fields import UNSEEN, Field
+from gpuboost.data.reader import Reader
 from gpuboost.data.sources import Source, on_device
-from gpuboost.data.values import Kind
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_FEW_TEXTS = 200
-UNSEEN = -1  # the code of a level that training never met
-
-
-@dataclass(frozen=True)
-class Field:
-    name: str
-    kind: Kind
-    levels: tuple[str | None, ...] = ()  # a level's code is its place here; None is "missing"
-
-    @lazy
-    def codes(self) -> dict[str | None, int]:
-        return {level: code for code, level in enumerate(self.levels)}
-
-    def codes_of(self, texts: "pa.Array") -> np.ndarray:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        if len(texts) <= max(_FEW_TEXTS, len(self.levels) // 16):  # Arrow would hash all the levels
-            return np.array([self.codes.get(text, UNSEEN) for text in texts.to_pylist()], np.int32)
-        found = pc.index_in(texts, pa.array(self.levels, pa.large_string()), skip_nulls=False)
-        return found.fill_null(UNSEEN).to_numpy()
+_ONE_ROW = Source()
 
 
 class Batch(NamedTuple):
@@ -122,92 +99,93 @@ class Schema:
             also = f" It has {others[:10]}, which training did not." if others else ""
             raise ValueError(f"X lacks the training column(s) {absent[:10]}.{also}")
 
+    def with_unused(self, reasons: Mapping[int, str | None]) -> "Schema":
+        """With the reason why each of some columns is not read, or None if it is."""
+        fields = list(self.fields)
+        for column, reason in reasons.items():
+            fields[column] = replace(fields[column], unused=reason)
+        return replace(self, fields=tuple(fields))
+
     def batches(self, source: Source) -> Iterator[Batch]:
-        for piece in source.slices(self.locate(source)):
-            with on_card(source.device):
-                batch = self._encoded(piece)
-            yield batch
+        return self._batches(source, self.locate(source))
 
     def number_batches(self, source: Source) -> Iterator[Array]:
         """`Batch.numbers`, without reading the other columns."""
-        return (batch.numbers for batch in self._restricted(source, categorical=False))
+        chosen = sorted(set(self.number_columns))
+        return (batch.numbers for batch in self._restricted(source, chosen))
 
-    def instants(self, source: Source, column: int) -> np.ndarray:
-        """A date column's seconds since 1970."""
-        from gpuboost.data.columns import numbers
-
-        pieces = source.slices([self.locate(source)[column]])
-        found = [numbers(piece[0], "datetime", self.names[column]) for piece in pieces]
+    def first_numbers(self, source: Source, column: int) -> np.ndarray:
+        """A column's first numeric input: of a date, its seconds since 1970."""
+        found = (
+            to_host(batch.numbers)[:, 0].copy() for batch in self._restricted(source, [column])
+        )
         return np.concatenate([np.zeros(0), *found])
 
     def all_codes(self, source: Source) -> list[np.ndarray]:
         """For each categorical input, the codes of all rows."""
         none = np.zeros((len(self.category_columns), 0), np.int32)
-        return [
-            *np.hstack(
-                [none, *(batch.codes for batch in self._restricted(source, categorical=True))]
-            )
-        ]
+        batches = self._restricted(source, self.category_columns)
+        return [*np.hstack([none, *(batch.codes for batch in batches)])]
 
-    def _restricted(self, source: Source, categorical: bool) -> Iterator[Batch]:
-        chosen = [
-            c for c, field in enumerate(self.fields) if (field.kind == "category") == categorical
-        ]
+    def _restricted(self, source: Source, chosen: list[int]) -> Iterator[Batch]:
         part, places = (
             Schema(tuple(self.fields[c] for c in chosen), self.named),
             self.locate(source),
         )
-        for piece in source.slices([places[c] for c in chosen]) if chosen else ():
+        return part._batches(source, [places[c] for c in chosen]) if chosen else iter(())
+
+    def _batches(self, source: Source, places: list[int]) -> Iterator[Batch]:
+        reader = Reader(source)
+        for piece in source.slices(places):
             with on_card(source.device):
-                batch = part._encoded(piece)
+                read = self._from_columns if isinstance(piece, list) else self._from_matrix
+                batch = read(reader, piece)
+            reader.first_row += len(batch.numbers)
             yield batch
 
-    def _encoded(self, piece: list | Array) -> Batch:
-        return self._from_columns(piece) if isinstance(piece, list) else self._from_matrix(piece)
-
-    def _from_columns(self, piece: list) -> Batch:
-        from gpuboost.data import columns
-
-        inputs = []
-        for field, column in zip(self.fields, piece, strict=True):
-            if field.kind != "category":
-                numbers = columns.numbers(column, field.kind, field.name)
-                inputs += values.calendar(numbers) if field.kind == "datetime" else [numbers]
+    def _from_columns(self, reader: Reader, piece: list) -> Batch:
+        chosen, inputs = sorted(set(self.number_columns)), []
+        fields = [self.fields[c] for c in chosen]
+        for field, numbers in zip(
+            fields, reader.numbers(fields, [piece[c] for c in chosen]), strict=True
+        ):
+            inputs += values.calendar(numbers) if field.kind == "datetime" else [numbers]
         matrix = np.array(inputs, np.float64).reshape(len(inputs), len(piece[0]))
-        codes = self._codes([piece[c] for c in self.category_columns], len(piece[0]))
+        codes = self._codes(reader, [piece[c] for c in self.category_columns], len(piece[0]))
         return Batch(np.ascontiguousarray(matrix.T), codes)
 
-    def _from_matrix(self, matrix: Array) -> Batch:
+    def _from_matrix(self, reader: Reader, matrix: Array) -> Batch:
         if not self._only_numbers and not on_device(matrix):
-            return self._from_columns(matrix_columns(matrix))
+            return self._from_columns(reader, matrix_columns(matrix))
         categories = []
         if not self._only_numbers:
             for field in self.fields:
                 if field.kind not in ("number", "category"):
                     raise ValueError(f"Column {field.name!r} must hold a {field.kind}.")
             categories = matrix_columns(matrix[:, self.category_columns])
-            matrix = matrix[:, self.number_columns]
+            matrix = matrix[:, self.number_columns]  # a copy
         dtype = np.float32 if matrix.dtype == np.float32 else np.float64
         numbers = matrix.astype(dtype, order="C", copy=False)
-        return Batch(numbers, self._codes(categories, len(matrix)))
+        for number, column in enumerate(() if self._only_numbers else self.number_columns):
+            for missing in self.fields[column].reading.missing_numbers():
+                numbers[numbers[:, number] == missing, number] = np.nan
+        return Batch(numbers, self._codes(reader, categories, len(matrix)))
 
     @lazy
     def _only_numbers(self) -> bool:
-        return all(field.kind == "number" for field in self.fields)
+        """Whether a matrix can be taken as it is."""
+        return all(one.kind == "number" and not one.reading.missing for one in self.fields)
 
-    def _codes(self, categories: list, n_rows: int) -> np.ndarray:
+    def _codes(self, reader: Reader, categories: list, n_rows: int) -> np.ndarray:
         codes = np.empty((len(categories), n_rows), np.int32)
-        for i, column in enumerate(categories):
-            from gpuboost.data.columns import levels
-
-            texts, places = levels(column)
-            codes[i] = self.fields[self.category_columns[i]].codes_of(texts)[places]
+        for out, column, cells in zip(codes, self.category_columns, categories, strict=True):
+            out[:] = reader.codes(self.fields[column], cells)
         return codes
 
     def encode_row(self, row: Mapping) -> Batch:
         """One row, without the cost of building columns."""
         numbers: list[float] = []
-        codes = []
+        codes, reader = [], Reader(_ONE_ROW)
         for field in self.fields:
             try:
                 value = row[field.name]
@@ -216,14 +194,15 @@ class Schema:
                 self._require(row)
                 value = row[field.name]
             if field.kind == "category":
-                codes.append(field.codes.get(values.level(value), UNSEEN))
-            elif field.kind == "number" and type(value) in (float, int):
+                codes.append(UNSEEN if field.unused else reader.code(field, values.level(value)))
+            elif (
+                field.kind == "number" and type(value) in (float, int) and not field.reading.missing
+            ):
                 numbers.append(value)
-            elif field.kind == "datetime":
-                instant = np.array(values.number(value, field.kind, field.name))
-                numbers += map(float, values.calendar(instant))
             else:
-                numbers.append(values.number(value, field.kind, field.name))
+                (read,) = reader.numbers([field], [[value]])
+                inputs = values.calendar(read) if field.kind == "datetime" else [read]
+                numbers += [one.item() for one in inputs]
         return Batch(np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1))
 
 

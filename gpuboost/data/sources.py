@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuboost.data.fields import Reading
+from gpuboost.data.text.forms import Forms
 from gpuboost.runtime.cards import on_card
 
 BATCH_CELLS = 1 << 23  # so that a batch of float64 takes 64 MiB
 _DLPACK_CUDA = (2, 13)  # device and managed memory
+_NOTHING = Reading()
 
 
 def on_device(array: Any) -> bool:
@@ -28,6 +31,17 @@ def as_cupy(array: Any) -> Any:
         return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
 
 
+class Origin(NamedTuple):
+    """The file that a table's rows are from, if the command line opened it."""
+
+    path: str
+    declared: Reading  # by the user's options
+    typed: bool  # whether text is text because somebody chose so
+    forms: Forms  # shared by all of the file's batches
+    warned: set[str]  # likewise
+    first_row: int = 0
+
+
 class Source:
     """A table. Subclasses say how to read it."""
 
@@ -36,6 +50,21 @@ class Source:
     n_columns: int
     device: int | None = None  # the CUDA device that holds it
     declared_categories: frozenset[int] = frozenset()  # columns of a categorical type
+    origin: Origin | None = None
+
+    @property
+    def typed(self) -> bool:
+        return self.origin is None or self.origin.typed
+
+    @property
+    def declared(self) -> Reading:
+        return _NOTHING if self.origin is None else self.origin.declared
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        if self.origin is None:
+            return f" in row {row}"
+        return f" in data row {self.origin.first_row + row + 1} of {self.origin.path}"
 
     def slices(self, columns: Sequence[int]) -> Iterator[Any]:
         """Consecutive rows of `columns`: numeric matrices, or lists of Arrow-like columns."""

@@ -1,4 +1,4 @@
-"""The meaning of one value, whichever library held it. `columns` applies it to whole columns."""
+"""The meaning of one typed value, whichever library held it. `columns` applies it to columns."""
 
 import datetime as dt
 import math
@@ -9,8 +9,6 @@ import numpy as np
 
 Kind = Literal["number", "category", "datetime", "time", "duration"]
 
-# Text that stands for a missing value where a number or a date is expected, in lower case.
-MISSING_WORDS = ("", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>")
 CALENDAR = ("instant", "month", "day", "weekday", "hour")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -42,6 +40,7 @@ def level(value: object) -> str | None:
 
 def seconds(value: object, kind: Kind) -> float:
     """Seconds since 1970 in UTC, since midnight, or elapsed. A naive time counts as UTC."""
+    value = getattr(value, "start_time", value)  # of a pandas period
     nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
     if isinstance(value, np.datetime64 | np.timedelta64):
         if (kind == "datetime") == isinstance(value, np.datetime64):
@@ -63,18 +62,21 @@ def _elapsed(span: dt.timedelta, nanoseconds: int) -> float:
     return span.days * 86400 + span.seconds + (span.microseconds * 1000 + nanoseconds) / 1e9
 
 
+def is_zoned(cells: list) -> bool | None:
+    """Whether the first typed time has a zone; None if there is no such time."""
+    times = (cell for cell in cells if not isinstance(cell, str) and not is_missing(cell))
+    return next((getattr(time, "tzinfo", None) is not None for time in times), None)
+
+
 def number(value: object, kind: Kind, column: str) -> float:
-    """A value of a column that is not categorical, as a float; NaN if it is missing."""
-    if is_missing(value) or (isinstance(value, str) and value.strip().lower() in MISSING_WORDS):
+    """A value that is not text, as a float; NaN if it is missing."""
+    if is_missing(value):
         return math.nan
     try:
         if kind == "number":
             if isinstance(value, np.datetime64 | np.timedelta64):
                 raise TypeError(value)
             return float(value)  # type: ignore[arg-type]
-        if isinstance(value, str) and kind != "duration":
-            parse = dt.time.fromisoformat if kind == "time" else dt.datetime.fromisoformat
-            value = parse(value.strip())
         return seconds(value, kind)
     except (TypeError, ValueError):
         raise ValueError(f"Column {column!r} must hold a {kind}, but holds {value!r}.") from None

@@ -9,13 +9,16 @@ from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.shard import Shard
 from gpuboost.data import sources
 from gpuboost.data.bins import padded
+from gpuboost.data.fields import CONSTANT, EMPTY
 from gpuboost.data.schema import Schema
 from gpuboost.data.sources import Source
+from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 50_000_000  # wide tables sample fewer rows, down to MIN_SAMPLE_ROWS
 MIN_SAMPLE_ROWS = 2_000
+_RESIDUE, _FAR_FROM_RESIDUE = 1e-13, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Binning:
     inputs: np.ndarray  # int32: the numeric inputs that are not constant
     borders: list[np.ndarray]  # for each of those
     has_missing: np.ndarray
+    unused: dict[int, str]  # the columns that have no such input, with the reason
 
 
 class Numbers:
@@ -47,23 +51,78 @@ def sample_size(n_inputs: int) -> int:
 
 
 def find_binning(
-    numbers: Numbers, rows: np.ndarray, shard: Shard, max_bin: int, monotone: Collection[int]
+    numbers: Numbers,
+    kept: np.ndarray | None,
+    shard: Shard,
+    seed: int,
+    max_bin: int,
+    monotone: Collection[int],
 ) -> Binning:
-    """From the sampled `rows`. Of a date among the `monotone` columns only the instant is kept."""
+    """From a sample of the `kept` rows. A `monotone` date keeps only its instant."""
     backend, columns = numbers.backend, np.array(numbers.schema.number_columns)
     if not len(columns):
-        return Binning(np.zeros(0, np.int32), [], np.zeros(0, bool))
+        return Binning(np.zeros(0, np.int32), [], np.zeros(0, bool), {})
+    rows = shard.sample(seed, sample_size(len(columns)))
+    rows = rows if kept is None else np.flatnonzero(kept)[rows]
     sample = backend.zeros((len(columns), len(rows)), np.int64)
     for first, batch in numbers:
         begin, end = np.searchsorted(rows, [first, first + len(batch)]).tolist()
         if end > begin:
             backend.sample_rows(batch, rows[begin:end] - first, sample, begin)
-    table, has_missing, has_values = backend.find_borders(shard.collect(sample), max_bin)
+    sample = shard.collect(sample)
+    table, has_missing, has_values = backend.find_borders(sample, max_bin)
+    borders = [_without_residue(row[row < np.inf]) for row in table]
+    if sample.shape[1] < shard.total:
+        flat = np.flatnonzero([not len(one) for one in borders] & ~(has_missing & has_values))
+        for number, values in zip(flat, _rare_values(numbers, flat, kept, shard), strict=True):
+            known = values[~np.isnan(values)]
+            has_missing[number], has_values[number] = len(known) < len(values), len(known) > 0
+            borders[number] = _borders_among(backend, known, max_bin)
     is_calendar_part = np.diff(columns, prepend=-1) == 0
-    varies = (table[:, 0] < np.inf) | (has_missing & has_values)
+    varies = np.array([len(one) > 0 for one in borders]) | (has_missing & has_values)
     inputs = np.flatnonzero(varies & ~(is_calendar_part & np.isin(columns, [*monotone])))
-    borders = [row[row < np.inf] for row in table[inputs]]
-    return Binning(inputs.astype(np.int32), borders, has_missing[inputs])
+    unused = dict.fromkeys(columns[has_values].tolist(), CONSTANT)
+    unused = dict.fromkeys(columns.tolist(), EMPTY) | unused
+    for column in columns[varies].tolist():
+        unused.pop(column, None)
+    kept_borders = [borders[number] for number in inputs]
+    return Binning(inputs.astype(np.int32), kept_borders, has_missing[inputs], unused)
+
+
+def _without_residue(borders: np.ndarray) -> np.ndarray:
+    """Without those among values such as sin(pi), which should have been 0."""
+    sizes = np.abs(borders)
+    others = sizes[sizes >= _RESIDUE]
+    return (
+        borders[sizes >= _RESIDUE] if len(others) and others.min() > _FAR_FROM_RESIDUE else borders
+    )
+
+
+def _rare_values(
+    numbers: Numbers, inputs: np.ndarray, kept: np.ndarray | None, shard: Shard
+) -> list[np.ndarray]:
+    """The distinct values, in all rows, of inputs of which the sample shows only one."""
+    found: list[list[np.ndarray]] = [[np.zeros(0)] for _ in inputs]
+    for first, batch in numbers if len(inputs) else ():
+        some = to_host(batch[:, inputs.tolist()])
+        some = some if kept is None else some[kept[first : first + len(some)]]
+        if len(some):
+            differs = (some != some[0]) & ~(np.isnan(some) & np.isnan(some[0]))
+            places, rows = np.nonzero(differs.T)
+            by_input = np.split(some[rows, places], np.searchsorted(places, range(1, len(inputs))))
+            for values, usual, others in zip(found, some[0], by_input, strict=True):
+                values.append(np.unique(np.append(others, usual)))
+    by_worker = shard.workers.gather([np.concatenate(values) for values in found])
+    return [np.unique(np.concatenate(theirs)) for theirs in zip(*by_worker, strict=True)]
+
+
+def _borders_among(backend: Backend, values: np.ndarray, max_bin: int) -> np.ndarray:
+    if len(values) < 2:
+        return np.zeros(0)
+    sample = backend.zeros((1, len(values)), np.int64)
+    backend.sample_rows(values[:, None], np.arange(len(values)), sample, 0)
+    (borders,) = backend.find_borders(sample, max_bin)[0]
+    return borders[borders < np.inf]
 
 
 def read_bins(

@@ -14,7 +14,7 @@ from gpuboost.cluster.workers import Workers
 from gpuboost.data.inference import Codes
 from gpuboost.data.schema import Schema
 from gpuboost.dataset import copies, holdout
-from gpuboost.dataset.binning import Binning, Numbers, find_binning, read_bins, sample_size
+from gpuboost.dataset.binning import Binning, Numbers, find_binning, read_bins
 from gpuboost.dataset.dataset import Dataset, gathered
 from gpuboost.dataset.examples import Examples, Table
 from gpuboost.dataset.order import moved, stored_order
@@ -65,9 +65,10 @@ def build_dataset(
     """`inputs` holds the training table, then those for evaluation."""
     train, shard = inputs[0], inputs[0].examples.shard
     numbers = Numbers(train.table.source, schema, backend)
-    sampled = shard.sample(needs.seed, sample_size(len(schema.number_columns)))
-    sampled = sampled if train.rows is None else train.rows[sampled]
-    binning = find_binning(numbers, sampled, shard, needs.max_bin, needs.monotone_columns)
+    binning = find_binning(
+        numbers, train.table.kept, shard, needs.seed, needs.max_bin, needs.monotone_columns
+    )
+    schema = schema.with_unused(binning.unused)
     starts = np.cumsum([0, *(one.table.source.n_rows for one in inputs)]).tolist()
     bins = backend.zeros((len(binning.inputs), aligned(starts[-1])), np.uint8)
     everything = np.arange(len(schema.number_columns), dtype=np.int32)

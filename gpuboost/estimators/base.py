@@ -119,6 +119,7 @@ class Booster(BaseEstimator):
             self.__dict__.pop(stale, None)
         self.model_ = result.model
         self.params_ = result.chosen
+        self.columns_ = result.model.columns
         self.device_ = result.device
         self.n_estimators_ = result.model.n_trees
         self.best_iteration_ = result.best_iteration

@@ -29,11 +29,12 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
 
     `fit_transform` sums over the earlier rows of a random permutation, or of the given order with
     `has_time`, so no row sees its own target, nor that of a copy of it or of a row in its `groups`.
-    `transform` sums over all training rows, and gives
-    an unseen level the prior. Weights are scaled to a mean of 1.
+    `transform` sums over all training rows, and gives an unseen level the prior. Weights are scaled
+    to a mean of 1.
 
-    `target_type` is "continuous", "categorical", or "auto", which takes floats as continuous.
-    Two classes give one output for each column, and more give one for each class.
+    `target_type` is "continuous", "categorical", or "auto", which takes floats as continuous, and
+    whole numbers of over 10 values. Two classes give one output for each column, and more give one
+    for each class.
     """
 
     smooth: float = 1.0
@@ -121,7 +122,9 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
 
     def _targets(self, table: Given) -> np.ndarray:
         y = host_array(table.y, "y", table.source.n_rows)
-        if self.target_type == "continuous" or (self.target_type == "auto" and y.dtype.kind == "f"):
+        if self.target_type == "continuous" or (
+            self.target_type == "auto" and labels.is_quantity(y)
+        ):
             targets, names = real_targets(table), None
         else:
             y = labels.read_labels(table)

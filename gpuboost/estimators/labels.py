@@ -12,6 +12,8 @@ from gpuboost.data.vectors import host_array
 from gpuboost.dataset.examples import Table
 from gpuboost.estimators.arguments import Given
 
+_MOST_GUESSED_CLASSES = 10
+
 
 def read_labels(table: Given) -> np.ndarray:
     """One label for each row, or for a multi-label task a matrix of 0 and 1."""
@@ -30,6 +32,13 @@ def read_labels(table: Given) -> np.ndarray:
     if y.ndim == 2 and (y.dtype.kind not in "biuf" or not np.isin(y, (0, 1)).all()):
         raise ValueError(f"{name} has several columns, so it must hold only 0 and 1 (multi-label).")
     return y
+
+
+def is_quantity(y: np.ndarray) -> bool:
+    """For a target that nobody has called classes or numbers."""
+    if y.dtype.kind in "iu":
+        return len(np.unique(y)) > _MOST_GUESSED_CLASSES
+    return y.dtype.kind == "f"
 
 
 def find_classes(y: np.ndarray, weights: np.ndarray | None, workers: Workers = ALONE) -> np.ndarray:

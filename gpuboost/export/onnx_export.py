@@ -4,7 +4,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from gpuboost import __version__
-from gpuboost.data.schema import Field
+from gpuboost.data.fields import Field
 from gpuboost.export.onnx_features import FeatureGraph, missing_token
 from gpuboost.export.onnx_graph import OPSETS, Graph
 from gpuboost.model.ensemble import Ensemble

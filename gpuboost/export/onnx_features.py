@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data.bins import PADDED, padded
-from gpuboost.data.schema import Field, Schema
+from gpuboost.data.fields import UNSEEN, Field
+from gpuboost.data.schema import Schema
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.model import features as parts
 
@@ -20,6 +21,15 @@ def missing_token(field: Field) -> str:
     while token in field.codes:
         token = f"<{token or 'missing'}>"
     return token
+
+
+def _other_spellings(field: Field) -> dict[str, int]:
+    """The commonest texts that are no level, but are read as one."""
+    words = field.reading.missing_words()
+    texts = [case(word) for word in words for case in (str.lower, str.upper, str.title)]
+    texts += ["NaN", *filter(None, field.respelled)]
+    codes = {text: field.code_like(text) for text in texts}
+    return {text: code for text, code in codes.items() if code != UNSEEN}
 
 
 class FeatureGraph:
@@ -36,12 +46,14 @@ class FeatureGraph:
 
     def _codes(self, number: int) -> str:
         field = self.schema.fields[self.schema.category_columns[number]]
-        levels = [missing_token(field) if level is None else level for level in field.levels]
+        codes = {} if field.exact else _other_spellings(field)
+        for level, code in field.codes.items():
+            codes[missing_token(field) if level is None else level] = code
         return self.graph(
             "LabelEncoder",
             field.name,
-            keys_strings=levels,
-            values_int64s=range(len(levels)),
+            keys_strings=list(codes),
+            values_int64s=list(codes.values()),
             default_int64=-1,
         )
 
@@ -87,7 +99,10 @@ class FeatureGraph:
 
     def _numeric_inputs(self, column: int) -> list[str]:
         field = self.schema.fields[column]
-        return _calendar(self.graph, field.name) if field.kind == "datetime" else [field.name]
+        g, numbers = self.graph, field.name
+        for missing in field.reading.missing_numbers():
+            numbers = g("Where", g("Equal", numbers, missing), np.nan, numbers)
+        return _calendar(g, numbers) if field.kind == "datetime" else [numbers]
 
 
 def _calendar(g: Graph, instants: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuboost.data.fields import NOT_SPLIT_ON
 from gpuboost.data.schema import Schema
 from gpuboost.model import features as parts
 from gpuboost.model.links import Link
@@ -82,10 +83,15 @@ def used_features(trees: Trees) -> tuple[np.ndarray, Trees]:
     return used, renumbered(trees, numbers)
 
 
-def without_unused_levels(schema: Schema, features: tuple[parts.Feature, ...]) -> Schema:
-    """The schema without the dictionaries of columns that no feature reads."""
+def without_unused(schema: Schema, features: tuple[parts.Feature, ...]) -> Schema:
+    """The schema, reading only the columns that a feature needs, and with only their levels."""
     read = {c for feature in features for c in parts.source_columns(feature, schema)}
-    fields = (f if c in read else replace(f, levels=()) for c, f in enumerate(schema.fields))
+    fields = (
+        replace(one, unused=None)
+        if c in read
+        else replace(one, levels=(), unused=one.unused or NOT_SPLIT_ON)
+        for c, one in enumerate(schema.fields)
+    )
     return replace(schema, fields=tuple(fields))
 
 

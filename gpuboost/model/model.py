@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpuboost.data.fields import ColumnReport
 from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.schema import Batch
 from gpuboost.data.sources import Source
@@ -52,6 +54,11 @@ class Model:
     @property
     def feature_names(self) -> list[str]:
         return list(self.ensemble.schema.names)
+
+    @property
+    def columns(self) -> list[ColumnReport]:
+        """How each column is read, and whether trees use it."""
+        return [field.report() for field in self.ensemble.schema.fields]
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -105,6 +112,7 @@ class Model:
 
     def save_model(self, path: PathLike) -> None:
         """Write the model. A file already at `path` stays whole until the new one is."""
+        check_model_name(path)
         archive.write(path, storage.to_bytes(self.ensemble))
 
     def export_onnx(self, path: PathLike) -> None:
@@ -207,6 +215,15 @@ class Model:
     def _require_classes(self) -> None:
         if self.ensemble.classes is None:
             raise ValueError("Only a classifier gives probabilities; use predict.")
+
+
+def check_model_name(path: PathLike) -> None:
+    ending = Path(path).suffix.lower()[1:]
+    if ending in ("onnx", "json"):
+        raise ValueError(
+            f"A saved model is no {ending.upper()}, as the name {path} says. End it in .gpb, or "
+            f"use export_{ending} or `gpuboost export`."
+        )
 
 
 def load_model(path: PathLike) -> Model:

@@ -9,17 +9,23 @@ from typing import Any, BinaryIO, get_args
 import numpy as np
 
 from gpuboost import limits
-from gpuboost.data.schema import Field, Schema
+from gpuboost.data.fields import Field, Reading
+from gpuboost.data.schema import Schema
 from gpuboost.data.values import Kind
 from gpuboost.model import archive
 from gpuboost.model import features as parts
 from gpuboost.model.archive import require
-from gpuboost.model.ensemble import Ensemble, UnseenShift
+from gpuboost.model.ensemble import Ensemble, UnseenShift, without_unused
 from gpuboost.model.links import Link
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 
 FORMAT = "gpuboost model"
-VERSION = 1
+VERSION = 2
+_COLUMN_FACTS = {"unused": str | None, "zoned": bool | None, "closed": bool, "exact": bool}
+_FORMAT_1_COLUMN = dict.fromkeys([*Reading._fields, "unused", "zoned"]) | {
+    "closed": False,
+    "exact": True,
+}
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
@@ -37,7 +43,7 @@ def to_document(ensemble: Ensemble) -> dict:
         if classes is None
         else {"dtype": classes.dtype.str, "labels": _labels(classes)},
         "named": ensemble.schema.named,
-        "columns": [[f.name, f.kind, f.levels] for f in ensemble.schema.fields],
+        "columns": [_column_document(field) for field in ensemble.schema.fields],
         "parts": [_part_document(part, numbers) for part in ordered],
         "features": [numbers[feature] for feature in ensemble.features],
         "bias": ensemble.bias,
@@ -52,6 +58,11 @@ def from_file(file: BinaryIO, name: str) -> Ensemble:
 
 def trees_document(trees: Trees) -> dict[str, np.ndarray]:
     return {field.name: _compact(getattr(trees, field.name)) for field in fields(trees)}
+
+
+def _column_document(field: Field) -> list:
+    facts = {name: getattr(field, name) for name in _COLUMN_FACTS}
+    return [field.name, field.kind, field.levels, field.reading._asdict() | facts]
 
 
 def _labels(classes: np.ndarray) -> list:
@@ -87,7 +98,7 @@ def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
 
 
 def _ensemble(document: dict) -> Ensemble:
-    require(document["version"] == VERSION, "its version is unknown")
+    require(document["version"] in (1, VERSION), "its version is unknown")
     schema = _schema(document)
     known: list[parts.Part] = []
     for entry in document["parts"]:
@@ -109,11 +120,16 @@ def _ensemble(document: dict) -> Ensemble:
     link = Link[document["link"].upper()]
     classes = _classes(document["classes"], link, len(bias))
     require(isinstance(document["info"], dict), "its info is not an object")
+    if document["version"] == 1:
+        schema = without_unused(schema, features)
     return Ensemble(schema, features, trees, bias, shifts, link, classes, document["info"])
 
 
 def _schema(document: dict) -> Schema:
-    columns = tuple(Field(name, kind, tuple(levels)) for name, kind, levels in document["columns"])
+    entries = document["columns"]
+    if document["version"] == 1:
+        entries = [[*entry, _FORMAT_1_COLUMN] for entry in entries]
+    columns = tuple(_field(*entry) for entry in entries)
     require(1 <= len(columns) <= limits.COLUMNS, "its number of columns is out of range")
     for column in columns:
         require(isinstance(column.name, str), "a column's name is not text")
@@ -122,6 +138,19 @@ def _schema(document: dict) -> Schema:
         require(len(column.codes) == len(column.levels), "a level is repeated")
     require(len({column.name for column in columns}) == len(columns), "a column is repeated")
     return Schema(columns, bool(document["named"]))
+
+
+def _field(name: str, kind: Kind, levels: list, about: dict) -> Field:
+    decimal, date_format, missing = (about[key] for key in Reading._fields)
+    require(decimal in (None, ".", ","), "a decimal mark is unknown")
+    require(isinstance(date_format, str | None), "a date format is not text")
+    require(all(isinstance(word, str) for word in missing or ()), "a missing word is not text")
+    for fact, its_type in _COLUMN_FACTS.items():
+        require(isinstance(about[fact], its_type), f"a column's {fact!r} has a wrong type")
+    reading = Reading(decimal, date_format, None if missing is None else tuple(missing))
+    return Field(
+        name, kind, tuple(levels), reading, **{fact: about[fact] for fact in _COLUMN_FACTS}
+    )
 
 
 def _classes(entry: dict | None, link: Link, n_outputs: int) -> np.ndarray | None:

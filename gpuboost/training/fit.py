@@ -10,7 +10,7 @@ from gpuboost.boosting.losses import Custom, LambdaMart
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused_levels
+from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
 from gpuboost.model.model import Model
 from gpuboost.training.checkpoint import Checkpoint
 from gpuboost.training.display import explaining_compilation, progress_bar
@@ -112,7 +112,7 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
     )
     if task.init_model is not None:
         ensemble = continued(task.init_model.ensemble, ensemble)
-    ensemble = replace(ensemble, schema=without_unused_levels(ensemble.schema, ensemble.features))
+    ensemble = replace(ensemble, schema=without_unused(ensemble.schema, ensemble.features))
     logbook.truncate(monitor.n_seen)
     # Trials say nothing of a fit that was cut short.
     scores = choice.scores if n_trees == run.settings.n_estimators else {}

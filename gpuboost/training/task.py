@@ -12,7 +12,9 @@ from gpuboost.boosting.constraints import resolve_constraints
 from gpuboost.boosting.custom import UserFunction, search_start
 from gpuboost.boosting.losses import Custom, LambdaMart, Loss
 from gpuboost.boosting.problem import Problem
+from gpuboost.cluster.moves import count_distinct
 from gpuboost.cluster.workers import Workers
+from gpuboost.data.fields import RULES
 from gpuboost.data.inference import Codes, extend_schema, infer_schema
 from gpuboost.data.schema import Schema
 from gpuboost.dataset.build import Input, Needs, build_dataset
@@ -30,6 +32,7 @@ from gpuboost.training.parameters import Parameters
 from gpuboost.training.tuning.defaults import COMPARED_ROWS
 
 VALIDATION_FRACTION = 0.1  # for early stopping without an evaluation set
+_NAMED = 20  # columns in a message
 _COMPARED = 8  # columns of each kind, that show with the target whether two sets are one
 
 
@@ -105,6 +108,7 @@ def pose(
     )
     check_reading(backend, schema, sum(one.table.source.n_rows for one in inputs))
     dataset = build_dataset(inputs, schema, backend, needs)
+    _warn_of_unused(dataset.schema)
     dataset = replace(dataset, inherited=task.init_model is not None)
     _check_bundles(dataset, loss, grouped)
     if fraction:
@@ -162,7 +166,7 @@ def _times(
         return None
     source = train.table.source
     return find_times(
-        (train.weighty(schema.instants(source, c)) for c in schema.date_columns), shard
+        (train.weighty(schema.first_numbers(source, c)) for c in schema.date_columns), shard
     )
 
 
@@ -176,6 +180,8 @@ def _check_bundles(dataset: Dataset, loss: Loss, grouped: bool) -> None:
 
 def _inputs(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schema, list[Input]]:
     schema, codes = _schema(parameters, task, workers)
+    if task.train.groups is not None:
+        schema = _expecting_new_groups(schema, codes, task.train, workers)
     inputs: list[Input] = []
     for table in (task.train, *task.evals):
         if task.init_model is not None:
@@ -199,6 +205,31 @@ def _schema(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schem
         if schema.position(column, "cat_features") not in schema.category_columns:
             raise ValueError(f"cat_features names {column!r}, which init_model reads as numbers.")
     return schema, codes
+
+
+def _expecting_new_groups(schema: Schema, codes: Codes, train: Table, workers: Workers) -> Schema:
+    """A column whose levels keep to one group each will have new ones in new groups."""
+    assert train.groups is not None
+    fields, kept = list(schema.fields), slice(None) if train.kept is None else train.kept
+    for column, its_codes in zip(schema.category_columns, codes, strict=True):
+        field = fields[column]
+        if field.closed:
+            n_pairs = count_distinct(
+                workers, mixed(np.zeros(1, np.uint64), [train.groups[kept], its_codes[kept]])
+            )
+            fields[column] = replace(field, closed=n_pairs > 2 * len(field.levels))
+    return replace(schema, fields=tuple(fields))
+
+
+def _warn_of_unused(schema: Schema) -> None:
+    for reason in RULES:
+        names = [repr(field.name) for field in schema.fields if field.unused == reason]
+        if names:
+            more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+            subject = "Column" if len(names) == 1 else "Each of the columns"
+            warnings.warn(
+                f"{subject} {', '.join(names[:_NAMED])}{more} is left out: {reason}.", stacklevel=2
+            )
 
 
 def _with_held_out(dataset: Dataset, fraction: float) -> Dataset:

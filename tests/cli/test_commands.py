@@ -65,7 +65,9 @@ def test_a_code_stays_the_category_that_it_was_in_training(gpuboost):
 def test_ids_come_through_unchanged_and_in_order_over_many_batches(gpuboost, monkeypatch):
     gpuboost(FIT)
     whole = gpuboost("predict model.gpb clean.csv --id id").out
-    monkeypatch.setattr("gpuboost.cli.text_table.BATCH_CELLS", 800)
+    monkeypatch.setattr("gpuboost.cli.text_files.BATCH_BYTES", 800)
+    monkeypatch.setattr("gpuboost.cli.text_stream._BLOCK", 300)
+    monkeypatch.setattr("gpuboost.cli.header.LINES", 3)
     gpuboost("predict model.gpb clean.csv --id id -o out.csv")
     assert Path("out.csv").read_text() == whole
     assert list(pd.read_csv("out.csv", dtype=str).id) == list(customers().id)

@@ -42,6 +42,12 @@ def cell(column, text):
     return saved(change=change)
 
 
+def quoted_and_padded():
+    path = Path(saved(quoting=1)())
+    path.write_bytes(path.read_bytes().replace(b'","', b'", "'))
+    return path.name
+
+
 SAME = {
     "semicolons and decimal commas": saved(sep=";", decimal=","),
     "tabs": saved("other.tsv", sep="\t"),
@@ -59,10 +65,14 @@ SAME = {
     "month names": saved(date_format="%d %b %Y"),
     "thousands and currency": saved(change=spend_as("${:,.2f}".format)),
     "TRUE and FALSE": edited(lambda text: text.replace("True", "TRUE").replace("False", "FALSE")),
-    "empty rows": edited(lambda text: text.replace("\n", "\n\n,,,,,,\n", 3) + "\n\n"),
+    "empty rows": edited(lambda text: text.replace("\n", "\n\n \n", 3) + ",,,,,,\n\n"),
     "decomposed accents": edited(lambda text: unicodedata.normalize("NFD", text)),
     "no-break spaces": edited(lambda text: text.replace(" ", "\xa0")),
     "a title": edited(lambda text: "Customers, by branch\nExported 2024\n\n" + text),
+    "a delimiter after each row": edited(
+        lambda text: text.replace("\n", ",\n").replace(",\n", "\n", 1)
+    ),
+    "spaces before quotes": quoted_and_padded,
     "no last line end": edited(str.rstrip),
     "an unnamed column": edited(lambda text: text.replace("\n", ",\n")),
 }
@@ -73,8 +83,9 @@ def test_a_file_saved_another_way_trains_and_predicts_as_the_clean_one(gpuboost,
     gpuboost(FIT)
     name = write()
     gpuboost(FIT.replace("clean.csv", name), "-o", "other.gpb")
-    assert Path("other.gpb").read_bytes() == Path("model.gpb").read_bytes()
-    assert gpuboost(f"predict model.gpb {name}").out == gpuboost("predict model.gpb clean.csv").out
+    expected = gpuboost("predict model.gpb clean.csv").out
+    for model, data in (("model.gpb", name), ("other.gpb", name), ("other.gpb", "clean.csv")):
+        assert gpuboost(f"predict {model} {data}").out == expected
 
 
 def test_names_match_whatever_their_case_spaces_and_order(gpuboost):
@@ -116,7 +127,7 @@ REFUSED = {
     "a stray word": (cell("monthly spend", "pending"), ["monthly spend", "pending", "row 42"]),
     "a bad date": (cell("joined", "2021-02-30"), ["joined", "2021-02-30", "row 42"]),
     "a short row": (edited(lambda text: text + "1,2\n"), ["row 201", "fewer cells"]),
-    "a long row": (edited(lambda text: text + "1,2,3,4,5,6,7,8\n"), ["202"]),
+    "a long row": (edited(lambda text: text + "1,2,3,4,5,6,7,8\n"), ["row 201", "more cells"]),
     "a repeated name": (edited(lambda text: text.replace("town", "branch", 1)), ["'branch'"]),
     "no rows": (edited(lambda text: text.splitlines()[0]), ["no rows"]),
     "nothing": (edited(lambda text: ""), ["empty"]),

@@ -60,7 +60,8 @@ def borders_of(backend, values, max_bin):
         ([0] * 900 + [*range(1, 101)], 5, [0.5, 25.5, 50.5, 75.5]),  # the light values share 4 bins
         ([*range(30), *[30] * 500, *range(31, 91)], 4, [29.5, 30.5, 60.5]),
         ([7, 7, 7], 255, []),
-        ([1.0, np.nextafter(1, 2)], 255, [1.0]),  # no number lies between
+        ([1.0, np.nextafter(1, 2)], 255, []),  # only rounding can have parted them
+        ([2.0**52, 2.0**52 + 1], 255, [2.0**52]),  # no number lies between
     ],
 )
 def test_borders_are_those_worked_out_by_hand(either, values, max_bin, expected):

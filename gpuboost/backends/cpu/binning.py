@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.cpu.tables import column, tile_at, u
-from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Tiles
+from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, TILE_WIDTH, Bins, Tiles
 from gpuboost.data.bins import PADDED, SCRATCH, find_bins
 from gpuboost.runtime.bits import double_bits, double_from_bits
 from gpuboost.runtime.hashing import draw
@@ -62,6 +62,15 @@ def _run_end(keys: np.ndarray, at: int, end: int) -> int:
     return after
 
 
+@inline
+def _border_between(low: float, high: float) -> float:
+    """Infinity, which is no border, if only rounding can have parted the two."""
+    if high - low < 1.0 and (high - low) * ROUNDING_GAPS <= max(high, -low):
+        return np.inf
+    middle = low * 0.5 + high * 0.5
+    return middle if low <= middle < high else low
+
+
 @jit
 def _borders(sample: np.ndarray, max_bin: int, borders: np.ndarray) -> None:
     for f in range(len(sample)):
@@ -87,8 +96,7 @@ def _borders(sample: np.ndarray, max_bin: int, borders: np.ndarray) -> None:
             beside_heavy = is_heavy or (following - after) * max_bin >= n
             if runs < max_bin - made or beside_heavy or filled * (max_bin - made - heavy) >= light:
                 low, high = double_from_bits(_flip(keys[at])), double_from_bits(_flip(keys[after]))
-                middle = low * 0.5 + high * 0.5
-                borders[f, made] = middle if low <= middle < high else low
+                borders[f, made] = _border_between(low, high)
                 made += 1
                 light -= filled
                 filled = 0

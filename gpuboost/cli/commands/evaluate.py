@@ -1,14 +1,15 @@
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 from typer import Option
 
-from gpuboost.cli.options import DataFile, Dialect, ModelFile, Offset, with_groups
-from gpuboost.cli.tables import model_batches, offset_column, open_table
-from gpuboost.data import columns, values
-from gpuboost.data.schema import Field
+from gpuboost.cli import by_row
+from gpuboost.cli.options import DataFile, Dialect, DropMissing, ModelFile, Offset, with_groups
+from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table
+from gpuboost.data import columns
+from gpuboost.data.sources import Source
 from gpuboost.data.vectors import real_array, sample_weights
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
@@ -24,6 +25,7 @@ def evaluate(
     weight: Annotated[str | None, Option(help="A column of row weights.")] = None,
     group: Annotated[str | None, Option(help="For a ranker, the column of queries.")] = None,
     offset: Offset = None,
+    drop_missing_target: DropMissing = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     *,
     dialect: Dialect,
@@ -36,51 +38,59 @@ def evaluate(
         raise ValueError("Name the column of labels with --target, and for a ranker also --group.")
     if link in (Link.IDENTITY, Link.EXP, Link.MULTILABEL) and len(loaded.ensemble.bias) > 1:
         raise ValueError("evaluate takes one target, and this model has several. Use Python.")
-    labels = () if loaded.classes is None else tuple(map(values.level, loaded.classes.tolist()))
-    wanted = {
-        "y": (target, Field(target, "category", labels) if labels else Field(target, "number")),
-        "weight": (weight, Field("", "number")),
-        "group": (group, "text"),
-    }
-    extra: Any = {key: pair for key, pair in wanted.items() if pair[0]}
-    method = loaded.predict_proba if labels else loaded.predict
-    predicted, rest = [], []
-    with open_table(data, dialect, [target, *loaded.feature_names]) as table:
-        if offset := offset_column(offset, loaded, table):
-            extra["offset"] = offset, Field("", "number")
-        for X, others in model_batches(table, loaded.ensemble.schema, [*extra.values()]):
-            predicted.append(method(X, offset=others[-1] if offset else 0))
-            rest.append(pa.table(others, [*extra]))
-    if not rest:
-        raise ValueError(f"{data} has no rows.")
-    found = _metrics(loaded, np.concatenate(predicted), pa.concat_tables(rest), labels)
+    with open_table(data, dialect, [target, *loaded.feature_names], layouts_of(loaded)) as table:
+        offset = offset_column(offset, loaded, table)
+        given = {"y": target, "weight": weight, "group": group, "offset": offset}
+        names = {key: name for key, name in given.items() if name}
+        batches = [
+            _scored(loaded, X, dict(zip(names, others, strict=True)), drop_missing_target)
+            for X, others in model_batches(table, loaded, [*names.values()])
+        ]
+    found = _metrics(
+        loaded, {key: np.concatenate([one[key] for one in batches]) for key in batches[0]}
+    )
     print(json.dumps(found) if as_json else "\n".join(f"{k:<18}{v:.7g}" for k, v in found.items()))
 
 
-def _metrics(
-    model: Model, predicted: np.ndarray, rest: pa.Table, labels: tuple
-) -> dict[str, float]:
-    given, n = rest.column_names, len(rest)
-    weights = sample_weights(rest["weight"], "--weight", n) if "weight" in given else None
-    if labels:
-        found = _of_classes(_class_numbers(rest["y"], labels), predicted, weights)
-    elif "group" in given:
-        groups = columns.levels(columns.as_column(rest["group"]))[1]
-        found = _of_ranking(real_array(rest["y"], "the target", n), predicted, weights, groups)
+def _scored(
+    model: Model, X: Source, others: Mapping[str, Source], drop_missing: bool
+) -> dict[str, np.ndarray]:
+    """The other columns and the predictions, of the rows that have a target."""
+    found = {}
+    for key, source in others.items():
+        if key == "group":
+            found[key] = by_row.labels(source)
+        elif key == "y" and model.classes is not None:
+            found[key] = by_row.class_numbers(source, model.classes)
+        else:
+            found[key] = by_row.remembered_numbers(source, model.ensemble.info)
+    kept = by_row.kept_rows(found["y"], others["y"], drop_missing)
+    for key, source in others.items():
+        by_row.refuse_missing(by_row.are_missing(found[key]) & kept, source)
+    method = model.predict if model.classes is None else model.predict_proba
+    found["predicted"] = method(
+        X, offset=np.nan_to_num(found["offset"]) if "offset" in found else 0
+    )
+    return {key: vector[kept] for key, vector in found.items()}
+
+
+def _metrics(model: Model, rows: dict[str, np.ndarray]) -> dict[str, float]:
+    predicted, n = rows["predicted"], len(rows["y"])
+    if not n:
+        raise ValueError("No row has a target.")
+    y, weights = (
+        real_array(rows["y"], "the target", n),
+        sample_weights(rows.get("weight"), "--weight", n),
+    )
+    if model.classes is not None:
+        found = _of_classes(y.astype(int), predicted, weights)
+    elif "group" in rows:
+        found = _of_ranking(
+            y, predicted, weights, columns.levels(columns.as_column(rows["group"]))[1]
+        )
     else:
-        found = _of_values(real_array(rest["y"], "the target", n), predicted, weights, model)
+        found = _of_values(y, predicted, weights, model)
     return {"rows": n} | {name: float(value) for name, value in found.items()}
-
-
-def _class_numbers(column: pa.ChunkedArray, labels: tuple) -> np.ndarray:
-    texts, places = columns.levels(columns.as_column(column))
-    used, index = np.unique(places, return_inverse=True)
-    found = texts.take(used).to_pylist()
-    for label in found:
-        if label not in labels:
-            what = "a missing value" if label is None else f"the label {label!r}"
-            raise ValueError(f"The target has {what}; the model's classes are {list(labels[:20])}.")
-    return np.array([labels.index(label) for label in found])[index]
 
 
 def _of_classes(y: np.ndarray, shares: np.ndarray, weights: Any) -> dict[str, Any]:

@@ -6,7 +6,9 @@ import pyarrow as pa
 from typer import Argument, Option
 
 from gpuboost.cli.options import Dialect, ModelFile, refuse_overwriting, with_groups
-from gpuboost.cli.tables import model_batches, open_table
+from gpuboost.cli.tables import layouts_of, model_batches, open_table
+from gpuboost.data.frames import Arrow
+from gpuboost.data.sources import Source
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import replacing
 from gpuboost.runtime.hashing import spread_sample
@@ -30,7 +32,7 @@ def explain(
         title, scores = "share of gain", loaded.feature_importances_
     else:
         X = _sample(loaded, data, dialect)
-        title = f"mean |SHAP| over {len(X):,} rows"
+        title = f"mean |SHAP| over {X.n_rows:,} rows"
         scores = np.abs(np.atleast_3d(loaded.shap_values(X))[:, :-1]).mean(axis=(0, 2))
     if plot:
         _draw(loaded, X, top, plot)
@@ -44,16 +46,15 @@ def ranking(names: list[str], scores: np.ndarray, top: int, title: str) -> str:
     )
 
 
-def _sample(model: Model, data: Path, dialect: Dialect) -> pa.Table:
-    with open_table(data, dialect, model.feature_names) as table:
-        tables = [X for X, _ in model_batches(table, model.ensemble.schema)]
-    if not tables:
-        raise ValueError(f"{data} has no rows.")
-    X = pa.concat_tables(tables)
-    return X.take(spread_sample(0, len(X), _EXPLAINED_ROWS))
+def _sample(model: Model, data: Path, dialect: Dialect) -> Source:
+    with open_table(data, dialect, model.feature_names, layouts_of(model)) as table:
+        batches = [X.columns for X, _ in model_batches(table, model)]
+    whole = pa.concat_tables(pa.table(list(columns), model.feature_names) for columns in batches)
+    rows = whole.take(spread_sample(0, len(whole), _EXPLAINED_ROWS))
+    return Arrow(rows.columns, model.feature_names, table.origin)
 
 
-def _draw(model: Model, X: pa.Table | None, top: int, path: Path) -> None:
+def _draw(model: Model, X: Source | None, top: int, path: Path) -> None:
     try:
         from gpuboost import plots
     except ImportError:

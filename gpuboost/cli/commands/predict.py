@@ -4,8 +4,10 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from typer import Option
 
+from gpuboost.cli import by_row
 from gpuboost.cli.options import (
     DataFile,
     Dialect,
@@ -16,8 +18,8 @@ from gpuboost.cli.options import (
     with_groups,
 )
 from gpuboost.cli.output import write_tables
-from gpuboost.cli.tables import Table, model_batches, offset_column, open_table
-from gpuboost.data.schema import Field
+from gpuboost.cli.tables import Table, layouts_of, model_batches, offset_column, open_table
+from gpuboost.data.sources import Source
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
 
@@ -42,27 +44,26 @@ def predict(
     refuse_overwriting(output, model, data)
     loaded = load_model(model)
     loaded.n_jobs = n_jobs
-    with open_table(data, dialect, loaded.feature_names) as table:
+    with open_table(data, dialect, loaded.feature_names, layouts_of(loaded)) as table:
         write_tables(
             _results(loaded, table, ids or [], offset_column(offset, loaded, table)), output
         )
 
 
 def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> Iterator[pa.Table]:
-    extra: list = [(name, "text") for name in ids]
-    extra += [(offset, Field(offset, "number"))] if offset else []
-    empty = True
-    for X, others in model_batches(table, model.ensemble.schema, extra):
-        columns = _predictions(model, X, others[-1] if offset else 0)
+    extra = [*ids, offset] if offset else ids
+    for X, others in model_batches(table, model, extra, keep_empty=True):
+        offsets = by_row.needed_numbers(others[-1], model.ensemble.info) if offset else 0
+        columns = _predictions(model, X, offsets)
         if clashing := sorted(set(ids) & set(columns)):
             raise ValueError(f"--id {clashing[0]} is also the name of an output column.")
-        empty = False
-        yield pa.table(dict(zip(ids, others, strict=False)) | columns)
-    if empty:
-        raise ValueError(f"{table.path} has no rows.")
+        copied = [one.columns[0] for one in others]
+        if not X.typed:
+            copied = [pc.utf8_trim(column, " \t\xa0") for column in copied]
+        yield pa.table(dict(zip(ids, copied, strict=False)) | columns)
 
 
-def _predictions(model: Model, X: pa.Table, offset: pa.Array | int) -> dict[str, np.ndarray]:
+def _predictions(model: Model, X: Source, offset: np.ndarray | int) -> dict[str, np.ndarray]:
     link, classes = model.ensemble.link, model.classes
     if link == Link.GAUSSIAN:
         return dict(

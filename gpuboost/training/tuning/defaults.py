@@ -114,6 +114,9 @@ class _Search:
 
     def run(self, trials: Trials, sampled: float) -> None:
         """Each change is tried only on data where it has a chance, and must clearly win."""
+        dated = self.problem.forecasts and bool(self.dataset.schema.date_columns)
+        if dated:
+            self.chosen["date_instants"] = False
         loss, best = self.problem.loss, trials.run(self.settings({}))
         self._measure(best, sampled)
 
@@ -124,8 +127,8 @@ class _Search:
                 self.chosen, best = self.chosen | change, outcome
                 self._measure(best, sampled)
 
-        if self.problem.forecasts and self.dataset.schema.date_columns:
-            attempt({"date_instants": False}, 0.0)
+        if dated:
+            attempt({"date_instants": True}, 0.0)
         if self.n_rows <= COMPARED_ROWS:
             attempt(_UNDERIVED, 1.0)  # derived features do better at the final rate than here
             noisy = best.n_trees * self.rate <= NOISY_TRAVEL

@@ -1,0 +1,159 @@
+"""A file's targets, weights, offsets and groups. Each source here has one column."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuboost.cli.header import NO_HEADER
+from gpuboost.cluster.workers import ALONE
+from gpuboost.data import columns, values
+from gpuboost.data.fields import Field, Reading
+from gpuboost.data.judge import Judge
+from gpuboost.data.reader import Reader
+from gpuboost.data.schema import Schema
+from gpuboost.data.sources import Source
+from gpuboost.data.text import spellings
+from gpuboost.data.text.guessing import FEW_LEVELS
+
+_SUMMARY_ROWS = 3  # at either end of a table
+_LEAST_SUMMED = 9
+
+
+def name_of(source: Source) -> str:
+    return (source.names or ())[0]
+
+
+def judged(source: Source, table: Source) -> Field:
+    """How a column is read as a feature. The rest of its `table` may settle its form."""
+    column = (table.names or ()).index(name_of(source))
+    return Judge(table, None, ALONE).fields({column: name_of(source)}, ())[column][0]
+
+
+def numbers(source: Source, reading: Reading) -> np.ndarray:
+    return Schema((Field(name_of(source), "number", reading=reading),), True).first_numbers(
+        source, 0
+    )
+
+
+def labels(source: Source) -> np.ndarray:
+    """As objects, with None for missing ones, unless they have a type and none is missing."""
+    if source.typed:
+        pieces = [piece for (piece,) in source.slices([0])]
+        if all(isinstance(piece, list) or piece.null_count == 0 for piece in pieces):
+            return np.concatenate([np.asarray(piece) for piece in pieces])
+        return np.array([cell for piece in pieces for cell in piece.to_pylist()], object)
+    found = Judge(source, None, ALONE).levels(0, _of_labels(source))
+    return found.texts.to_numpy(zero_copy_only=False)[found.codes]
+
+
+def booleans(source: Source) -> bool:
+    """Whether a column that is read as numbers spells nothing but true and false."""
+    words = source.declared.missing_words()
+    for (piece,) in source.slices([0]):
+        if len(texts := columns.levels(piece)[0]) > FEW_LEVELS:
+            return False
+        present = [
+            text for text in texts.drop_null().to_pylist() if not spellings.is_missing(text, words)
+        ]
+        if any(text.strip().lower() not in spellings.BOOLEANS for text in present):
+            return False
+    return True
+
+
+def class_numbers(source: Source, classes: np.ndarray) -> np.ndarray:
+    """Each row's place among a model's classes; NaN if it has no label."""
+    known = tuple(map(values.level, classes.tolist()))
+    field, reader = Field(name_of(source), "category", known, _of_labels(source)), Reader(source)
+    found = []
+    for (piece,) in source.slices([0]):
+        texts, places = columns.levels(piece)
+        codes = reader.codes_of(field, texts)[places]
+        for place in np.unique(places[codes < 0]).tolist():
+            label = texts[place].as_py()
+            if label is not None and not spellings.is_missing(label, field.reading.missing_words()):
+                raise ValueError(
+                    f"The target has the label {label!r}; the classes are {list(known[:20])}."
+                )
+        found.append(np.where(codes < 0, np.nan, codes))
+    return np.concatenate(found)
+
+
+def _of_labels(source: Source) -> Reading:
+    return Reading(missing=source.declared.missing or spellings.MISSING_LABELS)
+
+
+def are_missing(by_row: np.ndarray) -> np.ndarray:
+    return (
+        np.equal(by_row, np.array(None)) | (by_row != by_row)
+        if by_row.dtype == object
+        else by_row != by_row
+    )
+
+
+def refuse_missing(missing: np.ndarray, source: Source, cure: str = "") -> None:
+    if missing.any():
+        place = source.place(int(np.argmax(missing)))
+        raise ValueError(
+            f"Column {name_of(source)!r} is missing{place}. Fill or drop such rows{cure}."
+        )
+
+
+def kept_rows(y: np.ndarray, source: Source, drop_missing: bool) -> np.ndarray:
+    """Which rows have a target."""
+    missing = are_missing(y)
+    if not drop_missing:
+        refuse_missing(missing, source, ", or add --drop-missing-target")
+    return ~missing
+
+
+def refuse_lost_header(y: np.ndarray, source: Source) -> None:
+    """A label that is also the column's name shows that the first row was data."""
+    name = name_of(source)
+    if not source.typed and y.dtype == object and np.count_nonzero(y == name) > 1:
+        raise ValueError(f"The target's name, {name!r}, is also one of its values. {NO_HEADER}")
+
+
+def refuse_measures(y: np.ndarray, source: Source) -> None:
+    """Text that nobody has called classes must look like them."""
+    texts = list(dict.fromkeys(y.tolist())) if y.dtype == object else []
+    if len(texts) > FEW_LEVELS:
+        with_unit = [text for text in texts if isinstance(text, str) and spellings.has_unit(text)]
+        if 2 * len(with_unit) > len(texts) or 2 * len(texts) > len(y):
+            raise ValueError(
+                f"The target {name_of(source)!r} has {len(texts):,} different texts, such as "
+                f"{(with_unit or texts)[0]!r}. Make them plain numbers; or if they are classes, "
+                "add --task classification."
+            )
+
+
+def refuse_totals(y: np.ndarray, source: Source) -> None:
+    """Spreadsheets put a sum above or below a column, maybe beside a mean or a count."""
+    y = np.nan_to_num(y)
+    for above, below in _margins(len(y)):
+        body = y[above : len(y) - below]
+        rows = [*range(above), *range(len(y) - below, len(y))]
+        total, largest = body.sum(), np.abs(body).max()
+        for row in rows:
+            if abs(y[row]) > largest and math.isclose(y[row], total, rel_tol=1e-4):
+                raise ValueError(
+                    f"The target{source.place(row)} is the total of the others. Remove that row."
+                )
+
+
+def _margins(n_rows: int) -> Iterator[tuple[int, int]]:
+    for count in range(1, min(_SUMMARY_ROWS, n_rows - _LEAST_SUMMED) + 1):
+        yield from ((count, 0), (0, count))
+
+
+def remembered_numbers(source: Source, info: dict[str, Any]) -> np.ndarray:
+    """Read as the model's training read a column of that name."""
+    decimal, missing = info.get("readings", {}).get(name_of(source), (None, None))
+    return numbers(source, Reading(decimal, None, missing and tuple(missing)))
+
+
+def needed_numbers(source: Source, info: dict[str, Any]) -> np.ndarray:
+    found = remembered_numbers(source, info)
+    refuse_missing(np.isnan(found), source)
+    return found

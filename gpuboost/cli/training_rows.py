@@ -1,0 +1,153 @@
+"""A file's columns as the arguments of `fit`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+from gpuboost.cli import by_row
+from gpuboost.cli.options import DropMissing
+from gpuboost.cli.settings import Names
+from gpuboost.cli.tables import Table
+from gpuboost.data.fields import Reading
+from gpuboost.data.sources import Source
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the columns of the file are for."""
+
+    weight: Annotated[str | None, Option(help="A column of row weights.")] = None
+    group: Annotated[str | None, Option(help="A column of queries, to train a ranker.")] = None
+    groups: Annotated[
+        str | None, Option(help="A column of customers or the like, if the model is for new ones.")
+    ] = None
+    offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None
+    ignore: Annotated[Names, Option(help="A column to leave out. Repeatable.")] = None
+    categorical: Annotated[
+        Names, Option("--categorical", "--cat-features", help="A column of codes. Repeatable.")
+    ] = None
+    drop_missing_target: DropMissing = False
+
+
+class TrainingRows:
+    """It remembers how it read the training table, and reads an evaluation table likewise."""
+
+    def __init__(self, table: Table, target: str, roles: Roles, task: str | None) -> None:
+        self.roles, self.task = roles, task
+        given = {
+            "y": target,
+            "sample_weight": roles.weight,
+            "group_id": roles.group,
+            "groups": roles.groups,
+            "offset": roles.offset,
+        }
+        self.columns = {key: _named(table, [name])[0] for key, name in given.items() if name}
+        left_out = {*_named(table, roles.ignore or ()), *self.columns.values()}
+        self.features = [name for name in table.names if name and name not in left_out]
+        if not self.features:
+            raise ValueError(
+                f"{table.path} has no column to learn from besides {sorted(left_out)}."
+            )
+        self.categorical = _named(table, roles.categorical or ())
+        self.readings: dict[str, Reading] = {}  # of the columns of numbers that are no features
+        self._width = len(table.names) if table.numbered else None
+        self.arguments = self._arguments(table, self._target(table), self.columns)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What later commands need to know."""
+        readings = {
+            name: [reading.decimal, reading.missing and list(reading.missing)]
+            for name, reading in self.readings.items()
+            if reading != Reading()
+        }
+        info = {
+            "target": self.columns["y"],
+            "group": self.columns.get("group_id"),
+            "readings": readings,
+            "numbered_columns": self._width,
+        }
+        return {key: value for key, value in info.items() if value}
+
+    def evaluation_arguments(self, table: Table) -> dict[str, Any]:
+        source, trained = _column(table, self.columns["y"]), self.arguments["y"]
+        if self.columns["y"] in self.readings:
+            y = self._numbers(table, self.columns["y"])
+        else:
+            classes = np.unique(trained)
+            places = by_row.class_numbers(source, classes)
+            y = np.where(
+                np.isnan(places), np.array(None), classes[np.nan_to_num(places).astype(int)]
+            )
+        columns = {key: name for key, name in self.columns.items() if key != "groups"}
+        found = self._arguments(table, y, columns)
+        pair = found.pop("X"), found.pop("y")
+        return {"eval_set": pair} | {f"{key}_eval_set": [one] for key, one in found.items()}
+
+    def _target(self, table: Table) -> np.ndarray:
+        name = self.columns["y"]
+        source = _column(table, name)
+        if self.task != "regression":
+            if name in self.categorical:
+                return by_row.labels(source)
+            if by_row.judged(source, _everything(table)).kind != "number":
+                y = by_row.labels(source)
+                by_row.refuse_lost_header(y, source)
+                if self.task is None:
+                    by_row.refuse_measures(y, source)
+                return y
+        y = self._numbers(table, name)
+        if self.task != "regression" and by_row.booleans(source):
+            del self.readings[name]
+            return np.where(np.isnan(y), np.array(None), y > 0)
+        by_row.refuse_totals(y, source)
+        return y
+
+    def _numbers(self, table: Table, name: str) -> np.ndarray:
+        source = _column(table, name)
+        if name not in self.readings:
+            self.readings[name] = by_row.judged(source, _everything(table)).reading
+        return by_row.numbers(source, self.readings[name])
+
+    def _arguments(self, table: Table, y: np.ndarray, columns: dict[str, str]) -> dict[str, Any]:
+        """Rows without a target get the weight 0, which leaves no trace of them."""
+        kept = by_row.kept_rows(y, _column(table, columns["y"]), self.roles.drop_missing_target)
+        if not kept.any():
+            raise ValueError(f"No row of {table.path} has a target.")
+        found: dict[str, Any] = {}
+        for key, name in columns.items():
+            source, vector = _column(table, name), y
+            if key != "y":
+                is_number = key in ("sample_weight", "offset")
+                vector = self._numbers(table, name) if is_number else by_row.labels(source)
+                by_row.refuse_missing(by_row.are_missing(vector) & kept, source)
+            found[key] = vector if kept.all() else np.where(kept, vector, vector[kept][:1])
+        if not kept.all():
+            found["sample_weight"] = found.get("sample_weight", 1.0) * kept
+        found["y"] = _plain(found["y"])
+        return found | {"X": table.whole(table.find(self.features), self.features)}
+
+
+def _named(table: Table, given: Iterable[str]) -> list[str]:
+    return [table.names[c] for c in table.find(given)]
+
+
+def _column(table: Table, name: str) -> Source:
+    return table.whole(table.find([name]), [name])
+
+
+def _everything(table: Table) -> Source:
+    places = [c for c, name in enumerate(table.names) if name]
+    return table.whole(places, [table.names[c] for c in places])
+
+
+def _plain(y: np.ndarray) -> np.ndarray:
+    """In the simplest type that holds it."""
+    if y.dtype == object and not isinstance(y[0], str):
+        y = np.array(y.tolist())
+    if y.dtype.kind == "f" and np.abs(y).max() < 2**53 and not np.any(y % 1):
+        return y.astype(np.int64)
+    return y

@@ -1,0 +1,102 @@
+"""One column as a model remembers it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+from gpuboost.data.text import spellings
+from gpuboost.data.values import Kind
+from gpuboost.runtime.threads import lazy
+
+UNSEEN = -1  # the code of a level that training never met
+# Why a column is not read. Rules leave out the first three.
+EMPTY, CONSTANT, IDS = "it is empty", "it has one value", "its values hardly repeat, as ids do"
+NOT_SPLIT_ON = "no tree splits on it"
+RULES = (EMPTY, CONSTANT, IDS)
+
+
+class Reading(NamedTuple):
+    """What training saw of a column's text, or was told. None leaves a choice open."""
+
+    decimal: str | None = None
+    date_format: str | None = None
+    missing: tuple[str, ...] | None = None  # in lower case, in place of the usual words
+
+    def overruled(self, other: "Reading") -> "Reading":
+        return self._replace(
+            **{key: new for key, new in other._asdict().items() if new is not None}
+        )
+
+    def form(self, kind: Kind) -> str | None:
+        return {"number": self.decimal, "datetime": self.date_format}.get(kind)
+
+    def missing_words(self, usual: tuple[str, ...] = spellings.MISSING_VALUES) -> tuple[str, ...]:
+        return usual if self.missing is None else ("", *self.missing)
+
+    def missing_numbers(self) -> list[float]:
+        """Such as -999, which another reader will have made a number."""
+        found = (
+            spellings.parse(word, "number", self.decimal or ".") for word in self.missing or ()
+        )
+        return [number for number in found if number is not None]
+
+
+class ColumnReport(TypedDict):
+    name: str
+    kind: Kind
+    used: bool
+    reason: str | None  # why it is not
+    levels: int | None
+    decimal: str | None
+    date_format: str | None
+    missing: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    levels: tuple[str | None, ...] = ()  # a level's code is its place here; None is "missing"
+    reading: Reading = Reading()  # noqa: RUF009
+    unused: str | None = None  # the reason, if the column is not read
+    zoned: bool | None = None  # whether its times had a zone
+    closed: bool = False  # whether training gave no reason to expect new levels
+    exact: bool = False  # whether a typed value matches only the level that it spells exactly
+
+    @lazy
+    def codes(self) -> dict[str | None, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @lazy
+    def respelled(self) -> dict[str | None, list[str]]:
+        """The levels that are not their own `level_key`, by that key; None for missing words."""
+        found: dict[str | None, list[str]] = {}
+        words = self.reading.missing_words(spellings.MISSING_LEVELS)
+        for level in self.levels:
+            if level is not None:
+                key = None if spellings.is_missing(level, words) else spellings.level_key(level)
+                if key != level:
+                    found.setdefault(key, []).append(level)
+        return found
+
+    def report(self) -> ColumnReport:
+        decimal, date_format, missing = self.reading
+        return ColumnReport(
+            name=self.name,
+            kind=self.kind,
+            used=self.unused is None,
+            reason=self.unused,
+            levels=len(self.levels) or None,
+            decimal=decimal,
+            date_format=date_format,
+            missing=missing,
+        )
+
+    def levels_like(self, key: str | None) -> list[str | None]:
+        return [*([key] if key in self.codes else []), *self.respelled.get(key, ())]
+
+    def code_like(self, text: str | None) -> int:
+        """For what is no level as it stands: the code of the one level that it may spell."""
+        found = [] if text is None else self.levels_like(spellings.level_key(text))
+        if not found and (text is None or spellings.is_missing(text, self.reading.missing_words())):
+            found = [None] if None in self.codes else self.levels_like(None)
+        return self.codes[found[0]] if len(found) == 1 else UNSEEN

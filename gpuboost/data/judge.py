@@ -1,0 +1,178 @@
+"""How each column of a training table is to be read."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from gpuboost.cluster.workers import Workers
+from gpuboost.data import columns
+from gpuboost.data.dictionaries import Dictionary, read_dictionary, tidied
+from gpuboost.data.fields import CONSTANT, EMPTY, IDS, UNSEEN, Field, Reading
+from gpuboost.data.reader import Reader, row_of
+from gpuboost.data.sources import Matrix, Source
+from gpuboost.data.text import guessing, spellings
+from gpuboost.data.text.forms import Unreadable
+from gpuboost.data.values import Kind
+
+_ID_REPEATS = 0.02  # the share of an id column's rows that may repeat another
+_RARE_SHARE = 0.1  # with more rows alone in their level, new levels are to be expected
+Judged = tuple[Field, np.ndarray | None]  # with the rows' codes, if it is categorical
+
+
+class Judge:
+    """Only the rows that `kept` marks count. All workers must call a method together."""
+
+    def __init__(self, source: Source, kept: np.ndarray | None, workers: Workers) -> None:
+        self.source, self.kept, self.workers = source, kept, workers
+        self.reader = Reader(source)
+        self._usual = Reading(missing=source.declared.missing)
+
+    def fields(self, names: Mapping[int, str], categorical: Collection[int]) -> dict[int, Judged]:
+        """For the columns at the places that `names` has."""
+        types = self._types({c: name for c, name in names.items() if c not in categorical})
+        found: dict[int, Judged] = {}
+        texts: dict[int, tuple[Field, list[str]]] = {}  # those that spell values; with evidence
+        for c, name in names.items():
+            kind, zoned = types.get(c, ("category", None))
+            dictionary, guess = None, None
+            if kind is None:
+                dictionary, guess = self._guess(c, name)
+                kind = guess.kind
+            if kind == "category":
+                found[c] = self._category(name, dictionary or self._dictionary(c))
+            elif guess is None:
+                found[c] = Field(name, kind, reading=self._usual, zoned=zoned), None
+            else:
+                texts[c] = Field(name, kind, reading=self._usual), guess.evidence
+        found |= {c: (field, None) for c, field in self._with_forms(texts, names).items()}
+        return {c: found[c] for c in names}
+
+    def extended(self, field: Field, column: int) -> Judged:
+        """A categorical field with the levels that are new in a column."""
+        dictionary = self.levels(column, field.reading)
+        codes = self.reader.codes_of(field, dictionary.texts)
+        if not _are_ids(dictionary):
+            new = np.flatnonzero(codes == UNSEEN)
+            codes[new] = len(field.levels) + np.arange(len(new))
+            field = replace(field, levels=(*field.levels, *dictionary.texts.take(new).to_pylist()))
+        return field, np.append(codes, np.int32(UNSEEN))[dictionary.codes]
+
+    def levels(self, column: int, reading: Reading) -> Dictionary:
+        return self._tidied(self._dictionary(column), reading)
+
+    def _dictionary(self, column: int) -> Dictionary:
+        return read_dictionary(self.source, column, self.kept, self.workers)
+
+    def _tidied(self, dictionary: Dictionary, reading: Reading) -> Dictionary:
+        if self.source.typed:
+            return dictionary
+        return tidied(dictionary, reading.missing_words(spellings.MISSING_LEVELS))
+
+    def _types(self, names: Mapping[int, str]) -> dict[int, tuple[Kind | None, bool | None]]:
+        """Each column's kind, None for text, and whether it is zoned.
+
+        The first rows that hold something other than numbers decide.
+        """
+        if not self.source.typed:
+            return dict.fromkeys(names, (None, None))
+        own: dict[int, tuple[Kind | None, bool | None]] = dict.fromkeys(names, ("number", None))
+        # A column of Python objects can look numeric in one slice and hold text in the next.
+        for piece in (
+            self.source.slices([*names]) if names and not isinstance(self.source, Matrix) else ()
+        ):
+            for c, column in zip(names, piece, strict=True):
+                if own[c] in (("number", None), ("datetime", None)):
+                    kind = columns.kind_of(column, names[c])
+                    own[c] = kind, columns.is_zoned(column) if kind == "datetime" else None
+        found = {}
+        by_worker = self.workers.gather(own)
+        for c in names:
+            others = [theirs[c] for theirs in by_worker if theirs[c][0] != "number"]
+            zoned = next((zoned for _, zoned in others if zoned is not None), None)
+            found[c] = others[0][0] if others else "number", zoned
+        return found
+
+    def _guess(self, column: int, name: str) -> tuple[Dictionary | None, guessing.Guess]:
+        if guess := guessing.guess_plain(self.source, column, self.kept, self.workers):
+            return None, guess
+        dictionary = self._dictionary(column)
+        try:
+            return dictionary, guessing.guess(dictionary, self.source)
+        except guessing.Stray as stray:
+            error = self._explained(stray, column, Field(name, stray.kind))
+            cure = (
+                f"add --categorical {name!r}" if self.source.origin else "list it in cat_features"
+            )
+            raise ValueError(f"{error} If the column's values are categories, {cure}.") from None
+
+    def _category(self, name: str, dictionary: Dictionary) -> Judged:
+        dictionary = self._tidied(dictionary, self._usual)
+        field = Field(name, "category", reading=self._usual)
+        if _are_ids(dictionary):
+            return replace(field, unused=IDS), np.full(self.source.n_rows, UNSEEN, np.int32)
+        levels, counts = tuple(dictionary.texts.to_numpy(zero_copy_only=False)), dictionary.counts
+        if len(levels) <= 1:
+            field = replace(field, unused=EMPTY if levels in ((), (None,)) else CONSTANT)
+        closed = bool(np.count_nonzero(counts == 1) <= _RARE_SHARE * counts.sum())
+        return replace(field, levels=levels, closed=closed), dictionary.codes
+
+    def _with_forms(
+        self, texts: Mapping[int, tuple[Field, list[str]]], judged: Collection[int]
+    ) -> dict[int, Field]:
+        """Each field with the decimal mark or the date format that its table shows."""
+        found: dict[int, Field] = {}
+        for last_try in (False, True):
+            if last_try and len(found) < len(texts):
+                self._consult_others(judged)
+            for c, (field, evidence) in texts.items():
+                try:
+                    if c not in found:
+                        found[c] = self._with_form(field, evidence, last_try)
+                except Unreadable as fault:
+                    if last_try or not fault.forms:
+                        raise self._explained(fault, c, field) from None
+        if self.reader.forms.shown & {".", ","} == {","}:  # whole numbers may be grouped later
+            for c, field in found.items():
+                if field.kind == "number":
+                    found[c] = replace(field, reading=field.reading._replace(decimal=","))
+        return found
+
+    def _with_form(self, field: Field, evidence: list[str], last_try: bool) -> Field:
+        form, _, needed = self.reader.choose(field, evidence, last_try)
+        if field.kind == "datetime":
+            reading = field.reading._replace(date_format=form or None)
+            return replace(field, reading=reading, zoned=spellings.has_zone(evidence[0]))
+        # A point is what a number is read with anyway, unless it has a comma.
+        if (
+            field.kind == "number"
+            and needed
+            and (self.source.declared.decimal or any("," in text for text in evidence))
+        ):
+            return replace(field, reading=field.reading._replace(decimal=form))
+        return field
+
+    def _consult_others(self, judged: Collection[int]) -> None:
+        """Let a file's other columns show their forms."""
+        for c, name in enumerate(() if self.source.typed else self.source.names or ()):
+            if c not in judged:
+                with suppress(ValueError, Unreadable):
+                    kind, evidence = self._guess(c, name)[1]
+                    if kind != "category":
+                        self.reader.choose(Field(name, kind), evidence, last_try=False)
+
+    def _explained(self, fault: Unreadable, column: int, field: Field) -> ValueError:
+        place, first = "", 0
+        for (piece,) in self.source.slices([column]):
+            if (row := row_of(fault.text, piece)) >= 0:
+                place = self.source.place(first + row)
+                break
+            first += len(piece)
+        return fault.explained(field.name, field.kind, place, self.source.origin is not None)
+
+
+def _are_ids(dictionary: Dictionary) -> bool:
+    counts = dictionary.counts[dictionary.texts.null_count :]
+    n_repeats = counts.sum() - len(counts)
+    return len(counts) > guessing.FEW_LEVELS and n_repeats <= max(1, _ID_REPEATS * counts.sum())

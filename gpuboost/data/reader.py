@@ -1,0 +1,200 @@
+"""Applying what a model remembers of its columns to a table's values."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuboost.data import values
+from gpuboost.data.fields import UNSEEN, Field
+from gpuboost.data.sources import Source
+from gpuboost.data.text import spellings
+from gpuboost.data.text.forms import Chosen, Forms, Unreadable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from gpuboost.data.columns import Column
+
+_FEW_TEXTS = 200
+_BATCH_ROWS = 10  # fewer say nothing of their column
+
+
+class Reader:
+    """For one pass over a source. It warns of each thing once."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.forms = Forms() if source.origin is None else source.origin.forms
+        self.first_row = 0  # of the slice in hand
+        self._warned = set[str]() if source.origin is None else source.origin.warned
+
+    def numbers(self, fields: Sequence[Field], columns: Sequence["Column"]) -> list[np.ndarray]:
+        """Each column as floats, with NaN for missing values."""
+        found: dict[int, np.ndarray] = {}
+        for last_try in (False, True):
+            for c, (field, column) in enumerate(zip(fields, columns, strict=True)):
+                try:
+                    if c not in found:
+                        found[c] = self._numbers(field, column, last_try)
+                except Unreadable as fault:
+                    if last_try or not fault.forms:
+                        place = self.source.place(self.first_row + row_of(fault.text, column))
+                        has_options = self.source.origin is not None
+                        raise fault.explained(field.name, field.kind, place, has_options) from None
+        return [found[c] for c in range(len(fields))]
+
+    def _numbers(self, field: Field, column: "Column", last_try: bool) -> np.ndarray:
+        if field.unused:
+            return np.full(len(column), np.nan)
+        if isinstance(column, list):
+            numbers = self._of_cells(field, column, last_try)
+        else:
+            numbers = self._of_array(field, column, last_try)
+        if missing := field.reading.overruled(self.source.declared).missing_numbers():
+            return np.where(np.isin(numbers, missing), np.nan, numbers)
+        return numbers
+
+    def _of_cells(self, field: Field, cells: list, last_try: bool) -> np.ndarray:
+        texts = list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
+        value_of = self._of_texts(field, texts, last_try)[1] if texts else {}
+        if field.zoned is not None:
+            self._check_zone(field, values.is_zoned(cells))
+        return np.array(
+            [
+                value_of[cell]
+                if isinstance(cell, str)
+                else values.number(cell, field.kind, field.name)
+                for cell in cells
+            ],
+            np.float64,
+        )
+
+    def _of_array(self, field: Field, column: "pa.Array", last_try: bool) -> np.ndarray:
+        from gpuboost.data import columns
+
+        texts = columns.text_of(column)
+        if texts is None:
+            self._check_zone(field, columns.is_zoned(column) if field.zoned is not None else None)
+            return columns.numbers(column, field.kind, field.name)
+        from gpuboost.data.text import bulk
+
+        if field.kind == "number":
+            survey = bulk.survey(texts)
+            if not survey.n_other:
+                return survey.numbers(self._of_texts(field, survey.witnesses, last_try)[0])
+            distinct, places = survey.others()
+            others = distinct.to_pylist()
+            mark, value_of = self._of_texts(
+                field, [*survey.witnesses, *filter(None, others)], last_try
+            )
+            numbers = survey.numbers(mark).copy()
+            numbers[survey.is_other] = np.array([value_of.get(one, np.nan) for one in others])[
+                places
+            ]
+            return numbers
+        reading = field.reading.overruled(self.source.declared)
+        if field.kind == "datetime" and "%Y-%d" not in (reading.date_format or ""):
+            instants = bulk.iso_instants(texts, reading.missing_words())
+            if instants is not None:
+                first = bulk.first_text(texts, reading.missing_words())
+                self._check_zone(field, spellings.has_zone(first or ""))
+                return instants
+        distinct, places = columns.distinct(texts)
+        return self._of_cells(field, distinct.to_pylist(), last_try)[places]
+
+    def _of_texts(
+        self, field: Field, texts: Sequence[str], last_try: bool
+    ) -> tuple[str, dict[str, float]]:
+        """The form that was taken, and each text's value."""
+        words = field.reading.overruled(self.source.declared).missing_words()
+        present = [text for text in texts if not spellings.is_missing(text, words)]
+        chosen = self.choose(field, present, last_try)
+        if present and field.zoned is not None:
+            self._check_zone(field, spellings.has_zone(present[0]))
+        value_of = dict.fromkeys(texts, math.nan)
+        value_of.update(zip(present, chosen.numbers, strict=True))
+        return chosen.form, value_of
+
+    def choose(self, field: Field, texts: Sequence[str], last_try: bool) -> Chosen:
+        readings = field.reading, self.source.declared
+        return self.forms.read(field.name, field.kind, texts, readings, last_try)
+
+    def _check_zone(self, field: Field, zoned: bool | None) -> None:
+        if zoned is not None and field.zoned is not None and zoned != field.zoned:
+            then, now = ("a time zone", "none") if field.zoned else ("no time zone", "one")
+            self._warn(
+                f"Column {field.name!r} had {then} in training, and has {now} now. Times without "
+                "one count as UTC, so its hours may be shifted."
+            )
+
+    def codes(self, field: Field, column: "Column") -> np.ndarray:
+        """Each row's level."""
+        from gpuboost.data import columns
+
+        if field.unused:
+            return np.full(len(column), UNSEEN, np.int32)
+        texts, places = columns.levels(column)
+        codes = self.codes_of(field, texts)[places]
+        if not field.exact and self.source.typed:
+            self._check_lost_spellings(field, column, texts)
+        if field.closed and len(codes) >= _BATCH_ROWS and 2 * np.sum(codes < 0) > len(codes):
+            example = texts[int(places[np.argmin(codes)])].as_py()
+            self._warn(
+                f"Most of column {field.name!r} holds levels that training never met, such as "
+                f"{example!r}; it had {field.levels[-1]!r}. They count as the mean."
+            )
+        return codes
+
+    def codes_of(self, field: Field, texts: "pa.Array") -> np.ndarray:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if len(texts) <= max(_FEW_TEXTS, len(field.levels) // 16):  # Arrow would hash all levels
+            return np.array([self.code(field, text) for text in texts.to_pylist()], np.int32)
+        found = pc.index_in(texts, pa.array(field.levels, pa.large_string()), skip_nulls=False)
+        codes = found.fill_null(UNSEEN).to_numpy().copy()
+        others = np.flatnonzero(codes < 0)
+        codes[others] = [self.code(field, text) for text in texts.take(others).to_pylist()]
+        return codes
+
+    def code(self, field: Field, text: str | None) -> int:
+        if text in field.codes:
+            return field.codes[text]
+        if field.exact and self.source.typed:
+            return UNSEEN
+        if text is not None and spellings.is_missing(text, self.source.declared.missing or ()):
+            return self.code(field, None)
+        return field.code_like(text)
+
+    def _check_lost_spellings(self, field: Field, column: "Column", texts: "pa.Array") -> None:
+        """Another reader may have made one value of several levels."""
+        from gpuboost.data import columns
+
+        is_text = columns.kind_of(column, field.name) in (None, "category")
+        if is_text and not (texts.null_count and len(column) >= _BATCH_ROWS):
+            return
+        merged = [key for key in field.respelled if len(field.levels_like(key)) > 1]
+        present = set(texts.to_pylist()) if merged else set()
+        for key in merged:
+            levels = field.levels_like(key)
+            if key in present and (key is None or not is_text) and len(present & {*levels}) <= 1:
+                self._warn(
+                    f"Column {field.name!r} had the levels {levels}, which its values no longer "
+                    "tell apart. Read it as text, with no words for missing values."
+                )
+
+    def _warn(self, message: str) -> None:
+        subject = message.partition(" such as ")[0]
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warnings.warn(message, stacklevel=2)
+
+
+def row_of(text: str, column: "Column") -> int:
+    """The first row that holds a text; -1 if none does."""
+    cells = column if isinstance(column, list) else column.to_pylist()
+    rows = (row for row, cell in enumerate(cells) if str(cell).strip() == text.strip())
+    return next(rows, -1)

@@ -1,0 +1,103 @@
+"""Settling the decimal mark or the date format of a column's text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuboost.data.fields import Reading
+from gpuboost.data.text import spellings
+from gpuboost.data.text.spellings import FORMS, ISO
+from gpuboost.data.values import Kind
+
+_OPTIONS = {"number": "--decimal", "datetime": "--date-format"}
+
+
+class Unreadable(Exception):
+    """A text that fits no form, or that two `forms` read differently."""
+
+    def __init__(self, text: str, forms: Sequence[str] = ()) -> None:
+        self.text, self.forms = text, forms
+
+    def explained(self, name: str, kind: Kind, place: str, has_options: bool) -> ValueError:
+        found = f"Column {name!r} holds {self.text[:60]!r}{place}"
+        option = _OPTIONS.get(kind) if has_options else None
+        if self.forms:
+            choices = " or ".join(f"{option} '{form}'" for form in self.forms)
+            cure = f"Add {choices}" if option else f"Convert the column to a {kind} type first"
+            return ValueError(f"{found}, which can be read in two ways. {cure}.")
+        cure = ", or name it with --missing" if has_options else ""
+        cure += f", or set {option}" if option else ""
+        return ValueError(f"{found}, where a {kind} is expected. Correct it{cure}.")
+
+
+class Chosen(NamedTuple):
+    form: str
+    numbers: list[float]  # of the texts
+    needed: bool  # whether they fit no other form as well
+
+
+class Forms:
+    """What one table has shown so far. A column keeps to one form from batch to batch."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, Sequence[str]] = {}  # by column
+        self.shown: set[str] = set()  # forms that some column has needed
+
+    def read(
+        self,
+        name: str,
+        kind: Kind,
+        texts: Sequence[str],
+        readings: tuple[Reading, Reading],
+        last_try: bool,
+    ) -> Chosen:
+        """`readings` are the model's, whose form comes first, and what the user declared.
+
+        Next comes a form that other columns have needed. So a column in doubt is worth a
+        `last_try` after them, in which 1.234 is what it seems.
+        """
+        known, declared = (reading.form(kind) for reading in readings)
+        found: dict[str, list[float]] = {}
+        misfits = []
+        for form in self._open.get(name) or _candidates(kind, known, declared):
+            numbers = _parsed(texts, kind, form)
+            if len(numbers) < len(texts):
+                misfits.append(len(numbers))
+            elif form == ISO:  # which every other form reads alike
+                return Chosen(form, numbers, False)
+            else:
+                found[form] = numbers
+        if not found:
+            raise Unreadable(texts[max(misfits)])
+        form = known if known in found else self._settled(found, texts, last_try)
+        agreeing = self._open[name] = [one for one in found if found[one] == found[form]]
+        if len(found) == 1:
+            self.shown.add(form)
+        return Chosen(form, found[form], kind == "datetime" or len(agreeing) == 1)
+
+    def _settled(self, found: dict[str, list[float]], texts: Sequence[str], last_try: bool) -> str:
+        first, *others = [form for form in found if form in self.shown] or found
+        for other in others:
+            for text, one, two in zip(texts, found[first], found[other], strict=True):
+                if one != two and not (last_try and first == "." and "," not in text):
+                    raise Unreadable(text, (first, other))
+        return first
+
+
+def _candidates(kind: Kind, known: str | None, declared: str | None) -> Sequence[str]:
+    if declared is not None:
+        return [declared]
+    if kind != "datetime" or known is None:
+        return FORMS[kind]
+    swapped = known.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
+    return [ISO, known, *(form for form in FORMS[kind] if form not in (ISO, known, swapped))]
+
+
+def _parsed(texts: Sequence[str], kind: Kind, form: str) -> list[float]:
+    """Up to the first text that does not fit."""
+    numbers = []
+    for text in texts:
+        number = spellings.parse(text, kind, form)
+        if number is None:
+            break
+        numbers.append(number)
+    return numbers

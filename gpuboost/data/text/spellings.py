@@ -1,0 +1,182 @@
+"""The ways in which text may spell a value.
+
+A *form* is a choice that text leaves open: a decimal mark, or the format of a date.
+"""
+
+import datetime as dt
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+
+from gpuboost.data import values
+from gpuboost.data.values import Kind
+
+# In lower case. They include all that pandas takes for missing.
+MISSING_LEVELS = (
+    *("", "na", "n/a", "#n/a", "#na", "#n/a n/a", "<na>", "nan", "-nan", "none", "null", "\\n"),
+    *("1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
+)
+MISSING_LABELS = tuple(word for word in MISSING_LEVELS if word != "none")  # which may be a class
+MISSING_VALUES = (*MISSING_LEVELS, "-", "--", ".", "?", "nat")  # as categories, these are levels
+BOOLEANS = {"true": 1.0, "false": 0.0}
+ISO = ""  # the form that every date may take
+_DAY_FORMATS = (
+    *(mark.join(order) for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y")) for mark in "/.-"),
+    *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+    *("%b %Y", "%B %Y"),
+)
+FORMS: dict[Kind, tuple[str, ...]] = {
+    "number": (".", ","),
+    "datetime": (ISO, *_DAY_FORMATS),
+    "time": (ISO,),
+    "duration": (ISO,),
+}
+LONGEST_VALUE = 400  # characters; longer text spells none
+
+_SPACES = " '\u2019\u00a0\u202f"  # that may stand between thousands
+_CURRENCY = (
+    "$\u00a2-\u00a5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20c0\ufdfc\uffe0\uffe1\uffe5\uffe6"
+)
+_CURRENCY_SIGN = re.compile(rf"\s*[{_CURRENCY}]\s*")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{2,3}})*[{other}{_SPACES}]\d{{3}})?"
+        rf"([{mark}]\d*)?(e[+-]?\d+)?|inf|infinity)"
+    )
+    for mark, other in (".,", ",.")
+}
+_TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACES) for mark, other in (".,", ",.")}
+_MONTH = re.compile(r"(1[5-9]|2[01])\d\d-\d\d")
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)? ?([ap]m)?", re.IGNORECASE)
+_DAY_AND_CLOCK = re.compile(r"(.+?),?[ T](\d\d?:\d\d.*)")
+_ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
+_SPAN = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([+-]?)(\d+):(\d\d):(\d\d(?:\.\d+)?))?")
+_WITH_UNIT = re.compile(r"[^\d\s]{0,3} ?[+-]?\d[\d.,]* ?[^\d.,]{1,12}")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def cleaned(text: str) -> str:
+    """One text for all that look the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
+
+
+def is_missing(text: str, words: tuple[str, ...]) -> bool:
+    return text.strip().lower() in words
+
+
+def has_zone(text: str) -> bool:
+    return _ZONE.search(text.strip()) is not None
+
+
+def has_unit(text: str) -> bool:
+    return len(text) <= LONGEST_VALUE and _WITH_UNIT.fullmatch(text) is not None
+
+
+def parse(text: str, kind: Kind, form: str) -> float | None:
+    """The number, or the seconds, that text spells in a form; None if it spells none."""
+    if len(text) > LONGEST_VALUE:
+        return None
+    try:
+        return _PARSERS[kind](text.replace("\xa0", " ").strip(), form)
+    except (ValueError, OverflowError, re.error):
+        return None
+
+
+def level_key(text: str) -> str:
+    """One text for a category and for all that a reader of files may turn it into."""
+    text = cleaned(text)
+    if text.lower() in BOOLEANS:
+        return str(int(BOOLEANS[text.lower()]))
+    if len(text) > LONGEST_VALUE or text[:1].isalpha():
+        return text
+    if text.isdecimal():
+        return str(int(text))
+    if _PLAIN_NUMBER.fullmatch(text):
+        number = float(text)
+        if number % 1 and abs(number) < 2**24 and float(np.float32(number)) == number:
+            number = float(str(np.float32(number)))  # the digits that were meant
+        return values.level(number) or text
+    if _MONTH.match(text):
+        with suppress(ValueError, OverflowError):
+            return values.level(dt.datetime.fromisoformat(text)) or text
+    return text
+
+
+def _number(text: str, mark: str) -> float:
+    """With groups of thousands, a currency sign or a per cent sign, as spreadsheets show it."""
+    text = text.lower()
+    if text in BOOLEANS:
+        return BOOLEANS[text]
+    if not _NUMBERS[mark].fullmatch(text):
+        text = _CURRENCY_SIGN.sub("", text.replace("\u2212", "-"), count=1)
+        if text.startswith("(") and text.endswith(")"):
+            text = "-" + text[1:-1]
+        if text.endswith("%"):
+            text = text[:-1].rstrip() + "e-2"
+        if not _NUMBERS[mark].fullmatch(text):
+            raise ValueError(text)
+    return float(text.translate(_TO_PLAIN[mark]))
+
+
+def _instant(text: str, form: str) -> float:
+    if form != ISO:
+        with suppress(ValueError):
+            return values.seconds(_formatted(text, form), "datetime")
+    if _MONTH.fullmatch(text):
+        text += "-01"
+    moment = dt.datetime.fromisoformat(text.replace(" UTC", "Z"))
+    return values.seconds(moment, "datetime")
+
+
+def _formatted(text: str, form: str) -> dt.datetime:
+    """A clock may follow the date, if the form has none."""
+    parts = None if "%M" in form else _DAY_AND_CLOCK.fullmatch(text)
+    if parts is None:
+        return _day(text, form)
+    return dt.datetime.combine(_day(parts[1], form), _clock(parts[2]))
+
+
+@lru_cache(1 << 12)
+def _day(text: str, form: str) -> dt.datetime:
+    return dt.datetime.strptime(text, form)
+
+
+def _clock(text: str) -> dt.time:
+    parts = _CLOCK.fullmatch(text)
+    if parts is None:
+        if text[2:3] != ":":
+            raise ValueError(text)
+        return dt.time.fromisoformat(text)
+    hour, minute, second, fraction, half = parts.groups("")
+    hours = int(hour)
+    if half:
+        if not 1 <= hours <= 12:
+            raise ValueError(text)
+        hours = hours % 12 + (12 if half.lower() == "pm" else 0)
+    return dt.time(hours, int(minute), int(second or 0), int(fraction[:6].ljust(6, "0")))
+
+
+def _time(text: str, _form: str) -> float:
+    return values.seconds(_clock(text), "time")
+
+
+def _duration(text: str, _form: str) -> float:
+    parts = _SPAN.fullmatch(text)
+    if parts is None or not text:
+        raise ValueError(text)
+    days, sign, hours, minutes, seconds = parts.groups("0")
+    clock = dt.timedelta(hours=int(hours), minutes=int(minutes), seconds=float(seconds))
+    return values.seconds(dt.timedelta(int(days)) + (-clock if sign == "-" else clock), "duration")
+
+
+_PARSERS: dict[Kind, Callable[[str, str], float]] = {
+    "number": _number,
+    "datetime": _instant,
+    "time": _time,
+    "duration": _duration,
+}
