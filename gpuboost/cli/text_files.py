@@ -18,6 +18,7 @@ from gpuboost.cli.text_stream import TextStream
 
 BATCH_BYTES = 8 << 20
 _COMPARED_NAMES = 8  # the last so many show a row to be the header
+_PADDING_SAMPLE = 1 << 15  # characters that show whether a space stands before quoted cells
 _LARGEST_BLOCK = 1 << 30  # of what `_Feed` may return
 
 
@@ -107,8 +108,8 @@ class TextFile:
         """They end in a row of empty cells."""
         delimiter = self.header.delimiter
         padded_quote = re.compile(rf'(?<={re.escape(delimiter)}) +(?=")')
-        cells = self._start.partition("\n")[0].split(delimiter)
-        is_padded = any(re.fullmatch(r' +".*"\r?', cell) for cell in cells)
+        cells = self._start[:_PADDING_SAMPLE].split(delimiter)
+        is_padded = any(re.match(r' +"[^"\r\n]', cell) for cell in cells)
         for block in self.stream.blocks(self._start):
             yield (padded_quote.sub("", block) if is_padded else block).encode()
         yield f'\n""{delimiter * (len(self.header.names) - 1)}\n'.encode()

@@ -96,6 +96,8 @@ class Field:
 
     def code_like(self, text: str | None) -> int:
         """For what is no level as it stands: the code of the one level that it may spell."""
+        if text is not None and spellings.cleaned(text) in self.codes:
+            return self.codes[spellings.cleaned(text)]
         found = [] if text is None else self.levels_like(spellings.level_key(text))
         if not found and (text is None or spellings.is_missing(text, self.reading.missing_words())):
             found = [None] if None in self.codes else self.levels_like(None)

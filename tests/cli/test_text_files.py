@@ -1,5 +1,6 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
+import re
 import unicodedata
 from pathlib import Path
 
@@ -72,6 +73,7 @@ SAME = {
     "a delimiter after each row": edited(
         lambda text: text.replace("\n", ",\n").replace(",\n", "\n", 1)
     ),
+    "spaces after commas": edited(lambda text: re.sub(",(?! )", ", ", text)),
     "spaces before quotes": quoted_and_padded,
     "no last line end": edited(str.rstrip),
     "an unnamed column": edited(lambda text: text.replace("\n", ",\n")),

@@ -165,6 +165,8 @@ def _by_shape(problem: Problem, dataset: Dataset) -> SomeSettings:
         chosen["reg_lambda"] = 1.0
     if len(dataset.bins) + len(dataset.codes) <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
+    if problem.forecasts:  # chance splits lean on stand-ins for a cause, which drift apart later
+        chosen |= {"colsample_bylevel": 1.0, "random_strength": 0.0}
     return chosen
 
 
