@@ -15,7 +15,7 @@ from benchmarks.timing import seconds
 from gpuboost.cli.options import Dialect
 from gpuboost.cli.tables import open_table
 from gpuboost.cli.training_rows import Roles, TrainingRows
-from gpuboost.data.inference import infer_schema
+from gpuboost.data.inference import Declared, infer_schema
 
 SHAPES = [(400_000, 25, False), (400_000, 25, True), (200, 1_000, False)]
 _PEAK = """
@@ -43,7 +43,7 @@ def read(path: Path) -> None:
     """From the file to numbers and codes, with every decision about its columns."""
     with open_table(path, Dialect(), ["c0"]) as table:
         source = TrainingRows(table, "c0", Roles(), None).arguments["X"]
-    schema, _ = infer_schema(source, (), None)
+    schema, _ = infer_schema(source, Declared(), None)
     for _ in schema.number_batches(source):
         pass
 
@@ -77,9 +77,8 @@ def main(arguments: list[str] | None = None) -> None:
                 )
             peaks[n_rows] = peak_megabytes("predict", model, path, "-o", Path(name, "out.csv"))
     header = ["rows", "columns", "cells", "gpuboost s", "pandas s", "ratio"]
-    rows = [dict(zip(header, row, strict=True)) for row in times]
-    report.save(options.output, {"reading": rows, "predict_peak_megabytes": peaks})
-    print(report.table(header, times), f"Peak MB of predict, by rows: {peaks}", sep="\n\n")
+    memory = ["rows", "peak MB of predict"], [[*pair] for pair in peaks.items()]
+    report.save_tables(options.output, {"reading": (header, times), "memory": memory})
 
 
 if __name__ == "__main__":

@@ -35,6 +35,16 @@ def save(path: Path, results: dict[str, Any]) -> None:
     path.write_text(json.dumps(provenance() | results, indent=1) + "\n")
 
 
+def save_tables(path: Path, tables: dict[str, tuple[list[str], list[list]]]) -> None:
+    """Save and print each header with its rows."""
+    records = {
+        name: [dict(zip(header, row, strict=True)) for row in rows]
+        for name, (header, rows) in tables.items()
+    }
+    save(path, records)
+    print(*(table(*one) for one in tables.values()), sep="\n\n")
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """As Markdown."""
     lines = [header, ["---"] * len(header), *([*map(_cell, row)] for row in rows)]

@@ -1,7 +1,7 @@
 """The sizes that gpuboost accepts, each with the reason for it."""
 
 ROWS = 1_000_000_000  # row numbers are int32, and evaluation rows share the range
-COLUMNS = 1_000_000
+COLUMNS = 2_000_000  # above the 2**20 that text is often hashed to
 OUTPUTS = 10_000  # classes, labels, targets or quantiles: one grid layer each
 DEPTH = 16  # leaf numbers are uint16
 BINS = 255  # a cell is one byte, and bin 0 stands for a missing value

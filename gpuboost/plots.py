@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from gpuboost.data.opening import TableLike, open_source
+from gpuboost.data.opening import TableLike
 from gpuboost.export.describe import nested_tree
 from gpuboost.model.model import Model
 
@@ -59,20 +59,21 @@ def plot_shap_summary(
     """A dot for each row and column: its SHAP value, coloured by the rank of a numeric value."""
     model = _model(model)
     schema, values = model.ensemble.schema, np.atleast_3d(model.shap_values(X))[:, :-1, output]
-    numbers = np.vstack([batch.numbers for batch in model.host_batches(open_source(X))])
+    batches = list(model.host_batches(model.source(X)))
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:top][::-1]
     ax = ax or _axes(8, 1.5 + 0.35 * len(shown))
     jitter = np.random.default_rng(0).uniform(-0.4, 0.4, len(values))
     for height, c in enumerate(shown):
         ranks = np.full(len(values), np.nan)
-        if c in schema.number_columns:
-            ranks = _ranks(numbers[:, schema.number_columns.index(c)])
+        if schema.fields[c].kind not in ("category", "text", "vector"):
+            number = schema.first_inputs[schema.names[c]]
+            ranks = _ranks(np.concatenate([batch.number(number) for batch in batches]))
         counts, edges = np.histogram(values[:, c], 40)
         crowding = np.sqrt(counts[np.digitize(values[:, c], edges[1:-1])] / counts.max())
         ax.scatter(values[:, c], height + jitter * crowding, 6, _COLOURS(ranks), linewidths=0)
     ax.axvline(0, color="0.8", zorder=0)
     ax.set_yticks(range(len(shown)), [schema.names[c] for c in shown], **_AS_TEXT)
-    ax.set_xlabel("SHAP value (grey: a category or a missing value)")
+    ax.set_xlabel("SHAP value (grey: a missing value, or one without an order)")
     bar = ax.figure.colorbar(ScalarMappable(cmap=_COLOURS), ax=ax, aspect=40)
     bar.set_ticks([0, 1], labels=["low", "high"])
     return ax

@@ -67,14 +67,6 @@ DEVICE void accumulate(Entries entries, const u8* tile, u32 width, Lane lane, i3
   }
 }
 
-// The first entry of a bucket. At the root a bucket is a whole part, whose entries are not stored.
-DEVICE i64 first_entry(const Nodes& nodes, const Buckets& buckets, int level, int bucket) {
-  if (level) return buckets.starts[bucket];
-  i64 total = 0;
-  for (int part = 0; part < bucket; part++) total += nodes.parts[part].end - nodes.parts[part].begin;
-  return total;
-}
-
 // A tile has `shares` blocks. The last has what is left of the grid: fewer, if it is narrower.
 KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets buckets,
                               Histograms histograms, i32 level, Band band, i32 shares) {

@@ -22,3 +22,11 @@ DEVICE int built_node(const Nodes& nodes, int level, int part, int bucket) {
   int other = bucket + (1 << (level - 1));
   return counts[other] < counts[bucket] ? other : bucket;
 }
+
+// The first entry of a bucket. At the root a bucket is a whole part, whose entries are not stored.
+DEVICE i64 first_entry(const Nodes& nodes, const Buckets& buckets, int level, int bucket) {
+  if (level) return buckets.starts[bucket];
+  i64 total = 0;
+  for (int part = 0; part < bucket; part++) total += nodes.parts[part].end - nodes.parts[part].begin;
+  return total;
+}

@@ -85,19 +85,20 @@ KERNEL(256) partition(Search search, Bins bins, Nodes nodes, i32 level, i32 ways
   __syncthreads();
   i32* own_counts = nodes.own_counts + (n_parts ? count_at(nodes, level + 1, 0, 0) : 0);
   const u8* common_bins = column(bins, greater(common.feature, 0));
+  bool one_column = nodes.symmetric && greater(common.feature, 0) < bins.n_features;
   FOR_ROWS(quad, (nodes.n_rows + 3) / 4) {
     Quad<leaf_t> at = {};
     Quad<u8> found = {};
     if (level) at = ((const Quad<leaf_t>*)nodes.leaves)[quad];
-    if (nodes.symmetric) found = ((const Quad<u8>*)common_bins)[quad];
+    if (one_column) found = ((const Quad<u8>*)common_bins)[quad];
 #pragma unroll
     for (int j = 0; j < 4; j++) {
       i32 row = 4 * quad + j;
       if (row >= nodes.n_rows) continue;
       Split split = common;
-      if (!nodes.symmetric) {
-        split = splits[at.at[j]];
-        found.at[j] = column(bins, greater(split.feature, 0))[row];
+      if (!one_column) {
+        if (!nodes.symmetric) split = splits[at.at[j]];
+        found.at[j] = bin_of(bins, bins.column_of, greater(split.feature, 0), row);
       }
       at.at[j] |= outside(split, found.at[j]) << level;
 #pragma unroll 1
@@ -127,7 +128,7 @@ KERNEL(256) route(Bins bins, Nodes nodes) {
     int row = permutation ? i : nodes.n_rows + i, node = 0;
     for (int level = 0; level < nodes.depth; level++) {
       Split split = nodes.splits[(1 << level) - 1 + node];
-      node |= outside(split, column(bins, column_of[greater(split.feature, 0)])[row]) << level;
+      node |= outside(split, bin_of(bins, column_of, greater(split.feature, 0), row)) << level;
     }
     nodes.leaves[permutation * nodes.stride + row] = node;
   }

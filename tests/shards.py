@@ -14,7 +14,7 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
     """Each worker's fitted estimator. Evaluation sets are divided the other way round."""
 
     def stretch(rows, rank, shares):
-        ends = np.round(np.cumsum([0, *shares]) * len(rows)).astype(int)
+        ends = np.round(np.cumsum([0, *shares]) * rows.shape[0]).astype(int)
         return rows[ends[rank] : ends[rank + 1]]
 
     def work(workers):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from gpuboost.model import storage
 
@@ -58,3 +59,32 @@ def daily(n_days=900, n_shops=1, seed=0):
     when = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
     X = pd.DataFrame({"when": when, "shop": shop.astype(str)})
     return X, level[day] + 2.0 * (day % 7 > 4) + shop + rng.normal(0, 0.2, len(day))
+
+
+def reviews(n=400, seed=0, words=("good", "bad", "not")):
+    """Texts whose few telling words stand among others, and their signal."""
+    rng = np.random.default_rng(seed)
+    filler = [f"{a}{b}o" for a in "bcdfg" for b in "aeiu"]
+    moods, negated = rng.integers(0, 2, n), rng.random(n) < 0.3
+    texts = [
+        " ".join(
+            [*rng.choice(filler, 3), *[words[2]] * int(no), words[mood], *rng.choice(filler, 3)]
+        )
+        for mood, no in zip(moods, negated, strict=True)
+    ]
+    return pd.DataFrame({"review": texts, "x": rng.normal(size=n)}), (moods == negated) * 2.0 - 1
+
+
+def embedded(n=400, width=24, seed=0):
+    """Vectors whose signal is spread over all parts."""
+    parts = np.random.default_rng(seed).normal(size=(n, width)).astype(np.float32)
+    return pd.DataFrame({"vector": list(parts)}), parts @ np.resize([1.0, -1.0], width) / width**0.5
+
+
+def sparse_table(n=300, width=130, seed=0, dense=2):
+    """Mostly zeros, with negative and missing entries, after some `dense` columns."""
+    rng = np.random.default_rng(seed)
+    X = rng.choice([-2.0, 1.0, 3.0, np.nan], (n, width), p=[0.3, 0.3, 0.3, 0.1])
+    X[rng.random(X.shape) > 0.06] = 0
+    X[:, :dense] = rng.normal(size=(n, dense))
+    return scipy.sparse.csr_array(X), np.nan_to_num(X[:, ::13], nan=5).sum(axis=1)

@@ -11,6 +11,7 @@ from gpuboost.backends.structs import (
     Bins,
     Buckets,
     Draws,
+    Fits,
     Gradients,
     Histograms,
     Leaves,
@@ -26,6 +27,7 @@ from gpuboost.backends.structs import (
     Ring,
     Rows,
     Search,
+    Terms,
     Tiles,
 )
 from gpuboost.runtime.declarations import Array
@@ -112,6 +114,10 @@ class Backend(Protocol):
     ) -> None:
         """Fill a feature for each recipe, in every permutation."""
 
+    # Projections
+    def term_sums(self, terms: Terms, fits: Fits) -> Array:
+        """(terms, FITS) int64: over the rows, a term's value times the row's amount."""
+
     # One tree
     def rank_gradients(self, queries: Queries, rows: Rows, models: Models, out: Gradients) -> None:
         """LambdaMART's, for `gradients` to take as given."""
@@ -134,6 +140,16 @@ class Backend(Protocol):
     def build_histograms(
         self,
         tiles: Tiles,
+        packed: Packed,
+        nodes: Nodes,
+        buckets: Buckets,
+        histograms: Histograms,
+        level: int,
+        band: Band,
+    ) -> None: ...
+    def add_sparse_histograms(
+        self,
+        bins: Bins,
         packed: Packed,
         nodes: Nodes,
         buckets: Buckets,

@@ -18,6 +18,7 @@ RANK_CUTOFF: Final = 30  # LambdaMART ignores pairs whose rows both rank below t
 TILE_WIDTH: Final = 32  # features: one for each bank of shared memory
 FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
 STATISTIC_BINS: Final = 32
+FITS: Final = 16  # linear fits that are made side by side
 PROJECTION_SWEEPS: Final = 3
 ROUNDING_GAPS: Final = 1 << 42  # values closer than their size over this differ only by rounding
 MISSING_KEY: Final = (1 << 63) - 1  # sorts after the key of every number
@@ -152,11 +153,16 @@ class Queries(NamedTuple):
 
 @struct
 class Bins(NamedTuple):
-    """By column, to apply a split."""
+    """By column, to apply a split. Features from `n_features` on are sparse: a row lists those in
+    which it is not 0."""
 
     numeric: U8  # (n_numeric, stride): the first columns, which no run changes
     derived: U8  # (the other columns, stride)
     column_of: I32  # (permutations, n_features)
+    row_starts: I64  # (rows + 1,), into the next two
+    entry_features: I32  # ascending in a row, and counted from the first sparse one
+    entry_bins: U8
+    zero_bins: U8  # by sparse feature
     n_numeric: int
     n_features: int
     stride: Long
@@ -386,3 +392,28 @@ class Recipes(NamedTuple):
     priors: F64
     strengths: F64
     n_recipes: int
+
+
+@struct
+class Terms(NamedTuple):
+    """A text's or a vector's terms in the training rows, and what is to be fitted to them."""
+
+    row_starts: I64  # (n_rows + 1,), into the next two
+    places: I32
+    values: U8  # signed bytes
+    stretches: U8  # by row
+    targets: F64
+    row_weights: F64
+    n_rows: int
+
+
+@struct
+class Fits(NamedTuple):
+    """In fit `f` a row has the amount `weight * (a * target + b * sum + c)`, cut to a whole number.
+
+    `sum` is that of its terms' values times their weights, and (a, b, c) `factors[stretch, :, f]`.
+    """
+
+    weights: I32  # (terms, FITS)
+    factors: F64  # (stretches, 3, FITS)
+    squared: bool  # whether a term adds up its value's square times the amount, not its value

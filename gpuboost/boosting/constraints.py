@@ -67,8 +67,6 @@ def _directions(given: Monotone, schema: Schema) -> dict[int, int]:
             raise ValueError(
                 f"monotone_constraints for {name!r} must be -1, 0 or 1: {direction!r}."
             )
-        if direction and schema.fields[c].kind == "category":
-            raise ValueError(
-                f"monotone_constraints names {name!r}, whose categories have no order."
-            )
+        if direction and schema.fields[c].kind in ("category", "text", "vector"):
+            raise ValueError(f"monotone_constraints names {name!r}, whose values have no order.")
     return {c: int(direction) for c, direction in by_column.items() if direction}

@@ -32,6 +32,7 @@ class Plan:
     weighted: bool
     features: tuple[FeatureShape, ...]
     n_numeric: int  # the first features, whose bins are the dataset's own
+    n_sparse: int  # the last features, which have entries in place of columns and tiles
     constraint_words: int  # 64-bit words of interaction groups for each feature
     models: tuple[SupportingModel, ...]
     n_prefixes: int  # the first models, which choose the structure
@@ -59,6 +60,10 @@ class Plan:
     @property
     def n_all_rows(self) -> int:
         return self.n_rows + self.n_eval_rows
+
+    @property
+    def n_dense(self) -> int:
+        return len(self.features) - self.n_sparse
 
     @property
     def stride(self) -> int:
@@ -113,7 +118,9 @@ class Plan:
     @lazy
     def tile_widths(self) -> list[int]:
         """The last tile is as narrow as its features allow."""
-        n_full, rest = divmod(len(self.features) - 1, TILE_WIDTH)
+        if not self.n_dense:
+            return []
+        n_full, rest = divmod(self.n_dense - 1, TILE_WIDTH)
         last = next(width for width in (4, 8, 16, TILE_WIDTH) if rest < width)
         return [*[TILE_WIDTH] * n_full, last]
 
@@ -123,8 +130,8 @@ class Plan:
 
     @lazy
     def column_of(self) -> np.ndarray:
-        """(permutations, features): the column of `Bins` that holds a feature."""
-        n_features, n_others = len(self.features), self.n_permutations - 1
+        """(permutations, dense features): the column of `Bins` that holds a feature."""
+        n_features, n_others = self.n_dense, self.n_permutations - 1
         table = np.tile(np.arange(n_features, dtype=np.int32), (self.n_permutations, 1))
         varying = [f for f, feature in enumerate(self.features) if feature.per_permutation]
         extra = n_features + np.arange(n_others * len(varying))
@@ -133,7 +140,7 @@ class Plan:
 
     @property
     def n_columns(self) -> int:
-        return int(self.column_of.max()) + 1
+        return int(self.column_of.max(initial=-1)) + 1
 
     @lazy
     def bands(self) -> tuple[Band, ...]:

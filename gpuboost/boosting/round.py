@@ -56,7 +56,7 @@ class Round:
 
     def _grow(self) -> None:
         """Level by level: leaves are fitted on each prefix's body and judged on its tail."""
-        backend, scratch = self.backend, self.scratch
+        backend, scratch, n_dense = self.backend, self.scratch, self.plan.n_dense
         nodes, packed, buckets, histograms = (
             scratch.nodes,
             scratch.packed,
@@ -68,9 +68,13 @@ class Round:
                 self._add_up_counts(level)
                 backend.fill_buckets(nodes, packed, buckets, level)
             for band in self.plan.bands:
-                backend.build_histograms(
-                    self.tiles, packed, nodes, buckets, histograms, level, band
-                )
+                summed = packed, nodes, buckets, histograms, level
+                if band.begin < n_dense:
+                    backend.build_histograms(
+                        self.tiles, *summed, band._replace(end=min(band.end, n_dense))
+                    )
+                if band.end > n_dense:
+                    backend.add_sparse_histograms(self.bins, *summed, band)
                 self.workers.sum(histograms.by_bin[: nodes.n_parts * buckets_a_part(nodes, level)])
                 backend.scan(histograms, nodes, level, band)
                 backend.score(self.search, histograms, nodes, packed, self.draws, level, band)

@@ -28,7 +28,7 @@ def name_of(source: Source) -> str:
 def judged(source: Source, table: Source) -> Field:
     """How a column is read as a feature. The rest of its `table` may settle its form."""
     column = (table.names or ()).index(name_of(source))
-    return Judge(table, None, ALONE).fields({column: name_of(source)}, ())[column][0]
+    return Judge(table, None, ALONE).fields({column: name_of(source)}, {})[column][0]
 
 
 def numbers(source: Source, reading: Reading) -> np.ndarray:

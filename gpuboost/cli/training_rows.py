@@ -29,6 +29,9 @@ class Roles:
     categorical: Annotated[
         Names, Option("--categorical", "--cat-features", help="A column of codes. Repeatable.")
     ] = None
+    text: Annotated[
+        Names, Option("--text", "--text-features", help="A column of free text. Repeatable.")
+    ] = None
     drop_missing_target: DropMissing = False
 
 
@@ -52,6 +55,7 @@ class TrainingRows:
                 f"{table.path} has no column to learn from besides {sorted(left_out)}."
             )
         self.categorical = _named(table, roles.categorical or ())
+        self.texts = _named(table, roles.text or ())
         self.readings: dict[str, Reading] = {}  # of the columns of numbers that are no features
         self._width = len(table.names) if table.numbered else None
         self.arguments = self._arguments(table, self._target(table), self.columns)

@@ -1,5 +1,8 @@
 """Work for which rows, or their labels, go from one worker to another."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from gpuboost.cluster.shard import Shard
@@ -18,17 +21,19 @@ class Move:
             self._cuts = np.searchsorted(
                 self.keys, np.array(workers.gather(least_key)[1:], keys.dtype)
             )
-            arrived = self._sent(self.keys)
+            arrived = np.concatenate(workers.exchange(np.split(self.keys, self._cuts)))
             self._arrival_order = np.argsort(arrived, kind="stable")
             self.keys = arrived[self._arrival_order]
 
     def __call__(self, by_row: np.ndarray) -> np.ndarray:
-        if self.workers.count == 1:
-            return by_row[self.order]
-        return self._sent(by_row[self.order])[self._arrival_order]
+        return self.of_rows(by_row, np.concatenate)
 
-    def _sent(self, in_order: np.ndarray) -> np.ndarray:
-        return np.concatenate(self.workers.exchange(np.split(in_order, self._cuts)))
+    def of_rows(self, rows: Any, join: Callable[[list], Any]) -> Any:
+        """The same, for anything whose rows an array can pick."""
+        if self.workers.count == 1:
+            return rows[self.order]
+        parcels = [rows[theirs] for theirs in np.split(self.order, self._cuts)]
+        return join(self.workers.exchange(parcels))[self._arrival_order]
 
 
 def count_distinct(workers: Workers, labels: np.ndarray) -> int:

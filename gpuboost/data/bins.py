@@ -43,3 +43,12 @@ def bins_of(borders: np.ndarray, values: np.ndarray) -> np.ndarray:
 def coarser_bins(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """For each bin of the `fine` borders, its bin among a subset of them."""
     return bins_of(coarse, np.concatenate([[np.nan], fine, [np.inf]]))
+
+
+def even_borders(ordered: np.ndarray, n_bins: int) -> np.ndarray:
+    """Borders halfway between neighbours, with about as many values in each bin."""
+    if len(ordered) < 2:
+        return np.zeros(0)
+    below = np.unique(ordered[np.arange(1, n_bins) * len(ordered) // n_bins])
+    below = below[below < ordered[-1]]
+    return np.unique((below + ordered[np.searchsorted(ordered, below, "right")]) / 2)

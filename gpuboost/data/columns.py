@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from gpuboost.data import values
 from gpuboost.data.values import Kind
+from gpuboost.data.wide import vectors
 
 Column: TypeAlias = pa.Array | list
 _DECODED_ROWS = 10_000  # a shorter categorical column is decoded, as its dictionary may be longer
@@ -30,7 +31,7 @@ def as_column(cells: Any) -> Column:
     """A column from an Arrow array, a one-dimensional NumPy array or a list."""
     if isinstance(cells, pa.LargeStringArray):
         return cells
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and cells.ndim == 1:
         cells = pa.array(cells.astype(cells.dtype.newbyteorder("="), copy=False))
     elif not isinstance(cells, pa.Array | pa.ChunkedArray):
         cells = list(cells)
@@ -61,6 +62,9 @@ def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
         return "time"
     if kinds.is_duration(dtype):
         return "duration"
+    is_list = kinds.is_list(dtype) or kinds.is_large_list(dtype) or kinds.is_fixed_size_list(dtype)
+    if is_list and arrow_kind(dtype.value_type, name) == "number":
+        return "vector"
     if kinds.is_nested(dtype):
         raise ValueError(f"Column {name!r} holds {dtype}; give each of its parts a column.")
     numeric = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean)
@@ -75,6 +79,9 @@ def kind_of(column: Column, name: str) -> Kind | None:
     held = {type(cell) for cell in column if not values.is_missing(cell)}
     if not held:
         return "number"
+    lists = (cell for cell in column if isinstance(cell, list | np.ndarray))
+    if held & {list, np.ndarray} and vectors.is_vector(next(lists)):
+        return "vector"
     if {one.__name__ for one in held} == {"Period"}:  # pandas'
         return "datetime"
     for kind, python_type in _PYTHON_KINDS.items():
@@ -107,6 +114,8 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
         return np.array([values.number(cell, kind, name) for cell in column], np.float64)
     if _is_encoded(column):
         column = column.dictionary_decode()
+    if pa.types.is_nested(column.type):
+        return numbers(column.to_pylist(), kind, name)
     if arrow_kind(column.type, name) != kind or pa.types.is_decimal(column.type):
         cells, index = distinct(column)
         return numbers(cells.to_pylist(), kind, name)[index]
@@ -124,6 +133,8 @@ def levels(column: Column) -> tuple[pa.Array, np.ndarray]:
     """The distinct levels as text, null if missing, and each row's place among them."""
     if isinstance(column, list):
         return distinct(_texts(column))
+    if pa.types.is_nested(column.type):
+        return levels(column.to_pylist())
     if _is_encoded(column):
         with_missing = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type.value_type)])
         texts, places = levels(as_column(with_missing))

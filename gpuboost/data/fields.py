@@ -1,10 +1,14 @@
 """One column as a model remembers it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
+import numpy as np
+
 from gpuboost.data.text import spellings
-from gpuboost.data.values import Kind
+from gpuboost.data.values import CALENDAR, Kind
+from gpuboost.data.wide.tokens import Vocabulary
 from gpuboost.runtime.threads import lazy
 
 UNSEEN = -1  # the code of a level that training never met
@@ -12,6 +16,7 @@ UNSEEN = -1  # the code of a level that training never met
 EMPTY, CONSTANT, IDS = "it is empty", "it has one value", "its values hardly repeat, as ids do"
 NOT_SPLIT_ON = "no tree splits on it"
 RULES = (EMPTY, CONSTANT, IDS)
+_PARTS: dict[Kind, Sequence[str]] = {"category": (), "datetime": CALENDAR, "text": ("length",)}
 
 
 class Reading(NamedTuple):
@@ -55,12 +60,32 @@ class ColumnReport(TypedDict):
 class Field:
     name: str
     kind: Kind
-    levels: tuple[str | None, ...] = ()  # a level's code is its place here; None is "missing"
+    levels: tuple[str | None, ...] = ()  # by code, with None for "missing"; or a text's tokens
     reading: Reading = Reading()  # noqa: RUF009
     unused: str | None = None  # the reason, if the column is not read
     zoned: bool | None = None  # whether its times had a zone
     closed: bool = False  # whether training gave no reason to expect new levels
     exact: bool = False  # whether a typed value matches only the level that it spells exactly
+    scales: tuple[tuple[float, float], ...] = ()  # of a vector: each part's centre and spread
+
+    @property
+    def parts(self) -> Sequence[str]:
+        """A name for each of its numeric inputs."""
+        if self.kind == "vector":
+            return [f"part {number}" for number in range(len(self.scales))]
+        return _PARTS.get(self.kind, ("",))
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.scales) if self.kind == "vector" else len(self.levels)
+
+    @lazy
+    def scale_table(self) -> np.ndarray:
+        return np.array(self.scales)
+
+    @lazy
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary([token for token in self.levels if token])
 
     @lazy
     def codes(self) -> dict[str | None, int]:

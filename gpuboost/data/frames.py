@@ -9,7 +9,6 @@ from typing import Any
 import narwhals as nw
 import pyarrow as pa
 
-from gpuboost.data import sources
 from gpuboost.data.columns import as_column
 from gpuboost.data.sources import Origin, Source, text_names
 
@@ -105,11 +104,11 @@ class Parquet(Source):
         self.keep([other for other in names if other != name])
         return self.dataset.to_table([name]).column(0)
 
-    def slices(self, columns: Sequence[int]) -> Iterator[Any]:
+    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
         import pyarrow.dataset as ds
 
         names = [self._stored[c] for c in columns]
-        step = max(1, sources.BATCH_CELLS // max(1, len(columns)))
+        step = self.rows_a_slice(width or len(columns))
         options = ds.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
         # One row group at a time: a scan of the whole data set reads ahead without bound.
         for file in self.files:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,27 +10,42 @@ from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.data.fields import RULES, Field
 from gpuboost.data.schema import Schema, find_column
 from gpuboost.data.sources import Matrix, Source
+from gpuboost.data.values import Kind
 
 Codes = list[np.ndarray]  # for each categorical input, by row
 _Found = dict[int, tuple[Field, np.ndarray | None]]  # by place in the source; with its codes
 
 
+class Declared(NamedTuple):
+    """Columns whose kind the user has named."""
+
+    cat_features: Iterable[str | int] = ()
+    text_features: Iterable[str | int] = ()
+
+    def kinds(self, names: Sequence[str]) -> dict[int, Kind]:
+        categorical = {find_column(names, one, "cat_features") for one in self.cat_features}
+        texts = {find_column(names, one, "text_features") for one in self.text_features}
+        for column in sorted(categorical & texts):
+            raise ValueError(f"cat_features and text_features both name {names[column]!r}.")
+        return {c: "text" if c in texts else "category" for c in categorical | texts}
+
+
 def infer_schema(
     source: Source,
-    cat_features: Iterable[str | int],
+    declared: Declared,
     kept: np.ndarray | None,
     workers: Workers = ALONE,
 ) -> tuple[Schema, Codes]:
     """Only the rows that `kept` marks count, so that rows of weight 0 leave no trace."""
     names = source.names or tuple(f"x{c}" for c in range(source.n_columns))
-    found = _new_fields(source, names, range(len(names)), cat_features, kept, workers)
+    found = _new_fields(source, names, range(len(names)), declared, kept, workers)
     return _assembled(found, named=source.names is not None)
 
 
 def extend_schema(
     schema: Schema,
     source: Source,
-    cat_features: Iterable[str | int],
+    declared: Declared,
     kept: np.ndarray | None,
     workers: Workers,
 ) -> tuple[Schema, Codes]:
@@ -37,7 +53,7 @@ def extend_schema(
     column that a rule left out is judged anew."""
     places, found = schema.locate(source), _Found()
     for field, place in zip(schema.fields, places, strict=True):
-        if field.unused in RULES:
+        if field.unused in RULES or (field.unused and field.kind == "text"):
             continue
         found[place] = replace(field, unused=None), None
         if field.kind == "category":
@@ -49,7 +65,7 @@ def extend_schema(
     else:
         names = tuple(name for _, name in sorted(zip(places, schema.names, strict=True)))
     new = [place for place in places if place not in found]
-    found |= _new_fields(source, names, new, cat_features, kept, workers)
+    found |= _new_fields(source, names, new, declared, kept, workers)
     return _assembled({place: found[place] for place in places}, schema.named)
 
 
@@ -62,14 +78,14 @@ def _new_fields(
     source: Source,
     names: Sequence[str],
     places: Sequence[int],
-    cat_features: Iterable[str | int],
+    declared: Declared,
     kept: np.ndarray | None,
     workers: Workers,
 ) -> _Found:
-    declared = {find_column(names, column, "cat_features") for column in cat_features}
-    declared = declared.union(*workers.gather(source.declared_categories))
-    if isinstance(source, Matrix) and not declared:
+    typed = frozenset[int]().union(*workers.gather(source.declared_categories))
+    kinds: dict[int, Kind] = {**dict.fromkeys(typed, "category"), **declared.kinds(names)}
+    if isinstance(source, Matrix) and not kinds:
         return {c: (Field(names[c], "number"), None) for c in places}
     from gpuboost.data.judge import Judge
 
-    return Judge(source, kept, workers).fields({c: names[c] for c in places}, declared)
+    return Judge(source, kept, workers).fields({c: names[c] for c in places}, kinds)

@@ -15,6 +15,7 @@ from gpuboost.data.sources import Matrix, Source
 from gpuboost.data.text import guessing, spellings
 from gpuboost.data.text.forms import Unreadable
 from gpuboost.data.values import Kind
+from gpuboost.data.wide.samples import Sampler
 
 _ID_REPEATS = 0.02  # the share of an id column's rows that may repeat another
 _RARE_SHARE = 0.1  # with more rows alone in their level, new levels are to be expected
@@ -27,25 +28,36 @@ class Judge:
     def __init__(self, source: Source, kept: np.ndarray | None, workers: Workers) -> None:
         self.source, self.kept, self.workers = source, kept, workers
         self.reader = Reader(source)
+        self.sampler = Sampler(source, kept, workers)
         self._usual = Reading(missing=source.declared.missing)
 
-    def fields(self, names: Mapping[int, str], categorical: Collection[int]) -> dict[int, Judged]:
+    def fields(self, names: Mapping[int, str], declared: Mapping[int, Kind]) -> dict[int, Judged]:
         """For the columns at the places that `names` has."""
-        types = self._types({c: name for c, name in names.items() if c not in categorical})
+        types = self._types({c: name for c, name in names.items() if c not in declared})
         found: dict[int, Judged] = {}
         texts: dict[int, tuple[Field, list[str]]] = {}  # those that spell values; with evidence
         for c, name in names.items():
-            kind, zoned = types.get(c, ("category", None))
+            kind, zoned = (declared[c], None) if c in declared else types[c]
+            field = Field(name, kind or "text", reading=self._usual, zoned=zoned)
             dictionary, guess = None, None
             if kind is None:
-                dictionary, guess = self._guess(c, name)
+                guess = guessing.guess_plain(self.source, c, self.kept, self.workers)
+                if guess is None and (recognised := self.sampler.recognised(c, field)):
+                    found[c] = recognised, None
+                    continue
+                if guess is None:
+                    dictionary, guess = self._guess(c, name)
                 kind = guess.kind
             if kind == "category":
                 found[c] = self._category(name, dictionary or self._dictionary(c))
+            elif kind == "text":
+                found[c] = self.sampler.text(c, field), None
+            elif kind == "vector":
+                found[c] = self.sampler.vector(c, field), None
             elif guess is None:
-                found[c] = Field(name, kind, reading=self._usual, zoned=zoned), None
+                found[c] = field, None
             else:
-                texts[c] = Field(name, kind, reading=self._usual), guess.evidence
+                texts[c] = replace(field, kind=kind), guess.evidence
         found |= {c: (field, None) for c, field in self._with_forms(texts, names).items()}
         return {c: found[c] for c in names}
 
@@ -94,9 +106,7 @@ class Judge:
             found[c] = others[0][0] if others else "number", zoned
         return found
 
-    def _guess(self, column: int, name: str) -> tuple[Dictionary | None, guessing.Guess]:
-        if guess := guessing.guess_plain(self.source, column, self.kept, self.workers):
-            return None, guess
+    def _guess(self, column: int, name: str) -> tuple[Dictionary, guessing.Guess]:
         dictionary = self._dictionary(column)
         try:
             return dictionary, guessing.guess(dictionary, self.source)
@@ -158,7 +168,8 @@ class Judge:
         for c, name in enumerate(() if self.source.typed else self.source.names or ()):
             if c not in judged:
                 with suppress(ValueError, Unreadable):
-                    kind, evidence = self._guess(c, name)[1]
+                    plain = guessing.guess_plain(self.source, c, self.kept, self.workers)
+                    kind, evidence = plain or self._guess(c, name)[1]
                     if kind != "category":
                         self.reader.choose(Field(name, kind), evidence, last_try=False)
 

@@ -1,7 +1,6 @@
 """From whatever a user passes as X to a `Source`."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpuboost import limits
 from gpuboost.data.sources import Cells, Matrix, Source, as_cupy, on_device
+from gpuboost.data.wide.entries import as_entries, is_sparse
 
 
 class _Shaped(Protocol):
@@ -39,15 +39,15 @@ def _open(X: Any) -> Source:
     if isinstance(X, np.ndarray):
         return _from_array(X)
     if isinstance(X, Mapping):
-        columns = [v if np.ndim(v) else [v] for v in X.values()]
+        columns = [v if is_column(v) else [v] for v in X.values()]
         return Cells([c if isinstance(c, np.ndarray) else list(c) for c in columns], list(X))
     if isinstance(X, list | tuple):
         if X and isinstance(X[0], Mapping):
             names = list(dict.fromkeys(name for row in X for name in row))
             return Cells([[row.get(name) for row in X] for name in names], names)
         return _from_rows(X)
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        return _checked_matrix(X.tocsr())
+    if is_sparse(X):
+        return _checked_matrix(as_entries(X))
     if on_device(X):
         return _checked_matrix(as_cupy(X))
     from gpuboost.data import frames
@@ -55,6 +55,10 @@ def _open(X: Any) -> Source:
     if isinstance(X, str | os.PathLike):
         return frames.Parquet(X)
     return frames.open_frame(X) or _from_array(np.asarray(X))
+
+
+def is_column(value: Any) -> bool:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def _from_rows(rows: Sequence) -> Source:

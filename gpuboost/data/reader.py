@@ -12,6 +12,7 @@ from gpuboost.data.fields import UNSEEN, Field
 from gpuboost.data.sources import Source
 from gpuboost.data.text import spellings
 from gpuboost.data.text.forms import Chosen, Forms, Unreadable
+from gpuboost.data.wide import vectors
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -121,6 +122,31 @@ class Reader:
     def choose(self, field: Field, texts: Sequence[str], last_try: bool) -> Chosen:
         readings = field.reading, self.source.declared
         return self.forms.read(field.name, field.kind, texts, readings, last_try)
+
+    def texts(self, field: Field, column: "Column") -> list[str | None]:
+        """Of a column of free text."""
+        if field.unused:
+            return [None] * len(column)
+        words = field.reading.overruled(self.source.declared).missing_words(
+            spellings.MISSING_LEVELS
+        )
+        texts = map(values.level, column if isinstance(column, list) else column.to_pylist())
+        return [
+            None if text is None or spellings.is_missing(text, words) else spellings.cleaned(text)
+            for text in texts
+        ]
+
+    def vectors(self, field: Field, column: "Column") -> np.ndarray:
+        """(rows, parts)"""
+        width = len(field.scales)
+        try:
+            return vectors.matrix_of([None] * len(column) if field.unused else column, width)
+        except vectors.Misfit as misfit:
+            raise ValueError(
+                f"Column {field.name!r} holds {misfit.found}"
+                f"{self.source.place(self.first_row + misfit.row)}, where a vector of {width} "
+                "numbers is expected. Give all its vectors one length."
+            ) from None
 
     def _check_zone(self, field: Field, zoned: bool | None) -> None:
         if zoned is not None and field.zoned is not None and zoned != field.zoned:

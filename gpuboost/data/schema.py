@@ -10,22 +10,36 @@ from gpuboost.data import values
 from gpuboost.data.fields import UNSEEN, Field
 from gpuboost.data.reader import Reader
 from gpuboost.data.sources import Source, on_device
+from gpuboost.data.wide import vectors
+from gpuboost.data.wide.entries import Entries, as_entries, is_sparse, no_entries, stacked
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 
 _ONE_ROW = Source()
+_WITH_TERMS = ("text", "vector")
+_TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
 
 
 class Batch(NamedTuple):
-    numbers: Array  # (rows, numeric inputs), C-ordered float32 or float64, on the host or a GPU
+    # (rows, numeric inputs) float32 or float64: C-ordered on the host or a GPU, or else sparse.
+    numbers: "Array | Entries"
     codes: np.ndarray  # (categorical inputs, rows) int32
+    terms: tuple[Entries, ...] = ()  # for each text or vector, (rows, terms) int8
+
+    @property
+    def n_rows(self) -> int:
+        return self.codes.shape[1]
+
+    def number(self, input: int) -> np.ndarray:
+        """One numeric input of a batch on the host."""
+        return dense(self.numbers[:, [input]])[:, 0]
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A categorical column is one categorical input, a datetime five numeric inputs (see
-    `values.CALENDAR`), and any other column one numeric input."""
+    """A categorical column is one categorical input, and any other the numeric inputs that
+    `Field.parts` names. A text or a vector also has terms."""
 
     fields: tuple[Field, ...]
     named: bool  # False if training had an array, whose columns are called x0, x1, ...
@@ -46,18 +60,19 @@ class Schema:
     @lazy
     def number_columns(self) -> list[int]:
         """The column of each numeric input."""
-        widths = {"category": 0, "datetime": len(values.CALENDAR)}
-        return [c for c, field in enumerate(self.fields) for _ in range(widths.get(field.kind, 1))]
+        return [c for c, field in enumerate(self.fields) for _ in field.parts]
+
+    @lazy
+    def term_columns(self) -> list[int]:
+        return [c for c, field in enumerate(self.fields) if field.kind in _WITH_TERMS]
 
     @lazy
     def number_names(self) -> list[str]:
-        names: list[str] = []
-        for field in self.fields:
-            if field.kind == "datetime":
-                names += [f"{field.name} ({part})" for part in values.CALENDAR]
-            elif field.kind != "category":
-                names.append(field.name)
-        return names
+        return [
+            f"{field.name} ({part})" if part else field.name
+            for field in self.fields
+            for part in field.parts
+        ]
 
     @lazy
     def first_inputs(self) -> dict[str, int]:
@@ -99,17 +114,17 @@ class Schema:
             also = f" It has {others[:10]}, which training did not." if others else ""
             raise ValueError(f"X lacks the training column(s) {absent[:10]}.{also}")
 
-    def with_unused(self, reasons: Mapping[int, str | None]) -> "Schema":
-        """With the reason why each of some columns is not read, or None if it is."""
+    def with_unused(self, reasons: Mapping[int, str]) -> "Schema":
+        """With the reason why each of some columns is not read."""
         fields = list(self.fields)
         for column, reason in reasons.items():
-            fields[column] = replace(fields[column], unused=reason)
+            fields[column] = replace(fields[column], unused=fields[column].unused or reason)
         return replace(self, fields=tuple(fields))
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        return self._batches(source, self.locate(source))
+        return self._batches(source, self.locate(source), with_terms=True)
 
-    def number_batches(self, source: Source) -> Iterator[Array]:
+    def number_batches(self, source: Source) -> Iterator["Array | Entries"]:
         """`Batch.numbers`, without reading the other columns."""
         chosen = sorted(set(self.number_columns))
         return (batch.numbers for batch in self._restricted(source, chosen))
@@ -117,7 +132,7 @@ class Schema:
     def first_numbers(self, source: Source, column: int) -> np.ndarray:
         """A column's first numeric input: of a date, its seconds since 1970."""
         found = (
-            to_host(batch.numbers)[:, 0].copy() for batch in self._restricted(source, [column])
+            dense(batch.numbers[:, :1])[:, 0].copy() for batch in self._restricted(source, [column])
         )
         return np.concatenate([np.zeros(0), *found])
 
@@ -127,36 +142,63 @@ class Schema:
         batches = self._restricted(source, self.category_columns)
         return [*np.hstack([none, *(batch.codes for batch in batches)])]
 
-    def _restricted(self, source: Source, chosen: list[int]) -> Iterator[Batch]:
-        part, places = (
-            Schema(tuple(self.fields[c] for c in chosen), self.named),
-            self.locate(source),
-        )
-        return part._batches(source, [places[c] for c in chosen]) if chosen else iter(())
+    def all_terms(self, source: Source) -> list[Entries]:
+        """For each text or vector, the terms of all rows."""
+        found = []
+        for column in self.term_columns:
+            pieces = [batch.terms[0] for batch in self._restricted(source, [column], True)]
+            found.append(stacked(pieces or [no_entries(0, self.fields[column].n_terms, np.int8)]))
+        return found
 
-    def _batches(self, source: Source, places: list[int]) -> Iterator[Batch]:
+    def _restricted(
+        self, source: Source, chosen: list[int], with_terms: bool = False
+    ) -> Iterator[Batch]:
+        places, part = self.locate(source), self
+        if len(chosen) < len(self.fields):
+            part = Schema(tuple(self.fields[c] for c in chosen), self.named)
+        return (
+            part._batches(source, [places[c] for c in chosen], with_terms) if chosen else iter(())
+        )
+
+    def _batches(self, source: Source, places: list[int], with_terms: bool) -> Iterator[Batch]:
         reader = Reader(source)
-        for piece in source.slices(places):
+        for piece in source.slices(places, self._width):
             with on_card(source.device):
-                read = self._from_columns if isinstance(piece, list) else self._from_matrix
-                batch = read(reader, piece)
-            reader.first_row += len(batch.numbers)
+                if isinstance(piece, list):
+                    batch = self._from_columns(reader, piece, with_terms)
+                elif self._only_numbers or on_device(piece) or is_sparse(piece):
+                    batch = self._from_matrix(reader, piece)
+                else:
+                    batch = self._from_columns(reader, matrix_columns(piece), with_terms)
+            reader.first_row += batch.n_rows
             yield batch
 
-    def _from_columns(self, reader: Reader, piece: list) -> Batch:
-        chosen, inputs = sorted(set(self.number_columns)), []
-        fields = [self.fields[c] for c in chosen]
-        for field, numbers in zip(
-            fields, reader.numbers(fields, [piece[c] for c in chosen]), strict=True
-        ):
-            inputs += values.calendar(numbers) if field.kind == "datetime" else [numbers]
-        matrix = np.array(inputs, np.float64).reshape(len(inputs), len(piece[0]))
-        codes = self._codes(reader, [piece[c] for c in self.category_columns], len(piece[0]))
-        return Batch(np.ascontiguousarray(matrix.T), codes)
+    @lazy
+    def _width(self) -> int:
+        n_texts = sum(field.kind == "text" for field in self.fields)
+        return len(self.number_columns) + len(self.category_columns) + _TEXT_WIDTH * n_texts
 
-    def _from_matrix(self, reader: Reader, matrix: Array) -> Batch:
-        if not self._only_numbers and not on_device(matrix):
-            return self._from_columns(reader, matrix_columns(matrix))
+    def _from_columns(self, reader: Reader, piece: list, with_terms: bool) -> Batch:
+        n_rows, inputs, terms = len(piece[0]), [], []
+        plain = [
+            c for c, one in enumerate(self.fields) if one.kind not in ("category", *_WITH_TERMS)
+        ]
+        read = reader.numbers([self.fields[c] for c in plain], [piece[c] for c in plain])
+        numbers_of = dict(zip(plain, read, strict=True))
+        for c, field in enumerate(self.fields):
+            if field.kind in _WITH_TERMS:
+                its_inputs, its_terms = _with_terms(reader, field, piece[c], with_terms)
+                inputs += [*its_inputs.T]
+                terms += its_terms
+            elif field.kind != "category":
+                inputs += (
+                    values.calendar(numbers_of[c]) if field.kind == "datetime" else [numbers_of[c]]
+                )
+        matrix = np.array(inputs, np.float64).reshape(len(inputs), n_rows)
+        codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
+        return Batch(np.ascontiguousarray(matrix.T), codes, tuple(terms))
+
+    def _from_matrix(self, reader: Reader, matrix: "Array | Entries") -> Batch:
         categories = []
         if not self._only_numbers:
             for field in self.fields:
@@ -165,11 +207,17 @@ class Schema:
             categories = matrix_columns(matrix[:, self.category_columns])
             matrix = matrix[:, self.number_columns]  # a copy
         dtype = np.float32 if matrix.dtype == np.float32 else np.float64
-        numbers = matrix.astype(dtype, order="C", copy=False)
+        if is_sparse(matrix):
+            numbers = as_entries(matrix).astype(dtype, copy=False)
+        else:
+            numbers = matrix.astype(dtype, order="C", copy=False)
         for number, column in enumerate(() if self._only_numbers else self.number_columns):
             for missing in self.fields[column].reading.missing_numbers():
-                numbers[numbers[:, number] == missing, number] = np.nan
-        return Batch(numbers, self._codes(reader, categories, len(matrix)))
+                if is_sparse(numbers):
+                    numbers.data[(numbers.indices == number) & (numbers.data == missing)] = np.nan
+                else:
+                    numbers[numbers[:, number] == missing, number] = np.nan
+        return Batch(numbers, self._codes(reader, categories, matrix.shape[0]))
 
     @lazy
     def _only_numbers(self) -> bool:
@@ -185,7 +233,7 @@ class Schema:
     def encode_row(self, row: Mapping) -> Batch:
         """One row, without the cost of building columns."""
         numbers: list[float] = []
-        codes, reader = [], Reader(_ONE_ROW)
+        codes, terms, reader = [], [], Reader(_ONE_ROW)
         for field in self.fields:
             try:
                 value = row[field.name]
@@ -199,17 +247,40 @@ class Schema:
                 field.kind == "number" and type(value) in (float, int) and not field.reading.missing
             ):
                 numbers.append(value)
+            elif field.kind in _WITH_TERMS:
+                its_inputs, its_terms = _with_terms(reader, field, [value], wanted=True)
+                numbers += its_inputs[0].tolist()
+                terms += its_terms
             else:
                 (read,) = reader.numbers([field], [[value]])
                 inputs = values.calendar(read) if field.kind == "datetime" else [read]
                 numbers += [one.item() for one in inputs]
-        return Batch(np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1))
+        return Batch(
+            np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1), tuple(terms)
+        )
 
 
-def matrix_columns(matrix: Array) -> list:
+def _with_terms(
+    reader: Reader, field: Field, column: list, wanted: bool
+) -> tuple[np.ndarray, list[Entries]]:
+    """A text's or a vector's numeric inputs, (rows, inputs), and its terms if they are `wanted`."""
+    if field.kind == "vector":
+        matrix = reader.vectors(field, column)
+        return matrix, [vectors.terms(matrix, field.scale_table)] if wanted else []
+    texts = reader.texts(field, column)
+    lengths = np.array([np.nan if text is None else len(text) for text in texts], np.float64)
+    return lengths[:, None], [field.vocabulary.terms(texts)] if wanted else []
+
+
+def dense(matrix: Entries) -> np.ndarray:
+    """Any matrix, as an array on the host."""
+    return matrix.toarray() if is_sparse(matrix) else to_host(matrix)
+
+
+def matrix_columns(matrix: "Array | Entries") -> list:
     from gpuboost.data.columns import as_column
 
-    return [as_column(column) for column in to_host(matrix).T]
+    return [as_column(column) for column in dense(matrix).T]
 
 
 def find_column(names: Sequence[str], column: str | int, parameter: str) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuboost.data.fields import Reading
 from gpuboost.data.text.forms import Forms
+from gpuboost.data.wide.entries import is_sparse
 from gpuboost.runtime.cards import on_card
 
 BATCH_CELLS = 1 << 23  # so that a batch of float64 takes 64 MiB
@@ -66,9 +67,15 @@ class Source:
             return f" in row {row}"
         return f" in data row {self.origin.first_row + row + 1} of {self.origin.path}"
 
-    def slices(self, columns: Sequence[int]) -> Iterator[Any]:
-        """Consecutive rows of `columns`: numeric matrices, or lists of Arrow-like columns."""
-        step = max(1, BATCH_CELLS // max(1, len(columns)))
+    def rows_a_slice(self, width: int) -> int:
+        return max(1, BATCH_CELLS // max(1, width))
+
+    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
+        """Consecutive rows of `columns`: numeric matrices, or lists of Arrow-like columns.
+
+        `width` is the number of cells that a row will become, if not one for each column.
+        """
+        step = self.rows_a_slice(width or len(columns))
         for begin in range(0, self.n_rows, step):
             with on_card(self.device):
                 piece = self._read(columns, begin, min(begin + step, self.n_rows))
@@ -90,7 +97,12 @@ class Matrix(Source):
         rows = self.matrix[begin:end]
         if list(columns) != list(range(self.n_columns)):
             rows = rows[:, list(columns)]
-        return rows.toarray() if hasattr(rows, "toarray") else rows
+        return rows
+
+    def rows_a_slice(self, width: int) -> int:
+        if is_sparse(self.matrix):
+            width = min(width, self.matrix.nnz // max(1, self.n_rows))
+        return super().rows_a_slice(width)
 
 
 class Cells(Source):

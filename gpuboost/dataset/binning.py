@@ -10,10 +10,12 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.data import sources
 from gpuboost.data.bins import padded
 from gpuboost.data.fields import CONSTANT, EMPTY
-from gpuboost.data.schema import Schema
+from gpuboost.data.schema import Schema, dense
 from gpuboost.data.sources import Source
-from gpuboost.runtime.cards import to_host
+from gpuboost.data.wide.entries import is_sparse
+from gpuboost.runtime.cards import beside, on_card, to_host
 from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.threads import lazy
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 50_000_000  # wide tables sample fewer rows, down to MIN_SAMPLE_ROWS
@@ -28,22 +30,45 @@ class Binning:
     has_missing: np.ndarray
     unused: dict[int, str]  # the columns that have no such input, with the reason
 
+    @lazy
+    def zero_bins(self) -> np.ndarray:
+        return np.array([1 + one.searchsorted(0.0) for one in self.borders], np.uint8)
+
+
+NO_BINNING = Binning(np.zeros(0, np.int32), [], np.zeros(0, bool), {})
+
 
 class Numbers:
-    """A table's numeric inputs, in batches. One batch alone is read and uploaded only once."""
+    """Some of a table's numeric inputs, in dense batches. One batch alone is read and uploaded
+    only once."""
 
-    def __init__(self, source: Source, schema: Schema, backend: Backend) -> None:
-        self.source, self.schema, self.backend = source, schema, backend
+    def __init__(
+        self, source: Source, schema: Schema, inputs: np.ndarray, backend: Backend
+    ) -> None:
+        self.source, self.schema, self.inputs, self.backend = source, schema, inputs, backend
         self._only: list[Array] = []
-        if source.n_rows * len(schema.number_columns) <= sources.BATCH_CELLS:
-            self._only = [backend.put(batch) for batch in schema.number_batches(source)]
+        if source.n_rows * len(inputs) <= sources.BATCH_CELLS:
+            self._only = [backend.put(batch) for batch in self._batches()]
 
     def __iter__(self) -> Iterator[tuple[int, Array]]:
         """(first row, batch)"""
         first = 0
-        for batch in self._only or self.schema.number_batches(self.source):
+        for batch in self._only or self._batches():
             yield first, batch
             first += len(batch)
+
+    def _batches(self) -> Iterator[Array]:
+        for batch in self.schema.number_batches(self.source) if len(self.inputs) else ():
+            if is_sparse(batch):
+                step = max(1, sources.BATCH_CELLS // len(self.inputs))
+                for begin in range(0, batch.shape[0], step):
+                    yield dense(batch[begin : begin + step][:, self.inputs])
+            elif len(self.inputs) < batch.shape[1]:
+                with on_card(self.source.device):
+                    picked = batch.take(beside(batch, self.inputs), axis=1)
+                yield picked
+            else:
+                yield batch
 
 
 def sample_size(n_inputs: int) -> int:
@@ -59,9 +84,9 @@ def find_binning(
     monotone: Collection[int],
 ) -> Binning:
     """From a sample of the `kept` rows. A `monotone` date keeps only its instant."""
-    backend, columns = numbers.backend, np.array(numbers.schema.number_columns)
+    backend, columns = numbers.backend, np.array(numbers.schema.number_columns, int)[numbers.inputs]
     if not len(columns):
-        return Binning(np.zeros(0, np.int32), [], np.zeros(0, bool), {})
+        return NO_BINNING
     rows = shard.sample(seed, sample_size(len(columns)))
     rows = rows if kept is None else np.flatnonzero(kept)[rows]
     sample = backend.zeros((len(columns), len(rows)), np.int64)
@@ -83,10 +108,15 @@ def find_binning(
     inputs = np.flatnonzero(varies & ~(is_calendar_part & np.isin(columns, [*monotone])))
     unused = dict.fromkeys(columns[has_values].tolist(), CONSTANT)
     unused = dict.fromkeys(columns.tolist(), EMPTY) | unused
-    for column in columns[varies].tolist():
+    for column in (*columns[varies].tolist(), *_text_columns(numbers.schema)):
         unused.pop(column, None)
     kept_borders = [borders[number] for number in inputs]
-    return Binning(inputs.astype(np.int32), kept_borders, has_missing[inputs], unused)
+    return Binning(numbers.inputs[inputs], kept_borders, has_missing[inputs], unused)
+
+
+def _text_columns(schema: Schema) -> list[int]:
+    """Their tokens may vary though their length does not."""
+    return [c for c in schema.term_columns if schema.fields[c].kind == "text"]
 
 
 def _without_residue(borders: np.ndarray) -> np.ndarray:
@@ -131,7 +161,10 @@ def read_bins(
     """Bin the table into `bins[:, at:]`. For each list of inputs in `hashed`, return every row's
     hash of those."""
     backend = numbers.backend
-    inputs, borders = backend.put(binning.inputs), backend.put(padded(binning.borders))
+    places, *hashed = (
+        np.searchsorted(numbers.inputs, one).astype(np.int32) for one in (binning.inputs, *hashed)
+    )
+    inputs, borders = backend.put(places), backend.put(padded(binning.borders))
     prints = np.zeros((len(hashed), numbers.source.n_rows), np.uint64)
     for first, batch in numbers:
         batch = backend.put(batch)

@@ -13,8 +13,9 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.inference import Codes
 from gpuboost.data.schema import Schema
-from gpuboost.dataset import copies, holdout
-from gpuboost.dataset.binning import Binning, Numbers, find_binning, read_bins
+from gpuboost.data.wide.entries import Entries, stacked
+from gpuboost.dataset import copies, holdout, sparse
+from gpuboost.dataset.binning import NO_BINNING, Binning, Numbers, find_binning, read_bins
 from gpuboost.dataset.dataset import Dataset, gathered
 from gpuboost.dataset.examples import Examples, Table
 from gpuboost.dataset.order import moved, stored_order
@@ -35,6 +36,7 @@ class Needs:
     holds_out: bool  # whether some training rows will be held out
     stratified: bool  # whether the target is a class
     digest: bool
+    sparse_inputs: np.ndarray
 
 
 class Input(NamedTuple):
@@ -64,28 +66,37 @@ def build_dataset(
 ) -> Dataset:
     """`inputs` holds the training table, then those for evaluation."""
     train, shard = inputs[0], inputs[0].examples.shard
-    numbers = Numbers(train.table.source, schema, backend)
+    everything = np.setdiff1d(
+        np.arange(len(schema.number_columns), dtype=np.int32), needs.sparse_inputs
+    )
+    numbers = Numbers(train.table.source, schema, everything, backend)
     binning = find_binning(
         numbers, train.table.kept, shard, needs.seed, needs.max_bin, needs.monotone_columns
     )
-    schema = schema.with_unused(binning.unused)
+    sparse_binning, listed = _listed(inputs, schema, backend, needs)
+    schema = schema.with_unused(binning.unused | sparse_binning.unused)
     starts = np.cumsum([0, *(one.table.source.n_rows for one in inputs)]).tolist()
     bins = backend.zeros((len(binning.inputs), aligned(starts[-1])), np.uint8)
-    everything = np.arange(len(schema.number_columns), dtype=np.int32)
     telling = np.setdiff1d(everything, copies.row_numbers(binning, shard.total))
     sets, moves, digests = [], [], []
-    for one, start in zip(inputs, starts, strict=False):
+    for one, start, its_listed in zip(inputs, starts, listed, strict=False):
         labels = None if one.table.groups is None else one.weighty(one.table.groups)
         seeks_copies = one is train and labels is None and (needs.permuted or needs.holds_out)
         hashed = [everything] if needs.digest else []
         if seeks_copies:
             hashed.append(telling)
-        numbers = numbers if one is train else Numbers(one.table.source, schema, backend)
+        if one is not train:
+            numbers = Numbers(one.table.source, schema, everything, backend)
         prints = read_bins(numbers, binning, bins, start, hashed)
+        prints = prints if one.rows is None else prints[:, one.rows]
+        if hashed:
+            prints = copies.mixed(prints, map(copies.row_prints, its_listed))
         if needs.digest:
-            digests.append(_digest(one.weighty(copies.mixed(prints[0], one.codes)), one, labels))
+            digests.append(
+                _digest(copies.mixed(prints[0], map(one.weighty, one.codes)), one, labels)
+            )
         if seeks_copies:
-            labels = _copy_labels(prints[-1], one, binning, telling)
+            labels = _copy_labels(prints[-1], one, binning, telling, its_listed)
         del prints
         if one is train:
             examples, move = _training_order(one, labels, needs, bins, backend)
@@ -93,11 +104,13 @@ def build_dataset(
             examples, move = one.examples, stored_order(one.examples.shard, labels, None)
         sets.append(moved(examples, move, bundled=labels is not None) if move else examples)
         moves.append(move)
+        if move:
+            its_listed[:] = [move.of_rows(entries, stacked) for entries in its_listed]
     del numbers
     bins, codes = _in_order(
         [bins, backend.put(_joined_codes(inputs, schema))], inputs, moves, backend
     )
-    return Dataset(
+    dataset = Dataset(
         backend,
         schema,
         binning,
@@ -107,7 +120,28 @@ def build_dataset(
         tuple(sets[1:]),
         needs.permuted,
         " ".join(digests) or None,
+        sparse_binning=sparse_binning,
     )
+    return dataset.with_listed([stacked(by_set) for by_set in zip(*listed, strict=True)])
+
+
+def _listed(
+    inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
+) -> tuple[Binning, list[list[Entries]]]:
+    """For each table, `Dataset.listed` of the rows that have a weight."""
+    binning, listed = NO_BINNING, []
+    for one in inputs:
+        source, shard = one.table.source, one.examples.shard
+        listed.append([one.weighty(terms) for terms in schema.all_terms(source)])
+        if len(needs.sparse_inputs):
+            values = one.weighty(sparse.read_entries(source, schema, needs.sparse_inputs))
+            if one is inputs[0]:
+                binning = sparse.find_sparse_binning(
+                    values, needs.sparse_inputs, schema, shard, backend, needs.max_bin
+                )
+            if len(binning.inputs):
+                listed[-1].append(sparse.binned(values, needs.sparse_inputs, binning))
+    return binning, listed
 
 
 def _picked(by_row: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
@@ -115,12 +149,13 @@ def _picked(by_row: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
 
 
 def _copy_labels(
-    prints: np.ndarray, train: Input, binning: Binning, inputs: np.ndarray
+    prints: np.ndarray, train: Input, binning: Binning, inputs: np.ndarray, listed: list[Entries]
 ) -> np.ndarray | None:
-    """A label that the copies of a row share, given its hash of the numeric `inputs`."""
+    """A label that the copies of a row share, given its hash of `inputs` and of `listed`."""
     codes = [train.weighty(column) for column in train.codes]
-    prints = copies.mixed(train.weighty(prints), codes)
+    prints = copies.mixed(prints, codes)
     n_bins = [len(binning.borders[f]) + 1 for f in np.flatnonzero(np.isin(binning.inputs, inputs))]
+    n_bins += [copies.possible_rows(entries, train.examples.shard) for entries in listed]
     return prints if copies.are_copied(prints, train.examples, codes, n_bins) else None
 
 

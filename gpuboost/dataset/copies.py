@@ -7,10 +7,13 @@ import numpy as np
 from gpuboost.cluster.moves import count_distinct, is_first_row
 from gpuboost.cluster.shard import Shard
 from gpuboost.data.inference import Codes
+from gpuboost.data.wide.entries import Entries
 from gpuboost.dataset.binning import Binning
 from gpuboost.dataset.examples import Examples
 
 _SAMPLE = 100_000
+_HASHED_ENTRIES = 1 << 20  # at a time
+_TELLING_ENTRIES = 8
 _DISAGREEMENT = 0.1  # of what unrelated targets would give: the most that copies may show
 _SPARSE = 0.01  # equal rows that chance gives a row, under which any repeat is a copy
 # Up to this crowding, copies are still told from chance if there are many rows, with few each.
@@ -80,3 +83,21 @@ def mixed(prints: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:
         prints = (prints ^ words) * np.uint64(0x9E3779B97F4A7C15)
         prints ^= prints >> np.uint64(29)
     return prints
+
+
+def row_prints(entries: Entries) -> np.ndarray:
+    """A hash of each row's entries."""
+    prints = np.zeros(entries.shape[0], np.uint64)
+    step = max(1, _HASHED_ENTRIES * len(prints) // max(1, entries.nnz))
+    for begin in range(0, len(prints), step):
+        rows = entries[begin : begin + step]
+        running = np.zeros(rows.nnz + 1, np.uint64)
+        np.cumsum(mixed(np.ones(1, np.uint64), [rows.indices, rows.data]), out=running[1:])
+        prints[begin : begin + step] = np.diff(running[rows.indptr])
+    return prints
+
+
+def possible_rows(entries: Entries, shard: Shard) -> int:
+    """About how many different rows there could be, up to far more than any table has."""
+    n_entries = sum(shard.workers.gather(entries.nnz))
+    return max(1, entries.shape[1]) ** min(_TELLING_ENTRIES, n_entries // shard.total)

@@ -10,7 +10,8 @@ from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
 from gpuboost.data.bins import coarser_bins
 from gpuboost.data.schema import Schema
-from gpuboost.dataset.binning import Binning
+from gpuboost.data.wide.entries import Entries
+from gpuboost.dataset.binning import NO_BINNING, Binning
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
 
@@ -33,6 +34,10 @@ class Dataset:
     permuted: bool  # whether the stored order is random
     digest: str | None = None  # of every value that it was built from, if that was asked for
     inherited: bool = False  # whether an earlier model depends on the schema's codes
+    # These stay on the host.
+    sparse_binning: Binning = NO_BINNING
+    sparse_bins: "Entries | None" = None  # (rows, sparse features) uint8, if there are any
+    terms: tuple[Entries, ...] = ()  # for each text or vector
 
     @property
     def sets(self) -> tuple[Examples, ...]:
@@ -41,6 +46,15 @@ class Dataset:
     @property
     def n_all_rows(self) -> int:
         return sum(map(len, self.sets))
+
+    @property
+    def listed(self) -> list[Entries]:
+        """All that it holds as entries."""
+        return [*self.terms] if self.sparse_bins is None else [*self.terms, self.sparse_bins]
+
+    def with_listed(self, listed: Sequence[Entries]) -> "Dataset":
+        n = len(self.schema.term_columns)
+        return replace(self, terms=tuple(listed[:n]), sparse_bins=listed[n] if listed[n:] else None)
 
     @property
     def spans(self) -> list[slice]:
@@ -63,6 +77,7 @@ class Dataset:
         bins, codes = gathered(self.backend, [self.bins, self.codes], [kept_rows, held_rows])
         train = self.train.rearranged(lambda by_row: by_row[kept_rows])
         part = replace(self, bins=bins, codes=codes, train=train, evals=(held,))
+        part = part.with_listed([one[np.append(kept_rows, held_rows)] for one in self.listed])
         return part if self.inherited else replace(part, schema=part._forget_absent_levels())
 
     def _forget_absent_levels(self) -> Schema:

@@ -16,7 +16,7 @@ import numpy as np
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.protocol import Backend
 from gpuboost.boosting import losses
-from gpuboost.data.sources import Matrix
+from gpuboost.data.sources import Cells, Matrix
 from gpuboost.dataset.examples import Table
 from gpuboost.model import storage
 from gpuboost.model.links import Link
@@ -115,12 +115,21 @@ def _deep_ranking() -> tuple[Parameters, Task]:
     )
 
 
+def _sparse_and_vector() -> tuple[Parameters, Task]:
+    X = _uniform(300, 104)
+    X[:, 3:] = np.where(X[:, 3:] < 0.06, np.floor(X[:, 3:] * 50) - 1, 0.0)
+    y = X[:, 0] - X[:, 1] + X[:, 2] + np.cumsum(X[:, 3::20], axis=1)[:, -1]
+    table = Table(Cells([X[:, :3], *X[:, 3:].T]), y[:, None])
+    return Parameters(_COMMON | {"max_depth": 4}), Task(table, [table], losses.Squared(1))
+
+
 FITS: dict[str, Callable[[], tuple[Parameters, Task]]] = {
     "a long table": _long_table,
     "ordered classes": _ordered_classes,
     "a wide median": _wide_median,
     "an outlier": _outlier,
     "a deep ranking": _deep_ranking,
+    "a vector beside sparse columns": _sparse_and_vector,
 }
 
 

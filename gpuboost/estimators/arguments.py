@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpuboost import limits
+from gpuboost.data.by_row import host_array, sample_weights
 from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.sources import Source
-from gpuboost.data.vectors import host_array, sample_weights
 from gpuboost.dataset.examples import Table
 from gpuboost.model.model import Model, load_model, offset_matrix
 from gpuboost.runtime.files import PathLike

@@ -52,6 +52,7 @@ class Booster(BaseEstimator):
     newton_steps: int | Auto = "auto"
     max_bin: int = 255
     cat_features: Iterable[str | int] | None = None
+    text_features: Iterable[str | int] | None = None
     max_ctr_complexity: int | Auto = "auto"
     rotated_splits: bool | Auto = "auto"
     date_instants: bool | Auto = "auto"

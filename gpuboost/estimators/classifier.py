@@ -8,8 +8,8 @@ from sklearn.utils import Tags
 
 from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
+from gpuboost.data.by_row import off_device
 from gpuboost.data.opening import ByRow, TableLike
-from gpuboost.data.vectors import off_device
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster

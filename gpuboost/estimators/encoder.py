@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.backends.protocol import Backend, Levels
 from gpuboost.cluster.workers import ALONE
-from gpuboost.data.inference import infer_schema
+from gpuboost.data.by_row import host_array
+from gpuboost.data.inference import Declared, infer_schema
 from gpuboost.data.opening import ByRow, TableLike, open_source
-from gpuboost.data.vectors import host_array
 from gpuboost.dataset import copies
 from gpuboost.dataset.build import Input
 from gpuboost.dataset.order import moved, stored_order
@@ -82,7 +82,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         source = checked.source
         table = checked.table(self._targets(checked), 1)
         self.schema_, codes = infer_schema(
-            source, source.names or range(source.n_columns), table.kept
+            source, Declared(source.names or range(source.n_columns)), table.kept
         )
         self.n_features_in_ = source.n_columns
         if source.names is not None:

@@ -8,7 +8,7 @@ from sklearn.utils import column_or_1d
 from gpuboost import limits
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.data.vectors import host_array
+from gpuboost.data.by_row import host_array
 from gpuboost.dataset.examples import Table
 from gpuboost.estimators.arguments import Given
 

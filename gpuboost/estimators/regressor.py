@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from gpuboost import limits
 from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
+from gpuboost.data.by_row import off_device, real_array
 from gpuboost.data.opening import ByRow, TableLike
-from gpuboost.data.vectors import off_device, real_array
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Auto, Booster
 from gpuboost.model.links import Link

@@ -167,7 +167,7 @@ def add_transfers(transfers: Transfers, batch: Batch, out: np.ndarray) -> None:
     """`out` is (rows, columns, outputs)."""
     for axis, by_column in transfers.items():
         if isinstance(axis, parts.Numeric):
-            codes = bins_of(axis.borders, batch.numbers[:, axis.input])
+            codes = bins_of(axis.borders, batch.number(axis.input))
         else:
             codes = np.minimum(batch.codes[axis.input].view(np.uint32), axis.size)
         for column, amounts in by_column.items():
@@ -223,7 +223,7 @@ def _of_combination(table: parts.Combination, effect: np.ndarray) -> _Split:
     """`effect` is by entry, and entries weigh alike."""
     axes, codes = _factors(table)
     rest = (effect - effect.sum(axis=0) / max(1, len(effect))).T.copy()
-    n_codes = [one.size + 1 if isinstance(one, parts.Category) else N_BINS for one in axes]
+    n_codes = [_n_codes(one) for one in axes]
     effects = [np.zeros((count, len(rest))) for count in n_codes]
     counts = [np.bincount(its, minlength=n) for its, n in zip(codes, n_codes, strict=True)]
     for _ in range(_SWEEPS):
@@ -238,6 +238,10 @@ def _of_combination(table: parts.Combination, effect: np.ndarray) -> _Split:
     return _Split(axes, effects, np.array(sizes), float(np.square(rest).sum()))
 
 
+def _n_codes(axis: Axis) -> int:
+    return axis.size + 1 if isinstance(axis, parts.Category) else len(axis.borders) + 2
+
+
 def _factors(table: parts.Combination) -> tuple[list[Axis], list[np.ndarray]]:
     """A table's factors, and each entry's code in each."""
     axes: list[Axis] = []
@@ -246,8 +250,7 @@ def _factors(table: parts.Combination) -> tuple[list[Axis], list[np.ndarray]]:
     entries = np.arange(table.size)
     while isinstance(part, parts.Combination):
         keys, factor = part.keys[entries], part.factor
-        last = factor.size if isinstance(factor, parts.Category) else N_BINS - 1
         axes.append(factor)
-        codes.append(np.minimum(keys & 0xFFFFFFFF, last))
+        codes.append(np.minimum(keys & 0xFFFFFFFF, _n_codes(factor) - 1))
         part, entries = part.parent, keys >> 32
     return [part, *axes[::-1]], [entries, *codes[::-1]]

@@ -93,7 +93,7 @@ class Explainer:
         out = np.zeros((n_rows, len(schema.fields) + 1, len(self.base)))
         out[:, -1] = self.base
         for batch in batches:
-            part = out[begin : begin + len(batch.numbers)]
+            part = out[begin : begin + batch.n_rows]
             threads.spread(self._add_rows, len(part), 10 * len(self.ensemble.trees), batch, part)
             add_transfers(self.transfers, batch, part)
             for shift in self.ensemble.shifts:

@@ -22,6 +22,8 @@ def feature_name(part: parts.Part, schema: Schema) -> str:
             rising = part.coordinates[1, 1] <= part.coordinates[1, 2]
             first, second = (feature_name(one, schema) for one in (part.first, part.second))
             return f"z({first}) {'+' if rising else '-'} z({second})"
+        case parts.Projection():
+            return f"projection({schema.names[schema.term_columns[part.input]]})"
         case parts.Category():
             return schema.names[schema.category_columns[part.input]]
         case parts.Combination():

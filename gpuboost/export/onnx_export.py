@@ -15,6 +15,7 @@ _LEQ, _EQ = 0, 4  # TreeEnsemble's node modes
 _TREES_AT_ONCE = 16  # whose vector leaves are in memory together
 _MEANINGS = {
     "number": "",
+    "vector": "not used",
     "datetime": "seconds since 1970 in UTC",
     "time": "seconds since midnight",
     "duration": "seconds",
@@ -25,6 +26,12 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
     schema = ensemble.schema
     if "" in schema.names:
         raise ValueError("ONNX cannot name an input after a column whose name is empty.")
+    for field in (schema.fields[c] for c in schema.term_columns):
+        if not field.unused:
+            raise ValueError(
+                f"ONNX cannot read the {field.kind} column {field.name!r} as this model does. "
+                "Serve the model from Python, or train without that column."
+            )
     g = Graph(schema.names)
     inputs, raw = [*map(_input, schema.fields)], _raw(g, ensemble)
     if ensemble.needs_offset:
@@ -43,7 +50,7 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
 
 
 def _input(field: Field) -> object:
-    if field.kind == "category":
+    if field.kind in ("category", "text"):
         kind, meaning = TensorProto.STRING, f"a missing value is {missing_token(field)!r}"
     else:
         kind, meaning = TensorProto.DOUBLE, _MEANINGS[field.kind]

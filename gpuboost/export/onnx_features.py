@@ -95,7 +95,7 @@ class FeatureGraph:
 
     def _number(self, number: int) -> str:
         column = self.schema.number_columns[number]
-        return self._inputs(column)[number - self.schema.number_columns.index(column)]
+        return self._inputs(column)[self.schema.number_parts[number][1]]
 
     def _numeric_inputs(self, column: int) -> list[str]:
         field = self.schema.fields[column]

@@ -7,6 +7,7 @@ from gpuboost.features.combination import Combinations
 from gpuboost.features.factors import Factors
 from gpuboost.features.family import Family
 from gpuboost.features.numeric import Numerics
+from gpuboost.features.projection import Projections
 from gpuboost.features.rotated import Axes, Rotations
 
 
@@ -14,13 +15,16 @@ class Families:
     """Keeps what the runs on one dataset can share."""
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        self._numerics = Numerics(problem, dataset)
+        self._numerics = Numerics(problem, dataset.schema, dataset.binning)
+        self._sparse = Numerics(problem, dataset.schema, dataset.sparse_binning)
+        self._projections = Projections(problem, dataset)
         self.categoricals = Categoricals(problem, dataset)
         self._factors = Factors(self._numerics, self.categoricals)
         self._axes = Axes(problem, dataset, self._numerics)
 
     def for_run(self, complexity: int, rotated: bool, max_bin: int) -> list[Family]:
-        families = [self._numerics, self.categoricals, Combinations(self._factors, complexity)]
+        families = [self._numerics, self.categoricals, self._projections]
+        families.append(Combinations(self._factors, complexity))
         if rotated:
             families.append(Rotations(self._axes, max_bin))
-        return families
+        return [*families, self._sparse]

@@ -5,21 +5,22 @@ from collections.abc import Mapping
 from gpuboost.backends.structs import Candidates
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
-from gpuboost.dataset.dataset import Dataset
+from gpuboost.data.schema import Schema
+from gpuboost.dataset.binning import Binning
 from gpuboost.features.family import Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature, Numeric
 
 
 class Numerics(Family):
-    """A member is (feature,). This family comes first."""
+    """A member is (feature,). That of the dense inputs comes first, and of the sparse ones last."""
 
-    def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        binning, directions = dataset.binning, problem.constraints.directions
+    def __init__(self, problem: Problem, schema: Schema, binning: Binning) -> None:
+        directions = problem.constraints.directions
         self.parts = [
             Numeric(*pair) for pair in zip(binning.inputs.tolist(), binning.borders, strict=True)
         ]
-        self.column_of = [dataset.schema.number_columns[part.input] for part in self.parts]
+        self.column_of = [schema.number_columns[part.input] for part in self.parts]
         # Those that may enter a combination or a rotated pair.
         self.free = [f for f, column in enumerate(self.column_of) if column not in directions]
         self.seats = []

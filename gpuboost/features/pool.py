@@ -47,8 +47,8 @@ class _Bench:
 
 
 class Pool:
-    """The families that compete must come last. Every feature that has stood in the matrix has a
-    place in a catalogue, by which finished trees know it."""
+    """Only the sparse family may follow those that compete. Every feature that has stood in the
+    matrix has a place in a catalogue, by which finished trees know it."""
 
     def __init__(
         self,
@@ -76,10 +76,12 @@ class Pool:
         self._merit = np.zeros(n_columns)
         self._discounts = np.ones(search.n_features)
         self._masks = np.zeros((search.n_features, search.n_words), np.int64)
-        self._fixed_columns: list[int] = []  # by feature, of the families that do not compete
+        self._fixed: list[int] = []  # the features of the families that do not compete
+        self._fixed_columns: list[int] = []  # for each of those
         for bench in self._benches:
             if not bench.family.competes:
                 self._elect(bench, [0.0] * len(bench.residents), iter(()))
+                self._fixed += range(bench.starts[0], bench.starts[-1])
                 for features, member in bench.seated():
                     self._fixed_columns += bench.family.columns(member) * (
                         features.stop - features.start
@@ -111,7 +113,7 @@ class Pool:
     def _settle(self, gains: list[list[float]]) -> None:
         """Turn the recent gains into merit of columns, and tell the families what has been used."""
         earned = np.zeros(len(self._merit))
-        np.add.at(earned, self._fixed_columns, self._recent[: len(self._fixed_columns)])
+        np.add.at(earned, self._fixed_columns, self._recent[self._fixed])
         for bench, its_gains in zip(self._competing, gains, strict=True):
             used = {
                 member: gain

@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost.backends.structs import Candidates
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
-from gpuboost.data.bins import PADDED, padded
+from gpuboost.data.bins import PADDED, even_borders, padded
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.family import TRIES, Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
@@ -91,7 +91,7 @@ class Rotations(Family):
                 self.axes.standardised, (first, second)
             )
             values = np.sort(sampled_across + sign * sampled_up)
-            borders = _even_borders(values[~np.isnan(values)], self.n_bins)
+            borders = even_borders(values[~np.isnan(values)], self.n_bins)
             numerics = self.axes.numerics.parts
             self._parts[pair] = Rotated(
                 numerics[first], numerics[second], np.stack([across, sign * up]), borders
@@ -129,12 +129,3 @@ def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
         values[1 : len(middles) + 1] = log(np.maximum(middles, max(edges[1] / 2, 1e-300)))
     values -= mean(values[bins])
     return values / (math.sqrt(mean(np.square(values[bins]))) or 1.0)
-
-
-def _even_borders(ordered: np.ndarray, n_bins: int) -> np.ndarray:
-    """Borders halfway between neighbours, with about as many values in each bin."""
-    if len(ordered) < 2:
-        return np.zeros(0)
-    below = np.unique(ordered[np.arange(1, n_bins) * len(ordered) // n_bins])
-    below = below[below < ordered[-1]]
-    return np.unique((below + ordered[np.searchsorted(ordered, below, "right")]) / 2)

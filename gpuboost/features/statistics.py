@@ -114,6 +114,13 @@ def n_statistic_targets(problem: Problem) -> int:
     return 1 if single else min(MOST_TARGETS, problem.loss.n_outputs)
 
 
+def statistic_targets(problem: Problem, train: Examples) -> np.ndarray:
+    """(rows, n_statistic_targets)"""
+    if problem.loss.link == Link.SOFTMAX:
+        return class_shares(train, problem.loss.n_outputs, n_statistic_targets(problem))
+    return problem.units.scaled(train.targets)[:, : n_statistic_targets(problem)]
+
+
 def _strengths(problem: Problem) -> tuple[float, ...]:
     return (1.0, 10.0) if n_statistic_targets(problem) == 1 else (1.0,)
 
@@ -134,11 +141,7 @@ class Statistics:
             dataset.train,
             n_statistic_targets(problem),
         )
-        if problem.loss.link == Link.SOFTMAX:
-            targets = class_shares(train, problem.loss.n_outputs, n_targets)
-        else:
-            targets = problem.units.scaled(train.targets)[:, :n_targets]
-        self.sums = TargetSums(self.backend, train, targets)
+        self.sums = TargetSums(self.backend, train, statistic_targets(problem, train))
         self.recipes = [
             self.sums.recipe(t + 1, a) for t in range(n_targets) for a in _strengths(problem)
         ]

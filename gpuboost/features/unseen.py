@@ -39,13 +39,13 @@ class UnseenRows:
         for column, row in self._witnesses.items():
             features = np.array(pool.features_of(column))
             its_bins = self.backend.take(bins.derived, self.backend.put(np.array([row], np.int32)))
-            self._known[column] = np.full(bins.n_features, -1)
+            self._known[column] = np.full(self.matrix.n_features, -1)
             self._known[column][features] = self.backend.get(its_bins)[features - bins.n_numeric, 0]
 
     def shift(self, tree: Trees) -> None:
         """`tree` splits on the features of the matrix."""
         eval_raw = self.state.models.eval_raw
-        mean = tree.expectation(np.full(self.matrix.bins.n_features, -1))
+        mean = tree.expectation(np.full(self.matrix.n_features, -1))
         for column, known in self._known.items():
             for output, amount in enumerate((mean - tree.expectation(known)).tolist()):
                 if amount:

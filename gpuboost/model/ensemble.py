@@ -100,11 +100,14 @@ def continued(first: Ensemble, second: Ensemble) -> Ensemble:
     old, new = first.schema, second.schema
     numeric = [new.first_inputs[name] + part for name, part in old.number_parts]
     categorical = [new.first_inputs[old.names[c]] for c in old.category_columns]
+    term_of = {new.names[c]: number for number, c in enumerate(new.term_columns)}
+    with_terms = [term_of.get(old.names[c], -1) for c in old.term_columns]
+    inputs = {parts.Numeric: numeric, parts.Category: categorical, parts.Projection: with_terms}
     shifts = tuple(shift._replace(input=categorical[shift.input]) for shift in first.shifts)
     later = renumbered(second.trees, np.arange(len(second.features)) + len(first.features))
     return replace(
         second,
-        features=parts.with_inputs(first.features, numeric, categorical) + second.features,
+        features=parts.with_inputs(first.features, inputs) + second.features,
         trees=concatenate([first.trees, later]),
         bias=first.bias + second.bias,
         shifts=shifts + second.shifts,

@@ -1,6 +1,6 @@
 """What trees split on. Every feature turns a row's inputs into a bin from 0 to 255."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -55,7 +55,16 @@ class Lookup:
     meaning: str  # "level", "rank", "count" or "mean"
 
 
-Feature = Numeric | Rotated | Lookup
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """A weighted sum of the terms of a text or a vector. It is a whole number."""
+
+    input: int  # among the columns that have terms
+    weights: np.ndarray  # int64, by term
+    borders: np.ndarray
+
+
+Feature = Numeric | Rotated | Lookup | Projection
 Part = Feature | Category | Combination
 
 
@@ -86,14 +95,13 @@ def in_dependency_order(features: tuple[Feature, ...]) -> list[Part]:
 
 
 def with_inputs(
-    features: tuple[Feature, ...], numeric: Sequence[int], categorical: Sequence[int]
+    features: tuple[Feature, ...], inputs: Mapping[type, Sequence[int]]
 ) -> tuple[Feature, ...]:
-    """The same features, with numeric input `i` called `numeric[i]`, and likewise the others."""
+    """The same features, with input `i` of each kind of part called `inputs[kind][i]`."""
     new: dict = {}
     for part in in_dependency_order(features):
-        if isinstance(part, Numeric | Category):
-            numbers = numeric if isinstance(part, Numeric) else categorical
-            new[part] = replace(part, input=numbers[part.input])
+        if isinstance(part, Numeric | Category | Projection):
+            new[part] = replace(part, input=inputs[type(part)][part.input])
         else:
             names = [field.name for field in fields(part)]  # its ingredients come first
             made_of = dict(zip(names, map(new.get, ingredients(part)), strict=False))
@@ -107,4 +115,6 @@ def source_columns(part: Part, schema: Schema) -> list[int]:
             return [schema.number_columns[part.input]]
         case Category():
             return [schema.category_columns[part.input]]
+        case Projection():
+            return [schema.term_columns[part.input]]
     return sorted({c for one in ingredients(part) for c in source_columns(one, schema)})

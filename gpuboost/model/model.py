@@ -1,17 +1,18 @@
 """The public face of a trained model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpuboost.data.by_row import real_array
 from gpuboost.data.fields import ColumnReport
-from gpuboost.data.opening import ByRow, TableLike, open_source
+from gpuboost.data.opening import ByRow, TableLike, is_column, open_source
 from gpuboost.data.schema import Batch
 from gpuboost.data.sources import Source
-from gpuboost.data.vectors import real_array
+from gpuboost.data.wide.vectors import is_vector
 from gpuboost.explain.credit import Credit
 from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
@@ -104,7 +105,7 @@ class Model:
     def shap_values(self, X: TableLike) -> np.ndarray:
         """Path-dependent SHAP values of the raw output: (rows, columns + 1), the base
         value last, with a third axis if the model has several outputs."""
-        source = open_source(X)
+        source = self.source(X)
         values = self._explainer.by_column(
             self.host_batches(source), source.n_rows, Threads(self.n_jobs)
         )
@@ -155,19 +156,19 @@ class Model:
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         self._check_offset(offset)
         named = self.ensemble.schema.named
-        if isinstance(X, Mapping) and named and offset is None and _is_one_row(X):
+        if isinstance(X, Mapping) and named and offset is None and self._is_one_row(X):
             batch = self.ensemble.schema.encode_row(X)
             raw = self.ensemble.start(batch.codes)
             self._predictor.add_to_rows(batch, raw, 0, 1)
             return raw
-        source = open_source(X)
+        source = self.source(X)
         offset = None if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
         if source.device is not None:
             return self._on_device(source.device).raw(source, offset)
         raw = np.empty((source.n_rows, len(self.ensemble.bias)))
         threads, begin = Threads(self.n_jobs), 0
         for batch in self.ensemble.schema.batches(source):
-            part = raw[begin : begin + len(batch.numbers)]
+            part = raw[begin : begin + batch.n_rows]
             part[:] = self.ensemble.start(batch.codes)
             self._predictor.add_trees(batch, part, threads)
             begin += len(part)
@@ -175,12 +176,27 @@ class Model:
 
     def host_batches(self, source: Source) -> Iterator[Batch]:
         """The table as the trees see it, on the host wherever it was."""
-        for numbers, codes in self.ensemble.schema.batches(source):
-            yield Batch(to_host(numbers), codes)
+        for batch in self.ensemble.schema.batches(source):
+            yield batch if source.device is None else batch._replace(numbers=to_host(batch.numbers))
+
+    def source(self, X: TableLike) -> Source:
+        """The table. Only the model knows whether a dict's list is a column or a vector."""
+        return open_source([X] if isinstance(X, Mapping) and self._is_one_row(X) else X)
+
+    def _is_one_row(self, X: Mapping) -> bool:
+        for name, value in X.items():
+            is_cell = type(value) in _SCALARS or not is_column(value)
+            if not is_cell and not (name in self._vector_names and _is_one_vector(value)):
+                return False
+        return True
+
+    @lazy
+    def _vector_names(self) -> set[str]:
+        return {field.name for field in self.ensemble.schema.fields if field.kind == "vector"}
 
     def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
         self._check_offset(offset)
-        source = open_source(X)
+        source = self.source(X)
         offset = 0.0 if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
         batches = list(self.host_batches(source))
         if not batches:
@@ -254,8 +270,10 @@ def _unpickle(content: bytes, n_jobs: int | None) -> Model:
 _SCALARS = {float, int, str, bool, type(None)}
 
 
-def _is_one_row(X: Mapping) -> bool:
-    return all(type(value) in _SCALARS or not np.ndim(value) for value in X.values())
+def _is_one_vector(value: Sequence) -> bool:
+    return is_vector(np.asarray(value) if hasattr(value, "dtype") else list(value)) and any(
+        part is not None for part in value
+    )
 
 
 def _squeezed(matrix: Array) -> Array:

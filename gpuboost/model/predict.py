@@ -21,9 +21,10 @@ from gpuboost.model.program import (
     pack_nodes,
 )
 from gpuboost.model.trees import SymmetricTrees, Trees
+from gpuboost.model.wide_rows import Projections, SparseSteps
 from gpuboost.runtime.intrinsics import add_looked_up, descend, mark_outside, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.threads import Threads
+from gpuboost.runtime.threads import Threads, lazy
 
 BLOCK = 256
 FEW_ROWS = 8  # up to here, walking each row alone beats filling a block
@@ -34,6 +35,7 @@ class Predictor:
     def __init__(self, features: tuple[Feature, ...], trees: Trees) -> None:
         self.program = compile_features(features)
         self._shortcuts = find_shortcuts(features, trees)
+        self._projections = Projections(features)
         self.n_trees = len(trees)
         self._few: Callable[..., None]
         self._many: Callable[..., None]
@@ -42,6 +44,10 @@ class Predictor:
         else:
             self.forest, self._few, self._many = pack_nodes(trees.nodes), _nodes_by_row, _nodes
 
+    @lazy
+    def _sparse_steps(self) -> SparseSteps:
+        return SparseSteps(self.program)
+
     def blocks(self, batch: Batch, begin: int, end: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """(first row, end row, bins of shape (blocks, slots, rows a block)) for runs of rows."""
         width = BLOCK if end - begin > FEW_ROWS else 1
@@ -49,7 +55,13 @@ class Predictor:
         for first in range(begin, end, step):
             last = min(first + step, end)
             bins = np.zeros((-((first - last) // width), self.program.n_slots, width), np.uint8)
-            _bin_rows(self.program, self._shortcuts, batch.numbers, batch.codes, first, last, bins)
+            program, numbers = self.program, batch.numbers
+            if batch.terms:
+                self._projections.fill(batch.terms, first, last, bins)
+            if not isinstance(numbers, np.ndarray):
+                self._sparse_steps.fill(numbers, first, last, bins)
+                program, numbers = self._sparse_steps.rest, np.zeros((0, 0))
+            _bin_rows(program, self._shortcuts, numbers, batch.codes, first, last, bins)
             yield first, last, bins
 
     def add_trees(self, batch: Batch, raw: np.ndarray, threads: Threads) -> None:
@@ -65,7 +77,7 @@ class Predictor:
 
     def each_tree(self, batches: list[Batch], trees: Trees) -> Iterator[np.ndarray]:
         """What each tree adds to the rows of `batches`."""
-        runs = [run for batch in batches for run in self.blocks(batch, 0, len(batch.numbers))]
+        runs = [run for batch in batches for run in self.blocks(batch, 0, batch.n_rows)]
         for tree in range(len(trees)):
             forest = pack_nodes(trees.nodes[tree : tree + 1])
             added = [np.zeros((last - first, trees.values.shape[-1])) for first, last, _ in runs]

@@ -41,7 +41,7 @@ class CudaPredictor:
         step = max(1, _SCRATCH_BYTES // (self.program.n_slots + 4 * self.program.n_tables))
         with on_card(gpu.index):
             raw, begin = self.gpu.cupy.empty((source.n_rows, len(ensemble.bias)), np.float64), 0
-            for numbers, codes in ensemble.schema.batches(source):
+            for numbers, codes, _ in ensemble.schema.batches(source):
                 out = raw[begin : begin + len(numbers)]
                 out[...] = gpu.put(ensemble.start(codes) if ensemble.shifts else ensemble.bias)
                 for first in range(0, len(numbers), step):

@@ -1,6 +1,6 @@
 """A model's features and trees, flattened into the arrays that compiled predictors read.
 
-Numeric, rotated and lookup parts each fill a *slot* of bins; the model's features come first.
+Every feature, and every numeric part, fills a *slot* of bins; the model's features come first.
 Categories and combinations each fill a row of table entries.
 """
 

@@ -22,10 +22,7 @@ from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 FORMAT = "gpuboost model"
 VERSION = 2
 _COLUMN_FACTS = {"unused": str | None, "zoned": bool | None, "closed": bool, "exact": bool}
-_FORMAT_1_COLUMN = dict.fromkeys([*Reading._fields, "unused", "zoned"]) | {
-    "closed": False,
-    "exact": True,
-}
+_PLAIN_COLUMN = Reading()._asdict() | {name: getattr(Field, name) for name in _COLUMN_FACTS}
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
@@ -61,8 +58,11 @@ def trees_document(trees: Trees) -> dict[str, np.ndarray]:
 
 
 def _column_document(field: Field) -> list:
-    facts = {name: getattr(field, name) for name in _COLUMN_FACTS}
-    return [field.name, field.kind, field.levels, field.reading._asdict() | facts]
+    about = field.reading._asdict() | {name: getattr(field, name) for name in _COLUMN_FACTS}
+    about = {key: value for key, value in about.items() if value != _PLAIN_COLUMN[key]}
+    if field.kind == "vector":
+        about["scales"] = field.scale_table
+    return [field.name, field.kind, field.levels, about]
 
 
 def _labels(classes: np.ndarray) -> list:
@@ -89,6 +89,8 @@ def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
             return ["numeric", part.input, part.borders]
         case parts.Rotated():
             return ["rotated", *made_of, part.coordinates, part.borders]
+        case parts.Projection():
+            return ["projection", part.input, part.weights.astype(np.int16), part.borders]
         case parts.Category():
             return ["category", part.input, part.size]
         case parts.Combination():
@@ -128,7 +130,7 @@ def _ensemble(document: dict) -> Ensemble:
 def _schema(document: dict) -> Schema:
     entries = document["columns"]
     if document["version"] == 1:
-        entries = [[*entry, _FORMAT_1_COLUMN] for entry in entries]
+        entries = [[*entry, {"exact": True}] for entry in entries]
     columns = tuple(_field(*entry) for entry in entries)
     require(1 <= len(columns) <= limits.COLUMNS, "its number of columns is out of range")
     for column in columns:
@@ -141,6 +143,11 @@ def _schema(document: dict) -> Schema:
 
 
 def _field(name: str, kind: Kind, levels: list, about: dict) -> Field:
+    about, scales = _PLAIN_COLUMN | about, []
+    if kind == "vector":
+        scales = _reals(about["scales"], None, 2).tolist()
+        require(scales and all(spread > 0 for _, spread in scales), "a vector's scales are wrong")
+    require(kind != "text" or all(levels), "a token is empty")
     decimal, date_format, missing = (about[key] for key in Reading._fields)
     require(decimal in (None, ".", ","), "a decimal mark is unknown")
     require(isinstance(date_format, str | None), "a date format is not text")
@@ -148,9 +155,8 @@ def _field(name: str, kind: Kind, levels: list, about: dict) -> Field:
     for fact, its_type in _COLUMN_FACTS.items():
         require(isinstance(about[fact], its_type), f"a column's {fact!r} has a wrong type")
     reading = Reading(decimal, date_format, None if missing is None else tuple(missing))
-    return Field(
-        name, kind, tuple(levels), reading, **{fact: about[fact] for fact in _COLUMN_FACTS}
-    )
+    facts = {fact: about[fact] for fact in _COLUMN_FACTS}
+    return Field(name, kind, tuple(levels), reading, scales=tuple(map(tuple, scales)), **facts)
 
 
 def _classes(entry: dict | None, link: Link, n_outputs: int) -> np.ndarray | None:
@@ -174,6 +180,10 @@ def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
         case ["rotated", first, second, coordinates, borders]:
             first, second = (_earlier(one, known, parts.Numeric) for one in (first, second))
             return parts.Rotated(first, second, _array(coordinates, "f", 2, 256), _borders(borders))
+        case ["projection", number, weights, borders]:
+            field = schema.fields[schema.term_columns[_index(number, len(schema.term_columns))]]
+            weights = _integers(weights, -(1 << 15), 1 << 15, field.n_terms)
+            return parts.Projection(number, weights, _borders(borders))
         case ["category", number, size]:
             column = schema.category_columns[_index(number, len(schema.category_columns))]
             return parts.Category(number, _index(size, len(schema.fields[column].levels) + 1))

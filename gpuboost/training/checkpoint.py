@@ -20,7 +20,7 @@ from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.run import Run
 from gpuboost.training.tuning.defaults import Choice
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 4
+_FORMAT, _VERSION = "gpuboost checkpoint", 5
 
 
 class Checkpoint:

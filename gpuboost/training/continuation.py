@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.boosting.constraints import Constraints
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.schema import Batch, Schema
+from gpuboost.data.schema import Batch, Schema, dense
 from gpuboost.data.sources import Source
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
@@ -77,8 +77,9 @@ def _is_monotone(
     ]
     if len(numerics) < len(reading):  # it is in a derived feature, or a calendar part is used
         return False
-    rows = spread_sample(0, len(batch.numbers), _PROBED_ROWS)
-    probe = Batch(batch.numbers[rows].astype(np.float64), batch.codes.take(rows, axis=1))
+    rows = spread_sample(0, batch.n_rows, _PROBED_ROWS)
+    numbers, terms = dense(batch.numbers[rows]), tuple(one[rows] for one in batch.terms)
+    probe = Batch(numbers.astype(np.float64), batch.codes.take(rows, axis=1), terms)
     values = np.unique(np.concatenate([[np.inf], *(one.borders for one in numerics)]))
     predictor = Predictor(ensemble.features, ensemble.trees)
     raw = np.zeros((len(values), len(rows), len(ensemble.bias)))

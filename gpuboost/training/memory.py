@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
-from gpuboost.backends.structs import SupportingModel
+from gpuboost.backends.structs import FITS, SupportingModel
 from gpuboost.boosting.losses import LambdaMart
 from gpuboost.boosting.plan import Plan
 from gpuboost.boosting.problem import Problem
@@ -22,9 +22,9 @@ _SMALL_TABLES_BYTES = 1 << 16
 _SMALLEST_HISTOGRAM_BYTES = 1 << 24
 
 
-def check_reading(backend: Backend, schema: Schema, n_rows: int) -> None:
+def check_reading(backend: Backend, schema: Schema, n_rows: int, n_sparse: int) -> None:
     """The least that any fit needs: a batch, the sample for borders, and the table twice."""
-    n_inputs, free = len(schema.number_columns), backend.free_bytes()
+    n_inputs, free = len(schema.number_columns) - n_sparse, backend.free_bytes()
     table = n_rows * (n_inputs + 4 * len(schema.category_columns))
     sample = 8 * n_inputs * min(n_rows, sample_size(n_inputs))
     need = 8 * min(BATCH_CELLS, n_rows * n_inputs) + max(sample, 2 * table)
@@ -41,6 +41,11 @@ def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
     need += _SMALL_TABLES_BYTES + 8 * plan.n_outputs * min(plan.n_all_rows, STEP_ROWS)  # in transit
     if isinstance(problem.loss, LambdaMart):
         need += 4 * (n_slots + plan.stride)
+    need += sum(
+        5 * one.nnz + 25 * plan.n_all_rows + 12 * FITS * one.shape[1] for one in dataset.terms
+    )
+    if dataset.sparse_bins is not None:
+        need += 5 * dataset.sparse_bins.nnz + 8 * plan.n_all_rows
     if len(dataset.codes):
         amounts = 8 * (1 + n_statistic_targets(problem))
         need += plan.n_all_rows * (5 * amounts + 64)
@@ -50,7 +55,7 @@ def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
 def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -> Plan:
     """`plan`, with less room for histograms if need be. That costs time, and changes no tree.
 
-    The features after the first `n_fixed` are combinations and rotated pairs.
+    All but `n_fixed` of the features are combinations and rotated pairs.
     """
     free = problem.backend.free_bytes()
     while (
@@ -100,7 +105,8 @@ def _smaller_plans(plan: Plan, n_fixed: int) -> Iterator[tuple[str, Plan]]:
         changes.append('boosting_type="plain"')
         yield ", ".join(changes), plan
     if n_fixed < len(plan.features):
-        plan = replace(plan, features=plan.features[: max(1, n_fixed)])
+        dense = plan.features[: max(1, n_fixed - plan.n_sparse)]
+        plan = replace(plan, features=dense + plan.features[plan.n_dense :])
         changes.append("rotated_splits=False, max_ctr_complexity=1")
         yield ", ".join(changes), plan
     if plan.depth > 6:

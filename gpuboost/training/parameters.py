@@ -46,6 +46,7 @@ SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`
 class Parameters:
     pinned: SomeSettings  # the fields of `Settings` that are not "auto"
     cat_features: Sequence[str | int] = ()
+    text_features: Sequence[str | int] = ()
     has_time: bool | None = None  # None if the rows are to show it
     quantile_shift: Sequence[float] | None = None  # None if trials are to find it
     monotone_constraints: Monotone = None
@@ -125,6 +126,7 @@ _SETTINGS: dict[str, Rule] = {
 }
 _OTHERS: dict[str, Rule] = {
     "cat_features": _optional(("a list of column names or positions", _is_collection)),
+    "text_features": _optional(("a list of column names or positions", _is_collection)),
     "has_time": ("True, False or 'auto'", lambda v: FLAG[1](v) or _is_auto(v)),
     "monotone_constraints": _optional(("a dict or list of -1, 0 and 1", _is_collection)),
     "interaction_constraints": _optional(
@@ -179,7 +181,7 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
         others["quantile_shift"] = tuple(shift) if _is_collection(shift) else (shift,)
         for one in others["quantile_shift"]:
             require("quantile_shift", one, real("for each level, or 'auto'", lambda v: True))
-    for name in ("cat_features", "callbacks"):
+    for name in ("cat_features", "text_features", "callbacks"):
         others[name] = () if others[name] is None else tuple(others[name])
     if any(isinstance(column, bool | np.bool_) for column in others["cat_features"]):
         raise ValueError("cat_features takes column names or positions, not a mask of booleans.")

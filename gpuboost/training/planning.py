@@ -25,7 +25,7 @@ def make_plan(
     families: Sequence[Family],
     n_metric_sums: int,
 ) -> Plan:
-    train, loss = dataset.train, problem.loss
+    train, loss, n_sparse = dataset.train, problem.loss, len(dataset.sparse_binning.inputs)
     features = [shape for family in families for seat in family.seats for shape in seat]
     features = features or [
         FeatureShape(1, Candidates.ORDINAL)
@@ -47,6 +47,7 @@ def make_plan(
         weighted=is_weighted(dataset),
         features=tuple(features),
         n_numeric=len(dataset.bins),
+        n_sparse=n_sparse,
         constraint_words=problem.constraints.n_words,
         models=support.models,
         n_prefixes=support.n_prefixes,

@@ -15,12 +15,13 @@ from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.moves import count_distinct
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.fields import RULES
-from gpuboost.data.inference import Codes, extend_schema, infer_schema
+from gpuboost.data.inference import Codes, Declared, extend_schema, infer_schema
 from gpuboost.data.schema import Schema
 from gpuboost.dataset.build import Input, Needs, build_dataset
-from gpuboost.dataset.copies import mixed
+from gpuboost.dataset.copies import mixed, row_prints
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples, Table
+from gpuboost.dataset.sparse import find_sparse_inputs
 from gpuboost.dataset.timeline import find_times
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
@@ -92,9 +93,12 @@ def pose(
     times = _times(parameters, schema, inputs[0], grouped)
     # The order must not depend on what trials choose, so every table that may need it is permuted.
     order_matters = (
-        bool(schema.category_columns)
+        bool(schema.category_columns or schema.term_columns)
         or parameters.pinned.get("boosting_type") == "ordered"
         or inputs[0].examples.shard.total <= COMPARED_ROWS
+    )
+    sparse_inputs = find_sparse_inputs(
+        task.train.source, schema, task.train.kept, inputs[0].examples.shard
     )
     needs = Needs(
         max_bin=parameters.pinned.get("max_bin", limits.BINS),
@@ -105,8 +109,10 @@ def pose(
         holds_out=bool(fraction) or parameters.seeks_length,
         stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
         digest=parameters.checkpoint_path is not None,
+        sparse_inputs=sparse_inputs,
     )
-    check_reading(backend, schema, sum(one.table.source.n_rows for one in inputs))
+    n_rows = sum(one.table.source.n_rows for one in inputs)
+    check_reading(backend, schema, n_rows, len(sparse_inputs))
     dataset = build_dataset(inputs, schema, backend, needs)
     _warn_of_unused(dataset.schema)
     dataset = replace(dataset, inherited=task.init_model is not None)
@@ -150,6 +156,7 @@ def repeats_training(dataset: Dataset) -> bool:
         prints = mixed(
             np.zeros(len(examples), np.uint64), [*examples.targets.T, *columns[0], *columns[1]]
         )
+        prints = mixed(prints, (row_prints(one[span]) for one in dataset.listed))
         sums.append(sum(train.shard.workers.gather(int(prints.sum()))) % 2**64)
     return sums[0] == sums[1]
 
@@ -197,13 +204,17 @@ def _inputs(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schem
 
 def _schema(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schema, Codes]:
     source, kept = task.train.source, task.train.kept
+    declared = Declared(parameters.cat_features, parameters.text_features)
     if task.init_model is None:
-        return infer_schema(source, parameters.cat_features, kept, workers)
-    first = task.init_model.ensemble.schema
-    schema, codes = extend_schema(first, source, parameters.cat_features, kept, workers)
-    for column in parameters.cat_features:
-        if schema.position(column, "cat_features") not in schema.category_columns:
-            raise ValueError(f"cat_features names {column!r}, which init_model reads as numbers.")
+        return infer_schema(source, declared, kept, workers)
+    schema, codes = extend_schema(task.init_model.ensemble.schema, source, declared, kept, workers)
+    for column, kind in declared.kinds(schema.names).items():
+        field = schema.fields[column]
+        if field.kind != kind:
+            raise ValueError(
+                f"{'text' if kind == 'text' else 'cat'}_features names {field.name!r}, which "
+                f"init_model reads as a {field.kind}."
+            )
     return schema, codes
 
 

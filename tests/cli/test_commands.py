@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from gpuboost import GPUBoostClassifier, load_model
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model
 from tests.cli.customers import FIT, QUICK, customers
+from tests.tables import embedded, reviews
 
 
 def test_fit_and_predict_give_what_python_gives(gpuboost):
@@ -197,3 +198,16 @@ def test_a_model_whose_folder_vanishes_during_training_is_saved_elsewhere(gpuboo
     monkeypatch.setattr(GPUBoostClassifier, "_adopt", lambda *a: (adopt(*a), Path("out").rmdir()))
     rescued = gpuboost(FIT, "-o", "out/model.gpb", fails=True).err.split()[-2]
     assert load_model(rescued).n_trees == 20
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_text_and_vectors_give_the_predictions_of_python(gpuboost, ending):
+    (X, y), vectors = reviews(), embedded(width=3)[0].vector.map(np.ndarray.tolist)
+    X = X.assign(vector=vectors, tag=["a b", "b c", "c d", "b d", "b e", "b f", "b g", "x"] * 50)
+    getattr(X.assign(y=y + 0.5), f"to_{ending}")(f"t.{ending}", index=False)
+    out = gpuboost(f"fit t.{ending} --target y --text tag {QUICK}").out
+    assert "Read as text: review, tag" in out and "Read as vector: vector" in out
+    settings = {"n_estimators": 20, "learning_rate": 0.3, "text_features": ["tag"]}
+    expected = GPUBoostRegressor(**settings).fit(X, y + 0.5).predict(X)
+    assert np.array_equal(gpuboost(f"predict model.gpb t.{ending}").table().prediction, expected)
+    assert "review" in gpuboost(f"explain model.gpb t.{ending} --top 1 --plot why.png").out

@@ -18,7 +18,7 @@ from gpuboost.runtime.cards import to_host
 from tests.kernels.cases import Case, numbers, with_outlier, with_target
 from tests.properties import cases, examples
 from tests.shards import DIVISIONS, fit_on_shards
-from tests.tables import content, customers, daily, linear, mixed
+from tests.tables import content, customers, daily, embedded, linear, mixed, reviews, sparse_table
 
 
 def outcome(fitted):
@@ -140,6 +140,14 @@ OTHERS = {
         *mixed(),
         {"eval_set": (mixed(90)[0].assign(colour=["red"] * 70 + ["blue"] * 20), mixed(90)[1])},
     ),
+    "text, weights and classes": Case(reviews(), 3, weighted=True, evaluated=True).call(),
+    "text in trials": (GPUBoostRegressor(**BRIEF), *reviews(120), {}),
+    "text in ranking": Case(reviews(), "ranking", boosting_type="ordered").call(),
+    "vectors in time": Case(embedded(), has_time=True, evaluated=True).call(),
+    "sparse rows": Case(
+        sparse_table(), 3, weighted=True, evaluated=True, boosting_type="ordered"
+    ).call(),
+    "sparse rows in trials": (GPUBoostRegressor(**BRIEF), *sparse_table(dense=0), {}),
     "an outer quantile": Case(mixed(), loss="quantile", quantile=0.99, n_estimators=4).call(),
     "an empty first worker": Case(mixed(20), max_ctr_complexity=2, boosting_type="ordered").call(),
 }

@@ -14,7 +14,7 @@ from gpuboost.runtime import kernels
 from tests.emulator import emulated, facade
 from tests.tables import content, linear
 
-LONG, CLASSES, MEDIAN, OUTLIER, RANKING = known_answers.FITS
+LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE = known_answers.FITS
 # By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
 FAULTS = {
     "binning.sample_rows": (MEDIAN, "rows[i] * n_inputs + f", "rows[i / 2] * n_inputs + f"),
@@ -54,6 +54,10 @@ FAULTS = {
         "packed.values[row / 2]",
     ),
     "histogram.build_histograms": (LONG, "at += stride", "at += 2 * stride"),
+    "sparse.add_entries": (SPARSE, "g_total += g;", "g_total = g;"),
+    "sparse.fill_zero_bins": (SPARSE, "int bin = 0; bin <", "int bin = 2; bin <"),
+    "sparse.clear_totals": (SPARSE, "[i % 2] = 0", "[0] = 0"),
+    "terms.term_sums": (SPARSE, "terms.stretches[row] * 3", "0 * 3"),
     "scan.scan": (MEDIAN, "node != parent}", "node == parent}"),
     "score.score": (LONG, "other < ways", "other < ways - 1"),
     "partition.select_splits": (

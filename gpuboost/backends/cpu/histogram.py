@@ -97,7 +97,7 @@ def _add_row(
 
 
 @inline
-def _pair(packed: np.ndarray, plane: int, upper: int, slot: int) -> tuple[int, int]:
+def pair(packed: np.ndarray, plane: int, upper: int, slot: int) -> tuple[int, int]:
     """A slot's gradient and hessian. `upper` is 0 unless the tree is wide."""
     word = np.int64(packed[u(plane), u(slot)])
     g, h = word >> 16, word & 0xFFFF
@@ -122,12 +122,12 @@ def _add_direct(
         prefetch(tile, rows[min(i + _AHEAD, len(rows) - 1)] * tile.shape[1])
         slot, plane = start + rows[i], 0
         while plane + 4 <= n_searched:
-            first = _pair(packed, plane, upper, slot) + _pair(packed, plane + 1, upper, slot)
-            second = _pair(packed, plane + 2, upper, slot) + _pair(packed, plane + 3, upper, slot)
+            first = pair(packed, plane, upper, slot) + pair(packed, plane + 1, upper, slot)
+            second = pair(packed, plane + 2, upper, slot) + pair(packed, plane + 3, upper, slot)
             _add_row(tile, lanes, rows[i], out, 2 * plane, first + second)
             plane += 4
         while plane < n_searched:
-            _add_row(tile, lanes, rows[i], out, 2 * plane, _pair(packed, plane, upper, slot))
+            _add_row(tile, lanes, rows[i], out, 2 * plane, pair(packed, plane, upper, slot))
             plane += 1
 
 

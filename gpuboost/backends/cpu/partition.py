@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.tables import column, feature_at, part_at, split_at, u
+from gpuboost.backends.cpu.tables import bin_of, column, feature_at, part_at, split_at, u
 from gpuboost.backends.layout import n_sites, of_level
 from gpuboost.backends.structs import Bins, Candidates, Nodes, Score, Search
 from gpuboost.runtime.intrinsics import byte_at
@@ -66,6 +66,15 @@ def _descend(bins: Bins, nodes: Nodes, permutation: int, level: int, begin: int,
     mine, column_of = nodes.leaves[permutation][begin:end], bins.column_of[permutation]
     if level == 0:
         mine[:] = 0
+    last_feature = 0
+    for site in range(n_sites(nodes, level)):
+        last_feature = max(last_feature, split_at(nodes.splits, level, site).feature)
+    if last_feature >= bins.n_features:  # which is sparse
+        for i in range(len(mine)):
+            split = split_at(nodes.splits, level, mine[i])
+            its_bin = bin_of(bins, permutation, max(split.feature, 0), begin + i)
+            mine[i] |= (its_bin < split.low or its_bin > split.high) << level
+        return
     if nodes.symmetric:
         split = split_at(nodes.splits, level, 0)
         found, bit = (

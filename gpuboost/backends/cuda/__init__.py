@@ -22,7 +22,9 @@ from gpuboost.backends.cuda import (
     ranking,
     scan,
     score,
+    sparse,
     statistics,
+    terms,
     update,
 )
 from gpuboost.runtime.cards import on_card, to_host
@@ -80,11 +82,13 @@ class CudaBackend(Launcher):
     statistic_borders = statistics.statistic_borders
     bin_statistics = statistics.bin_statistics
     statistics = statistics.statistics
+    term_sums = terms.term_sums
     rank_gradients = ranking.rank_gradients
     gradients = gradients.gradients
     quantize = quantize.quantize
     fill_buckets = buckets.fill_buckets
     build_histograms = histogram.build_histograms
+    add_sparse_histograms = sparse.add_sparse_histograms
     scan = scan.scan
     score = score.score
     route = partition.route

@@ -9,8 +9,8 @@ from gpuboost.cli import by_row
 from gpuboost.cli.options import DataFile, Dialect, DropMissing, ModelFile, Offset, with_groups
 from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table
 from gpuboost.data import columns
+from gpuboost.data.by_row import real_array, sample_weights
 from gpuboost.data.sources import Source
-from gpuboost.data.vectors import real_array, sample_weights
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
 

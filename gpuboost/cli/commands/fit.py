@@ -49,7 +49,8 @@ def fit(
     with open_table(data, dialect, [target]) as table:
         rows = TrainingRows(table, target, roles, task)
     estimator = _estimator(task, rows.arguments, settings)
-    estimator.set_params(cat_features=[name for name in rows.categorical if name in rows.features])
+    for parameter, names in (("cat_features", rows.categorical), ("text_features", rows.texts)):
+        estimator.set_params(**{parameter: [name for name in names if name in rows.features]})
     arguments = dict(rows.arguments)
     if eval_set:
         with open_table(eval_set, dialect, [target, *rows.features], [table.names]) as other:

@@ -87,6 +87,14 @@ def parse(text: str, kind: Kind, form: str) -> float | None:
         return None
 
 
+def listed_numbers(text: str) -> list[float]:
+    """Of a list or an array as Python prints it. Raises ValueError for other text."""
+    text = text.strip()
+    if not (text.startswith("[") and text.endswith("]")):
+        raise ValueError(text)
+    return [float(part) for part in text[1:-1].replace(",", " ").split()]
+
+
 def level_key(text: str) -> str:
     """One text for a category and for all that a reader of files may turn it into."""
     text = cleaned(text)

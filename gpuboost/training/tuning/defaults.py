@@ -49,6 +49,7 @@ FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to spl
 SMALL_ROWS = 4_096
 DEEP_ROWS = 10_000
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
+MANY_SPARSE = 5_000  # with more, ordered or deep trees would take most of a fit's time and memory
 TRIAL_ROWS = 20  # with fewer, a held-out part says nothing
 TRIAL_RATE = 0.2
 NOISY_TRAVEL = 10.0  # a trial that is at its best by then has met more noise than signal
@@ -127,14 +128,15 @@ class _Search:
                 self.chosen, best = self.chosen | change, outcome
                 self._measure(best, sampled)
 
+        affordable = len(self.dataset.sparse_binning.inputs) <= MANY_SPARSE
         if dated:
             attempt({"date_instants": True}, 0.0)
         if self.n_rows <= COMPARED_ROWS:
             attempt(_UNDERIVED, 1.0)  # derived features do better at the final rate than here
             noisy = best.n_trees * self.rate <= NOISY_TRAVEL
-            if noisy and (self.problem.has_time or self.dataset.permuted):
+            if noisy and affordable and (self.problem.has_time or self.dataset.permuted):
                 attempt({"boosting_type": "ordered"}, 0.2)
-        if self.n_rows >= DEEP_ROWS and best.improving:
+        if self.n_rows >= DEEP_ROWS and affordable and best.improving:
             attempt(_DEEP, 0.2)
             attempt(_DEEP | {"grow_policy": "depthwise"}, 0.2)
         if isinstance(loss, Quantile) and loss.name == "quantile":
@@ -163,7 +165,8 @@ def _by_shape(problem: Problem, dataset: Dataset) -> SomeSettings:
         chosen = {"max_depth": depth, "reg_lambda": 2.0, "random_strength": 1.0}
     elif problem.loss.link == Link.SOFTMAX:  # each class has only a part of a leaf's hessian
         chosen["reg_lambda"] = 1.0
-    if len(dataset.bins) + len(dataset.codes) <= FEW_INPUTS:
+    n_sparse = len(dataset.sparse_binning.inputs)
+    if len(dataset.bins) + len(dataset.codes) + n_sparse <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
     if problem.forecasts:  # chance splits lean on stand-ins for a cause, which drift apart later
         chosen |= {"colsample_bylevel": 1.0, "random_strength": 0.0}

@@ -54,7 +54,8 @@ def _bundle_draws(problem: Problem, train: Examples) -> np.ndarray:
 def sampled_share(problem: Problem, dataset: Dataset) -> float:
     """The share of the training rows that trials use."""
     train, n_rows = dataset.train, dataset.train.shard.total
-    n_inputs = max(1, len(dataset.bins) + len(dataset.codes))
+    n_listed = sum(train.shard.workers.gather(sum(one.nnz for one in dataset.listed)))
+    n_inputs = max(1, len(dataset.bins) + len(dataset.codes) + n_listed // n_rows)
     wanted: float = min(MOST_ROWS, max(LEAST_ROWS, MOST_CELLS // n_inputs))
     if n_rows > wanted and problem.loss.link in (Link.BINARY, Link.SOFTMAX):
         n_classes = max(2, problem.loss.n_outputs)

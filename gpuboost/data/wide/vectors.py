@@ -1,0 +1,84 @@
+"""Columns whose cells are lists of numbers, all of one length."""
+
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuboost.data import values
+from gpuboost.data.text import spellings
+from gpuboost.data.wide.entries import Entries, as_entries
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Scales = tuple[tuple[float, float], ...]  # each part's centre and spread
+_STEPS = 32  # of a term, to one spread
+
+
+class Misfit(Exception):
+    """A row that holds no vector of the column's length."""
+
+    def __init__(self, row: int, found: str) -> None:
+        self.row, self.found = row, found
+
+
+def is_vector(cell: object) -> bool:
+    if isinstance(cell, np.ndarray) and cell.dtype != object:
+        return cell.ndim == 1 and cell.dtype.kind in "biuf"
+    return isinstance(cell, list | np.ndarray) and all(
+        one is None or isinstance(one, Real) for one in cell
+    )
+
+
+def parts_of(cell: object) -> np.ndarray | None:
+    """None if the cell is missing. Raises ValueError or TypeError if it is no vector."""
+    if isinstance(cell, str):
+        is_missing = spellings.is_missing(cell, spellings.MISSING_VALUES)
+        return None if is_missing else np.array(spellings.listed_numbers(cell))
+    if values.is_missing(cell):
+        return None
+    parts = np.asarray(cell, np.float64)
+    if parts.ndim != 1:
+        raise ValueError(cell)
+    return parts
+
+
+def matrix_of(column: "pa.Array | list", width: int) -> np.ndarray:
+    """(rows, width), with NaN for a missing part or vector."""
+    matrix = np.full((len(column), width), np.nan)
+    if not isinstance(column, list) and hasattr(column, "value_lengths"):
+        lengths = column.value_lengths().fill_null(width).to_numpy()
+        for row in np.flatnonzero(lengths != width)[:1].tolist():
+            raise Misfit(row, f"{lengths[row]} numbers")
+        parts = column.flatten().to_numpy(zero_copy_only=False)
+        matrix[column.is_valid().to_numpy(zero_copy_only=False)] = parts.reshape(-1, width)
+        return matrix
+    for row, cell in enumerate(column if isinstance(column, list) else column.to_pylist()):
+        try:
+            parts = parts_of(cell)
+        except (TypeError, ValueError):
+            raise Misfit(row, repr(cell)[:60]) from None
+        if parts is not None:
+            if len(parts) != width:
+                raise Misfit(row, f"{len(parts)} numbers")
+            matrix[row] = parts
+    return matrix
+
+
+def scales_of(sample: np.ndarray) -> Scales:
+    """Rows are added first to last, so that every machine finds the same."""
+    known = np.abs(sample) < 1e100
+    counts, sample = np.maximum(1, known.sum(axis=0)), np.where(known, sample, 0.0)
+    centres = np.cumsum(sample, axis=0)[-1] / counts
+    spreads = np.sqrt(np.cumsum(np.square(sample - centres) * known, axis=0)[-1] / counts)
+    return tuple(zip(centres.tolist(), np.where(spreads > 0, spreads, 1.0).tolist(), strict=True))
+
+
+def terms(matrix: np.ndarray, scales: np.ndarray) -> Entries:
+    """Each part, standardised and cut to a byte. A missing one counts as the centre."""
+    centres, spreads = scales.T
+    with np.errstate(over="ignore"):
+        steps = np.clip(np.rint((matrix - centres) / spreads * _STEPS), -127, 127)
+    steps[np.isnan(steps)] = 0
+    return as_entries(steps.astype(np.int8))

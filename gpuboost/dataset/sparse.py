@@ -1,0 +1,121 @@
+"""The inputs of a wide table that are mostly 0. Only their other values are binned and kept.
+
+Values alone decide which those are, so a sparse matrix and its dense copy give one dataset.
+"""
+
+import numpy as np
+
+from gpuboost.backends.protocol import Backend
+from gpuboost.cluster.shard import Shard
+from gpuboost.data.bins import PADDED
+from gpuboost.data.fields import CONSTANT
+from gpuboost.data.schema import Schema
+from gpuboost.data.sources import Source
+from gpuboost.data.wide.entries import Entries, as_entries, is_sparse, listed, no_entries, stacked
+from gpuboost.dataset.binning import SAMPLE_ROWS, Binning
+from gpuboost.runtime.cards import to_host
+
+LEAST_INPUTS = 100  # fewer are binned as others are
+_MOST_FILLED = 0.1  # of the first rows
+_FIRST_ROWS = 2_000
+_SAMPLE_ENTRIES = 4_000_000
+# Each bin is scored in each node, so in a very wide table it must stand for more entries.
+_INPUTS_AN_ENTRY, _MOST_ENTRIES_A_BIN = 128, 32
+_BELOW_ZERO = -1e-300
+_CHUNK = 1 << 18
+
+
+def find_sparse_inputs(
+    source: Source, schema: Schema, kept: np.ndarray | None, shard: Shard
+) -> np.ndarray:
+    is_plain = np.array([schema.fields[c].kind == "number" for c in schema.number_columns], bool)
+    if is_plain.sum() < LEAST_INPUTS:
+        return np.zeros(0, np.int32)
+    rows = np.arange(shard.within(_FIRST_ROWS))
+    rows = rows if kept is None else np.flatnonzero(kept)[rows]
+    counts, batches = np.zeros(len(is_plain), np.int64), schema.number_batches(source)
+    while len(rows):
+        batch = next(batches)
+        inside = rows < batch.shape[0]
+        if inside.any():
+            first = batch[: rows[inside][-1] + 1]
+            first = first if is_sparse(first) else to_host(first)
+            counts += (first[rows[inside]] != 0).sum(axis=0)
+        rows = rows[~inside] - batch.shape[0]
+    shard.workers.sum(counts)
+    found = np.flatnonzero(is_plain & (counts <= _MOST_FILLED * min(shard.total, _FIRST_ROWS)))
+    return found[: 0 if len(found) < LEAST_INPUTS else None].astype(np.int32)
+
+
+def read_entries(source: Source, schema: Schema, inputs: np.ndarray) -> Entries:
+    """(rows, inputs): the values that are not 0."""
+    pieces = []
+    for batch in schema.number_batches(source) if len(inputs) else ():
+        piece = as_entries((batch if is_sparse(batch) else to_host(batch))[:, inputs])  # a copy
+        piece.eliminate_zeros()
+        pieces.append(piece)
+    return stacked(pieces or [no_entries(source.n_rows, len(inputs), np.float32)])
+
+
+def find_sparse_binning(
+    values: Entries,
+    inputs: np.ndarray,
+    schema: Schema,
+    shard: Shard,
+    backend: Backend,
+    max_bin: int,
+) -> Binning:
+    """`values` are those of the rows that have a weight. Zero has a bin to itself."""
+    tests = values.data < 0, values.data > 0, np.isnan(values.data)
+    counts = np.stack([np.bincount(values.indices[one], minlength=len(inputs)) for one in tests])
+    shard.workers.sum(counts)
+    has_negative, has_positive, has_missing = counts > 0
+    n_rows = min(SAMPLE_ROWS, _SAMPLE_ENTRIES * shard.total // max(1, int(counts.sum())))
+    sample = stacked(shard.workers.gather(values[shard.sample(0, max(1, n_rows))])).tocsc()
+    inner = _inner_borders(sample, backend, max_bin - 2)
+    varying, borders = np.flatnonzero(counts.any(axis=0)), []
+    for number in varying.tolist():
+        around_zero = [_BELOW_ZERO] * int(has_negative[number]) + [0.0] * int(has_positive[number])
+        its_inner = inner.get(number, [])
+        borders.append(np.array(sorted({*around_zero, *its_inner})[: max_bin - 1]))
+    columns = np.array(schema.number_columns)[inputs]
+    unused = dict.fromkeys(np.delete(columns, varying).tolist(), CONSTANT)
+    return Binning(inputs[varying], borders, has_missing[varying], unused)
+
+
+def _inner_borders(by_input: Entries, backend: Backend, max_bin: int) -> dict[int, list[float]]:
+    """Among the sampled entries. Inputs with about as many of them are taken together."""
+    counts, found = np.diff(by_input.indptr), {}
+    least = min(_MOST_ENTRIES_A_BIN, max(1, len(counts) // _INPUTS_AN_ENTRY))
+    for power in range(1, int(counts.max()).bit_length() + 1):
+        size = 1 << power
+        n_bins, step = min(max_bin, size // least), max(1, _CHUNK // max(size, PADDED))
+        alike = np.flatnonzero((counts > size // 2) & (counts <= size))
+        for begin in range(0, len(alike) if n_bins > 1 else 0, step):
+            some, places = alike[begin : begin + step], np.arange(size)[:, None]
+            entries = by_input.data.take(by_input.indptr[some] + places, mode="clip")
+            entries = np.where(places < counts[some], entries.astype(np.float64), np.nan)
+            sample = backend.zeros((len(some), size), np.int64)
+            backend.sample_rows(entries, np.arange(size), sample, 0)
+            for number, row in zip(
+                some.tolist(), backend.find_borders(sample, n_bins)[0], strict=True
+            ):
+                found[number] = row[row < np.inf].tolist()
+    return found
+
+
+def binned(values: Entries, inputs: np.ndarray, binning: Binning) -> Entries:
+    """(rows, the binning's inputs) of bins, from the values of all sparse `inputs`."""
+    if len(binning.inputs) < len(inputs):
+        values = values[:, np.searchsorted(inputs, binning.inputs)]
+    sizes = np.array([len(one) + 1 for one in binning.borders], np.int64)
+    flat = np.concatenate([[], *(part for one in binning.borders for part in (one, [np.inf]))])
+    ends, bins = np.cumsum(sizes), np.empty(values.nnz, np.uint8)
+    for begin in range(0, values.nnz, _CHUNK):
+        some, features = values.data[begin : begin + _CHUNK], values.indices[begin : begin + _CHUNK]
+        last = ends[features] - 1
+        at = start = last + 1 - sizes[features]
+        for power in reversed(range(int(sizes.max()).bit_length())):  # all searches at once
+            at = at + ((flat[np.minimum(at + (1 << power) - 1, last)] < some) << power)
+        bins[begin : begin + _CHUNK] = at - start + (some == some)
+    return listed(bins, values.indices, values.indptr, len(sizes))

@@ -1,0 +1,112 @@
+"""Ridge regressions of a target on a column's terms, by a few steps of conjugate gradients.
+
+The stored order is cut into stretches. Fit `f` serves the rows of stretch `f` and never sees them;
+the last fit sees all. The first step gives each token about its target statistic, and later steps
+discount what neighbouring tokens have already said.
+"""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from gpuboost.backends.protocol import Backend
+from gpuboost.backends.structs import FITS, Fits, Terms
+from gpuboost.data.wide.entries import Entries
+from gpuboost.dataset.examples import Examples
+
+STRENGTH = 30.0  # the penalty, in rows that hold a term
+_WEIGHT_BITS = 20
+
+
+class Ridge:
+    """With `in_time`, a fit sees only the stretches before its own."""
+
+    def __init__(self, backend: Backend, train: Examples, terms: Entries, in_time: bool) -> None:
+        """`terms` begins with the rows of `train`."""
+        self.backend, self.shard, n_rows = backend, train.shard, len(train)
+        starts = (train.bundle_start(train.shard.total * f // (FITS - 1)) for f in range(FITS - 1))
+        self.cuts = [*map(train.shard.within, starts), n_rows]
+        stretches, fits = np.arange(FITS - 1)[:, None], np.arange(FITS)
+        self._sees = stretches < fits if in_time else stretches != fits
+        self._row_weights = np.ones(n_rows) if train.weights is None else train.weights
+        row_starts = terms.indptr[: n_rows + 1].astype(np.int64)
+        values = terms.data[: row_starts[-1]]
+        self._terms = Terms(
+            row_starts=backend.put(row_starts),
+            places=backend.put(terms.indices[: len(values)].astype(np.int32, copy=False)),
+            values=backend.put(values.view(np.uint8)),
+            stretches=backend.put(np.arange(FITS - 1, dtype=np.uint8).repeat(np.diff(self.cuts))),
+            targets=backend.zeros((n_rows,), np.float64),
+            row_weights=backend.put(self._row_weights),
+            n_rows=n_rows,
+        )
+        counts = np.bincount(values.view(np.uint8), minlength=256)
+        self.shard.workers.sum(counts)
+        squares = np.square(np.arange(256, dtype=np.uint8).view(np.int8).astype(np.int64))
+        self._penalty = STRENGTH * max(1, int(counts @ squares)) / max(1, int(counts.sum()))
+        self._longest = 127 * max(
+            1.0, self.shard.most(np.diff(row_starts) * 1.0)
+        )  # of a row's values
+        self._heaviest = self.shard.most(self._row_weights)
+        self._none = np.zeros((terms.shape[1], FITS), np.int32)
+        self._diagonal = self._sums(self._none, (0.0, 0.0, 1.0), 1.0, squared=True) + self._penalty
+
+    def steps(self, targets: np.ndarray) -> Iterator[np.ndarray]:
+        """The weights after each step: (terms, FITS)."""
+        self._terms.targets[...] = self.backend.put(np.ascontiguousarray(targets))
+        residual = self._sums(
+            self._none, (1.0, 0.0, -self._means(targets)), 2 * self.shard.reach(targets)
+        )
+        weights, direction, former = (
+            np.zeros(residual.shape),
+            np.zeros(residual.shape),
+            np.ones(FITS),
+        )
+        while True:
+            scaled = residual / self._diagonal
+            size = _dot(residual, scaled)
+            direction = scaled + _ratio(size, former) * direction
+            curved = self._curved(direction)
+            step = _ratio(size, _dot(direction, curved))
+            weights, residual, former = weights + step * direction, residual - step * curved, size
+            yield weights
+
+    def _means(self, targets: np.ndarray) -> np.ndarray:
+        """Of the rows that each fit sees."""
+        spans = [slice(*pair) for pair in zip(self.cuts, self.cuts[1:], strict=False)]
+        weighted = self._row_weights * targets
+        sums = [
+            [Fraction(self.shard.sum(one[span])) for span in spans]
+            for one in (weighted, self._row_weights)
+        ]
+        amounts, masses = np.array(sums, object) @ self._sees.astype(object)
+        return _ratio(amounts.astype(np.float64), masses.astype(np.float64))
+
+    def _curved(self, direction: np.ndarray) -> np.ndarray:
+        """The penalised Gram matrix of each fit's rows, times its direction."""
+        units = np.ldexp(1.0, np.frexp(np.abs(direction).max(axis=0))[1] - _WEIGHT_BITS)
+        whole = np.rint(direction / units).astype(np.int32)
+        sums = self._sums(whole, (0.0, 1.0, 0.0), self._longest * 2**_WEIGHT_BITS)
+        return sums * units + self._penalty * direction
+
+    def _sums(
+        self, weights: np.ndarray, factors: tuple, reach: float, squared: bool = False
+    ) -> np.ndarray:
+        """`term_sums` for (a, b, c) of `Fits`, whose sum stays within `reach` before weighting."""
+        bits = min(30, 62 - (14 if squared else 7) - self.shard.total.bit_length())
+        scale = math.ldexp(1.0, bits - math.frexp(reach * self._heaviest)[1])
+        table = np.stack([self._sees * (scale * factor) for factor in factors], axis=1)
+        put = self.backend.put
+        sums = self.backend.term_sums(self._terms, Fits(put(weights), put(table), squared))
+        self.shard.workers.sum(sums)
+        return self.backend.get(sums) / scale
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.cumsum(first * second, axis=0)[-1]  # in one order on every machine
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom > 0, bottom, np.inf)
