@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from pyarrow import csv
 
 from benchmarks import report
 from benchmarks.timing import seconds
@@ -18,6 +19,7 @@ from gpuboost.cli.training_rows import Roles, TrainingRows
 from gpuboost.data.inference import Declared, infer_schema
 
 SHAPES = [(400_000, 25, False), (400_000, 25, True), (200, 1_000, False)]
+_ONE_THREAD = csv.ReadOptions(use_threads=False)
 _PEAK = """
 import sys
 from gpuboost.cli import run
@@ -64,10 +66,10 @@ def main(arguments: list[str] | None = None) -> None:
         for n_rows, n_columns, mixed in SHAPES:
             n_rows = max(200, int(n_rows * options.scale))
             write_table(path, n_rows, n_columns, mixed)
-            ours, theirs = (seconds(partial(reader, path), 5) for reader in (read, pd.read_csv))
-            times.append(
-                [n_rows, n_columns, "mixed" if mixed else "numbers", ours, theirs, ours / theirs]
-            )
+            readers = read, pd.read_csv, partial(csv.read_csv, read_options=_ONE_THREAD)
+            ours, theirs, arrows = (seconds(partial(reader, path), 5) for reader in readers)
+            cells = "mixed" if mixed else "numbers"
+            times.append([n_rows, n_columns, cells, ours, theirs, arrows, ours / theirs])
         for factor in (1, 10):
             n_rows = int(200_000 * factor * options.scale)
             write_table(path, n_rows, 25, mixed=True)
@@ -76,7 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
                     "fit", path, "--target=c0", "--n-estimators=20", "--no-score", "-o", model
                 )
             peaks[n_rows] = peak_megabytes("predict", model, path, "-o", Path(name, "out.csv"))
-    header = ["rows", "columns", "cells", "gpuboost s", "pandas s", "ratio"]
+    header = ["rows", "columns", "cells", "gpuboost s", "pandas s", "Arrow s", "over pandas"]
     memory = ["rows", "peak MB of predict"], [[*pair] for pair in peaks.items()]
     report.save_tables(options.output, {"reading": (header, times), "memory": memory})
 

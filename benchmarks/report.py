@@ -13,7 +13,18 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
-_PACKAGES = ("numpy", "numba", "cupy", "catboost", "lightgbm", "xgboost", "sklearn")
+_PACKAGES = (
+    "numpy",
+    "numba",
+    "cupy",
+    "catboost",
+    "lightgbm",
+    "xgboost",
+    "sklearn",
+    "pandas",
+    "pyarrow",
+    "distributed",
+)
 
 
 @cache

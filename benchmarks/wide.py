@@ -1,7 +1,6 @@
 """Free text, vectors and sparse matrices, beside the peers that take them."""
 
 import json
-import resource
 import time
 from argparse import ArgumentParser
 from dataclasses import replace
@@ -17,6 +16,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks import datasets, libraries, report
 from benchmarks.datasets import Dataset
+from benchmarks.memory import resident_bytes
 from benchmarks.timing import in_fresh_process, seconds
 
 PARTS = ("text", "vectors", "sparse")
@@ -103,7 +103,7 @@ def _sparse_fit(library: str, make: Any, n_trees: int) -> list[float]:
     build = partial(
         libraries.build, library, data, 2, learning_rate=0.1, **_SPARSE_SETTINGS[library]
     )
-    build(n_estimators=1).fit(data.X, data.y).predict(data.X_test)
+    build(n_estimators=1).fit(data.X[:2_000], data.y[:2_000]).predict(data.X_test)
     one, model = (
         seconds(partial(build(n_estimators=1).fit, data.X, data.y)),
         build(n_estimators=n_trees),
@@ -111,7 +111,7 @@ def _sparse_fit(library: str, make: Any, n_trees: int) -> list[float]:
     whole, began = seconds(partial(model.fit, data.X, data.y)), time.perf_counter()
     predicted = libraries.predicted(model, data)
     predicting = time.perf_counter() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = resident_bytes("VmHWM") / 1e6
     return [1e3 * (whole - one) / (n_trees - 1), whole, predicting, peak, data.loss(predicted)]
 
 
@@ -132,7 +132,7 @@ def main(arguments: list[str] | None = None) -> None:
         "--data",
         type=Path,
         required=True,
-        help="as for benchmarks.quality, with sets of the `kind` text that list their `text` column",
+        help="a folder whose sets of the kind `text` list their `text` column",
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--libraries", nargs="+", default=libraries.installed())

@@ -11,9 +11,10 @@ def folded(name: str) -> str:
 def find_all(wanted: Iterable[str], names: Sequence[str], file: object) -> list[int]:
     """The place of each wanted name."""
     exact, alike = {name: c for c, name in enumerate(names)}, dict[str, list[int]]()
-    for name, c in exact.items():
-        alike.setdefault(folded(name), []).append(c)
-    places = []
+    wanted, places = list(wanted), []
+    if not exact.keys() >= {*wanted}:
+        for name, c in exact.items():
+            alike.setdefault(folded(name), []).append(c)
     for name in wanted:
         matches = [exact[name]] if name in exact else alike.get(folded(name), [])
         if len(matches) > 1:

@@ -79,15 +79,13 @@ class _TextTable(Table):
     def __init__(self, file: TextFile, dialect: Dialect) -> None:
         super().__init__(file.path, file.header.names, dialect, typed=False)
         self.file = file
-        self._cells: pa.Table | None = None
+        self._cells: list[list[pa.Array]] = []
 
     def whole(self, places: list[int], names: Sequence[str]) -> Source:
-        if self._cells is None:
-            batches = list(self.file.batches(keep_empty=False))
-            if not batches:
-                raise self._no_rows()
-            self._cells = pa.concat_tables(batches)
-        return Arrow([self._cells.column(c) for c in places], names, self.origin)
+        self._cells = self._cells or [one.columns for one in self.file.batches(keep_empty=False)]
+        if not self._cells:
+            raise self._no_rows()
+        return Arrow([[batch[c] for c in places] for batch in self._cells], names, self.origin)
 
     def _batches(self, places: list[int], keep_empty: bool) -> Iterator[list[pa.Array]]:
         for batch in self.file.batches(keep_empty):
@@ -145,8 +143,8 @@ def model_batches(
     for columns, origin in table.stream(table.find([*names, *extra]), keep_empty):
         others = zip(columns[len(names) :], extra, strict=True)
         yield (
-            Arrow(columns[: len(names)], names, origin),
-            [Arrow([column], [name], origin) for column, name in others],
+            Arrow([columns[: len(names)]], names, origin),
+            [Arrow([[column]], [name], origin) for column, name in others],
         )
 
 

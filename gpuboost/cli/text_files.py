@@ -40,40 +40,40 @@ class TextFile:
         self._reader: Iterator[pa.RecordBatch] = iter(())
         self._misfit: csv.InvalidRow | None = None
 
-    def batches(self, keep_empty: bool) -> Iterator[pa.Table]:
+    def batches(self, keep_empty: bool) -> Iterator[pa.RecordBatch]:
         """A column of text for each of the header's, with null for an empty cell.
 
         Rows of empty cells are left out, but with `keep_empty` only those at the end.
         """
         n_rows, n_waiting = 0, 0  # empty rows wait for a filled one
-        for table in self._tables():
-            self._refuse_repeated_header(table, n_rows + (n_waiting if keep_empty else 0))
-            filled = _filled_rows(table)
+        for batch in self._joined():
+            self._refuse_repeated_header(batch, n_rows + (n_waiting if keep_empty else 0))
+            filled = _filled_rows(batch)
             if not len(filled):
-                n_waiting += len(table)
+                n_waiting += len(batch)
                 continue
-            kept = table[: filled[-1] + 1]
-            n_trailing = len(table) - len(kept)
+            kept = batch[: filled[-1] + 1]
+            n_trailing = len(batch) - len(kept)
             if keep_empty and n_waiting:
-                empty = [pa.nulls(n_waiting, pa.string())] * table.num_columns
-                kept = pa.concat_tables([pa.table(empty, schema=table.schema), kept])
+                empty = [pa.nulls(n_waiting, pa.large_string())] * batch.num_columns
+                kept = pa.concat_batches([pa.record_batch(empty, schema=batch.schema), kept])
             elif not keep_empty and len(filled) < len(kept):
-                kept = table.take(filled)
+                kept = batch.take(filled)
             n_rows, n_waiting = n_rows + len(kept), n_trailing
             yield kept
         if not n_waiting:  # so the row that `_blocks` adds has become part of a cell
             raise ValueError(f"{self.path}: a quote in data row {n_rows} is never closed.")
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _joined(self) -> Iterator[pa.RecordBatch]:
         waiting, size = [], 0
         for batch in self._parsed():
             waiting.append(batch)
             size += batch.get_total_buffer_size()
             if size >= BATCH_BYTES:
-                yield pa.Table.from_batches(waiting).combine_chunks()
+                yield pa.concat_batches(waiting)
                 waiting, size = [], 0
         if size:
-            yield pa.Table.from_batches(waiting).combine_chunks()
+            yield pa.concat_batches(waiting)
 
     def _parsed(self) -> Iterator[pa.RecordBatch]:
         names = [str(c) for c in range(len(self.header.names))]
@@ -86,7 +86,7 @@ class TextFile:
         )
         converting = csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
+            column_types=dict.fromkeys(names, pa.large_string()),
             null_values=[""],
             strings_can_be_null=True,
         )
@@ -135,13 +135,13 @@ class TextFile:
             f"{found} {than} cells than the header's {row.expected_columns}. Correct or remove it."
         )
 
-    def _refuse_repeated_header(self, table: pa.Table, first_row: int) -> None:
+    def _refuse_repeated_header(self, batch: pa.RecordBatch, first_row: int) -> None:
         if not self.header.n_lines:
             return
         named = [(c, name) for c, name in enumerate(self.header.names) if name]
         repeats = pa.scalar(True)
         for c, name in reversed(named[-_COMPARED_NAMES:]):
-            cells = pc.utf8_lower(pc.utf8_trim(table.column(c), " \t\ufeff"))
+            cells = pc.utf8_lower(pc.utf8_trim(batch.column(c), " \t\ufeff"))
             repeats = pc.and_(repeats, pc.equal(cells, name.lower()))
             if name[0].isdigit() or not pc.any(repeats).as_py():
                 return
@@ -168,11 +168,11 @@ class _Feed:
             self._blocks = iter(())
 
 
-def _filled_rows(table: pa.Table) -> np.ndarray:
+def _filled_rows(batch: pa.RecordBatch) -> np.ndarray:
     """The rows that have a cell."""
-    is_filled = np.zeros(len(table), bool)
-    for column in table.itercolumns():
-        is_filled |= column.is_valid().to_numpy()
+    is_filled = np.zeros(len(batch), bool)
+    for column in map(batch.column, range(batch.num_columns)):
+        is_filled |= column.is_valid().to_numpy(zero_copy_only=False)
         if is_filled.all():
             break
     return np.flatnonzero(is_filled)

@@ -29,7 +29,7 @@ _PYTHON_KINDS: dict[Kind, Any] = {
 
 def as_column(cells: Any) -> Column:
     """A column from an Arrow array, a one-dimensional NumPy array or a list."""
-    if isinstance(cells, pa.LargeStringArray):
+    if isinstance(cells, pa.LargeStringArray | pa.DoubleArray):
         return cells
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and cells.ndim == 1:
         cells = pa.array(cells.astype(cells.dtype.newbyteorder("="), copy=False))
@@ -73,6 +73,8 @@ def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
 
 def kind_of(column: Column, name: str) -> Kind | None:
     """What the column holds; None for text, whose kind depends on what it says."""
+    if isinstance(column, pa.LargeStringArray):
+        return None
     if not isinstance(column, list):
         dtype = column.type.value_type if _is_encoded(column) else column.type
         return None if pa.types.is_large_string(dtype) else arrow_kind(dtype, name)
@@ -92,7 +94,7 @@ def kind_of(column: Column, name: str) -> Kind | None:
 
 def text_of(column: Column) -> pa.Array | None:
     """The column, if it is Arrow's text."""
-    if isinstance(column, list):
+    if isinstance(column, list | pa.NumericArray):
         return None
     if _is_encoded(column) and pa.types.is_large_string(column.type.value_type):
         return column.dictionary_decode()
@@ -112,6 +114,8 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
     """A column without text as floats, with NaN for missing values."""
     if isinstance(column, list):
         return np.array([values.number(cell, kind, name) for cell in column], np.float64)
+    if kind == "number" and isinstance(column, pa.DoubleArray):
+        return column.to_numpy(zero_copy_only=False)
     if _is_encoded(column):
         column = column.dictionary_decode()
     if pa.types.is_nested(column.type):

@@ -12,10 +12,11 @@ from gpuboost.data.wide.tokens import Vocabulary
 from gpuboost.runtime.threads import lazy
 
 UNSEEN = -1  # the code of a level that training never met
-# Why a column is not read. Rules leave out the first three.
+# Why a column is not read. Rules leave out all but the last.
 EMPTY, CONSTANT, IDS = "it is empty", "it has one value", "its values hardly repeat, as ids do"
+RARE = "it is 0 in all but a few rows of a very wide table"
 NOT_SPLIT_ON = "no tree splits on it"
-RULES = (EMPTY, CONSTANT, IDS)
+RULES = (EMPTY, CONSTANT, IDS, RARE)
 _PARTS: dict[Kind, Sequence[str]] = {"category": (), "datetime": CALENDAR, "text": ("length",)}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pyarrow as pa
 
 from gpuboost.data.columns import as_column
@@ -52,14 +53,32 @@ def open_frame(X: Any) -> Frame | None:
 
 
 class Arrow(Source):
-    """Rows that the command line has read."""
+    """Rows that the command line has read. Each batch of them is a slice, or several."""
 
-    def __init__(self, columns: Sequence[pa.Array], names: Sequence[str], origin: Origin) -> None:
-        self.columns, self.names, self.origin = columns, tuple(names), origin
-        self.n_rows, self.n_columns = len(columns[0]), len(columns)
+    keeps_numbers = True
 
-    def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
-        return [as_column(self.columns[c][begin:end]) for c in columns]
+    def __init__(
+        self, batches: Sequence[Sequence[pa.Array]], names: Sequence[str], origin: Origin
+    ) -> None:
+        self.batches, self.names, self.origin = [list(one) for one in batches], tuple(names), origin
+        self.n_rows, self.n_columns = sum(len(one[0]) for one in batches), len(names)
+
+    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
+        step = self.rows_a_slice(width or len(columns))
+        for batch in self.batches:
+            for begin in range(0, len(batch[0]), step):
+                cells = (
+                    batch[c] if step >= len(batch[0]) else batch[c][begin : begin + step]
+                    for c in columns
+                )
+                yield [*map(as_column, cells)]
+
+    def keep_numbers(self, column: int, pieces: list[np.ndarray]) -> None:
+        if len(pieces) == len(self.batches):
+            for batch, numbers in zip(self.batches, pieces, strict=True):
+                batch[column] = pa.Array.from_buffers(
+                    pa.float64(), len(numbers), [None, pa.py_buffer(numbers)]
+                )
 
 
 class Parquet(Source):

@@ -34,6 +34,8 @@ class Judge:
     def fields(self, names: Mapping[int, str], declared: Mapping[int, Kind]) -> dict[int, Judged]:
         """For the columns at the places that `names` has."""
         types = self._types({c: name for c, name in names.items() if c not in declared})
+        text_columns = [c for c, (kind, _) in types.items() if kind is None]
+        plain = guessing.guess_plain(self.source, text_columns, self.kept, self.workers)
         found: dict[int, Judged] = {}
         texts: dict[int, tuple[Field, list[str]]] = {}  # those that spell values; with evidence
         for c, name in names.items():
@@ -41,7 +43,7 @@ class Judge:
             field = Field(name, kind or "text", reading=self._usual, zoned=zoned)
             dictionary, guess = None, None
             if kind is None:
-                guess = guessing.guess_plain(self.source, c, self.kept, self.workers)
+                guess = plain.get(c)
                 if guess is None and (recognised := self.sampler.recognised(c, field)):
                     found[c] = recognised, None
                     continue
@@ -57,8 +59,12 @@ class Judge:
             elif guess is None:
                 found[c] = field, None
             else:
-                texts[c] = replace(field, kind=kind), guess.evidence
-        found |= {c: (field, None) for c, field in self._with_forms(texts, names).items()}
+                texts[c] = Field(name, kind, reading=self._usual), guess.evidence
+        for c, field in self._with_forms(texts, names).items():
+            found[c] = field, None
+            if field.kind == "number" and c in plain and plain[c].surveys:
+                mark = self.reader.choose(field, plain[c].evidence, last_try=True).form
+                self.source.keep_numbers(c, [one.numbers(mark) for one in plain[c].surveys])
         return {c: found[c] for c in names}
 
     def extended(self, field: Field, column: int) -> Judged:
@@ -87,8 +93,6 @@ class Judge:
 
         The first rows that hold something other than numbers decide.
         """
-        if not self.source.typed:
-            return dict.fromkeys(names, (None, None))
         own: dict[int, tuple[Kind | None, bool | None]] = dict.fromkeys(names, ("number", None))
         # A column of Python objects can look numeric in one slice and hold text in the next.
         for piece in (
@@ -168,8 +172,8 @@ class Judge:
         for c, name in enumerate(() if self.source.typed else self.source.names or ()):
             if c not in judged:
                 with suppress(ValueError, Unreadable):
-                    plain = guessing.guess_plain(self.source, c, self.kept, self.workers)
-                    kind, evidence = plain or self._guess(c, name)[1]
+                    plain = guessing.guess_plain(self.source, [c], self.kept, self.workers)
+                    kind, evidence, _ = plain.get(c) or self._guess(c, name)[1]
                     if kind != "category":
                         self.reader.choose(Field(name, kind), evidence, last_try=False)
 

@@ -18,6 +18,7 @@ from gpuboost.runtime.threads import lazy
 
 _ONE_ROW = Source()
 _WITH_TERMS = ("text", "vector")
+_TURNED_ROWS, _TURNED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
 
 
@@ -194,9 +195,8 @@ class Schema:
                 inputs += (
                     values.calendar(numbers_of[c]) if field.kind == "datetime" else [numbers_of[c]]
                 )
-        matrix = np.array(inputs, np.float64).reshape(len(inputs), n_rows)
         codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
-        return Batch(np.ascontiguousarray(matrix.T), codes, tuple(terms))
+        return Batch(_by_row(inputs, n_rows), codes, tuple(terms))
 
     def _from_matrix(self, reader: Reader, matrix: "Array | Entries") -> Batch:
         categories = []
@@ -258,6 +258,15 @@ class Schema:
         return Batch(
             np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1), tuple(terms)
         )
+
+
+def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """Turned in pieces that stay in the cache."""
+    matrix = np.empty((n_rows, len(inputs)))
+    step = max(_TURNED_ROWS, _TURNED_CELLS // max(1, len(inputs)))
+    for begin in range(0, n_rows if inputs else 0, step):
+        matrix[begin : begin + step] = np.array([one[begin : begin + step] for one in inputs]).T
+    return matrix
 
 
 def _with_terms(

@@ -52,6 +52,7 @@ class Source:
     device: int | None = None  # the CUDA device that holds it
     declared_categories: frozenset[int] = frozenset()  # columns of a categorical type
     origin: Origin | None = None
+    keeps_numbers = False  # whether `keep_numbers` does anything
 
     @property
     def typed(self) -> bool:
@@ -66,6 +67,9 @@ class Source:
         if self.origin is None:
             return f" in row {row}"
         return f" in data row {self.origin.first_row + row + 1} of {self.origin.path}"
+
+    def keep_numbers(self, column: int, pieces: list[np.ndarray]) -> None:
+        """Hear what a column's text spells, slice by slice, so that it need not be read again."""
 
     def rows_a_slice(self, width: int) -> int:
         return max(1, BATCH_CELLS // max(1, width))

@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.shard import Shard
 from gpuboost.data.bins import PADDED
-from gpuboost.data.fields import CONSTANT
+from gpuboost.data.fields import CONSTANT, RARE
 from gpuboost.data.schema import Schema
 from gpuboost.data.sources import Source
 from gpuboost.data.wide.entries import Entries, as_entries, is_sparse, listed, no_entries, stacked
@@ -21,6 +21,7 @@ _FIRST_ROWS = 2_000
 _SAMPLE_ENTRIES = 4_000_000
 # Each bin is scored in each node, so in a very wide table it must stand for more entries.
 _INPUTS_AN_ENTRY, _MOST_ENTRIES_A_BIN = 128, 32
+_VERY_WIDE, _LEAST_ENTRIES = 2_000, 5
 _BELOW_ZERO = -1e-300
 _CHUNK = 1 << 18
 
@@ -73,13 +74,14 @@ def find_sparse_binning(
     n_rows = min(SAMPLE_ROWS, _SAMPLE_ENTRIES * shard.total // max(1, int(counts.sum())))
     sample = stacked(shard.workers.gather(values[shard.sample(0, max(1, n_rows))])).tocsc()
     inner = _inner_borders(sample, backend, max_bin - 2)
-    varying, borders = np.flatnonzero(counts.any(axis=0)), []
+    n_entries, least = counts.sum(axis=0), _LEAST_ENTRIES if len(inputs) >= _VERY_WIDE else 1
+    varying, borders = np.flatnonzero(n_entries >= least), []
     for number in varying.tolist():
         around_zero = [_BELOW_ZERO] * int(has_negative[number]) + [0.0] * int(has_positive[number])
         its_inner = inner.get(number, [])
         borders.append(np.array(sorted({*around_zero, *its_inner})[: max_bin - 1]))
     columns = np.array(schema.number_columns)[inputs]
-    unused = dict.fromkeys(np.delete(columns, varying).tolist(), CONSTANT)
+    unused = dict.fromkeys(columns[n_entries < least].tolist(), RARE if least > 1 else CONSTANT)
     return Binning(inputs[varying], borders, has_missing[varying], unused)
 
 

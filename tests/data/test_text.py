@@ -260,3 +260,14 @@ def test_a_column_of_any_text_trains_or_is_refused_by_name():
         kinds.add(model.columns_[0]["kind"])
         assert np.isfinite(model.predict({"c": texts})).all()
     assert kinds >= {"number", "category"}
+
+
+def test_numbers_in_bulk_are_rounded_as_python_rounds_them():
+    rng = np.random.default_rng(0)
+    schema = Schema((Field("c", "number"),), True)
+    for digits in (3, 9, 15, 17):
+        numbers = rng.normal(size=3_000) * 10.0 ** rng.integers(-7, 12, 3_000)
+        texts = [f"{number:.{digits}g}" for number in numbers]
+        for some in (texts, [text for text in texts if not text.lstrip("-").startswith("0")]):
+            found = schema.first_numbers(open_source({"c": some}), 0)
+            assert found.tolist() == [float(text) for text in some]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.tables import bin_of, column, feature_at, part_at, split_at, u
+from gpuboost.backends.cpu.tables import column, feature_at, first_from, part_at, split_at, u
 from gpuboost.backends.layout import n_sites, of_level
 from gpuboost.backends.structs import Bins, Candidates, Nodes, Score, Search
 from gpuboost.runtime.intrinsics import byte_at
@@ -62,19 +62,41 @@ def select_splits(search: Search, nodes: Nodes, level: int) -> None:
 
 
 @inline
+def _descend_sparse(
+    bins: Bins, splits: np.ndarray, column_of: np.ndarray, level: int, begin: int, mine: np.ndarray
+) -> None:
+    """A level at which some node splits on a sparse feature."""
+    starts, features, entry_bins, zero_bins = (
+        bins.row_starts,
+        bins.entry_features,
+        bins.entry_bins,
+        bins.zero_bins,
+    )
+    addresses = np.zeros(1 << level, np.int64)  # of the other nodes' columns
+    for node in range(len(addresses)):
+        if max(splits[node, 0], 0) < bins.n_features:
+            addresses[node] = column(bins, column_of[max(splits[node, 0], 0)]).ctypes.data
+    for i in range(len(mine)):
+        node, row = u(mine[i]), begin + i
+        if addresses[node]:
+            found = byte_at(addresses[node] + row)
+        else:
+            sparse, end = max(splits[node, 0], 0) - bins.n_features, starts[u(row + 1)]
+            at = first_from(features, starts[u(row)], end, sparse)
+            is_listed = at < end and features[u(at)] == sparse
+            found = entry_bins[u(at)] if is_listed else zero_bins[u(sparse)]
+        mine[i] |= ((found < splits[node, 1]) | (found > splits[node, 2])) << level
+
+
+@inline
 def _descend(bins: Bins, nodes: Nodes, permutation: int, level: int, begin: int, end: int) -> None:
     mine, column_of = nodes.leaves[permutation][begin:end], bins.column_of[permutation]
     if level == 0:
         mine[:] = 0
-    last_feature = 0
     for site in range(n_sites(nodes, level)):
-        last_feature = max(last_feature, split_at(nodes.splits, level, site).feature)
-    if last_feature >= bins.n_features:  # which is sparse
-        for i in range(len(mine)):
-            split = split_at(nodes.splits, level, mine[i])
-            its_bin = bin_of(bins, permutation, max(split.feature, 0), begin + i)
-            mine[i] |= (its_bin < split.low or its_bin > split.high) << level
-        return
+        if max(split_at(nodes.splits, level, site).feature, 0) >= bins.n_features:
+            _descend_sparse(bins, nodes.splits[(1 << level) - 1 :], column_of, level, begin, mine)
+            return
     if nodes.symmetric:
         split = split_at(nodes.splits, level, 0)
         found, bit = (

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuboost.backends.cpu.histogram import pair
 from gpuboost.backends.cpu.scales import is_wide
-from gpuboost.backends.cpu.tables import entry_from, feature_at, part_at, u
+from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u
 from gpuboost.backends.layout import buckets_a_part
 from gpuboost.backends.structs import Band, Bins, Buckets, Histograms, Nodes, Packed
 from gpuboost.runtime.intrinsics import add_vector
@@ -48,7 +48,7 @@ def _histograms(
     offsets = np.empty(end - begin + 1, np.int64)  # of each feature's first bin
     for f in range(len(offsets)):
         offsets[f] = (feature_at(table, begin + f).first_candidate - origin) * step
-    sparse_features, entry_bins = bins.entry_features, bins.entry_bins
+    row_starts, sparse_features, entry_bins = bins.row_starts, bins.entry_features, bins.entry_bins
     for bucket in range(nodes.n_parts * per_part):
         part, out = part_at(nodes.parts, bucket // per_part), histograms.by_bin[bucket].reshape(-1)
         start, stop = (buckets.starts[bucket], buckets.starts[bucket + 1]) if level else part[1:]
@@ -58,7 +58,10 @@ def _histograms(
                 row = buckets.rows[at] if level else at
                 g, h = pair(packed.values, plane, upper, part.start + row)
                 g_total, h_total = g_total + g, h_total + h
-                for entry in range(entry_from(bins, row, first), bins.row_starts[row + 1]):
+                row_begin, row_end = row_starts[u(row)], row_starts[u(row + 1)]
+                if first:
+                    row_begin = first_from(sparse_features, row_begin, row_end, first)
+                for entry in range(row_begin, row_end):
                     f = sparse_features[u(entry)]
                     if f >= last:
                         break

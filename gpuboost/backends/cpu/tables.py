@@ -45,25 +45,11 @@ def tile_at(tiles: Tiles, tile: int) -> np.ndarray:
 
 
 @inline
-def entry_from(bins: Bins, row: int, sparse: int) -> int:
-    """A row's first entry of a sparse feature or a later one."""
-    at = bins.row_starts[u(row)]
-    count = bins.row_starts[u(row + 1)] - at if sparse else 0
+def first_from(features: np.ndarray, begin: int, end: int, feature: int) -> int:
+    """The first entry of a row that is of a sparse feature or a later one."""
+    count = end - begin
     while count > 1:
         half = count >> 1
-        at += half * (bins.entry_features[u(at + half - 1)] < sparse)
+        begin += half * (features[u(begin + half - 1)] < feature)
         count -= half
-    return at + (count == 1 and bins.entry_features[u(at)] < sparse)
-
-
-@inline
-def bin_of(bins: Bins, permutation: int, feature: int, row: int) -> int:
-    if feature < bins.n_features:
-        number = bins.column_of[permutation, feature]
-        if number < bins.n_numeric:
-            return bins.numeric[number, row]
-        return bins.derived[number - bins.n_numeric, row]
-    sparse = feature - bins.n_features
-    at = entry_from(bins, row, sparse)
-    is_listed = at < bins.row_starts[row + 1] and bins.entry_features[at] == sparse
-    return bins.entry_bins[at] if is_listed else bins.zero_bins[sparse]
+    return begin + (count == 1 and features[u(begin)] < feature)

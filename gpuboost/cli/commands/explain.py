@@ -48,10 +48,10 @@ def ranking(names: list[str], scores: np.ndarray, top: int, title: str) -> str:
 
 def _sample(model: Model, data: Path, dialect: Dialect) -> Source:
     with open_table(data, dialect, model.feature_names, layouts_of(model)) as table:
-        batches = [X.columns for X, _ in model_batches(table, model)]
+        batches = [X.batches[0] for X, _ in model_batches(table, model)]
     whole = pa.concat_tables(pa.table(list(columns), model.feature_names) for columns in batches)
     rows = whole.take(spread_sample(0, len(whole), _EXPLAINED_ROWS))
-    return Arrow(rows.columns, model.feature_names, table.origin)
+    return Arrow([rows.columns], model.feature_names, table.origin)
 
 
 def _draw(model: Model, X: Source | None, top: int, path: Path) -> None:

@@ -47,13 +47,14 @@ def fit(
     if task is None and settings.loss and not roles.group:
         task = "classification" if settings.loss in _CLASS_LOSSES else "regression"
     with open_table(data, dialect, [target]) as table:
-        rows = TrainingRows(table, target, roles, task)
+        rows, layout = TrainingRows(table, target, roles, task), table.names
+    del table  # so that a column's text is freed once it is read as numbers
     estimator = _estimator(task, rows.arguments, settings)
     for parameter, names in (("cat_features", rows.categorical), ("text_features", rows.texts)):
         estimator.set_params(**{parameter: [name for name in names if name in rows.features]})
     arguments = dict(rows.arguments)
     if eval_set:
-        with open_table(eval_set, dialect, [target, *rows.features], [table.names]) as other:
+        with open_table(eval_set, dialect, [target, *rows.features], [layout]) as other:
             arguments |= rows.evaluation_arguments(other)
     estimator.fit(**arguments)
     ensemble = estimator.model_.ensemble

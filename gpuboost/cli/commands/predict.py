@@ -57,7 +57,7 @@ def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> 
         columns = _predictions(model, X, offsets)
         if clashing := sorted(set(ids) & set(columns)):
             raise ValueError(f"--id {clashing[0]} is also the name of an output column.")
-        copied = [one.columns[0] for one in others]
+        copied = [one.batches[0][0] for one in others]
         if not X.typed:
             copied = [pc.utf8_trim(column, " \t\xa0") for column in copied]
         yield pa.table(dict(zip(ids, copied, strict=False)) | columns)

@@ -19,6 +19,7 @@ from gpuboost.runtime.jit import inline, jit
 _WHOLE, _POINT, _COMMA, _POINT_OR_GROUP, _COMMA_OR_GROUP, _EMPTY, _OTHER = range(7)
 _ZERO, _NINE, _PERIOD, _COMMA_SIGN, _PLUS, _MINUS, _LOWER_E, _UPPER_E = b"09.,+-eE"
 _EXACT_DIGITS = 15  # a float64 holds any whole number of so many
+_POWERS = np.array([float(10**power) for power in range(23)])  # which it holds too
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_TEXT = pa.scalar(None, pa.large_string())
 _TO_FLOAT = pc.CastOptions(pa.float64())
@@ -44,6 +45,9 @@ class Survey(NamedTuple):
     counts: list[int]  # by shape
     witnesses: list[str]  # a cell of each plain shape
     digits: Digits
+    decimals: (
+        np.ndarray | None
+    )  # the plain cells' numbers if their marks are decimal, and all are short
 
     @property
     def n_other(self) -> int:
@@ -64,6 +68,11 @@ class Survey(NamedTuple):
     def numbers(self, mark: str) -> np.ndarray:
         """Of the plain cells, whose witnesses must fit the decimal mark; NaN for the others."""
         texts, counts = self.texts, self.counts
+        if (
+            self.decimals is not None
+            and not counts[_POINT_OR_GROUP if mark == "," else _COMMA_OR_GROUP]
+        ):
+            return self.decimals
         if counts[_OTHER] or counts[_EMPTY] > texts.null_count:
             texts = pc.if_else(self.is_plain, texts, _NO_TEXT)
         if mark == "," and counts[_POINT_OR_GROUP]:
@@ -77,14 +86,19 @@ def survey(texts: pa.Array, trimmed: bool = False) -> Survey:
     _, offsets, content = texts.buffers()
     ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
     shapes, tallies = np.empty(len(texts), np.uint8), np.zeros((2, _OTHER + 1), np.int64)
-    digits = _scan(ends, np.frombuffer(content or b"", np.uint8), shapes, tallies)
+    decimals = np.empty(len(texts))
+    *digits, are_short = _scan(
+        ends, np.frombuffer(content or b"", np.uint8), shapes, tallies, decimals
+    )
     counts, lasts = tallies.tolist()
     if 2 * counts[_OTHER] > len(texts) and not trimmed:
         return survey(pc.ascii_trim_whitespace(texts), trimmed=True)
     if texts.null_count > counts[_EMPTY]:  # Arrow lets a null hide any bytes
         return survey(texts.fill_null(""), trimmed)
     witnesses = [texts[lasts[shape]].as_py() for shape in range(_EMPTY) if counts[shape]]
-    return Survey(texts, shapes, counts, witnesses, Digits(*digits))
+    return Survey(
+        texts, shapes, counts, witnesses, Digits(*digits), decimals if are_short else None
+    )
 
 
 def iso_instants(texts: pa.Array, missing_words: tuple[str, ...]) -> np.ndarray | None:
@@ -114,42 +128,61 @@ def first_text(texts: pa.Array, missing_words: tuple[str, ...]) -> str | None:
 
 
 @inline
-def _digits_end(content: np.ndarray, at: int, end: int) -> int:
-    while at < end and _ZERO <= content[np.uint64(at)] <= _NINE:
+def _digits(content: np.ndarray, at: int, end: int, number: int) -> tuple[int, int]:
+    """Where the digits from `at` on end, and `number` with them appended."""
+    while at < end and np.uint8(content[np.uint64(at)] - _ZERO) < 10:
+        number = 10 * number + (content[np.uint64(at)] - _ZERO)
         at += 1
-    return at
+    return at, number
 
 
 @jit
-def _scan(ends: np.ndarray, content: np.ndarray, shapes: np.ndarray, tallies: np.ndarray) -> tuple:
-    """Fill each cell's shape, and for each shape its count and its last cell. Returns `Digits`."""
-    odd_digits = ends_in_zero = False
+def _scan(
+    ends: np.ndarray,
+    content: np.ndarray,
+    shapes: np.ndarray,
+    tallies: np.ndarray,
+    decimals: np.ndarray,
+) -> tuple:
+    """Fill each cell's shape and number, and for each shape its count and its last cell.
+
+    Returns `Digits`, and whether each number was one correctly rounded operation on exact floats.
+    """
+    odd_digits, ends_in_zero, are_short = False, False, True
     fewest_decimals, most_decimals = spellings.LONGEST_VALUE, 0
     for cell in range(len(shapes)):
-        begin, end, shape = ends[cell], ends[cell + 1], _EMPTY
+        begin, end, shape, number = ends[cell], ends[cell + 1], _EMPTY, np.nan
         if end > begin:
-            start = begin + (content[begin] == _MINUS)
-            at = _digits_end(content, start, end)
-            n_digits, shape = at - start, _WHOLE
-            leads_with_zero = n_digits > 0 and content[start] == _ZERO
+            start = begin + (content[np.uint64(begin)] == _MINUS)
+            at, whole = _digits(content, start, end, 0)
+            n_digits, n_decimals, exponent, shape = at - start, 0, 0, _WHOLE
+            leads_with_zero = (n_digits > 0) & (content[np.uint64(min(start, end - 1))] == _ZERO)
             if at == end:
                 odd_digits |= n_digits > _EXACT_DIGITS or (leads_with_zero and n_digits > 1)
             elif content[at] == _PERIOD or content[at] == _COMMA_SIGN:
                 shape, first = _POINT if content[at] == _PERIOD else _COMMA, at + 1
-                at = _digits_end(content, first, end)
-                if at - first == 3 and n_digits <= 3 and not leads_with_zero:
+                at, whole = _digits(content, first, end, whole)
+                n_decimals = at - first
+                if (n_decimals == 3) & (n_digits <= 3) & (not leads_with_zero):
                     shape += _POINT_OR_GROUP - _POINT
                 if at == end:
-                    ends_in_zero |= at - first > 1 and content[at - 1] == _ZERO
-                    fewest_decimals = min(fewest_decimals, at - first)
-                    most_decimals = max(most_decimals, at - first)
+                    ends_in_zero |= (n_decimals > 1) & (content[np.uint64(at - 1)] == _ZERO)
+                    fewest_decimals = min(fewest_decimals, n_decimals)
+                    most_decimals = max(most_decimals, n_decimals)
             if at + 1 < end and (content[at] == _LOWER_E or content[at] == _UPPER_E):
                 first = at + 1 + (content[at + 1] == _MINUS or content[at + 1] == _PLUS)
                 if 0 < end - first <= 2:
-                    at = _digits_end(content, first, end)
+                    at, exponent = _digits(content, first, end, 0)
+                    exponent = -exponent if content[first - 1] == _MINUS else exponent
+            exponent -= n_decimals
             if at < end or not n_digits or end - begin > 40:
                 shape = _OTHER
-        shapes[cell] = shape
+            elif n_digits + n_decimals > _EXACT_DIGITS or abs(exponent) >= len(_POWERS):
+                are_short = False
+            else:
+                number = whole * _POWERS[exponent] if exponent > 0 else whole / _POWERS[-exponent]
+                number *= 1 - 2 * (start - begin)
+        shapes[cell], decimals[cell] = shape, number
         tallies[0, shape] += 1
         tallies[1, shape] = cell
-    return odd_digits, ends_in_zero, fewest_decimals, most_decimals
+    return odd_digits, ends_in_zero, fewest_decimals, most_decimals, are_short

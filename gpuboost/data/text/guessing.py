@@ -1,7 +1,8 @@
 """Deciding from training data whether a column of text holds numbers, times or categories."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,23 @@ from gpuboost.data.text import bulk, spellings
 from gpuboost.data.text.forms import Unreadable
 from gpuboost.data.values import Kind
 from gpuboost.runtime.hashing import spread_sample
+from gpuboost.runtime.threads import Threads
 
 FEW_LEVELS = 16  # so few different values may be categories, whatever they spell
 _STRAY_WORDS = 3  # with more different words than this among values, a column is one of codes
 _STRAY_SHARE = 0.05  # unless they are in no more of a file's rows than this
 _PADDED_SHARE = 0.01  # leading zeros in fewer rows are slips of typing
 _REPEATS = 5  # rows for each different value, from which on it may be a code
+_THREADED_ROWS = 2_000  # with fewer, threads would only wait for each other's Python
 _PROBED = 40  # different texts that rule out most kinds and forms before all are tried
+_TIME_LIKE = re.compile(r"\d{4}|\d\D+\d|\d day")
 _BOUND = re.compile(r"\s*[<>\u2264\u2265]=?\s*[\d.,]+\s*")  # a measurement off the scale
 
 
 class Guess(NamedTuple):
     kind: Kind
     evidence: list[str]  # texts that show all that the column can of its form
+    surveys: Sequence[bulk.Survey] = ()  # of all its slices, if the source keeps numbers
 
 
 class Stray(Unreadable):
@@ -40,29 +45,35 @@ class Stray(Unreadable):
 
 
 def guess_plain(
-    source: Source, column: int, kept: np.ndarray | None, workers: Workers
-) -> Guess | None:
+    source: Source, chosen: Sequence[int], kept: np.ndarray | None, workers: Workers
+) -> dict[int, Guess]:
     """What `guess` would say of the commonest columns, without listing their values."""
-    words, first = source.declared.missing_words(), 0
-    own: list[_Finding | None] = []
-    for (piece,) in source.slices([column]):
-        texts = columns.text_of(piece)
-        if texts is not None and kept is not None:
-            texts = texts.filter(kept[first : first + len(texts)])
-        first += len(piece)
-        own.append(None if texts is None else _plain(texts, words))
-        if own[-1] is None:
-            break
-    by_slice = [one for theirs in workers.gather(own) for one in theirs]
-    findings = [one for one in by_slice if one is not None]
-    kinds = {one.kind for one in findings if one.evidence}
-    if len(findings) < len(by_slice) or len(kinds) != 1:
-        return None
-    if kinds == {"number"}:
-        is_text_by_choice = source.typed and not any(one.has_words for one in findings)
-        if is_text_by_choice or bulk.may_be_codes([one.digits for one in findings]):
-            return None
-    return Guess(kinds.pop(), [text for one in findings for text in one.evidence])
+    words, first, threads = source.declared.missing_words(), 0, Threads()
+    own: dict[int, list[_Finding]] = {c: [] for c in chosen}  # while a column is plain
+    surveys: dict[int, list[bulk.Survey]] = {c: [] for c in chosen}
+    for piece in source.slices(chosen) if chosen else ():
+        rows = None if kept is None else kept[first : first + len(piece[0])]
+        first += len(piece[0])
+        cells = [
+            (c, columns.text_of(column))
+            for c, column in zip(chosen, piece, strict=True)
+            if c in own
+        ]
+        cost = 10 * len(piece[0]) if len(piece[0]) > _THREADED_ROWS else 0
+        found = threads.spread(_findings, len(cells), cost, cells, rows, words)
+        for (c, _), (finding, survey) in zip(cells, chain(*found), strict=True):
+            if finding is None:
+                del own[c], surveys[c]
+            else:
+                own[c].append(finding)
+                surveys[c] += [survey] if survey and source.keeps_numbers and kept is None else []
+    by_worker = workers.gather(own)
+    guesses = {
+        c: _joined([one for theirs in by_worker for one in theirs[c]], source.typed, surveys[c])
+        for c in chosen
+        if all(c in theirs for theirs in by_worker)
+    }
+    return {c: one for c, one in guesses.items() if one}
 
 
 class _Finding(NamedTuple):
@@ -72,8 +83,31 @@ class _Finding(NamedTuple):
     digits: bulk.Digits
 
 
-def _plain(texts: pa.Array, words: tuple[str, ...]) -> _Finding | None:
-    survey = bulk.survey(texts)
+def _joined(findings: list[_Finding], typed: bool, surveys: list[bulk.Survey]) -> Guess | None:
+    kinds = {one.kind for one in findings if one.evidence}
+    if len(kinds) != 1:
+        return None
+    if kinds == {"number"}:
+        is_text_by_choice = typed and not any(one.has_words for one in findings)
+        if is_text_by_choice or bulk.may_be_codes([one.digits for one in findings]):
+            return None
+    return Guess(kinds.pop(), [text for one in findings for text in one.evidence], surveys)
+
+
+def _findings(
+    cells: list, rows: np.ndarray | None, words: tuple[str, ...], begin: int, end: int
+) -> list[tuple[_Finding | None, bulk.Survey | None]]:
+    found: list[tuple[_Finding | None, bulk.Survey | None]] = []
+    for _, texts in cells[begin:end]:
+        survey = (
+            None if texts is None else bulk.survey(texts if rows is None else texts.filter(rows))
+        )
+        found.append((survey and _plain(survey, words), survey))
+    return found
+
+
+def _plain(survey: bulk.Survey, words: tuple[str, ...]) -> _Finding | None:
+    texts = survey.texts
     if survey.n_other and not survey.witnesses:
         if bulk.iso_instants(texts, words) is None:
             return None
@@ -109,8 +143,8 @@ def guess(dictionary: Dictionary, source: Source) -> Guess:
 
 
 def _count_fitting(texts: list[str], kind: Kind, form: str) -> int:
-    """Text without a digit is asked only whether it is a number, as true or inf."""
-    asked = texts if kind == "number" else [text for text in texts if re.search(r"\d", text)]
+    """Text that is like no time is asked only whether it is a number, as true or inf."""
+    asked = texts if kind == "number" else [text for text in texts if _TIME_LIKE.search(text)]
     return sum(spellings.parse(text, kind, form) is not None for text in asked)
 
 

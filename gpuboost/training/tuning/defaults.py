@@ -168,6 +168,8 @@ def _by_shape(problem: Problem, dataset: Dataset) -> SomeSettings:
     n_sparse = len(dataset.sparse_binning.inputs)
     if len(dataset.bins) + len(dataset.codes) + n_sparse <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
+    if n_sparse:  # among so many features, noise alone would choose the winner
+        chosen["random_strength"] = 0.0
     if problem.forecasts:  # chance splits lean on stand-ins for a cause, which drift apart later
         chosen |= {"colsample_bylevel": 1.0, "random_strength": 0.0}
     return chosen
