@@ -46,6 +46,7 @@ def parts(emulate: bool) -> dict[str, Part]:
         "tests": Part(tests, 170),
         "parity": Part(own("parity", 50_000), 70),
         "long parity": Part(own("long_parity", 5_000_000), 50),
+        "workers": Part(own("workers", 50_000), 30),
         "trees": Part(own("trees", 10_000_000), 50),
         "kernels": Part(own("kernels", 10_000_000), 40),
         "memcheck": Part([*sanitizer, "memcheck", *own("small_fits", 2_000)], 45),

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
@@ -17,9 +18,16 @@ from benchmarks.shapes import SHAPES, generate
 from benchmarks.speed import COMMON, CONTENDERS
 from benchmarks.timing import seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.cluster.nccl import has_nccl, through_nccl
+from gpuboost.cluster.threads import in_threads
+from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.devices import probe
+from gpuboost.devices.choice import choose_backend
+from gpuboost.estimators.arguments import given
 from gpuboost.model.storage import to_bytes
 from gpuboost.runtime import launcher
+from gpuboost.runtime.cards import on_card
+from gpuboost.training.fit import Result, fit
 
 _REAL_ROWS = 10_000  # with fewer, this is a rehearsal and one or two trees will do
 
@@ -156,14 +164,39 @@ def sweep(rows: int) -> dict[str, Any]:
     return {"shapes": found}
 
 
+def workers(rows: int) -> dict[str, Any]:
+    """One rank that sums through NCCL; and two shards on the one card, through the host."""
+    data = generate(SHAPES["categories"], rows)
+    model = GPUBoostClassifier(n_estimators=_trees(data), max_depth=3, device="cpu")
+    expected, ended = to_bytes(model.fit(data.X, data.y).model_.ensemble), threading.Event()
+
+    def same_model(workers: Workers) -> bool:
+        own = slice(*(rows * edge // workers.count for edge in (workers.rank, workers.rank + 1)))
+        task = model._task(given(data.X[own], data.y[own]), [], None, workers)
+        found: list[Result] = []
+        fit(model._parameters(), task, choose_backend("cuda", None), found.append, workers)
+        return to_bytes(found[0].model.ensemble) == expected
+
+    if not all(in_threads(2, same_model)):
+        raise SystemExit("Two shards on one card gave another model.")
+    if not has_nccl():
+        raise SystemExit("NCCL is not installed: add nvidia-nccl-cu13 or -cu12.")
+    with on_card(0), through_nccl(ALONE, ended) as one_rank:
+        is_same = same_model(one_rank)
+    ended.set()
+    if not is_same:
+        raise SystemExit("Sums through NCCL gave another model.")
+    return {"rows": rows}
+
+
 def main(part: str, rows: str, output: str, profile: str | None = None) -> None:
     device: Any = nullcontext()
     if profile:
         from tests.emulator import emulated
 
         device = emulated(profile)
-    known = known_answers, small_fits, parity, long_parity, trees, default_fits, kernels, sweep
-    parts = {one.__name__: one for one in known}
+    checks = known_answers, small_fits, parity, long_parity, workers
+    parts = {one.__name__: one for one in (*checks, trees, default_fits, kernels, sweep)}
     with device:
         Path(output).write_text(json.dumps(parts[part](int(rows))))
 

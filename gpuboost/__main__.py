@@ -1,3 +1,4 @@
 from gpuboost.cli import main
 
-main()
+if __name__ == "__main__":  # and not a worker that the command has spawned
+    main()

@@ -1,10 +1,14 @@
 """Fitting on several workers in threads, each with a stretch of every table."""
 
+import threading
+
 import numpy as np
 from sklearn.base import clone
 
 from gpuboost.cluster.threads import in_threads
-from gpuboost.estimators.arguments import eval_tables, given
+from gpuboost.devices.sharing import on_own_device
+from gpuboost.estimators.arguments import call_of
+from gpuboost.training.fit import fit
 
 # Each worker's share of the rows.
 DIVISIONS = {1: [1], 2: [0.71, 0.29], 7: [0.02, 0.3, 0, 0.13, 0.005, 0.4, 0.145]}
@@ -17,6 +21,8 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
         ends = np.round(np.cumsum([0, *shares]) * rows.shape[0]).astype(int)
         return rows[ends[rank] : ends[rank + 1]]
 
+    ended = threading.Event()
+
     def work(workers):
         by_row = {
             name: rows
@@ -27,14 +33,27 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
             name: stretch(rows, workers.rank, shares)
             for name, rows in ({"X": X, "y": y} | by_row).items()
         }
-        train, eval_set, by_set = given(**own, whole=False), arguments.get("eval_set"), {}
+        eval_set, by_set = arguments.get("eval_set"), {}
         if eval_set:
             eval_set = tuple(stretch(rows, workers.rank, shares[::-1]) for rows in eval_set)
             by_set = {
                 name: [stretch(arguments[f"{name}_eval_set"][0], workers.rank, shares[::-1])]
                 for name in by_row.keys() - {"groups"}
             }
-        evals = eval_tables(train, eval_set, whole=False, **by_set)
-        return clone(estimator)._fit(train, evals, arguments.get("init_model"), watch(workers))
+        call, fitted = (
+            call_of(own, eval_set, arguments.get("init_model"), **by_set),
+            clone(estimator),
+        )
+        parameters, workers = fitted._parameters(), watch(workers)
+        task = fitted._task(*call.opened(whole=False), call.init_model, workers)
+        with on_own_device(parameters.device, parameters.n_jobs, workers, ended) as (
+            backend,
+            summing,
+        ):
+            fit(parameters, task, backend, fitted._adopt, summing)
+        return fitted
 
-    return in_threads(len(shares), work)
+    try:
+        return in_threads(len(shares), work)
+    finally:
+        ended.set()

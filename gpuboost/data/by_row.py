@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import values
+from gpuboost.data.opening import is_dask
 from gpuboost.data.sources import as_cupy, on_device
 from gpuboost.runtime.cards import to_host
 
 
 def off_device(given: Any) -> Any:
-    """An array or a cuDF column copied from its GPU. Anything else stays as it is."""
+    """An array or a cuDF column copied from its GPU, or a Dask collection from its cluster."""
+    if is_dask(given):
+        given = given.compute()
     if type(given).__module__.partition(".")[0] == "cudf":
         return given.to_pandas()
     return to_host(as_cupy(given)) if on_device(given) else given

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any
 
 import narwhals as nw
@@ -73,6 +74,10 @@ class Arrow(Source):
                 )
                 yield [*map(as_column, cells)]
 
+    def divided(self) -> list[Source]:
+        assert self.names is not None and self.origin is not None
+        return [Arrow([batch], self.names, self.origin) for batch in self.batches]
+
     def keep_numbers(self, column: int, pieces: list[np.ndarray]) -> None:
         if len(pieces) == len(self.batches):
             for batch, numbers in zip(self.batches, pieces, strict=True):
@@ -90,12 +95,13 @@ class Parquet(Source):
         path = os.path.abspath(path)
         if not os.path.exists(path):
             raise FileNotFoundError(f"X names the Parquet file or folder {path}, which is absent.")
-        self.dataset = ds.dataset(path, format="parquet", partitioning="hive")
-        self.files = sorted(self.dataset.get_fragments(), key=lambda file: _in_order(file.path))
+        dataset = ds.dataset(path, format="parquet", partitioning="hive")
+        self.schema = dataset.schema
+        self.files = sorted(dataset.get_fragments(), key=lambda file: _in_order(file.path))
         self._check_columns()
-        self.n_rows = self.dataset.count_rows()
-        wanted = _data_columns(self.dataset.schema)
-        self.keep([name for name in self.dataset.schema.names if name in wanted])
+        self.n_rows = dataset.count_rows()
+        wanted = _data_columns(self.schema)
+        self.keep([name for name in self.schema.names if name in wanted])
 
     def _check_columns(self) -> None:
         held = [_data_columns(file.physical_schema) for file in self.files]
@@ -112,7 +118,7 @@ class Parquet(Source):
         self.declared_categories = frozenset(
             c
             for c, name in enumerate(names)
-            if pa.types.is_dictionary(self.dataset.schema.field(name).type)
+            if pa.types.is_dictionary(self.schema.field(name).type)
         )
 
     def pop(self, name: str) -> pa.ChunkedArray:
@@ -121,7 +127,18 @@ class Parquet(Source):
         if name not in names:
             raise ValueError(f"The Parquet data has no column {name!r}; it has {names}.")
         self.keep([other for other in names if other != name])
-        return self.dataset.to_table([name]).column(0)
+        pieces = (file.to_table(self.schema, [name]).column(0) for file in self.files)
+        return pa.chunked_array(
+            [chunk for one in pieces for chunk in one.chunks], self.schema.field(name).type
+        )
+
+    def divided(self) -> list[Source]:
+        parts: list[Source] = []
+        for group in (group for file in self.files for group in file.split_by_row_group()):
+            part = copy(self)
+            part.files, part.n_rows = [group], group.count_rows()
+            parts.append(part)
+        return parts
 
     def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
         import pyarrow.dataset as ds
@@ -133,7 +150,7 @@ class Parquet(Source):
         for file in self.files:
             for group in file.split_by_row_group():
                 for batch in group.to_batches(
-                    self.dataset.schema, names, batch_size=step, fragment_scan_options=options
+                    self.schema, names, batch_size=step, fragment_scan_options=options
                 ):
                     yield [as_column(column) for column in batch.columns]
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.data.fields import RULES, Field
 from gpuboost.data.schema import Schema, find_column
-from gpuboost.data.sources import Matrix, Source
+from gpuboost.data.sources import Source
 from gpuboost.data.values import Kind
 
 Codes = list[np.ndarray]  # for each categorical input, by row
@@ -84,7 +84,7 @@ def _new_fields(
 ) -> _Found:
     typed = frozenset[int]().union(*workers.gather(source.declared_categories))
     kinds: dict[int, Kind] = {**dict.fromkeys(typed, "category"), **declared.kinds(names)}
-    if isinstance(source, Matrix) and not kinds:
+    if source.is_matrix and not kinds:
         return {c: (Field(names[c], "number"), None) for c in places}
     from gpuboost.data.judge import Judge
 

@@ -11,7 +11,7 @@ from gpuboost.data import columns
 from gpuboost.data.dictionaries import Dictionary, read_dictionary, tidied
 from gpuboost.data.fields import CONSTANT, EMPTY, IDS, UNSEEN, Field, Reading
 from gpuboost.data.reader import Reader, row_of
-from gpuboost.data.sources import Matrix, Source
+from gpuboost.data.sources import Source
 from gpuboost.data.text import guessing, spellings
 from gpuboost.data.text.forms import Unreadable
 from gpuboost.data.values import Kind
@@ -95,9 +95,7 @@ class Judge:
         """
         own: dict[int, tuple[Kind | None, bool | None]] = dict.fromkeys(names, ("number", None))
         # A column of Python objects can look numeric in one slice and hold text in the next.
-        for piece in (
-            self.source.slices([*names]) if names and not isinstance(self.source, Matrix) else ()
-        ):
+        for piece in self.source.slices([*names]) if names and not self.source.is_matrix else ():
             for c, column in zip(names, piece, strict=True):
                 if own[c] in (("number", None), ("datetime", None)):
                     kind = columns.kind_of(column, names[c])

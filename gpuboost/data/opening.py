@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,6 +28,17 @@ TableLike = ArrayLike | _Shaped | _Lazy | Mapping | Sequence | os.PathLike | Sou
 ByRow = ArrayLike | _Shaped  # one entry for each row, or with a path the name of a column
 
 
+@dataclass(frozen=True)
+class OnCluster:
+    """A table of this process, to be trained on by the current Dask cluster."""
+
+    source: Source
+
+
+def is_dask(X: object) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "to_delayed")
+
+
 def open_source(X: TableLike) -> Source:
     source = _open(X)
     limits.check("columns", source.n_columns, limits.COLUMNS)
@@ -38,6 +50,11 @@ def _open(X: Any) -> Source:
         return X
     if isinstance(X, np.ndarray):
         return _from_array(X)
+    if is_dask(X):
+        raise ValueError(
+            "This call would gather a Dask collection in one process. Use it on each partition, "
+            "or on X.compute()."
+        )
     if isinstance(X, Mapping):
         columns = [v if is_column(v) else [v] for v in X.values()]
         return Cells([c if isinstance(c, np.ndarray) else list(c) for c in columns], list(X))

@@ -1,7 +1,6 @@
 """Applying what a model remembers of its columns to a table's values."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from gpuboost.data.sources import Source
 from gpuboost.data.text import spellings
 from gpuboost.data.text.forms import Chosen, Forms, Unreadable
 from gpuboost.data.wide import vectors
+from gpuboost.runtime.notices import warn
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -216,7 +216,7 @@ class Reader:
         subject = message.partition(" such as ")[0]
         if subject not in self._warned:
             self._warned.add(subject)
-            warnings.warn(message, stacklevel=2)
+            warn(message)
 
 
 def row_of(text: str, column: "Column") -> int:

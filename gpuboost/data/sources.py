@@ -52,6 +52,7 @@ class Source:
     device: int | None = None  # the CUDA device that holds it
     declared_categories: frozenset[int] = frozenset()  # columns of a categorical type
     origin: Origin | None = None
+    is_matrix = False  # whether its slices are matrices
     keeps_numbers = False  # whether `keep_numbers` does anything
 
     @property
@@ -67,6 +68,10 @@ class Source:
         if self.origin is None:
             return f" in row {row}"
         return f" in data row {self.origin.first_row + row + 1} of {self.origin.path}"
+
+    def divided(self) -> list["Source"]:
+        """Consecutive parts, each of which another process can read."""
+        return [self]
 
     def keep_numbers(self, column: int, pieces: list[np.ndarray]) -> None:
         """Hear what a column's text spells, slice by slice, so that it need not be read again."""
@@ -91,6 +96,8 @@ class Source:
 
 class Matrix(Source):
     """Numbers in a NumPy, CuPy or SciPy sparse matrix."""
+
+    is_matrix = True
 
     def __init__(self, matrix: Any) -> None:
         self.matrix = matrix

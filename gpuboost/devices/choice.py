@@ -2,34 +2,35 @@
 
 import os
 import sys
-import warnings
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
 from gpuboost.backends.protocol import Backend
 from gpuboost.devices import probe
+from gpuboost.runtime.notices import warn
+
+
+def may_use_card(device: str) -> bool:
+    if device != "auto":
+        return device != "cpu"
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and bool(probe.inventory().cards or sys.modules.get("cupy"))
 
 
 def choose_backend(device: str, n_jobs: int | None, data_device: int | None = None) -> Backend:
     """Without a number, "cuda" and "auto" take the device that holds the data, or the first."""
-    if device == "cpu":
-        return CpuBackend(n_jobs)
-    has_card = bool(probe.inventory().cards)
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if device == "auto" and (hidden or not (has_card or sys.modules.get("cupy"))):
+    if not may_use_card(device):
         return CpuBackend(n_jobs)
     index = int(device.partition(":")[2] or data_device or 0)
     if data_device not in (None, index):
         raise ValueError(f"X is on cuda:{data_device}, but device={device!r}. Move one of them.")
     fault, usable, graphs = probe.verdict_on(index)
     if fault and device == "auto":
-        if has_card or index in probe.memory.verdicts:
-            warnings.warn(
-                f"Training on the CPU, since the GPU cannot be used. {fault}", stacklevel=2
-            )
+        if probe.inventory().cards or index in probe.memory.verdicts:
+            warn(f"Training on the CPU, since the GPU cannot be used. {fault}")
         return CpuBackend(n_jobs)
     if not usable:
         raise RuntimeError(f"device={device!r} cannot be used. {fault}")
     if fault:
-        warnings.warn(f"Training on cuda:{index}, as asked. {fault}", stacklevel=2)
+        warn(f"Training on cuda:{index}, as asked. {fault}")
     return CudaBackend(index, graphs=graphs)

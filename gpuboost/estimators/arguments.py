@@ -96,7 +96,23 @@ def given(
     )
 
 
-def eval_tables(train: Given, eval_set: Any, whole: bool = True, **by_set: Any) -> list[Given]:
+class Call(NamedTuple):
+    """The arguments of `given`, for the training table and then for each evaluation set."""
+
+    tables: list[dict[str, Any]]
+    init_model: Model | None
+
+    def opened(self, whole: bool = True) -> tuple[Given, list[Given]]:
+        train, *evals = (
+            given(**arguments, label=f" of eval_set {n - 1}" if n else "", whole=whole)
+            for n, arguments in enumerate(self.tables)
+        )
+        return train, evals
+
+
+def call_of(
+    train: dict[str, Any], eval_set: Any, init_model: "InitialModel | None", **by_set: Any
+) -> Call:
     """`by_set` holds the weights, offsets and groups, each a list with an entry for each set."""
     if eval_set is None:
         eval_set = []
@@ -113,16 +129,14 @@ def eval_tables(train: Given, eval_set: Any, whole: bool = True, **by_set: Any) 
                 f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} "
                 "evaluation set(s)."
             )
-    tables = []
+    tables = [train]
     for n, (X, y) in enumerate(eval_set):
         by_row = {name: entries[n] for name, entries in by_set.items() if entries is not None}
-        tables.append(given(X, y, **by_row, label=f" of eval_set {n}", whole=whole))
-    for table in tables:
-        if (train.offset is None) != (table.offset is None):
-            raise ValueError("Give offset and offset_eval_set together.")
-        if "group_id" in by_set and table.groups is None:
-            raise ValueError("Give group_id and group_id_eval_set together.")
-    return tables
+        for name in ("offset", "group_id"):
+            if (train.get(name) is None) != (by_row.get(name) is None):
+                raise ValueError(f"Give {name} and {name}_eval_set together.")
+        tables.append({"X": X, "y": y} | by_row)
+    return Call(tables, initial_model(init_model))
 
 
 def initial_model(init_model: InitialModel | None) -> Model | None:

@@ -10,23 +10,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.data.opening import ByRow, TableLike
+from gpuboost.data.opening import ByRow, OnCluster, TableLike, is_dask
 from gpuboost.devices.choice import choose_backend
-from gpuboost.estimators.arguments import (
-    EvalSet,
-    Given,
-    InitialModel,
-    eval_tables,
-    given,
-    initial_model,
-)
+from gpuboost.estimators.arguments import Call, EvalSet, Given, InitialModel, call_of
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.fit import Result, fit
 from gpuboost.training.metrics import CustomMetric
-from gpuboost.training.parameters import check_parameters
+from gpuboost.training.parameters import Parameters, check_parameters
 from gpuboost.training.task import Task
 
 Auto = Literal["auto"]
@@ -83,32 +76,36 @@ class Booster(BaseEstimator):
         offset_eval_set: Sequence[ByRow | None] | None = None,
         init_model: InitialModel | None = None,
     ) -> Self:
-        """Train on a frame, an array, a sparse matrix, or the path of Parquet data.
+        """Train on a frame, an array, a sparse matrix, a Parquet path, or a Dask collection.
 
         `groups` marks rows that belong together, such as a customer's, where the model is for new
-        groups. With a path, it and `y`, `sample_weight` and `offset` may name columns. `eval_set`
-        is a pair (X, y) or a list of pairs; the other `_eval_set` arguments have an entry for each.
+        groups. With a path or a Dask frame, it and `y`, `sample_weight` and `offset` may name
+        columns. `eval_set` is a pair (X, y) or a list of pairs; the other `_eval_set` arguments
+        have an entry for each.
+
         `offset` is added to the raw output, such as the logarithm of an exposure. `init_model` is
         a model, an estimator or a file, to which the new trees are added.
         """
-        train = given(X, y, sample_weight, offset, groups=groups)
-        evals = eval_tables(
-            train, eval_set, sample_weight=sample_weight_eval_set, offset=offset_eval_set
-        )
-        return self._fit(train, evals, init_model)
+        train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+        by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
+        return self._fit(call_of(train, eval_set, init_model, **by_set))
 
-    def _fit(
-        self,
-        train: Given,
-        evals: list[Given],
-        init_model: InitialModel | None,
-        workers: Workers = ALONE,
-    ) -> Self:
-        parameters = check_parameters(self.get_params(deep=False))
-        task = self._task(train, evals, initial_model(init_model), workers)
+    def _fit(self, call: Call) -> Self:
+        if is_dask(call.tables[0]["X"]) or isinstance(call.tables[0]["X"], OnCluster):
+            from gpuboost.estimators.on_dask.driver import fit_on_cluster
+
+            # What workers need of this estimator leaves out its callbacks, and any earlier model.
+            bare = type(self)(**self.get_params(deep=False) | {"callbacks": None})
+            fit_on_cluster(self._parameters(), bare._task, call, self._adopt)
+            return self
+        train, evals = call.opened()
+        parameters, task = self._parameters(), self._task(train, evals, call.init_model, ALONE)
         backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
-        fit(parameters, task, backend, self._adopt, workers)
+        fit(parameters, task, backend, self._adopt)
         return self
+
+    def _parameters(self) -> Parameters:
+        return check_parameters(self.get_params(deep=False))
 
     def _task(
         self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers

@@ -5,7 +5,7 @@ from typing import Self
 from gpuboost.boosting.losses import LambdaMart
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.opening import ByRow, TableLike
-from gpuboost.estimators.arguments import EvalSet, Given, InitialModel, eval_tables, given
+from gpuboost.estimators.arguments import EvalSet, Given, InitialModel, call_of
 from gpuboost.estimators.base import Booster
 from gpuboost.estimators.regressor import real_targets
 from gpuboost.model.model import Model
@@ -36,15 +36,13 @@ class GPUBoostRanker(Booster):
         """`y` is each row's gain in NDCG, and `group_id` its query. Rows may come in any order."""
         if group_id is None:
             raise ValueError("GPUBoostRanker.fit needs group_id: the query of each row.")
-        train = given(X, y, sample_weight, offset, group_id)
-        evals = eval_tables(
-            train,
-            eval_set,
-            sample_weight=sample_weight_eval_set,
-            offset=offset_eval_set,
-            group_id=group_id_eval_set,
-        )
-        return self._fit(train, evals, init_model)
+        train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
+        by_set = {
+            "sample_weight": sample_weight_eval_set,
+            "offset": offset_eval_set,
+            "group_id": group_id_eval_set,
+        }
+        return self._fit(call_of(train | {"group_id": group_id}, eval_set, init_model, **by_set))
 
     def _task(
         self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers

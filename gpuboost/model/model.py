@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.data.by_row import real_array
 from gpuboost.data.fields import ColumnReport
-from gpuboost.data.opening import ByRow, TableLike, is_column, open_source
+from gpuboost.data.opening import ByRow, TableLike, is_column, is_dask, open_source
 from gpuboost.data.schema import Batch
 from gpuboost.data.sources import Source
 from gpuboost.data.wide.vectors import is_vector
@@ -32,9 +32,9 @@ class Model:
     """A trained model. It holds host arrays only, and needs neither a GPU nor scikit-learn.
 
     `X` may be anything that `fit` accepts, one dict, or a list of dicts. For a CuPy array or a
-    PyTorch CUDA tensor, prediction runs on its GPU and returns a CuPy array. `offset` is added
-    to the raw output; a model that was trained with one needs it, if only as `offset=0`.
-    Set `n_jobs` to limit the threads of a prediction.
+    PyTorch CUDA tensor, prediction runs on its GPU and returns a CuPy array; for a Dask
+    collection it is lazy. `offset` is added to the raw output; a model that was trained with one
+    needs it, if only as `offset=0`. Set `n_jobs` to limit the threads of a prediction.
     """
 
     def __init__(self, ensemble: Ensemble, n_jobs: int | None = None) -> None:
@@ -79,16 +79,22 @@ class Model:
         """
         if return_std and self.ensemble.link != Link.GAUSSIAN:
             raise ValueError('return_std needs a model trained with loss="gaussian".')
+        if is_dask(X) and not return_std:
+            return self._lazily("predict", X, offset)
         linked = self._linked(self._raw(X, offset))
         return (linked[:, 0], linked[:, 1]) if return_std else self._decide(linked)
 
     def predict_proba(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
         """(rows, classes), or (rows, labels) for a multi-label model."""
         self._require_classes()
+        if is_dask(X):
+            return self._lazily("predict_proba", X, offset)
         return self._linked(self._raw(X, offset))
 
     def predict_raw(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
         """The sum of the trees before the link: (rows,), or (rows, outputs)."""
+        if is_dask(X):
+            return self._lazily("predict_raw", X, offset)
         return _squeezed(self._raw(X, offset))
 
     def staged_predict(self, X: TableLike, *, offset: ByRow | None = None) -> Iterator[np.ndarray]:
@@ -152,6 +158,11 @@ class Model:
                 self.ensemble, self._predictor.program, device
             )
         return self._device_predictors[device]
+
+    def _lazily(self, method: str, X: TableLike, offset: ByRow | None) -> Array:
+        from gpuboost.model.lazy import lazily
+
+        return lazily(self, method, X, offset)
 
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         self._check_offset(offset)

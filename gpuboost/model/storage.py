@@ -38,7 +38,10 @@ def to_document(ensemble: Ensemble) -> dict:
         "link": ensemble.link.name.lower(),
         "classes": None
         if classes is None
-        else {"dtype": classes.dtype.str, "labels": _labels(classes)},
+        else {
+            "dtype": "<U" if classes.dtype.kind == "U" else classes.dtype.str,
+            "labels": _labels(classes),
+        },
         "named": ensemble.schema.named,
         "columns": [_column_document(field) for field in ensemble.schema.fields],
         "parts": [_part_document(part, numbers) for part in ordered],

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from gpuboost.dataset.dataset import Dataset
 from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
 from gpuboost.runtime.files import check_writable
+from gpuboost.runtime.notices import warn
 from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.run import Run
 from gpuboost.training.tuning.defaults import Choice
@@ -90,7 +90,7 @@ class Checkpoint:
             try:
                 archive.write(self.path, archive.pack(_FORMAT, _VERSION, document, compress=False))
             except OSError as error:
-                warnings.warn(f"The fit goes on without a new checkpoint: {error}", stacklevel=2)
+                warn(f"The fit goes on without a new checkpoint: {error}")
         self.last_saved = time.perf_counter()
 
     def remove(self) -> None:
@@ -98,7 +98,7 @@ class Checkpoint:
             try:
                 self.path.unlink(missing_ok=True)
             except OSError as error:
-                warnings.warn(f"The finished fit's checkpoint remains: {error}", stacklevel=2)
+                warn(f"The finished fit's checkpoint remains: {error}")
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:

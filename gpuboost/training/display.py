@@ -1,17 +1,32 @@
 """What a fit shows on the terminal."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
 
 from numba.core import event
 from tqdm import tqdm
 
 
-def progress_bar(verbose: bool | None, label: str, total: int | None) -> tqdm:
-    """With `verbose` None, the bar shows only on a terminal."""
-    hidden = None if verbose is None else not verbose
-    return tqdm(desc=label, total=total, unit=" trees", disable=hidden, leave=False)
+class Bar(Protocol):
+    def update(self, n: int) -> object: ...
+
+
+class Audience:
+    """The user of a fit, if in this process."""
+
+    def __init__(self, verbose: bool | None) -> None:
+        self.verbose, self.began = verbose, time.perf_counter()
+
+    def bar(self, label: str, total: int | None) -> AbstractContextManager[Bar]:
+        """With `verbose` None, it shows only on a terminal."""
+        hidden = None if self.verbose is None else not self.verbose
+        return tqdm(desc=label, total=total, unit=" trees", disable=hidden, leave=False)
+
+    def offer(self, deliver: Callable[[], None]) -> None:
+        """Between batches of trees: `deliver` would hand over the model so far."""
 
 
 class _CompileNotice(event.Listener):

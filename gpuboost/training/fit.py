@@ -1,6 +1,5 @@
 """A whole fit, from a user's data to a model."""
 
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
@@ -13,7 +12,7 @@ from gpuboost.dataset.dataset import Dataset
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
 from gpuboost.model.model import Model
 from gpuboost.training.checkpoint import Checkpoint
-from gpuboost.training.display import explaining_compilation, progress_bar
+from gpuboost.training.display import Audience, explaining_compilation
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import Parameters, SomeSettings
@@ -37,16 +36,21 @@ Deliver = Callable[[Result], None]
 
 
 def fit(
-    parameters: Parameters, task: Task, backend: Backend, deliver: Deliver, workers: Workers = ALONE
+    parameters: Parameters,
+    task: Task,
+    backend: Backend,
+    deliver: Deliver,
+    workers: Workers = ALONE,
+    audience: Audience | None = None,
 ) -> None:
     """Train, and pass the result to `deliver`: after Ctrl-C too, if any tree was finished.
 
     With several workers, each calls this with the next stretch of every table, and gets the result.
     """
-    began = time.perf_counter()
+    audience = audience or Audience(parameters.verbose)
     check_combination(parameters, task)
-    with explaining_compilation(parameters.verbose), backend.session():
-        _train(parameters, task, *pose(parameters, task, backend, workers), began, deliver)
+    with explaining_compilation(audience.verbose), backend.session():
+        _train(parameters, task, *pose(parameters, task, backend, workers), audience, deliver)
 
 
 def _train(
@@ -54,7 +58,7 @@ def _train(
     task: Task,
     problem: Problem,
     dataset: Dataset,
-    began: float,
+    audience: Audience,
     deliver: Deliver,
 ) -> None:
     checkpoint = None
@@ -62,31 +66,35 @@ def _train(
         checkpoint = Checkpoint(parameters, problem, dataset)
     judged = judges(parameters, task, dataset)
     choice = checkpoint.choice if checkpoint else None
-    choice = choice or choose(parameters, problem, dataset, judged, began)
+    choice = choice or choose(parameters, problem, dataset, judged, audience)
     bagged = choice.settings.subsample < 1 and not isinstance(task.loss, LambdaMart | Custom)
     ground = Ground(replace(problem, quantile_shift=choice.quantile_shift), dataset)
     metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
     run = Run(ground, choice.settings, metrics, bagged)
     n_estimators = choice.settings.n_estimators
-    monitor = Monitor(run.logbook, parameters, choice, began)
+    monitor = Monitor(run.logbook, parameters, choice, audience.began)
     if checkpoint:
         checkpoint.resume(run)
         monitor.follow(range(run.n_trees), call_back=False)
+
+    def deliver_so_far() -> None:
+        deliver(_result(task, run, monitor, choice))
+
     try:
-        with progress_bar(
-            parameters.verbose, f"Training on {problem.backend.name}", n_estimators
-        ) as bar:
+        with audience.bar(f"Training on {problem.backend.name}", n_estimators) as bar:
+            bar.update(run.n_trees)
             for trees in run.batches():
                 if monitor.follow(trees):
                     break
                 if checkpoint:
                     checkpoint.save_if_due(run, choice)
-                bar.update(trees.stop - bar.n)
+                audience.offer(deliver_so_far)
+                bar.update(len(trees))
     except KeyboardInterrupt:
         if monitor.n_seen:
-            deliver(_result(task, run, monitor, choice))
+            deliver_so_far()
         raise
-    deliver(_result(task, run, monitor, choice))
+    deliver_so_far()
     if checkpoint:
         checkpoint.remove()
 

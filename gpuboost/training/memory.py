@@ -89,7 +89,8 @@ def _agreed(plan: Plan, workers: Workers) -> Plan:
 def _shortage(
     backend: Backend, need: int, free: int, cures: list[str], bound: str = ""
 ) -> MemoryError:
-    cures = [*cures, "more memory" if backend.name == "cpu" else 'device="cpu"']
+    elsewhere = "more memory" if backend.name == "cpu" else 'device="cpu"'
+    cures = [*cures, elsewhere, "more workers of a Dask cluster (docs/clusters.md)"]
     return MemoryError(
         f"This fit needs {bound}{need / 2**20:,.1f} MiB on {backend.name}, which has "
         f"{free / 2**20:,.1f} MiB free. It would fit with: {'; or '.join(cures)}."

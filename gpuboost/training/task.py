@@ -1,6 +1,5 @@
 """What a fit is asked to do: checked, and turned into a problem with its dataset."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -26,6 +25,7 @@ from gpuboost.dataset.timeline import find_times
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.cards import to_host
+from gpuboost.runtime.notices import warn
 from gpuboost.training.continuation import check_constraints
 from gpuboost.training.memory import check_reading
 from gpuboost.training.metrics import check_metric
@@ -238,9 +238,7 @@ def _warn_of_unused(schema: Schema) -> None:
         if names:
             more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
             subject = "Column" if len(names) == 1 else "Each of the columns"
-            warnings.warn(
-                f"{subject} {', '.join(names[:_NAMED])}{more} is left out: {reason}.", stacklevel=2
-            )
+            warn(f"{subject} {', '.join(names[:_NAMED])}{more} is left out: {reason}.")
 
 
 def _with_held_out(dataset: Dataset, fraction: float) -> Dataset:
@@ -270,8 +268,7 @@ def _warn_if_sorted(examples: Examples) -> None:
     shard = examples.shard
     steps = shard.steps(examples.targets[:, 0])
     if shard.total >= 20 and (shard.most(steps) > 0) != (shard.least(steps) < 0):
-        warnings.warn(
+        warn(
             "has_time=True, but the rows are sorted by the target, so earlier rows say little "
-            "about later ones. Sort the rows by time, or drop has_time.",
-            stacklevel=2,
+            "about later ones. Sort the rows by time, or drop has_time."
         )

@@ -53,12 +53,13 @@ def test_gpu_check_rehearses_and_a_failing_part_stops_no_other(tmp_path, monkeyp
         "stuck": gpu_check.Part([sys.executable, "-c", "import time; time.sleep(99)"], 1),
     }
     rehearsed = {
-        name: gpu_check.parts(True)[name]._replace(seconds=400) for name in ("parity", "kernels")
+        name: gpu_check.parts(True)[name]._replace(seconds=400)
+        for name in ("parity", "workers", "kernels")
     }
     monkeypatch.setattr(gpu_check, "parts", lambda _: failing | rehearsed)
     assert gpu_check.main(["--emulate", "--commit", "abc", "--output", str(tmp_path / "o.json")])
     found = json.loads((tmp_path / "o.json").read_text())
-    assert [part["passed"] for part in found["parts"].values()] == [False, False, True, True]
+    assert [part["passed"] for part in found["parts"].values()] == [False, False, True, True, True]
     assert found["commit"] == "abc" and "emulator" in found["card"]
     assert "build_histograms" in found["parts"]["kernels"]["gpuboost"]
 

@@ -35,7 +35,7 @@ def emulated(profile="sm_90", proven=True, import_error=None, **settings):
     # All of them, since a lazy one that is touched meanwhile would import from the facade.
     real = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("cupy")}
     if not import_error:
-        sys.modules["cupy"] = facade
+        sys.modules |= {"cupy": facade, "cupy.cuda": facade.cuda}
     try:
         with (
             mock.patch.object(machine, "current", card),
@@ -45,4 +45,5 @@ def emulated(profile="sm_90", proven=True, import_error=None, **settings):
             yield card
     finally:
         sys.modules.pop("cupy", None)
+        sys.modules.pop("cupy.cuda", None)
         sys.modules.update(real)

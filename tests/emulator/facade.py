@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import machine
+from tests.emulator import machine, nccl
 from tests.emulator.arrays import copy_to_device, ndarray
 from tests.emulator.module import RawModule
 
@@ -95,6 +95,8 @@ def _using_allocator(allocator):
 
 
 class _Stream(nullcontext):
+    ptr = 0
+
     def __init__(self, non_blocking=False):
         super().__init__(self)
 
@@ -126,6 +128,7 @@ def _device_count():
 
 
 cuda = SimpleNamespace(
+    nccl=nccl,
     Event=_Event,
     get_elapsed_time=lambda first, second: second.launches - first.launches,  # it has no clock
     Device=_Device,

@@ -77,7 +77,7 @@ def _descend_sparse(
         if max(splits[node, 0], 0) < bins.n_features:
             addresses[node] = column(bins, column_of[max(splits[node, 0], 0)]).ctypes.data
     for i in range(len(mine)):
-        node, row = u(mine[i]), begin + i
+        node, row = mine[i], begin + i
         if addresses[node]:
             found = byte_at(addresses[node] + row)
         else:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
+from gpuboost.cli.cluster import Cluster
 from gpuboost.cli.commands.explain import ranking
 from gpuboost.cli.options import DataFile, Dialect, refuse_overwriting, with_groups
 from gpuboost.cli.settings import Settings
@@ -35,6 +36,7 @@ def fit(
     ] = True,
     *,
     roles: Roles,
+    cluster: Cluster,
     settings: Settings,
     dialect: Dialect,
 ) -> None:
@@ -44,6 +46,7 @@ def fit(
     if roles.group and roles.groups:
         raise ValueError("--group trains a ranker, whose queries stay whole without --groups.")
     check_model_name(output)
+    cluster.check()
     if task is None and settings.loss and not roles.group:
         task = "classification" if settings.loss in _CLASS_LOSSES else "regression"
     with open_table(data, dialect, [target]) as table:
@@ -56,12 +59,13 @@ def fit(
     if eval_set:
         with open_table(eval_set, dialect, [target, *rows.features], [layout]) as other:
             arguments |= rows.evaluation_arguments(other)
-    estimator.fit(**arguments)
-    ensemble = estimator.model_.ensemble
-    _save(Model(replace(ensemble, info=ensemble.info | rows.info)), output)
-    n_rows = int(np.count_nonzero(arguments.get("sample_weight", np.ones(len(arguments["y"])))))
-    _report(estimator, n_rows, output, time.perf_counter() - began)
-    print(f"Validation: {_validation(estimator, rows.arguments, score)}")
+    with cluster.joined():
+        estimator.fit(**cluster.arguments(arguments))
+        ensemble = estimator.model_.ensemble
+        _save(Model(replace(ensemble, info=ensemble.info | rows.info)), output)
+        weights = arguments.get("sample_weight", np.ones(len(arguments["y"])))
+        _report(estimator, int(np.count_nonzero(weights)), output, time.perf_counter() - began)
+        print(f"Validation: {_validation(estimator, cluster.arguments(rows.arguments), score)}")
     print(ranking(ensemble.schema.names, estimator.feature_importances_, 10, "share of gain"))
 
 

@@ -17,7 +17,7 @@ from gpuboost.dataset.dataset import Dataset
 from gpuboost.model.links import Link
 from gpuboost.runtime.arithmetic import raised
 from gpuboost.training.callbacks import TimeLimit
-from gpuboost.training.display import progress_bar
+from gpuboost.training.display import Audience
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.parameters import Parameters, Settings, SomeSettings
 from gpuboost.training.run import Ground
@@ -68,7 +68,7 @@ class Choice(NamedTuple):
 
 
 def choose(
-    parameters: Parameters, problem: Problem, dataset: Dataset, judged: bool, began: float
+    parameters: Parameters, problem: Problem, dataset: Dataset, judged: bool, audience: Audience
 ) -> Choice:
     """If `judged`, the last evaluation set chooses; else held-out training rows do."""
     pinned, n_rows = parameters.pinned, dataset.train.shard.total
@@ -76,9 +76,9 @@ def choose(
     if parameters.seeks_length and n_rows >= TRIAL_ROWS:
         Ground(problem, dataset).plan(search.settings({}))  # wastes no trial on a fit too large
         limits = [one.seconds for one in parameters.callbacks if isinstance(one, TimeLimit)]
-        deadline = began + _TRIALS_SHARE * min(limits, default=math.inf)
+        deadline = audience.began + _TRIALS_SHARE * min(limits, default=math.inf)
         metrics = logged_metrics(parameters.eval_metric if judged else (), problem, deciding=True)
-        with progress_bar(parameters.verbose, "Choosing settings", None) as bar:
+        with audience.bar("Choosing settings", None) as bar:
             sampled = sampled_share(problem, dataset)
             if folds := make_folds(problem, dataset, sampled, judged):
                 with suppress(OutOfTime):

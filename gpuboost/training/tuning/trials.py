@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from gpuboost.boosting.evaluation import OwnMetric
 from gpuboost.boosting.problem import Problem
@@ -15,6 +14,7 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link
+from gpuboost.training.display import Bar
 from gpuboost.training.parameters import Settings
 from gpuboost.training.run import Ground, Run
 
@@ -56,7 +56,7 @@ class Trials:
         problem: Problem,
         folds: Sequence[Dataset],
         metrics: Sequence[str | OwnMetric],
-        bar: tqdm,
+        bar: Bar,
         deadline: float,
     ) -> None:
         self.problem, self.metrics, self.bar, self.deadline = problem, metrics, bar, deadline

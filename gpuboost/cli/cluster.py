@@ -1,0 +1,70 @@
+"""The Dask cluster that `gpuboost fit` starts or joins."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+from typer import Option
+
+from gpuboost.data.opening import OnCluster
+from gpuboost.runtime.threads import Threads
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: Annotated[
+        int | None, Option(min=1, help="Train in so many processes, each with a card if there are.")
+    ] = None
+    scheduler: Annotated[str | None, Option(help="Train on the Dask cluster at this address.")] = (
+        None
+    )
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.workers or self.scheduler)
+
+    def check(self) -> None:
+        if self.workers and self.scheduler:
+            raise ValueError("Give either --workers or --scheduler, not both.")
+        if self.is_wanted and not find_spec("distributed"):
+            raise ImportError("--workers and --scheduler need gpuboost's `dask` extra.")
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        if not self.is_wanted:
+            yield
+            return
+        from distributed import Client
+
+        own = {} if self.workers is None else _local(self.workers)
+        with Client(self.scheduler, **own), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+
+    def arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Those of `fit`, with the tables marked for the cluster if there is one."""
+        if not self.is_wanted:
+            return arguments
+        marked = arguments | {"X": OnCluster(arguments["X"])}
+        if "eval_set" in arguments:
+            X, y = arguments["eval_set"]
+            marked["eval_set"] = OnCluster(X), y
+        return marked
+
+
+def _local(n_workers: int) -> dict[str, Any]:
+    """On loopback alone. Dask's servers for HTTP would otherwise listen everywhere."""
+    return {
+        "n_workers": n_workers,
+        "threads_per_worker": max(1, Threads().n_threads // n_workers),
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "memory_limit": 0,  # a fit checks its own need
+        "silence_logs": logging.CRITICAL,
+    }

@@ -1,0 +1,57 @@
+"""Giving each worker of a cluster a card, and choosing how they add up."""
+
+import socket
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuboost.backends.cuda import CudaBackend
+from gpuboost.backends.protocol import Backend
+from gpuboost.cluster.nccl import has_nccl, through_nccl
+from gpuboost.cluster.workers import Workers
+from gpuboost.devices.choice import choose_backend, may_use_card
+from gpuboost.runtime.cards import on_card
+from gpuboost.runtime.notices import warn
+
+
+@contextmanager
+def on_own_device(
+    device: str, n_jobs: int | None, hosts: Workers, ended: threading.Event
+) -> Iterator[tuple[Backend, Workers]]:
+    """See `through_nccl` for `ended`."""
+    seen = _cards_seen() if may_use_card(device) else []
+    index = _dealt(hosts.gather(seen))[hosts.rank]
+    backend = choose_backend(device, n_jobs, None if ":" in device else index)
+    card = seen[backend.index] if isinstance(backend, CudaBackend) else None
+    cards = hosts.gather(card)
+    if hosts.count == 1 or None in cards or len(set(cards)) < len(cards):
+        yield backend, hosts
+    elif not all(hosts.gather(has_nccl())):
+        warn("Cards add up through their hosts. For speed, install nvidia-nccl-cu13 or -cu12.")
+        yield backend, hosts
+    else:
+        assert isinstance(backend, CudaBackend)
+        with on_card(backend.index), through_nccl(hosts, ended) as workers:
+            yield backend, workers
+
+
+def _cards_seen() -> list[str]:
+    """A name that other workers share, for each of this one's CUDA devices."""
+    try:
+        import cupy
+
+        count = cupy.cuda.runtime.getDeviceCount()
+        return [f"{socket.gethostname()} {cupy.cuda.Device(n).pci_bus_id}" for n in range(count)]
+    except Exception:  # `choose_backend` will give the cause
+        return []
+
+
+def _dealt(seen_by_worker: list[list[str]]) -> list[int]:
+    """For each worker, the first of its cards that the fewest before it have taken."""
+    takers, indices = Counter[str](), []
+    for seen in seen_by_worker:
+        loads = [takers[card] for card in seen]
+        indices.append(loads.index(min(loads)) if seen else 0)
+        takers.update(seen[indices[-1] :][:1])
+    return indices

@@ -1,0 +1,157 @@
+"""One worker's part of a fit, and what it tells the user's process."""
+
+import pickle
+import shutil
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+from distributed import Worker, get_worker, secede
+
+from gpuboost.cluster.link import Link, close_mailbox
+from gpuboost.cluster.workers import Workers
+from gpuboost.devices.sharing import on_own_device
+from gpuboost.estimators.arguments import Call, Given
+from gpuboost.estimators.on_dask import staging
+from gpuboost.model.model import Model
+from gpuboost.runtime import notices
+from gpuboost.training.callbacks import Progress
+from gpuboost.training.display import Audience, Bar
+from gpuboost.training.fit import Result, fit
+from gpuboost.training.parameters import Parameters
+from gpuboost.training.task import Task
+
+MakeTask = Callable[[Given, list[Given], Model | None, Workers], Task]
+_INTERIM_SHARE = 0.05  # of the time, that may go into sending the trees so far
+
+
+@dataclass(frozen=True)
+class Job:
+    fit: str
+    addresses: list[str]
+    parameters: Parameters  # of whose callbacks only time limits are left
+    calls_back: bool  # whether there were others
+    make_task: MakeTask
+    call: Call  # each argument is a `Stretch`
+    elapsed: float  # since `fit` was called
+
+
+class News(NamedTuple):
+    """From the first worker, which then waits for an `Answer`."""
+
+    warnings: list[str]
+    result: Result | None
+    bar: tuple[str, int | None] | None  # its label and total
+    n_trees: int  # since the last news
+    progress: Progress | None
+
+
+class Answer(IntEnum):
+    GO_ON = 0
+    STOP = 1
+    INTERRUPT = 2
+
+
+class Outcome(NamedTuple):
+    warnings: list[str]
+    result: Result | None
+    error: BaseException | None
+
+
+class _Reporter(Audience):
+    """All workers must call a method together."""
+
+    def __init__(self, link: Link, job: Job, warnings: list[str]) -> None:
+        super().__init__(verbose=False)
+        self.began -= job.elapsed
+        self.link, self.warnings = link, warnings
+        self.result: Result | None = None  # that the user has not had yet
+        self._bar: tuple[str, int | None] | None = None
+        self._next_interim = 0.0
+
+    @contextmanager
+    def bar(self, label: str, total: int | None) -> Iterator[Bar]:
+        self._bar = label, total
+        yield self
+
+    def update(self, n: int) -> None:
+        self._tell(n, None)
+
+    def call_back(self, progress: Progress) -> bool:
+        return self._tell(0, progress) == Answer.STOP
+
+    def offer(self, deliver: Callable[[], None]) -> None:
+        """A lost worker takes its rows with it, without which no model can be finished."""
+        began = time.perf_counter()
+        if self.link.gather(began >= self._next_interim)[0]:
+            deliver()
+            self.update(0)
+            self._next_interim = began + (time.perf_counter() - began) / _INTERIM_SHARE
+
+    def keep(self, result: Result) -> None:
+        if self.link.rank == 0:
+            self.result = result
+
+    def _tell(self, n_trees: int, progress: Progress | None) -> Answer:
+        warnings = [one for theirs in self.link.gather([*self.warnings]) for one in theirs]
+        self.warnings.clear()
+        answer = Answer.GO_ON
+        if self.link.rank == 0:
+            answer = self.link.ask_client(News(warnings, self.result, self._bar, n_trees, progress))
+            self.result = None
+        answer = self.link.gather(answer)[0]
+        if answer == Answer.INTERRUPT:
+            raise KeyboardInterrupt
+        return answer
+
+
+def work(pickled: bytes) -> Outcome:
+    """The task of each worker."""
+    job, worker, reporter = pickle.loads(pickled), get_worker(), None
+    secede()  # so that a callback may compute on the cluster
+    with notices.collecting() as warnings:
+        try:
+            reporter = _Reporter(Link(worker, job.fit, job.addresses), job, warnings)
+            _train(job, worker, reporter)
+        except BaseException as error:
+            first_row = job.call.tables[0]["X"].first_row
+            error.add_note(
+                f"On the worker {worker.address}, whose rows begin at {first_row:,}:\n"
+                + "".join(traceback.format_tb(error.__traceback__)[-5:])
+            )
+            return Outcome(
+                warnings, reporter.result if reporter else None, error.with_traceback(None)
+            )
+        finally:
+            clear_up(job.fit, worker)
+    return Outcome(warnings, reporter.result, None)
+
+
+def _train(job: Job, worker: Worker, reporter: _Reporter) -> None:
+    link, parameters, folder = reporter.link, job.parameters, staging.folder_of(job.fit, worker)
+    stretches = [stretch for table in job.call.tables for stretch in table.values()]
+    staging.fetch(stretches, folder, job.addresses, link)
+    tables = [
+        {name: staging.opened(stretch, folder) for name, stretch in table.items()}
+        for table in job.call.tables
+    ]
+    call = job.call._replace(tables=tables)
+    task = job.make_task(*call.opened(whole=False), call.init_model, link)
+    if job.calls_back:
+        parameters = replace(parameters, callbacks=(*parameters.callbacks, reporter.call_back))
+    n_jobs, ended = parameters.n_jobs or worker.state.nthreads, link.mailbox.closed
+    try:
+        with on_own_device(parameters.device, n_jobs, link, ended) as (backend, workers):
+            fit(parameters, task, backend, reporter.keep, workers, reporter)
+    except Exception:
+        link.mailbox.check()  # an error after the fit was given up is only an effect of that
+        raise
+
+
+def clear_up(fit: str, dask_worker: Worker) -> None:
+    close_mailbox(fit, dask_worker)
+    shutil.rmtree(staging.folder_of(fit, dask_worker), ignore_errors=True)

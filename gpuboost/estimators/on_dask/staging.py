@@ -1,0 +1,152 @@
+"""Each partition is computed once, onto the disk of whichever worker has it. Then pieces move,
+so that workers have consecutive stretches of the rows, and read them as often as they must."""
+
+import pickle
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from distributed import Worker, get_worker
+
+from gpuboost.cluster.workers import Workers
+from gpuboost.data.by_row import off_device
+from gpuboost.data.opening import open_source
+from gpuboost.data.sources import Matrix, Origin, Source
+
+_PIECES_A_BATCH = 4  # so that a piece in transit takes little memory
+
+
+class Layout(NamedTuple):
+    """What a `Source` says of itself."""
+
+    names: tuple[str, ...] | None
+    n_columns: int
+    declared_categories: frozenset[int]
+    is_matrix: bool
+    origin: Origin | None
+
+
+class Piece(NamedTuple):
+    """A file of pickles: one for each column, or one for a matrix or a by-row argument."""
+
+    holder: str
+    name: str
+    n_rows: int
+    offsets: list[int]
+
+
+class Span(NamedTuple):
+    piece: Piece
+    begin: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One worker's rows of an argument."""
+
+    spans: list[Span]
+    form: Layout | np.dtype
+    first_row: int
+
+
+def folder_of(fit: str, worker: Worker) -> Path:
+    return Path(worker.local_directory, f"gpuboost-{fit}")
+
+
+def stage_table(fit: str, partition: Any) -> tuple[list[Piece], Layout]:
+    source = open_source(partition)
+    columns, pieces = range(source.n_columns), []
+    for piece in source.slices(columns, _PIECES_A_BATCH * len(columns)):
+        if source.is_matrix:
+            pieces.append(_written(fit, [off_device(piece)], piece.shape[0]))
+        else:  # a slice of Arrow's would be pickled with all that it was cut from
+            own = (one if isinstance(one, list) else pa.concat_arrays([one]) for one in piece)
+            pieces.append(_written(fit, own, len(piece[0])))
+    form = source.names, len(columns), source.declared_categories, source.is_matrix, source.origin
+    return pieces, Layout(*form)
+
+
+def stage_by_row(fit: str, partition: Any) -> tuple[list[Piece], np.dtype]:
+    array = np.asarray(off_device(partition))
+    return [_written(fit, [array], len(array))] if len(array) else [], array.dtype
+
+
+def _written(fit: str, values: Iterable[object], n_rows: int) -> Piece:
+    worker, name, offsets = get_worker(), uuid.uuid4().hex, []
+    folder_of(fit, worker).mkdir(mode=0o700, exist_ok=True)
+    with (folder_of(fit, worker) / name).open("wb") as file:
+        for value in values:
+            offsets.append(file.tell())
+            pickle.dump(value, file, protocol=5)
+    return Piece(worker.address, name, n_rows, offsets)
+
+
+def stretch_of(pieces: list[Piece], form: Layout | np.dtype, begin: int, end: int) -> Stretch:
+    spans, first = [], 0
+    for piece in pieces:
+        if max(begin, first) < min(end, first + piece.n_rows):
+            spans.append(Span(piece, max(0, begin - first), min(piece.n_rows, end - first)))
+        first += piece.n_rows
+    return Stretch(spans or [Span(pieces[0], 0, 0)], form, begin)
+
+
+def fetch(stretches: list[Stretch], folder: Path, addresses: list[str], workers: Workers) -> None:
+    """Bring their pieces here. In a round, a worker sends at most one and gets at most one."""
+    pieces = (span.piece for stretch in stretches for span in stretch.spans)
+    wanted = [(one.name, addresses.index(one.holder)) for one in pieces]
+    waiting = workers.gather([(name, holder) for name, holder in wanted if holder != workers.rank])
+    waiting = [list(theirs) for theirs in waiting]
+    folder.mkdir(mode=0o700, exist_ok=True)
+    while any(waiting):
+        parcels: list[tuple[str, bytes] | None] = [None] * workers.count
+        busy = set()
+        for receiver, requests in enumerate(waiting):
+            if request := next((one for one in requests if one[1] not in busy), None):
+                requests.remove(request)
+                name, holder = request
+                busy.add(holder)
+                if holder == workers.rank:
+                    parcels[receiver] = name, (folder / name).read_bytes()
+        for name, content in filter(None, workers.exchange(parcels)):
+            (folder / name).write_bytes(content)
+
+
+def opened(stretch: Stretch, folder: Path) -> Source | np.ndarray:
+    if isinstance(stretch.form, Layout):
+        return _Staged(stretch.spans, stretch.form, stretch.first_row, folder)
+    arrays = [_read(folder, span, [0])[0] for span in stretch.spans]
+    return np.concatenate(arrays, dtype=stretch.form)
+
+
+def _read(folder: Path, span: Span, places: Sequence[int]) -> list:
+    found = []
+    with (folder / span.piece.name).open("rb") as file:
+        for place in places:
+            file.seek(span.piece.offsets[place])
+            found.append(pickle.load(file)[span.begin : span.end])
+    return found
+
+
+class _Staged(Source):
+    def __init__(self, spans: list[Span], layout: Layout, first_row: int, folder: Path) -> None:
+        self.names, self.n_columns, self.declared_categories, self.is_matrix, self.origin = layout
+        self.spans, self.first_row, self.folder = spans, first_row, folder
+        self.n_rows = sum(span.end - span.begin for span in spans)
+
+    def place(self, row: int) -> str:
+        return super().place(self.first_row + row)
+
+    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
+        step = self.rows_a_slice(width or len(columns))
+        for span in self.spans:
+            if self.is_matrix:
+                yield from Matrix(*_read(self.folder, span, [0])).slices(columns, width)
+                continue
+            whole = _read(self.folder, span, columns)
+            for begin in range(0, span.end - span.begin, step):
+                yield [column[begin : begin + step] for column in whole]
