@@ -8,9 +8,10 @@ COPY pyproject.toml README.md LICENSE ./
 COPY gpuboost gpuboost
 COPY kernels kernels
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir .
-# Any user may write to /tmp, so `docker run --user` works. Mount it to keep compiled code.
-ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba
-RUN install -d -o 10001 /data
+# Any user may add to the compiled code, as another kind of CPU must.
+ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba
+RUN python -c "import gpuboost; gpuboost.precompile()" && chmod -R a+rwX /var/cache/numba \
+    && install -d -o 10001 /data
 USER 10001
 WORKDIR /data
 ENTRYPOINT ["gpuboost"]
@@ -34,8 +35,9 @@ COPY pyproject.toml README.md LICENSE ./
 COPY gpuboost gpuboost
 COPY kernels kernels
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[cuda${CUDA},onnx,plot]"
-ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba CUPY_CACHE_DIR=/tmp/cupy MPLCONFIGDIR=/tmp/plots
-RUN install -d -o 10001 /data
+ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba CUPY_CACHE_DIR=/tmp/cupy MPLCONFIGDIR=/tmp/plots
+RUN python -c "import gpuboost; gpuboost.precompile()" && chmod -R a+rwX /var/cache/numba \
+    && install -d -o 10001 /data
 USER 10001
 WORKDIR /data
 ENTRYPOINT ["gpuboost"]

@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from gpuboost.runtime.bytewise import has_feature
+
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 _PACKAGES = (
@@ -33,6 +35,11 @@ def provenance() -> dict[str, Any]:
     files = sorted([*ROOT.glob("gpuboost/**/*.py"), *ROOT.glob("kernels/*.cu*")])
     owners = metadata.packages_distributions()
     return {
+        "instructions": "AVX-512"
+        if has_feature("avx512f")
+        else "AVX2"
+        if has_feature("avx2")
+        else "other",
         "commit": _commit(),
         "sources": hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16],
         "cpu": f"{_cpu_name()}, {os.cpu_count()} cores",

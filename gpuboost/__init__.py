@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpuboost.estimators.classifier import GPUBoostClassifier
     from gpuboost.estimators.encoder import OrderedTargetEncoder
+    from gpuboost.estimators.precompile import precompile
     from gpuboost.estimators.ranker import GPUBoostRanker
     from gpuboost.estimators.regressor import GPUBoostRegressor
     from gpuboost.model.archive import ModelFileError
@@ -26,6 +27,7 @@ __all__ = [
     "Progress",
     "TimeLimit",
     "load_model",
+    "precompile",
 ]
 
 # Imported on first use, so that serving a model loads neither scikit-learn nor the trainer.
@@ -40,6 +42,7 @@ _HOMES = {
     "Progress": "training.callbacks",
     "TimeLimit": "training.callbacks",
     "load_model": "model.model",
+    "precompile": "estimators.precompile",
 }
 
 

@@ -2,6 +2,7 @@
 // The terms are float64, so that a logged metric is the finished model's to the last digits.
 #include "arithmetic.cuh"
 #include "model/links.py"
+#include "queries.cuh"
 #include "reduce.cuh"
 #include "scales.cuh"
 
@@ -170,10 +171,13 @@ KERNEL(256) ndcg(Measurement job, Queries queries, Rows rows, Models models, Rin
   FOR_ROWS(i, job.end - job.begin) {
     int row = job.begin + i, query = queries.query_of[row], above = 0, tied = 0;
     f64 mine = models.eval_raw[row - rows.n_rows];
-    for (int j = queries.starts[query], last = queries.starts[query + 1]; j < last; j++) {
+    Scattered others(queries.starts[query], queries.starts[query + 1]);
+    for (int left = others.size; left && above < job.cutoff; left--) {
+      int j = others.next();
       above += models.eval_raw[j - rows.n_rows] > mine;
       tied += models.eval_raw[j - rows.n_rows] == mine;
     }
+    if (above >= job.cutoff) continue;
     f64 discounts = 0.0;
     for (int rank = above; rank < lesser(above + tied, job.cutoff); rank++) {
       discounts += rank_discount(rank);

@@ -14,7 +14,8 @@ WEIGHT_BITS: Final = 30  # after the point. Weights average 1, so their sum stay
 LIMBS: Final = 4  # a metric's sum is held in int64 limbs, worth 2**-60 to 2**30
 LIMB_BITS: Final = 30
 PACKED_BITS: Final = 15  # of a quantised gradient, without its sign; twice that in a wide tree
-RANK_CUTOFF: Final = 30  # LambdaMART ignores pairs whose rows both rank below this
+RANK_CUTOFF: Final = 30  # LambdaMART takes the pairs of which a row is among so many *leaders*
+LAMBDA_ONE: Final = 1 << 25  # pairs add up in fixed point, RANK_CUTOFF of them within 32 bits
 TILE_WIDTH: Final = 32  # features: one for each bank of shared memory
 FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
 STATISTIC_BINS: Final = 32
@@ -146,9 +147,12 @@ class Queries(NamedTuple):
 
     query_of: I32  # by row
     starts: I32  # (queries + 1,)
-    scales: F32  # 1 / the ideal DCG
+    units: F32  # by query: LAMBDA_ONE over its largest gain
+    scales: F32  # 1 / the ideal DCG, over that
     discounts: F32  # by rank
-    ranks: I32  # by slot; scratch
+    # Scratch, by slot.
+    ranks: I32  # up to RANK_CUTOFF, which all after the leaders have
+    leaders: I32  # from a query's first slot on, its best rows in order
 
 
 @struct

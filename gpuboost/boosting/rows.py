@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpuboost.backends.layout import aligned
-from gpuboost.backends.structs import Queries, Rows
+from gpuboost.backends.structs import LAMBDA_ONE, Queries, Rows
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
@@ -54,12 +54,21 @@ def device_queries(dataset: Dataset, n_slots: int) -> Queries:
     put = dataset.backend.put
     sizes = np.concatenate([one.bundle_sizes for one in dataset.sets])
     ideal = np.concatenate([ideal_gains(one, None) for one in dataset.sets])
+    gains, starts = (
+        np.concatenate([one.targets[:, 0] for one in dataset.sets]),
+        np.cumsum(np.append(0, sizes)),
+    )
+    largest = (
+        np.maximum(np.maximum.reduceat(gains, starts[:-1]), 1e-20) if len(sizes) else np.zeros(0)
+    )
     return Queries(
         query_of=put(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)),
-        starts=put(np.cumsum(np.append(0, sizes), dtype=np.int32)),
-        scales=put(narrowed(1 / np.where(ideal > 0, ideal, np.inf))),
+        starts=put(starts.astype(np.int32)),
+        units=put(narrowed(np.where(ideal > 0, LAMBDA_ONE / largest, 0.0))),
+        scales=put(narrowed(largest / LAMBDA_ONE / np.where(ideal > 0, ideal, np.inf))),
         discounts=put(narrowed(_discounts(sizes))),
         ranks=dataset.backend.zeros((n_slots,), np.int32),
+        leaders=dataset.backend.zeros((n_slots,), np.int32),
     )
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import cache
 from typing import Any
 
 import narwhals as nw
@@ -13,20 +14,43 @@ import pyarrow as pa
 
 from gpuboost.data.columns import as_column
 from gpuboost.data.sources import Origin, Source, text_names
+from gpuboost.runtime.threads import lazy
 
 
 class Frame(Source):
     def __init__(self, frame: nw.DataFrame) -> None:
-        self.names = text_names(frame.columns)
-        self.series = [frame.get_column(name) for name in frame.columns]
+        self.frame, self._labels = frame, frame.columns
+        self.names = text_names(self._labels)
         self.n_rows, self.n_columns = frame.shape
-        self.declared_categories = frozenset(
-            c for c, series in enumerate(self.series) if series.dtype in (nw.Categorical, nw.Enum)
-        )
+        self._series = cache(frame.get_column)
+
+    @lazy
+    def declared_categories(self) -> frozenset[int]:
+        dtypes = self.frame.schema.dtypes()
+        return frozenset(c for c, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum))
 
     def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
-        whole = end - begin == self.n_rows
-        return [_column(self.series[c] if whole else self.series[c][begin:end]) for c in columns]
+        series = (self._series(self._labels[c]) for c in columns)
+        return [_column(one if end - begin == self.n_rows else one[begin:end]) for one in series]
+
+    def matrices(self, columns: Sequence[int]) -> Iterator[np.ndarray] | None:
+        """pandas keeps such columns in blocks."""
+        if not self.frame.implementation.is_pandas():
+            return None
+        native = self.frame.to_native()
+        if list(columns) != list(range(self.n_columns)):
+            native = native.iloc[:, list(columns)]
+        dtypes = set(native.dtypes.tolist())
+        if not all(isinstance(one, np.dtype) and one.kind in "biuf" for one in dtypes):
+            return None
+        dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
+        step = self.rows_a_slice(len(columns))
+        if 0 < self.n_rows <= step:
+            return iter([native.to_numpy(dtype)])
+        return (
+            native.iloc[begin : begin + step].to_numpy(dtype)
+            for begin in range(0, self.n_rows, step)
+        )
 
 
 def _column(series: nw.Series) -> Any:

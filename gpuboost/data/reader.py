@@ -195,6 +195,21 @@ class Reader:
             return self.code(field, None)
         return field.code_like(text)
 
+    def code_of_cell(self, field: Field, cell: object) -> int:
+        if field.unused:
+            return UNSEEN
+        text = values.level(cell)
+        if text is not None and not isinstance(cell, str) and not field.exact:
+            self._check_key(field, spellings.level_key(text) if field.respelled else text)
+        return self.code(field, text)
+
+    def _check_key(self, field: Field, key: str | None) -> None:
+        if len(levels := field.levels_like(key)) > 1:
+            self._warn(
+                f"Column {field.name!r} had the levels {levels}, which its values no longer "
+                "tell apart. Read it as text, with no words for missing values."
+            )
+
     def _check_lost_spellings(self, field: Field, column: "Column", texts: "pa.Array") -> None:
         """Another reader may have made one value of several levels."""
         from gpuboost.data import columns
@@ -207,10 +222,7 @@ class Reader:
         for key in merged:
             levels = field.levels_like(key)
             if key in present and (key is None or not is_text) and len(present & {*levels}) <= 1:
-                self._warn(
-                    f"Column {field.name!r} had the levels {levels}, which its values no longer "
-                    "tell apart. Read it as text, with no words for missing values."
-                )
+                self._check_key(field, key)
 
     def _warn(self, message: str) -> None:
         subject = message.partition(" such as ")[0]

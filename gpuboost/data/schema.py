@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.data import values
-from gpuboost.data.fields import UNSEEN, Field
+from gpuboost.data.fields import Field
 from gpuboost.data.reader import Reader
 from gpuboost.data.sources import Source, on_device
 from gpuboost.data.wide import vectors
@@ -16,7 +16,7 @@ from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 
-_ONE_ROW = Source()
+_FEW_ROWS = Source()
 _WITH_TERMS = ("text", "vector")
 _TURNED_ROWS, _TURNED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
@@ -163,7 +163,8 @@ class Schema:
 
     def _batches(self, source: Source, places: list[int], with_terms: bool) -> Iterator[Batch]:
         reader = Reader(source)
-        for piece in source.slices(places, self._width):
+        pieces = source.matrices(places) if self._only_numbers else None
+        for piece in pieces or source.slices(places, self._width):
             with on_card(source.device):
                 if isinstance(piece, list):
                     batch = self._from_columns(reader, piece, with_terms)
@@ -230,10 +231,19 @@ class Schema:
             out[:] = reader.codes(self.fields[column], cells)
         return codes
 
-    def encode_row(self, row: Mapping) -> Batch:
-        """One row, without the cost of building columns."""
+    def encode_rows(self, rows: Sequence[Mapping]) -> Batch:
+        """A few rows, without the cost of building columns."""
+        reader = Reader(_FEW_ROWS)
+        numbers, codes, terms = zip(*(self._encoded(reader, row) for row in rows), strict=True)
+        return Batch(
+            np.array(numbers, np.float64),
+            np.array(codes, np.int32).T.copy(),
+            tuple(map(stacked, zip(*terms, strict=True))),
+        )
+
+    def _encoded(self, reader: Reader, row: Mapping) -> tuple[list, list[int], list[Entries]]:
         numbers: list[float] = []
-        codes, terms, reader = [], [], Reader(_ONE_ROW)
+        codes, terms = [], []
         for field in self.fields:
             try:
                 value = row[field.name]
@@ -242,11 +252,15 @@ class Schema:
                 self._require(row)
                 value = row[field.name]
             if field.kind == "category":
-                codes.append(UNSEEN if field.unused else reader.code(field, values.level(value)))
+                codes.append(reader.code_of_cell(field, value))
             elif (
-                field.kind == "number" and type(value) in (float, int) and not field.reading.missing
+                field.kind == "number"
+                and type(value) in (float, int, bool)
+                and not field.reading.missing
             ):
                 numbers.append(value)
+            elif value is None and field.kind == "number":
+                numbers.append(np.nan)
             elif field.kind in _WITH_TERMS:
                 its_inputs, its_terms = _with_terms(reader, field, [value], wanted=True)
                 numbers += its_inputs[0].tolist()
@@ -255,9 +269,8 @@ class Schema:
                 (read,) = reader.numbers([field], [[value]])
                 inputs = values.calendar(read) if field.kind == "datetime" else [read]
                 numbers += [one.item() for one in inputs]
-        return Batch(
-            np.array([numbers], np.float64), np.array(codes, np.int32).reshape(-1, 1), tuple(terms)
-        )
+        reader.first_row += 1
+        return numbers, codes, terms
 
 
 def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:

@@ -69,6 +69,10 @@ class Source:
             return f" in row {row}"
         return f" in data row {self.origin.first_row + row + 1} of {self.origin.path}"
 
+    def matrices(self, columns: Sequence[int]) -> Iterator[np.ndarray] | None:
+        """Consecutive rows of columns of plain numbers, if that is quicker than `slices`."""
+        return None
+
     def divided(self) -> list["Source"]:
         """Consecutive parts, each of which another process can read."""
         return [self]
@@ -134,8 +138,8 @@ class Cells(Source):
 
 
 def text_names(names: Sequence[Any]) -> tuple[str, ...]:
-    texts = tuple(str(name) for name in names)
-    repeated = [name for name, count in Counter(texts).items() if count > 1]
-    if repeated:
+    texts = tuple(map(str, names))
+    if len(set(texts)) < len(texts):
+        repeated = [name for name, count in Counter(texts).items() if count > 1]
         raise ValueError(f"X has more than one column named {repeated[0]!r}; rename one.")
     return texts

@@ -22,9 +22,10 @@ from gpuboost.model.predict import Predictor, outside
 from gpuboost.model.program import pack_levels, pack_nodes
 from gpuboost.model.trees import SymmetricTrees
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.threads import Threads
+from gpuboost.runtime.threads import Threads, check_interrupt
 
 _CELLS = 1 << 22  # of (features, outputs, rows) at a time, for each thread
+_VISITS_A_RUN = 1 << 24  # of a row to a node, between looks at Ctrl-C
 _TYPICAL_ROWS = 512
 _u = np.uint64
 
@@ -84,8 +85,17 @@ class Explainer:
             for at in range(0, last - first, step):
                 some = np.ascontiguousarray(bins[:, at : at + step])
                 values = np.zeros((*shape, some.shape[1]))
-                _explain(self.forest, some, values)
+                for trees in self._runs_of_trees(shape[1] * some.shape[1]):
+                    check_interrupt()
+                    _explain(self.forest, *trees, some, values)
                 yield first + at, values
+
+    def _runs_of_trees(self, n_values: int) -> Iterator[tuple[int, int]]:
+        starts = self.forest.starts
+        step = max(1, _VISITS_A_RUN * len(starts) // max(1, n_values * int(starts[-1])))
+        return (
+            (first, min(first + step, len(starts) - 1)) for first in range(0, len(starts) - 1, step)
+        )
 
     def by_column(self, batches: Iterable[Batch], n_rows: int, threads: Threads) -> np.ndarray:
         """(rows, columns + 1, outputs), with the base value last."""
@@ -110,12 +120,14 @@ class Explainer:
 
 
 @jit
-def _explain(forest: _Forest, bins: np.ndarray, out: np.ndarray) -> None:
+def _explain(
+    forest: _Forest, first_tree: int, end_tree: int, bins: np.ndarray, out: np.ndarray
+) -> None:
     starts, feature, packed, target, share, values, levels, rule = forest
     n_rows = bins.shape[1]
     rows, stand_in = np.arange(n_rows), np.arange(n_rows)
     slot_of, features = np.full(len(out), -1), np.empty(len(out), np.int64)
-    for tree in range(len(starts) - 1):
+    for tree in range(first_tree, end_tree):
         root, end, n_slots = starts[tree], starts[tree + 1], 0
         for f in feature[root:end]:
             if f >= 0 and slot_of[f] < 0:

@@ -1,13 +1,17 @@
 """A model as an ONNX graph of standard operators. See `docs/deployment.md`."""
 
+from typing import NamedTuple
+
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from gpuboost import __version__
+from gpuboost.data.bins import PADDED, padded
 from gpuboost.data.fields import Field
 from gpuboost.export.onnx_features import FeatureGraph, missing_token
 from gpuboost.export.onnx_graph import OPSETS, Graph
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.features import Feature, Lookup
 from gpuboost.model.links import Link, width_after
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
 
@@ -20,6 +24,20 @@ _MEANINGS = {
     "time": "seconds since midnight",
     "duration": "seconds",
 }
+
+
+class _Compared(NamedTuple):
+    matrix: str
+    columns: np.ndarray  # by feature
+    thresholds: np.ndarray  # (features, bins): the largest value of each bin
+
+
+def _thresholds(features: tuple[Feature, ...]) -> np.ndarray:
+    table = np.tile(np.arange(PADDED, dtype=np.float64), (len(features), 1))
+    for row, feature in zip(table, features, strict=True):
+        if not isinstance(feature, Lookup):
+            row[0], row[1:] = np.nan, padded([feature.borders])[0, :-1]
+    return table
 
 
 def to_onnx(ensemble: Ensemble) -> ModelProto:
@@ -69,16 +87,14 @@ def _raw(g: Graph, ensemble: Ensemble) -> str:
         raw = g("Add", raw, g("Where", known, 0.0, shift.values))
     if len(stumps) == len(roots):
         return raw
-    bins = g("Concat", *(features.of[feature] for feature in ensemble.features), axis=1)
-    # As NaN, bin 0 can go to either side of a threshold.
-    bins = g("Where", g("Equal", bins, 0), np.nan, g.cast(bins, np.float64))
+    compared = _Compared(*features.matrix(ensemble.features), _thresholds(ensemble.features))
     roots = np.setdiff1d(roots, stumps)
     if len(constant) == 1:
         targets = np.zeros(len(nodes.values), int)
-        return g("Add", raw, _trees(g, bins, nodes, roots, targets, nodes.values[:, 0]))
+        return g("Add", raw, _trees(g, compared, nodes, roots, targets, nodes.values[:, 0]))
     # A leaf of TreeEnsemble holds one number, so for vectors it holds their row in a table.
     targets = np.searchsorted(nodes.tree[roots], nodes.tree[nodes.feature == NO_SPLIT]) % len(roots)
-    leaves = g.cast(_trees(g, bins, nodes, roots, targets, np.arange(len(targets))), np.int64)
+    leaves = g.cast(_trees(g, compared, nodes, roots, targets, np.arange(len(targets))), np.int64)
     values = g.constant(nodes.values)
     for some in np.array_split(np.arange(len(roots)), -(-len(roots) // _TREES_AT_ONCE)):
         added = g("Gather", values, g.columns(leaves, some))
@@ -88,7 +104,7 @@ def _raw(g: Graph, ensemble: Ensemble) -> str:
 
 def _trees(
     g: Graph,
-    bins: str,
+    compared: _Compared,
     nodes: NodeTrees,
     roots: np.ndarray,
     targets: np.ndarray,
@@ -100,7 +116,7 @@ def _trees(
     first, low = nodes.target[splits], nodes.low[splits]
     lists = {
         "tree_roots": number[roots],
-        "nodes_featureids": nodes.feature[splits],
+        "nodes_featureids": compared.columns[nodes.feature[splits]],
         "nodes_missing_value_tracks_true": low == 0,
         "nodes_truenodeids": number[first],
         "nodes_trueleafs": is_leaf[first],
@@ -110,10 +126,10 @@ def _trees(
     }
     return g(
         "TreeEnsemble",
-        bins,
+        compared.matrix,
         n_targets=int(targets.max()) + 1,
         nodes_modes=np.where(low > 1, _EQ, _LEQ).astype(np.uint8),
-        nodes_splits=nodes.high[splits].astype(np.float64),
+        nodes_splits=compared.thresholds[nodes.feature[splits], nodes.high[splits]],
         leaf_weights=weights.astype(np.float64),
         **{name: array.astype(int).tolist() for name, array in lists.items()},
     )

@@ -4,7 +4,6 @@ Every tensor has the shape (rows, 1) or (rows, features).
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -38,11 +37,31 @@ class FeatureGraph:
         self.codes, self._inputs = cache(self._codes), cache(self._numeric_inputs)
         self.of: dict[parts.Part, str] = {}  # a feature's bins, or a table's entries
         ordered = parts.in_dependency_order(features)
-        self._bin({p: self._number(p.input) for p in ordered if isinstance(p, parts.Numeric)})
-        self._bin({p: self._rotated(p) for p in ordered if isinstance(p, parts.Rotated)})
+        ingredients = dict.fromkeys(one for part in ordered for one in parts.ingredients(part))
+        self._binned = [one for one in ingredients if isinstance(one, parts.Numeric)]
+        self._bins = self._bin(self._binned) if self._binned else ""
         for part in ordered:
-            if part not in self.of:
+            if isinstance(part, parts.Combination) and isinstance(part.factor, parts.Numeric):
+                self.of[part.factor] = graph.columns(self._bins, [self._binned.index(part.factor)])
+            if isinstance(part, parts.Category | parts.Combination | parts.Lookup):
                 self.of[part] = self._looked_up(part)
+
+    def matrix(self, features: tuple[parts.Feature, ...]) -> tuple[str, np.ndarray]:
+        """What trees compare, and each feature's column in it: a numeric or a rotated feature's
+        value, and a lookup's bin. Bin 0 is NaN."""
+        g = self.graph
+        numeric = [one for one in features if isinstance(one, parts.Numeric)]
+        rotated = [one for one in features if isinstance(one, parts.Rotated)]
+        lookups = [one for one in features if isinstance(one, parts.Lookup)]
+        pieces = [self._number(one.input) for one in numeric]
+        if rotated:
+            pieces.append(self._rotated(rotated))
+        if lookups:
+            bins = g("Concat", *(self.of[one] for one in lookups), axis=1)
+            pieces.append(g("Where", g("Equal", bins, 0), np.nan, g.cast(bins, np.float64)))
+        in_order: list[parts.Feature] = [*numeric, *rotated, *lookups]
+        places = {one: c for c, one in enumerate(in_order)}
+        return g("Concat", *pieces, axis=1), np.array([places[one] for one in features])
 
     def _codes(self, number: int) -> str:
         field = self.schema.fields[self.schema.category_columns[number]]
@@ -74,24 +93,31 @@ class FeatureGraph:
         assert isinstance(part, parts.Lookup)
         return g.cast(g("Gather", part.bins, self.of[part.table]), np.int64)
 
-    def _rotated(self, part: parts.Rotated) -> str:
-        g, bins = self.graph, (self.of[part.first], self.of[part.second])
-        return g("Add", *(g("Gather", *pair) for pair in zip(part.coordinates, bins, strict=True)))
+    def _rotated(self, rotated: list[parts.Rotated]) -> str:
+        """Each distinct row of coordinates is looked up once."""
+        g, axes = self.graph, dict[tuple[int, bytes], int]()
+        sides = [
+            [
+                axes.setdefault((self._binned.index(numeric), bytes(row)), len(axes))
+                for numeric, row in zip((one.first, one.second), one.coordinates, strict=True)
+            ]
+            for one in rotated
+        ]
+        table = np.concatenate([np.frombuffer(row) for _, row in axes])
+        bins = g.columns(self._bins, [column for column, _ in axes])
+        coordinates = g("Gather", table, g("Add", bins, np.arange(len(axes)) * PADDED))
+        return g("Add", *(g.columns(coordinates, side) for side in zip(*sides, strict=True)))
 
-    def _bin(self, values: dict[Any, str]) -> None:
-        """One binary search for all of `values` at once."""
-        if not values:
-            return
-        g, firsts = self.graph, np.arange(len(values)) * PADDED
-        matrix = g("Concat", *values.values(), axis=1)
-        table = g.constant(padded([part.borders for part in values]).ravel())
+    def _bin(self, numeric: list[parts.Numeric]) -> str:
+        """One binary search for all of them at once."""
+        g, firsts = self.graph, np.arange(len(numeric)) * PADDED
+        matrix = g("Concat", *(self._number(one.input) for one in numeric), axis=1)
+        table = g.constant(padded([one.borders for one in numeric]).ravel())
         at = g.constant(firsts - 1)  # the last border known to be below the value
         for step in (128, 64, 32, 16, 8, 4, 2, 1):
             probe = g("Add", at, step)
             at = g("Where", g("Less", g("Gather", table, probe), matrix), probe, at)
-        bins = g("Where", g("IsNaN", matrix), 0, g("Sub", at, firsts - 2))
-        for place, part in enumerate(values):
-            self.of[part] = g.columns(bins, [place])
+        return g("Where", g("IsNaN", matrix), 0, g("Sub", at, firsts - 2))
 
     def _number(self, number: int) -> str:
         column = self.schema.number_columns[number]

@@ -14,6 +14,7 @@ from gpuboost.features.family import TRIES, Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.numeric import Numerics
 from gpuboost.model.features import Feature, Rotated
+from gpuboost.model.grid import rounded_coordinates
 from gpuboost.runtime.arithmetic import log, mean
 from gpuboost.runtime.threads import lazy
 
@@ -42,6 +43,7 @@ class Axes:
         if f not in self._standardised:
             bins = self._sampled_bins[f]
             coordinates = _coordinates(self.numerics.parts[f].borders, bins[bins > 0])
+            coordinates = rounded_coordinates(coordinates)
             self._standardised[f] = coordinates, coordinates[bins]
         return self._standardised[f]
 

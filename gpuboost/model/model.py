@@ -17,6 +17,7 @@ from gpuboost.explain.credit import Credit
 from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.few_rows import rows_of
 from gpuboost.model.links import Link, apply_link
 from gpuboost.model.predict import Predictor
 from gpuboost.runtime.cards import to_host
@@ -136,7 +137,7 @@ class Model:
 
     @lazy
     def _predictor(self) -> Predictor:
-        return Predictor(self.ensemble.features, self.ensemble.trees)
+        return Predictor(self.ensemble)
 
     @lazy
     def _credit(self) -> Credit:
@@ -166,11 +167,11 @@ class Model:
 
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         self._check_offset(offset)
-        named = self.ensemble.schema.named
-        if isinstance(X, Mapping) and named and offset is None and self._is_one_row(X):
-            batch = self.ensemble.schema.encode_row(X)
+        rows = [X] if isinstance(X, Mapping) and self._is_one_row(X) else rows_of(X)
+        if rows and self.ensemble.schema.named and offset is None:
+            batch = self.ensemble.schema.encode_rows(rows)
             raw = self.ensemble.start(batch.codes)
-            self._predictor.add_to_rows(batch, raw, 0, 1)
+            self._predictor.add_to_rows(batch, raw, 0, len(rows))
             return raw
         source = self.source(X)
         offset = None if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))

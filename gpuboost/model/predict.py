@@ -1,48 +1,63 @@
 """Prediction on the CPU. The twin of `kernels/predict.cu`.
 
-Rows go through in blocks whose bins stay in the first-level cache. Each row adds its trees
-first to last, so its result does not depend on the rows beside it.
+Rows go through in blocks whose bins stay in the cache. Each row adds its trees first to last, or
+adds whole numbers, so its result does not depend on the rows beside it.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from gpuboost.data.bins import SCRATCH, find_bins
 from gpuboost.data.schema import Batch
-from gpuboost.model.features import Feature
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.grid import leaf_unit
 from gpuboost.model.program import (
-    Operation,
-    Program,
-    Shortcuts,
     compile_features,
     find_shortcuts,
     pack_levels,
     pack_nodes,
+    pack_planes,
+    pack_rules,
 )
+from gpuboost.model.steps import run_steps, single_borders
 from gpuboost.model.trees import SymmetricTrees, Trees
 from gpuboost.model.wide_rows import Projections, SparseSteps
-from gpuboost.runtime.intrinsics import add_looked_up, descend, mark_outside, use_widest_vectors
+from gpuboost.runtime.bytewise import LANES, add_planes, find_leaves, has_feature
+from gpuboost.runtime.intrinsics import add_looked_up, descend, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.threads import Threads, lazy
+from gpuboost.runtime.threads import Threads, check_interrupt, lazy
 
 BLOCK = 256
 FEW_ROWS = 8  # up to here, walking each row alone beats filling a block
+_TREES_TOGETHER = 64  # whose leaves and values stay in the first cache
+_LOOKUPS_A_RUN = 1 << 26  # between looks at Ctrl-C
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 
 class Predictor:
-    def __init__(self, features: tuple[Feature, ...], trees: Trees) -> None:
-        self.program = compile_features(features)
-        self._shortcuts = find_shortcuts(features, trees)
-        self._projections = Projections(features)
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble, trees = ensemble, ensemble.trees
+        self.program = compile_features(ensemble.features)
+        self._projections = Projections(ensemble.features)
+        self._borders = {8: self.program.reals, 4: single_borders(self.program.reals)}  # by bytes
+        self._shortcuts = find_shortcuts(ensemble.features, trees)
         self.n_trees = len(trees)
         self._few: Callable[..., None]
-        self._many: Callable[..., None]
         if isinstance(trees, SymmetricTrees) and trees.depth <= 8:
-            self.forest, self._few, self._many = pack_levels(trees), _levels_by_row, _levels
+            self._few = partial(_levels_by_row, *pack_levels(trees))
         else:
-            self.forest, self._few, self._many = pack_nodes(trees.nodes), _nodes_by_row, _nodes
+            self._few = partial(_nodes_by_row, *pack_nodes(trees.nodes))
+
+    @lazy
+    def _many(self) -> Callable[[np.ndarray, np.ndarray], None]:
+        trees = self.ensemble.trees
+        if not isinstance(trees, SymmetricTrees) or trees.depth > 8:
+            return partial(_nodes, *pack_nodes(trees.nodes))
+        rules, unit = pack_rules(trees, BLOCK), leaf_unit(self.ensemble)
+        if unit and trees.depth <= 6 and has_feature("avx2") and not has_feature("avx512f"):
+            return partial(_planes, rules, pack_planes(trees, unit), unit)
+        return partial(_levels, rules, pack_levels(trees)[1])
 
     @lazy
     def _sparse_steps(self) -> SparseSteps:
@@ -51,8 +66,12 @@ class Predictor:
     def blocks(self, batch: Batch, begin: int, end: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """(first row, end row, bins of shape (blocks, slots, rows a block)) for runs of rows."""
         width = BLOCK if end - begin > FEW_ROWS else 1
-        step = width * max(1, min(32, (1 << 14) // self.program.n_slots))
+        n_lookups = BLOCK * max(1, self.n_trees) * len(self.ensemble.bias)
+        step = width * max(
+            1, min(32, (1 << 12) // self.program.n_slots, _LOOKUPS_A_RUN // n_lookups)
+        )
         for first in range(begin, end, step):
+            check_interrupt()
             last = min(first + step, end)
             bins = np.zeros((-((first - last) // width), self.program.n_slots, width), np.uint8)
             program, numbers = self.program, batch.numbers
@@ -61,7 +80,9 @@ class Predictor:
             if not isinstance(numbers, np.ndarray):
                 self._sparse_steps.fill(numbers, first, last, bins)
                 program, numbers = self._sparse_steps.rest, np.zeros((0, 0))
-            _bin_rows(program, self._shortcuts, numbers, batch.codes, first, last, bins)
+            numbers, borders = numbers[first:last], self._borders[numbers.itemsize]
+            numbers.flags.writeable = False  # as some are, so that one compilation serves all
+            run_steps(program, self._shortcuts, borders, numbers, batch.codes, first, last, bins)
             yield first, last, bins
 
     def add_trees(self, batch: Batch, raw: np.ndarray, threads: Threads) -> None:
@@ -71,9 +92,7 @@ class Predictor:
 
     def add_to_rows(self, batch: Batch, raw: np.ndarray, begin: int, end: int) -> None:
         for first, last, bins in self.blocks(batch, begin, end):
-            (self._many if bins.shape[2] == BLOCK else self._few)(
-                *self.forest, bins, raw[first:last]
-            )
+            (self._many if bins.shape[2] == BLOCK else self._few)(bins, raw[first:last])
 
     def each_tree(self, batches: list[Batch], trees: Trees) -> Iterator[np.ndarray]:
         """What each tree adds to the rows of `batches`."""
@@ -85,80 +104,6 @@ class Predictor:
                 add: Callable[..., None] = _nodes if bins.shape[2] == BLOCK else _nodes_by_row
                 add(*forest, bins, raw)
             yield np.concatenate(added)
-
-
-@jit
-def _bin_rows(
-    program: Program,
-    shortcuts: Shortcuts,
-    numbers: np.ndarray,
-    codes: np.ndarray,
-    begin: int,
-    end: int,
-    blocks: np.ndarray,
-) -> None:
-    use_widest_vectors()
-    steps, reals, ranges, known_codes, table_bins, _, n_tables = program
-    starts, cuts, axes, n_axes = shortcuts
-    width = blocks.shape[2]
-    entries, values = np.empty((n_tables, width), np.int32), np.empty(width + SCRATCH)
-    coordinates, filled_for = np.empty((n_axes, width)), np.empty(n_axes, np.int64)
-    filled_for[:] = -1
-    for block in range(len(blocks)):
-        bins, first = blocks[block], begin + block * width
-        n = min(width, end - first)
-        for s in range(len(steps)):
-            operation, out = steps[s, 0], _u(steps[s, 1])
-            a, b, c, d = steps[s, 2], steps[s, 3], steps[s, 4], steps[s, 5]
-            if operation == Operation.NUMERIC:
-                for r in range(n):
-                    values[r] = numbers[_u(first + r), _u(a)]
-                find_bins(reals, b, values, n, bins, steps[s, 1] * width)
-            elif operation == Operation.ROTATED:
-                for side in range(2):
-                    axis, source = _u(axes[out, side]), _u(b if side else a)
-                    for r in range(n if filled_for[axis] != block else 0):
-                        coordinates[axis, r] = reals[_u(d + side), bins[source, r]]
-                    filled_for[axis] = block
-                one, other = _u(axes[out, 0]), _u(axes[out, 1])
-                for r in range(n):
-                    values[r] = coordinates[one, r] + coordinates[other, r]
-                    bins[out, r] = values[r] == values[r]
-                for at in range(starts[out], starts[out + _u(1)]):
-                    border, above = reals[_u(c), _u(cuts[at] - 1)], np.uint8(cuts[at] + 1)
-                    for r in range(n):
-                        bins[out, r] = above if values[r] > border else bins[out, r]
-            elif operation == Operation.CATEGORY:
-                for r in range(n):
-                    code = codes[_u(a), _u(first + r)]
-                    entries[out, r] = code if code < b else -1
-            elif operation == Operation.LOOKUP:
-                for r in range(n):
-                    entry = entries[_u(a), r]
-                    bins[out, r] = table_bins[_u(b + (c if entry < 0 else entry))]
-            else:
-                for r in range(n):
-                    code = (
-                        int(np.int32(bins[b, r]))
-                        if operation == Operation.BY_BIN
-                        else entries[b, r]
-                    )
-                    entries[out, r] = _entry(ranges, c, known_codes, d, entries[a, r], code)
-
-
-@inline
-def _entry(
-    ranges: np.ndarray, at: int, codes: np.ndarray, start: int, parent: int, code: int
-) -> int:
-    if parent < 0:
-        return -1
-    entry = np.int64(ranges[_u(at + parent)])
-    count = ranges[_u(at + parent + 1)] - entry
-    while count > 1:
-        half = count >> 1
-        entry += half * (codes[_u(start + entry + half)] <= code)
-        count -= half
-    return int(entry) if count == 1 and codes[_u(start + entry)] == code else -1
 
 
 @inline
@@ -183,28 +128,49 @@ def _levels_by_row(
 
 
 @inline
-def block_leaves(splits: np.ndarray, tree: int, bins: np.ndarray, out: np.ndarray, at: int) -> None:
-    """Write the leaves of one block under one symmetric tree to row `at` of `out`."""
-    for r in range(BLOCK):
-        out[_u(at), r] = 0
-    for level in range(splits.shape[1]):
-        split = splits[_u(tree), level]
-        start, low, span = (split >> 16) * BLOCK, np.uint8(split), np.uint8(split >> 8)
-        for r in range(0, BLOCK, 64):
-            mark_outside(out, at * BLOCK + r, bins, start + r, low, span, np.uint8(1 << level))
+def _block_leaves(rules: np.ndarray, first: int, n: int, bins: np.ndarray, out: np.ndarray) -> None:
+    """Write the leaves of one block under `n` symmetric trees to the rows of `out`."""
+    depth = rules.shape[1]
+    for t in range(n):
+        for r in range(0, BLOCK, 128):
+            find_leaves(out, t * BLOCK + r, bins, r, rules, (first + t) * 2 * depth, depth)
 
 
 @jit
-def _levels(splits: np.ndarray, values: np.ndarray, blocks: np.ndarray, raw: np.ndarray) -> None:
+def _planes(
+    rules: np.ndarray, planes: np.ndarray, unit: float, blocks: np.ndarray, raw: np.ndarray
+) -> None:
+    """Leaves that are whole numbers of a unit, looked up a byte at a time in vector registers."""
+    leaves, sums = np.empty((_TREES_TOGETHER, BLOCK), np.uint8), np.empty((4, LANES), np.uint16)
+    totals = np.empty((BLOCK // LANES, 4, LANES), np.int32)
+    for block in range(len(blocks)):
+        bins, out = blocks[block], raw[block * BLOCK : (block + 1) * BLOCK]
+        totals[:] = 0
+        for first in range(0, len(rules), _TREES_TOGETHER):
+            n = min(_TREES_TOGETHER, len(rules) - first)
+            _block_leaves(rules, first, n, bins, leaves)
+            for group in range(-(-len(out) // LANES)):
+                add_planes(sums, 0, planes, first * 256, leaves, group * LANES, n)
+                for byte in range(4):
+                    for lane in range(LANES):
+                        totals[group, byte, lane] += sums[byte, lane]
+        for r in range(len(out)):
+            group, lane, total = r // LANES, r % 2 * 16 + r % LANES // 2, -(len(rules) << 31)
+            for byte in range(4):
+                total += int(totals[_u(group), byte, _u(lane)]) * (1 << (8 * byte))
+            out[r, 0] += total * unit
+
+
+@jit
+def _levels(rules: np.ndarray, values: np.ndarray, blocks: np.ndarray, raw: np.ndarray) -> None:
     use_widest_vectors()
     leaves = np.empty((8, BLOCK), np.uint8)
     flat = values.reshape(values.shape[0], values.shape[1] * values.shape[2])
     for block in range(len(blocks)):
         bins, out = blocks[block], raw[block * BLOCK : (block + 1) * BLOCK]
-        for first in range(0, len(splits), 8):
-            n = min(8, len(splits) - first)
-            for t in range(n):
-                block_leaves(splits, first + t, bins, leaves, t)
+        for first in range(0, len(rules), 8):
+            n = min(8, len(rules) - first)
+            _block_leaves(rules, first, n, bins, leaves)
             done = n == 8 and raw.shape[1] == 1 and values.shape[1] == 64 and len(out) == BLOCK
             for r in range(0, BLOCK if done else 0, 64):
                 done = add_looked_up(out, r, flat, first * 64, leaves, r)

@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.bins import padded
+from gpuboost.data.bins import PADDED, padded
 from gpuboost.model import features as parts
+from gpuboost.model.grid import COORDINATE_REACH, COORDINATE_UNIT, rounded_coordinates
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 from gpuboost.runtime.declarations import F64, I32, I64, U8, struct
+
+_LEAST_SUM = -2 * COORDINATE_REACH
+_MISSING = -16_000  # a coordinate that takes any sum below that
 
 
 class Operation(IntEnum):
@@ -109,10 +113,10 @@ class Shortcuts(NamedTuple):
     Trees use few of its borders, and a bin need only be right about those.
     """
 
-    starts: np.ndarray  # by slot, into `cuts`
-    cuts: np.ndarray  # ascending for each slot: the bins after which some split changes sides
-    axes: np.ndarray  # (slots, 2): a number for each of its coordinates; equal ones share it
-    n_axes: int
+    starts: np.ndarray  # by slot, into `steps`; none for a slot that must be binned in floats
+    steps: np.ndarray  # (steps, 2) int16: a border in whole units, and what passing it adds
+    axes: np.ndarray  # (slots, 2): rows of `coordinates`, which equal ones share
+    coordinates: np.ndarray  # (axes, 256) int16, in whole units
 
 
 def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcuts:
@@ -120,14 +124,22 @@ def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcu
     split = trees.feature != NO_SPLIT
     for edge in (trees.low[split], trees.high[split] + np.int64(1)):
         used[trees.feature[split], edge] = True
-    slots, cuts = np.nonzero(used[:, 2:256])
+    counts, steps = np.zeros(len(features) + 1, np.int64), [np.zeros((0, 2))]
     axes, numbers = np.zeros((len(features), 2), np.int64), dict[tuple, int]()
     for f, one in enumerate(features):
-        if isinstance(one, parts.Rotated):
+        if not isinstance(one, parts.Rotated):
+            continue
+        if np.array_equal(rounded_coordinates(one.coordinates), one.coordinates, equal_nan=True):
             keys = zip(parts.ingredients(one), map(bytes, one.coordinates), strict=True)
             axes[f] = [numbers.setdefault(key, len(numbers)) for key in keys]
-    starts = np.searchsorted(slots, np.arange(len(features) + 1))
-    return Shortcuts(starts, cuts + 1, axes, len(numbers))
+            cuts = np.flatnonzero(used[f, 2 : len(one.borders) + 2])
+            borders = np.floor(np.clip(one.borders[cuts], -1e9, 1e9) / COORDINATE_UNIT)
+            borders = np.append(_LEAST_SUM - 1, np.clip(borders, _LEAST_SUM - 1, -_LEAST_SUM))
+            steps.append(np.column_stack([borders, np.diff([0, 1, *(cuts + 2)])]))
+            counts[f + 1] = len(borders)
+    coordinates = np.array([np.frombuffer(row) for _, row in numbers]).reshape(-1, PADDED)
+    coordinates = np.nan_to_num(coordinates / COORDINATE_UNIT, nan=_MISSING).astype(np.int16)
+    return Shortcuts(np.cumsum(counts), np.vstack(steps).astype(np.int16), axes, coordinates)
 
 
 def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
@@ -141,6 +153,24 @@ def pack_levels(trees: SymmetricTrees) -> tuple[np.ndarray, ...]:
     _, n_leaves, n_outputs = trees.values.shape
     spare = max(0, 64 - n_leaves) * (n_outputs == 1)
     return _pack(trees), np.pad(np.ascontiguousarray(trees.values), [(0, 0), (0, spare), (0, 0)])
+
+
+def pack_rules(trees: SymmetricTrees, block: int) -> np.ndarray:
+    """For `find_leaves`, in blocks of so many rows."""
+    splits = _pack(trees)[:, ::-1]
+    shift, limit = (128 - splits) & 255, ((splits >> 8) - 128) & 255
+    return np.stack([(splits >> 16) * block, shift | limit << 8], axis=2).astype(
+        np.int32, order="C"
+    )
+
+
+def pack_planes(trees: SymmetricTrees, unit: float) -> np.ndarray:
+    """For `add_planes`: each leaf in units, plus 2**31."""
+    words = np.zeros((len(trees), 64), "<u4")
+    words[:, : trees.values.shape[1]] = trees.values[..., 0] / unit + 2**31
+    planes = words.view(np.uint8).reshape(-1, 64, 4).transpose(0, 2, 1).copy()
+    planes[..., 16:] ^= planes[..., :-16].copy()
+    return planes
 
 
 def pack_nodes(trees: NodeTrees) -> PackedNodes:

@@ -28,7 +28,7 @@ def use_widest_vectors(_typing: object) -> Definition:
     return types.void(), generate
 
 
-def _element(
+def element(
     context: BaseContext,
     builder: ir.IRBuilder,
     signature: Signature,
@@ -54,7 +54,7 @@ def add_vector(
         for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
             vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
         target = builder.bitcast(
-            _element(context, builder, signature, args), vector_type.as_pointer()
+            element(context, builder, signature, args), vector_type.as_pointer()
         )
         total = builder.add(builder.load(target, align=8, typ=vector_type), vector)
         builder.store(total, target, align=8)
@@ -62,7 +62,7 @@ def add_vector(
     return types.void(array, types.int64, values), generate
 
 
-def _spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
+def spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
     """A vector with `value` in every lane."""
     word = ir.IntType(32)
     vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
@@ -73,19 +73,19 @@ def _spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
 def count_below(
     _typing: object, array: types.Type, index: types.Type, value: types.Type
 ) -> Definition:
-    """How many of the 16 float64 from `array.flat[index]` on are below `value`."""
+    """How many of the 16 floats from `array.flat[index]` on are below `value`."""
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        limit = _spread(builder, args[2], 16)
+        limit = spread(builder, args[2], 16)
         source = builder.bitcast(
-            _element(context, builder, signature, args), limit.type.as_pointer()
+            element(context, builder, signature, args), limit.type.as_pointer()
         )
-        below = builder.fcmp_ordered("<", builder.load(source, align=8, typ=limit.type), limit)
+        below = builder.fcmp_ordered("<", builder.load(source, align=4, typ=limit.type), limit)
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), ir.IntType(64)))
 
-    return types.int64(array, types.int64, types.float64), generate
+    return types.int64(array, types.int64, array.dtype), generate
 
 
 @intrinsic
@@ -98,7 +98,7 @@ def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definitio
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        address = builder.bitcast(element(context, builder, signature, args), cgutils.voidptr_t)
         builder.call(function, [address, word(0), word(3), word(1)])
 
     return types.void(array, types.int64), generate
@@ -128,35 +128,15 @@ def _split_rows(
 ) -> None:
     """Replace 64 bytes by `update(bytes, whether each row's bin is outside, further arguments)`."""
     vector = ir.VectorType(ir.IntType(8), 64)
-    low, span, *more = (_spread(builder, byte, 64) for byte in args[4:])
+    low, span, *more = (spread(builder, byte, 64) for byte in args[4:])
     target, source = (
-        builder.bitcast(_element(context, builder, signature, args, i), vector.as_pointer())
+        builder.bitcast(element(context, builder, signature, args, i), vector.as_pointer())
         for i in (0, 2)
     )
     shifted = builder.sub(builder.load(source, align=1, typ=vector), low)
     outside = builder.icmp_unsigned(">", shifted, span)
     old = builder.load(target, align=1, typ=vector)
     builder.store(update(builder, old, outside, *more), target, 1)
-
-
-@intrinsic
-def mark_outside(
-    _typing: object,
-    marks: types.Type,
-    at: types.Type,
-    bins: types.Type,
-    start: types.Type,
-    low: types.Type,
-    span: types.Type,
-    bit: types.Type,
-) -> Definition:
-    """For 64 bytes: `marks[at + i] |= bit` where `bins[start + i]` is not in `low..low + span`."""
-
-    def marked(builder: ir.IRBuilder, old: ir.Value, outside: ir.Value, bit: ir.Value) -> ir.Value:
-        return builder.select(outside, builder.or_(old, bit), old)
-
-    signature = types.void(marks, types.int64, bins, types.int64, *[types.uint8] * 3)
-    return signature, partial(_split_rows, marked)
 
 
 @intrinsic
@@ -213,7 +193,7 @@ def add_looked_up(
         )
 
         def eighths(which: int, kind: ir.Value, skip: int = 0) -> list[ir.Value]:
-            base = _element(context, builder, signature, args, which)
+            base = element(context, builder, signature, args, which)
             places = (builder.gep(base, [ir.IntType(64)(skip + 8 * i)]) for i in range(8))
             return [builder.bitcast(place, kind.as_pointer()) for place in places]
 

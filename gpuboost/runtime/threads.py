@@ -4,6 +4,7 @@ Numba's own parallel layers are each unsafe under either fork or concurrent call
 """
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -26,6 +27,21 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+_helper = threading.local()
+
+
+def _helping(interrupt: threading.Event, function: Callable[..., _Result], call: tuple) -> _Result:
+    _helper.interrupt = interrupt
+    return function(*call)
+
+
+def check_interrupt() -> None:
+    """For a long loop, since only the main thread gets Ctrl-C."""
+    interrupt = getattr(_helper, "interrupt", None)
+    if interrupt and interrupt.is_set():
+        raise KeyboardInterrupt
 
 
 class lazy(Generic[_Result]):
@@ -58,10 +74,12 @@ class Threads:
         """Make the calls at once, the first on this thread."""
         if len(calls) == 1:
             return [function(*calls[0])]
-        others = [_pool().submit(function, *call) for call in calls[1:]]
+        interrupt = threading.Event()
+        others = [_pool().submit(_helping, interrupt, function, call) for call in calls[1:]]
         try:
             return [function(*calls[0]), *(other.result() for other in others)]
         except BaseException:
+            interrupt.set()
             wait(others)
             raise
 

@@ -81,7 +81,7 @@ def _is_monotone(
     numbers, terms = dense(batch.numbers[rows]), tuple(one[rows] for one in batch.terms)
     probe = Batch(numbers.astype(np.float64), batch.codes.take(rows, axis=1), terms)
     values = np.unique(np.concatenate([[np.inf], *(one.borders for one in numerics)]))
-    predictor = Predictor(ensemble.features, ensemble.trees)
+    predictor = Predictor(ensemble)
     raw = np.zeros((len(values), len(rows), len(ensemble.bias)))
     for value, out in zip(values, raw, strict=True):
         probe.numbers[:, numerics[0].input] = value

@@ -9,6 +9,8 @@ from typing import Protocol
 from numba.core import event
 from tqdm import tqdm
 
+_REAL_WAIT = 2.0  # seconds
+
 
 class Bar(Protocol):
     def update(self, n: int) -> object: ...
@@ -30,14 +32,20 @@ class Audience:
 
 
 class _CompileNotice(event.Listener):
+    """Given at most once in a process, when compiling has gone on for a while."""
+
     given = False
 
+    def __init__(self) -> None:
+        self._began: float | None = None
+
     def on_start(self, compilation: event.Event) -> None:
-        ours = compilation.data["dispatcher"].py_func.__module__.startswith("gpuboost.backends")
-        if ours and not _CompileNotice.given:
+        if not compilation.data["dispatcher"].py_func.__module__.startswith("gpuboost"):
+            return
+        self._began = self._began or time.perf_counter()
+        if time.perf_counter() - self._began > _REAL_WAIT and not _CompileNotice.given:
             _CompileNotice.given = True
-            message = "gpuboost: compiling for this CPU, once; later runs load the result."
-            tqdm.write(message, sys.stderr)
+            tqdm.write("gpuboost: compiling for this CPU. Later runs load the result.", sys.stderr)
 
     def on_end(self, compilation: event.Event) -> None:
         pass

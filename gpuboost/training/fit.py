@@ -10,6 +10,7 @@ from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
+from gpuboost.model.grid import with_rounded_leaves
 from gpuboost.model.model import Model
 from gpuboost.training.checkpoint import Checkpoint
 from gpuboost.training.display import Audience, explaining_compilation
@@ -118,7 +119,9 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
         classes=task.classes,
         info=info,
     )
-    if task.init_model is not None:
+    if task.init_model is None:
+        ensemble = with_rounded_leaves(ensemble)
+    else:
         ensemble = continued(task.init_model.ensemble, ensemble)
     ensemble = replace(ensemble, schema=without_unused(ensemble.schema, ensemble.features))
     logbook.truncate(monitor.n_seen)

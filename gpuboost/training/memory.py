@@ -40,7 +40,7 @@ def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
     need = scratch_bytes(plan) + bins + state + 4 * plan.stride * (n_targets + plan.weighted)
     need += _SMALL_TABLES_BYTES + 8 * plan.n_outputs * min(plan.n_all_rows, STEP_ROWS)  # in transit
     if isinstance(problem.loss, LambdaMart):
-        need += 4 * (n_slots + plan.stride)
+        need += 4 * (2 * n_slots + plan.stride)
     need += sum(
         5 * one.nnz + 25 * plan.n_all_rows + 12 * FITS * one.shape[1] for one in dataset.terms
     )

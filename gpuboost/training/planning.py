@@ -16,6 +16,7 @@ from gpuboost.training.parameters import Settings
 MOST_SEARCHED = 4  # more outputs than this are searched through a sketch
 PERMUTATIONS = 3  # with target statistics: the stored order, and two over which leaves are averaged
 HISTOGRAM_BYTES = 1 << 30
+_DEEP_SAVING = 32  # with more leaves than rows, keeping all parents for subtraction saves little
 
 
 def make_plan(
@@ -34,6 +35,7 @@ def make_plan(
     support = supporting_models(
         train, settings.boosting_type == "ordered", PERMUTATIONS if permuted else 1
     )
+    is_too_deep = 1 << settings.max_depth > max(256, train.shard.total)
     constrained_outputs = 0
     if problem.constraints.directions:
         constrained_outputs = 1 if loss.link == Link.GAUSSIAN else loss.n_outputs
@@ -70,5 +72,5 @@ def make_plan(
         constrained_outputs=constrained_outputs,
         n_metric_sums=n_metric_sums,
         n_threads=problem.backend.n_threads,
-        histogram_bytes=HISTOGRAM_BYTES,
+        histogram_bytes=HISTOGRAM_BYTES // (_DEEP_SAVING if is_too_deep else 1),
     )

@@ -56,7 +56,7 @@ FAULTS = {
     "histogram.build_histograms": (LONG, "at += stride", "at += 2 * stride"),
     "sparse.add_entries": (SPARSE, "g_total += g;", "g_total = g;"),
     "sparse.fill_zero_bins": (SPARSE, "int bin = 0; bin <", "int bin = 2; bin <"),
-    "sparse.clear_totals": (SPARSE, "[i % 2] = 0", "[0] = 0"),
+    "sparse.clear_totals": (SPARSE, "[i % 2] = 0", "[i % 2] = 9999"),
     "terms.term_sums": (SPARSE, "terms.stretches[row] * 3", "0 * 3"),
     "scan.scan": (MEDIAN, "node != parent}", "node == parent}"),
     "score.score": (LONG, "other < ways", "other < ways - 1"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.metrics import ndcg_score
+from sklearn.metrics import dcg_score, ndcg_score
 
 from gpuboost import GPUBoostRanker
 from tests.kernels.cases import Case, numbers
@@ -19,6 +19,16 @@ def test_lambdas_equal_their_twins(twins, case):
     assert twins.calls["rank_gradients"]
 
 
+def test_lambdas_and_ndcg_of_a_long_query_equal_their_twins(twins):
+    X, y = numbers(500)
+    arguments = {"group_id": np.arange(500) < 420}
+    ranker = GPUBoostRanker(n_estimators=3, max_depth=3)
+    ranker.fit(
+        X, y > 0.5, eval_set=(X, y > 0), group_id_eval_set=[arguments["group_id"]], **arguments
+    )
+    assert twins.calls["rank_gradients"] == twins.calls["measure_ndcg"] == 3
+
+
 def lambdas_by_swapping(scores, gains):
     """From the definition: a pair pulls by what swapping its scores does to scikit-learn's NDCG."""
     g, h, ranks = np.zeros(len(gains)), np.zeros(len(gains)), np.argsort(np.argsort(-scores))
@@ -27,6 +37,10 @@ def lambdas_by_swapping(scores, gains):
             swapped = scores.copy()
             swapped[[better, worse]] = scores[[worse, better]]
             change = abs(ndcg_score([gains], [swapped]) - ndcg_score([gains], [scores]))
+            if max(ranks[better], ranks[worse]) >= 30:  # which stands in the middle of the rest
+                places = np.array([min(ranks[better], ranks[worse]), (30 + len(gains)) // 2])
+                ideal = dcg_score([gains], [gains])
+                change = np.ptp(1 / np.log2(places + 2)) * (gains[better] - gains[worse]) / ideal
             wrong = expit(scores[worse] - scores[better])
             g[[better, worse]] += [change * wrong, -change * wrong]
             h[[better, worse]] += change * wrong * (1 - wrong)

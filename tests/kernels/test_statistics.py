@@ -34,10 +34,12 @@ def test_each_permutation_sees_the_bundles_before_a_row_in_it_and_no_others(eith
         rng.random(n),
     )
     sums = TargetSums(either, Examples(Shard.of(ALONE, n), y[:, None], bundles=bundles), y[:, None])
+    no_entries = (either.zeros((0,), kind) for kind in (np.int64, np.int32, np.uint8, np.uint8))
     bins = Bins(
         either.zeros((0, n), np.uint8),
         either.zeros((3, n), np.uint8),
         either.put(np.int32([[0], [1], [2]])),
+        *no_entries,
         0,
         1,
         n,

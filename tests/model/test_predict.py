@@ -1,11 +1,17 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.model import predict
+from gpuboost.model.grid import leaf_unit
 from tests.tables import classes_of, mixed
 
 
@@ -21,7 +27,7 @@ def test_a_row_gives_the_same_alone_in_a_batch_and_in_training(n_classes, grow_p
     shares = model.fit(X, classes_of(signal, n_classes), eval_set=(new, y)).predict_proba(new)
     assert np.array_equal([model.predict_proba(row)[0] for row in new.to_dict("records")], shares)
     logged = model.evals_result_["validation_0"]["log_loss"][-1]
-    assert -np.log(shares[np.arange(600), y]).mean() == pytest.approx(logged, rel=1e-9)
+    assert -np.log(shares[np.arange(600), y]).mean() == pytest.approx(logged, rel=1e-8)
 
 
 def test_a_cpu_without_vector_extensions_gives_the_same_bits(tmp_path, pytestconfig):
@@ -43,3 +49,80 @@ def test_a_symmetric_forest_has_the_expectation_of_its_nodes():
     assert (trees.feature < 0).any() and (trees.weights == 0).any()
     for known in np.random.default_rng(0).choice([-1, -1, 0, 9], (5, n_features)):
         assert trees.expectation(known) == pytest.approx(trees.nodes.expectation(known), abs=1e-12)
+
+
+@pytest.mark.parametrize("n_trees", [1, 70, 300])
+def test_whole_numbered_leaves_give_the_sum_of_the_stages(n_trees):
+    X, y = mixed(700)
+    model = GPUBoostRegressor(n_estimators=n_trees, max_depth=6).fit(X, y + 1_000).model_
+    assert leaf_unit(model.ensemble)
+    *_, last = model.staged_predict(X)
+    assert np.array_equal(model.predict(X), last)
+
+
+def test_leaves_are_not_rounded_where_that_would_lose_them():
+    X = np.arange(300.0)[:, None]
+    y = np.sin(X[:, 0] / 9)
+    model = GPUBoostRegressor(n_estimators=100, learning_rate=0.5).fit(X, y + 1e13)
+    assert leaf_unit(model.model_.ensemble) is None
+    assert model.predict(X) - 1e13 == pytest.approx(y, abs=0.2)
+
+
+def test_float32_values_beside_a_border_fall_as_their_float64_do():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = GPUBoostRegressor(n_estimators=60).fit(X, X.sum(axis=1)).model_
+    near = np.concatenate([one.borders for one in model.ensemble.features[:2]]).astype(np.float32)
+    near = np.concatenate([np.nextafter(near, np.float32(to)) for to in (-9, 9)] + [near])
+    rows = np.column_stack([near, near])
+    assert np.array_equal(model.predict(rows), model.predict(rows.astype(np.float64)))
+
+
+@pytest.mark.parametrize("n_rows", [1, 8, 100])
+@pytest.mark.parametrize("numeric", [False, True])
+def test_a_few_rows_of_any_library_give_what_they_give_among_many(n_rows, numeric):
+    X, y = mixed()
+    X = X.select_dtypes("number").assign(flag=y > 0, count=np.arange(300)) if numeric else X
+    model = GPUBoostRegressor(n_estimators=30).fit(X, y)
+    few, expected = X.iloc[:n_rows, ::-1], model.predict(pa.Table.from_pandas(X))[:n_rows]
+    for rows in (few, pa.Table.from_pandas(few), pl.from_pandas(few), few.to_dict("records")):
+        assert np.array_equal(model.predict(rows), expected)
+
+
+@pytest.mark.parametrize("method", ["predict", "shap_values"])
+def test_ctrl_c_stops_the_helping_threads_too(method, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(400_000, 2))
+    model = GPUBoostRegressor(n_estimators=200, n_jobs=2).fit(X[:500], X[:500, 0])
+    getattr(model, method)(X[:9])
+    run_steps, helped = predict.run_steps, []
+
+    def interrupted(*arguments):
+        if threading.current_thread() is caller:
+            raise KeyboardInterrupt
+        helped.append(time.sleep(0.05))
+        run_steps(*arguments)
+
+    caller = threading.current_thread()
+    monkeypatch.setattr(predict, "run_steps", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model, method)(X)
+    assert len(helped) < 10  # of 25 runs of rows
+
+
+def test_after_precompile_a_new_process_compiles_nothing(pytestconfig):
+    script = """
+import gc, numba, numpy as np, gpuboost
+from tests.tables import *
+for X, y in (mixed(), linear(), reviews(), embedded(), sparse_table()):
+    for model in (
+        gpuboost.GPUBoostRegressor(n_estimators=3, loss="quantile", quantile=[0.1, 0.9]).fit(X, y),
+        gpuboost.GPUBoostClassifier(n_estimators=30, max_depth=7).fit(X, classes_of(y, 3)),
+        gpuboost.GPUBoostRegressor(n_estimators=3, validation_fraction=0.2).fit(X, y),
+    ):
+        model.predict(X), model.predict(X[:1]), model.shap_values(X[:3]), model.feature_importances_
+compiled = [f for f in gc.get_objects() if numba.extending.is_jitted(f) and f.stats.cache_path]
+print([f.__name__ for f in compiled if f.stats.cache_misses])
+"""
+    for code in ("import gpuboost; gpuboost.precompile()", script):
+        command = [sys.executable, "-W", "ignore", "-c", code]
+        found = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
+    assert found == "[]\n"

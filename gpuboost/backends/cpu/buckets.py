@@ -6,10 +6,13 @@ from gpuboost.backends.cpu.partition import row_shares
 from gpuboost.backends.cpu.tables import part_at, u
 from gpuboost.backends.layout import buckets_a_part, of_level
 from gpuboost.backends.structs import Buckets, Nodes, Packed
+from gpuboost.runtime.intrinsics import prefetch
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 1024
+_AHEAD = np.uint64(48)
+_PADDING = 64
 
 
 def fill_buckets(cpu: Threads, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None:
@@ -61,13 +64,15 @@ def _scatter(
     end: int,
 ) -> None:
     cursors, leaves = _cursors(nodes, buckets.starts, level, thread), nodes.leaves[0]
-    chosen, wanted = np.empty(_CHUNK, np.uint32), np.empty(1 << level, np.uint8)
+    # Small arrays of two threads could share a line of the cache.
+    chosen, wanted = np.empty(_CHUNK, np.uint32), np.empty((1 << level) + _PADDING, np.uint8)
+    at = np.empty(len(wanted) + _PADDING, np.int32)[_PADDING:]
     bucket_rows, bucket_values = buckets.rows, buckets.values
     for p in range(nodes.n_parts):
-        part, at = part_at(nodes.parts, p), cursors[p]
+        part = part_at(nodes.parts, p)
         values, stop = packed[0][part.start :], min(end, part.end)
-        for node in range(len(at)):
-            wanted[node] = at[node] >= 0
+        for node in range(1 << level):
+            at[node], wanted[node] = cursors[p, node], cursors[p, node] >= 0
         for first in range(max(begin, part.begin), stop, _CHUNK):
             n = u(0)
             for row in range(first, min(first + _CHUNK, stop)):  # no branch to mispredict
@@ -77,4 +82,7 @@ def _scatter(
                 node = leaves[chosen[i]]
                 entry = u(at[node])
                 at[node] = entry + u(1)
+                # Another core may hold these lines, from building the last histograms.
+                prefetch(bucket_rows, entry + _AHEAD)
+                prefetch(bucket_values, entry + _AHEAD)
                 bucket_rows[entry], bucket_values[entry] = chosen[i], values[chosen[i]]

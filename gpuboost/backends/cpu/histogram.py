@@ -1,5 +1,6 @@
 """Sums of quantised gradients and hessians by (bucket, feature, bin)."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from gpuboost.runtime.threads import Threads
 
 _PACKED_FROM = 2048  # rows from which a smaller, packed histogram repays unpacking it
 _AHEAD = 24
+_TILES_A_THREAD = 4  # with so many, threads share out the tiles and not the rows
 
 
 class _Lanes(NamedTuple):
@@ -49,11 +51,21 @@ def build_histograms(
         _root_starts(nodes.parts, buckets.starts)
     n_entries = int(buckets.starts[nodes.n_parts * buckets_a_part(nodes, level)])
     shares = cpu.shares(n_entries, 0.5 * (band.end - band.begin))
+    arguments = tiles, packed, nodes, buckets, histograms, level, band
+    its_tiles = tiles_of(band.begin, band.end)
+    first, end = its_tiles.start, its_tiles.stop
+    if end - first >= _TILES_A_THREAD * len(shares):
+        cuts = [first + (end - first) * thread // len(shares) for thread in range(len(shares) + 1)]
+        spare = histograms.by_bin[0]
+        cpu.each(_histograms, [(*arguments, spare, (0, n_entries, *own)) for own in pairwise(cuts)])
+        return
     # A thread that begins inside a bucket sums that bucket apart, for adding afterwards.
     by_bin = histograms.by_bin
     spares = [by_bin[0], *(np.zeros(by_bin.shape[1:], np.int64) for _ in shares[1:])]
-    arguments = tiles, packed, nodes, buckets, histograms, level, band
-    calls = [(*arguments, spare, share) for spare, share in zip(spares, shares, strict=True)]
+    calls = [
+        (*arguments, spare, (*share, first, end))
+        for spare, share in zip(spares, shares, strict=True)
+    ]
     for spare, bucket in zip(spares, cpu.each(_histograms, calls), strict=True):
         if bucket >= 0:
             by_bin[bucket] += spare
@@ -153,10 +165,14 @@ def _histograms(
     level: int,
     band: Band,
     spare: np.ndarray,
-    entries: tuple[int, int],
+    share: tuple[int, int, int, int],
 ) -> int:
-    """Sum a range of entries. Return the bucket that went to `spare`, or -1."""
-    (begin, end), starts, per_part = entries, buckets.starts, buckets_a_part(nodes, level)
+    """Sum a range of entries in a range of tiles. Return the bucket that went to `spare`, or -1."""
+    (begin, end, first_tile, end_tile), starts, per_part = (
+        share,
+        buckets.starts,
+        buckets_a_part(nodes, level),
+    )
     upper, shared = packed.n_searched if is_wide(packed) else 0, -1
     table = np.empty((2, TILE_WIDTH), np.int64)
     for bucket in range(nodes.n_parts * per_part):
@@ -172,7 +188,7 @@ def _histograms(
                 rows, values = np.empty(n, np.int32), packed.values[0][part.start + row :]
                 for i in range(n):
                     rows[i] = row + i
-            for t in tiles_of(band.begin, band.end):
+            for t in range(first_tile, end_tile):
                 tile, lanes = tile_at(tiles, t), _lanes(histograms, band, t, table)
                 if n >= _PACKED_FROM and packed.n_searched == 1 and not upper:
                     _add_packed(tile, lanes, rows, values, out)

@@ -205,14 +205,29 @@ def _ndcg(
     job: Measurement, queries: Queries, rows: Rows, scores: np.ndarray, out: np.ndarray
 ) -> None:
     """Tied rows share the discounts of the ranks that they cover."""
-    gains = rows.targets[0][rows.n_rows :]
+    gains, best = rows.targets[0][rows.n_rows :], np.empty(min(job.cutoff, len(scores)))
     for query in range(queries.query_of[job.begin], queries.query_of[job.end - 1] + 1):
         first, last = queries.starts[query] - rows.n_rows, queries.starts[query + 1] - rows.n_rows
+        count = 0
+        for i in range(first, last):  # the best scores, in order
+            if count < len(best) or scores[i] > best[count - 1]:
+                count = min(count + 1, len(best))
+                at = count - 1
+                while at and scores[i] > best[at - 1]:
+                    best[at] = best[at - 1]
+                    at -= 1
+                best[at] = scores[i]
+        n_last = 0  # the last of those may be shared by rows beyond them
         for i in range(first, last):
+            n_last += scores[i] == best[count - 1]
+        for i in range(first, last):
+            if scores[i] < best[count - 1]:
+                continue
             above = tied = 0
-            for j in range(first, last):
-                above += scores[j] > scores[i]
-                tied += scores[j] == scores[i]
+            for at in range(count):
+                above += best[at] > scores[i]
+                tied += best[at] == scores[i]
+            tied = n_last if scores[i] == best[count - 1] else max(1, tied)
             total = 0.0
             for rank in range(above, min(above + tied, job.cutoff)):
                 total += rank_discount(rank)

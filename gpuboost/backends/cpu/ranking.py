@@ -1,8 +1,14 @@
-"""LambdaMART's gradients: a logistic loss on each pair, weighted by what a swap does to NDCG."""
+"""LambdaMART's gradients: a logistic loss on each pair, weighted by what a swap does to NDCG.
+
+Rows after the leaders are not sorted. Each counts as standing in the middle of them.
+"""
+
+import numpy as np
 
 from gpuboost.backends.structs import RANK_CUTOFF, Gradients, Models, Queries, Rows
-from gpuboost.runtime.jit import jit
-from gpuboost.runtime.single import ZERO, both_sides, narrow32
+from gpuboost.runtime.intrinsics import use_widest_vectors
+from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.single import ZERO, both_sides, f32, narrow32
 from gpuboost.runtime.threads import Threads
 
 
@@ -13,31 +19,72 @@ def rank_gradients(
         if length:
             n_queries = int(queries.query_of[length - 1]) + 1
             cpu.spread(
-                _lambdas, n_queries, 200 * length / n_queries, queries, rows, models, out, start
+                _lambdas, n_queries, 50 * length / n_queries, queries, rows, models, out, start
             )
+
+
+@inline
+def _find_leaders(scores: np.ndarray, ranks: np.ndarray, leaders: np.ndarray, first: int) -> int:
+    """Of one query, whose rows begin at `first`. Of equal scores, the earlier leads."""
+    count = 0
+    for i in range(len(scores)):
+        ranks[i] = RANK_CUTOFF
+        if count == RANK_CUTOFF and not scores[i] > scores[leaders[count - 1] - first]:
+            continue
+        count = min(count + 1, RANK_CUTOFF)
+        at = count - 1
+        while at and scores[i] > scores[leaders[at - 1] - first]:
+            leaders[at] = leaders[at - 1]
+            at -= 1
+        leaders[at] = first + i
+    for rank in range(count):
+        ranks[leaders[rank] - first] = rank
+    return count
+
+
+@inline
+def _pair(lead: f32, margin: f32, gap: f32) -> tuple[np.int32, np.int32]:
+    """The leader's gradient, whose negative is the other row's, and the hessian of both."""
+    right, wrong = both_sides(margin if lead > ZERO else -margin)
+    pull = narrow32(lead * gap * wrong)
+    return np.int32(pull), np.int32(abs(pull) * right)
 
 
 @jit
 def _lambdas(
     queries: Queries, rows: Rows, models: Models, out: Gradients, start: int, begin: int, end: int
 ) -> None:
-    scores, gains = models.raw[0][start:], rows.targets[0]
-    ranks, discounts = queries.ranks[start:], queries.discounts
+    use_widest_vectors()
+    by_rank, most = queries.discounts, len(queries.discounts)
+    discounts, sums = np.empty(most, f32), np.empty((2, most), np.int32)
+    leaders_sums = np.empty((2, RANK_CUTOFF), np.int64)
     for query in range(begin, end):
-        first, last, scale = queries.starts[query], queries.starts[query + 1], queries.scales[query]
-        for i in range(first, last):
-            rank = 0
-            for j in range(first, last):
-                rank += (scores[j] > scores[i]) | ((scores[j] == scores[i]) & (j < i))
-            ranks[i] = rank
-        for i in range(first, last):
-            g = h = ZERO
-            for j in range(first, last):
-                if gains[i] == gains[j] or min(ranks[i], ranks[j]) >= RANK_CUTOFF:
-                    continue
-                lead, margin = gains[i] - gains[j], scores[i] - scores[j]
-                right, wrong = both_sides(margin if lead > ZERO else -margin)
-                pull = lead * scale * abs(discounts[ranks[i]] - discounts[ranks[j]]) * wrong
-                g += narrow32(pull)
-                h += narrow32(abs(pull) * right)
-            out.g[0, start + i], out.h[0, start + i] = g, h
+        first, last, unit = queries.starts[query], queries.starts[query + 1], queries.units[query]
+        slots, n = slice(start + first, start + last), last - first
+        scores, gains, ranks = (
+            models.raw[0][slots],
+            rows.targets[0][first:last],
+            queries.ranks[slots],
+        )
+        leaders = queries.leaders[slots]
+        count = _find_leaders(scores, ranks, leaders, first)
+        for j in range(n):
+            discounts[j] = by_rank[ranks[j] if ranks[j] < RANK_CUTOFF else (RANK_CUTOFF + n) // 2]
+            sums[0, j] = sums[1, j] = 0
+        for rank in range(count):
+            i, g_total, h_total = leaders[rank] - first, 0, 0
+            gain, score, discount = gains[i], scores[i], discounts[i]
+            for j in range(n):
+                gap = discount - discounts[j] if ranks[j] > rank else ZERO
+                g, h = _pair((gain - gains[j]) * unit, score - scores[j], gap)
+                sums[0, j] -= g
+                sums[1, j] += h
+                g_total, h_total = g_total + int(g), h_total + int(h)
+            leaders_sums[0, rank], leaders_sums[1, rank] = g_total, h_total
+        scale = queries.scales[query]
+        for j in range(n):
+            g_all, h_all = np.int64(sums[0, j]), np.int64(sums[1, j])
+            if ranks[j] < RANK_CUTOFF:
+                g_all, h_all = g_all + leaders_sums[0, ranks[j]], h_all + leaders_sums[1, ranks[j]]
+            out.g[0, start + first + j] = narrow32(f32(g_all) * scale)
+            out.h[0, start + first + j] = narrow32(f32(h_all) * scale)

@@ -11,19 +11,20 @@ from gpuboost.runtime.threads import Threads
 
 
 def scan(cpu: Threads, histograms: Histograms, nodes: Nodes, level: int, band: Band) -> None:
-    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
-    cost = 1.5 * band.n_candidates * histograms.n_searched
-    cpu.spread(_scan, n_buckets, cost, histograms, nodes, level, band)
+    """Threads share out the features."""
+    n_features, n_buckets = band.end - band.begin, nodes.n_parts * buckets_a_part(nodes, level)
+    cost = 1.5 * band.n_candidates * histograms.n_searched * n_buckets / n_features
+    cpu.spread(_scan, n_features, cost, histograms, nodes, level, band)
 
 
 @inline
 def _candidates(
-    features: np.ndarray, band: Band, by_bin: np.ndarray, plane: int, out: np.ndarray
+    features: np.ndarray, band: Band, own: range, by_bin: np.ndarray, plane: int, out: np.ndarray
 ) -> None:
     """Fill `out[0]` and `out[1]` from one plane of a histogram, and clear that plane."""
     step, flat = u(by_bin.shape[1] * 2), by_bin.reshape(by_bin.size)
     g_out, h_out, origin = out[0], out[1], feature_at(features, band.begin).first_candidate
-    for f in range(band.begin, band.end):
+    for f in own:
         feature = feature_at(features, f)
         first, n = u(feature.first_candidate - origin), u(feature.n_bins)
         one_hot = feature.candidates == Candidates.ONE_HOT
@@ -47,29 +48,46 @@ def _scan(
     histograms: Histograms, nodes: Nodes, level: int, band: Band, begin: int, end: int
 ) -> None:
     """The sums of a node without rows are left as they were; nothing reads them."""
-    sums, features, n = histograms.sums, histograms.features, band.n_candidates + 1
+    sums, features, totals = histograms.sums, histograms.features, band.n_candidates
+    own, origin = (
+        range(band.begin + begin, band.begin + end),
+        feature_at(features, band.begin).first_candidate,
+    )
+    low, high = (
+        feature_at(features, own.start).first_candidate - origin,
+        feature_at(features, own.stop).first_candidate - origin,
+    )
     counts, per_part = of_level(nodes.counts, nodes.n_parts, level), buckets_a_part(nodes, level)
-    for bucket in range(begin, end):
+    for bucket in range(nodes.n_parts * per_part):
         part, parent, by_bin = bucket // per_part, bucket % per_part, histograms.by_bin[bucket]
         node = built_node(counts, part, parent, level, nodes.subtracts)
         built = level == 0 or counts[part, node] > 0
         for plane in range(histograms.n_searched):
             if level == 0 or not nodes.subtracts:
                 if built:
-                    _candidates(features, band, by_bin, plane, sums[part, node, plane])
+                    _candidates(features, band, own, by_bin, plane, sums[part, node, plane])
                 continue
             # The first child takes the parent's place.
             first, second = sums[part, parent, plane], sums[part, parent + per_part, plane]
             if built:
-                _candidates(features, band, by_bin, plane, second)
-            for statistic in range(2):
+                _candidates(features, band, own, by_bin, plane, second)
+            moves, is_second = built or counts[part, parent + per_part] > 0, node != parent
+            for statistic in range(2 if moves else 0):
                 a, b = first[statistic], second[statistic]
-                if built and node != parent:
-                    for i in range(n):
-                        a[i] -= b[i]
-                elif built:
-                    for i in range(n):
-                        a[i], b[i] = b[i], a[i] - b[i]
-                elif counts[part, parent + per_part] > 0:
-                    for i in range(n):
-                        a[i], b[i] = 0, a[i]
+                _subtract(a[low:high], b[low:high], built, is_second)
+                if begin == 0:
+                    _subtract(a[totals : totals + 1], b[totals : totals + 1], built, is_second)
+
+
+@inline
+def _subtract(a: np.ndarray, b: np.ndarray, built: bool, is_second: bool) -> None:
+    """From the parent in `a` and the built child in `b`, to the first child and the second."""
+    if built and is_second:
+        for i in range(len(a)):
+            a[i] -= b[i]
+    elif built:
+        for i in range(len(a)):
+            a[i], b[i] = b[i], a[i] - b[i]
+    else:
+        for i in range(len(a)):
+            a[i], b[i] = 0, a[i]

@@ -19,12 +19,15 @@ from gpuboost.backends.structs import (
     Summary,
 )
 from gpuboost.runtime import hashing
+from gpuboost.runtime.bits import double_from_bits
 from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 _TOGETHER = 2048  # candidates scored at once, so that their running sums stay in the cache
+_FEW_CANDIDATES = 16  # a feature of so few is scored with its neighbours, even if it is not sampled
+_OFFSET, _OFFSET_BITS = 1.5 * 2**52, 0x4338 << 48  # a float whose last place is worth 1
 _AGREEMENT, _SIZE, _DIRECTION = range(3)  # the rows of the work array
 
 
@@ -37,6 +40,8 @@ class _Site(NamedTuple):
     h_resolution: float
     l2: float
     least_mass: float  # the hessian under which a leaf gets no value
+    wide: bool
+    width: int  # of the sums
 
 
 def score(
@@ -56,7 +61,9 @@ def score(
 
 
 @inline
-def _leaf(site: _Site, g: int, h: int, g_tail: int, h_tail: int) -> tuple[float, float, float]:
+def _leaf(
+    site: _Site, g: float, h: float, g_tail: float, h_tail: float
+) -> tuple[float, float, float]:
     """A leaf's value w from the body, with w * G and w * w * H of the tail."""
     mass = h * site.h_resolution
     w = g * site.g_resolution / (mass + site.l2)
@@ -65,30 +72,46 @@ def _leaf(site: _Site, g: int, h: int, g_tail: int, h_tail: int) -> tuple[float,
 
 
 @inline
+def _sides(inside: int, whole: int, small: bool) -> tuple[float, float]:
+    """A sum and the rest, as floats. AVX2 cannot convert an int64, unless it is `small`."""
+    if small:
+        real = double_from_bits(inside + _OFFSET_BITS) - _OFFSET
+        return real, np.float64(whole) - real
+    return np.float64(inside), np.float64(whole - inside)
+
+
+@inline
 def _add_terms(
     site: _Site,
-    body: np.ndarray,
-    tail: np.ndarray,
-    at: int,
+    sums: np.ndarray,
+    body: int,
+    tail: int,
     n: int,
+    at: int,
     work: np.ndarray,
-    sized: bool,
-    monotone: bool,
+    flags: tuple[bool, bool, bool],
 ) -> None:
-    """Add one node's terms for candidates `at..at + n`, and at index `n` for not splitting."""
+    """Add one node's terms for candidates `at..at + n`, and at index `n` for not splitting.
+
+    `body` and `tail` are the places of their first gradients in the flat `sums`.
+    """
     use_widest_vectors()
-    g_all, h_all = body[0, site.totals_at], body[1, site.totals_at]
-    g_all_tail, h_all_tail = tail[0, site.totals_at], tail[1, site.totals_at]
+    sized, monotone, small = flags
+    width = site.width
+    g_at, h_at, g_tail_at, h_tail_at = u(body), u(body + width), u(tail), u(tail + width)
+    totals = u(site.totals_at - at)
+    g_all, h_all = sums[g_at + totals], sums[h_at + totals]
+    g_all_tail, h_all_tail = sums[g_tail_at + totals], sums[h_tail_at + totals]
     _, whole_agreement, whole_size = _leaf(site, g_all, h_all, g_all_tail, h_all_tail)
     work[_AGREEMENT, n] += whole_agreement
     work[_SIZE, n] += whole_size
-    for i in range(n):
-        c = u(at + i)
-        g, h, g_tail, h_tail = body[0, c], body[1, c], tail[0, c], tail[1, c]
+    for i in range(u(n)):
+        g, g_out = _sides(sums[g_at + i], g_all, small)
+        h, h_out = _sides(sums[h_at + i], h_all, small)
+        g_tail, g_tail_out = _sides(sums[g_tail_at + i], g_all_tail, small)
+        h_tail, h_tail_out = _sides(sums[h_tail_at + i], h_all_tail, small)
         w_in, agreement_in, size_in = _leaf(site, g, h, g_tail, h_tail)
-        w_out, agreement_out, size_out = _leaf(
-            site, g_all - g, h_all - h, g_all_tail - g_tail, h_all_tail - h_tail
-        )
+        w_out, agreement_out, size_out = _leaf(site, g_out, h_out, g_tail_out, h_tail_out)
         pooled = monotone and work[_DIRECTION, i] * (w_out - w_in) < 0.0
         work[_AGREEMENT, i] += whole_agreement if pooled else agreement_in + agreement_out
         if sized:
@@ -108,6 +131,7 @@ def _values(
     """The scores of the candidates of `features`, which begin at `at`, then of not splitting."""
     origin = feature_at(features, 0).first_candidate
     n, ordered = feature_at(features, -1).first_candidate - origin, len(sums) > 1
+    flat, (_, n_nodes, n_planes, _, width) = sums.reshape(sums.size), sums.shape
     agreement, size = work[_AGREEMENT][: n + 1], work[_SIZE]
     for i in range(n + 1):
         agreement[i] = size[i] = 0.0
@@ -121,13 +145,17 @@ def _values(
         for node in range(site.first_node, site.end_node):
             if site.level and not (counts[body_part, node] and counts[tail_part, node]):
                 continue
-            for plane in range(sums.shape[2]):
-                body, tail = sums[body_part, node, plane], sums[tail_part, node, plane]
+            for plane in range(n_planes):
+                body = ((body_part * n_nodes + node) * n_planes + plane) * 2 * width + at
+                tail = body + (tail_part - body_part) * n_nodes * n_planes * 2 * width
                 monotone = plane < search.constrained_outputs
-                if monotone or ordered or search.cosine:
-                    _add_terms(site, body, tail, at, n, work, True, monotone)
+                # With constant flags, each loop is compiled to do no more than it must.
+                if monotone or site.wide:
+                    _add_terms(site, flat, body, tail, n, at, work, (True, monotone, False))
+                elif ordered or search.cosine:
+                    _add_terms(site, flat, body, tail, n, at, work, (True, False, True))
                 else:
-                    _add_terms(site, body, body, at, n, work, False, False)
+                    _add_terms(site, flat, body, body, n, at, work, (False, False, True))
     if search.cosine:
         for i in range(n + 1):
             agreement[i] = agreement[i] / np.sqrt(size[i]) if size[i] > 0.0 else 0.0
@@ -197,9 +225,8 @@ def _allowed(constraints: np.ndarray, splits: np.ndarray, f: int, level: int, no
 
 
 @inline
-def _sampled(key: np.uint64, f: int, n_features: int, threshold: int) -> bool:
-    """Column sampling, with one hashed feature always in."""
-    forced = hashing.high_word(key) % n_features
+def _sampled(key: np.uint64, f: int, forced: int, threshold: int) -> bool:
+    """Column sampling, with one feature always in."""
     return bool(f == forced or hashing.high_word(hashing.draw(key, f)) < threshold)
 
 
@@ -240,6 +267,8 @@ def _score(
     origin = feature_at(features, band.begin).first_candidate
     noise = search.noise[tree] * _chance_deviation(packed.summary)
     column_key = hashing.draw(hashing.stream(draws.seed, Purpose.COLUMNS, tree), level)
+    forced, threshold = hashing.high_word(column_key) % search.n_features, draws.column_threshold
+    constrained, winners, scores = search.n_words > 0, search.best, search.scores
     noise_stream = hashing.stream(draws.seed, Purpose.NOISE, tree)
     for number in range(1) if symmetric else range(begin, end):
         end_node = 1 << level if symmetric else number + 1
@@ -252,6 +281,8 @@ def _score(
             1.0 / h_scale,
             search.l2,
             least_mass,
+            is_wide(packed),
+            sums.shape[4],
         )
         first, stop = (
             (band.begin + begin, band.begin + end) if symmetric else (band.begin, band.end)
@@ -266,7 +297,10 @@ def _score(
             while (
                 after < stop
                 and feature_at(features, after + 1).first_candidate - at <= _TOGETHER
-                and _sampled(column_key, after, search.n_features, draws.column_threshold)
+                and (
+                    feature_at(features, after).n_bins <= _FEW_CANDIDATES
+                    or _sampled(column_key, after, forced, threshold)
+                )
             ):
                 after += 1
             if after == first:
@@ -277,29 +311,32 @@ def _score(
             )
             unsplit = all_values[-1]
             for f in range(first, after):
-                if not _allowed(search.constraints, nodes.splits, f, level, number):
+                if not _sampled(column_key, f, forced, threshold):
+                    continue
+                if constrained and not _allowed(search.constraints, nodes.splits, f, level, number):
                     continue
                 start = feature_at(features, f).first_candidate
-                values = all_values[start - at : feature_at(features, f + 1).first_candidate - at]
                 best, winner = -np.inf, -1
-                for i in range(len(values)):
-                    if values[i] > best and values[i] != unsplit:
+                for i in range(feature_at(features, f + 1).first_candidate - start):
+                    value = all_values[u(start - at + i)]
+                    if value > best and value != unsplit:
                         if not symmetric:
                             mass = _lighter_child(site, sums, counts, start - origin + i)
                             if mass == 0 or mass * site.h_resolution < search.min_child_weight:
                                 continue
-                        best, winner = values[i], i
+                        best, winner = value, i
                 if winner < 0:
                     continue
                 merit = _merit(best, unsplit, search.discounts[f], search.cosine)
-                merit += noise * hashing.normal(hashing.draw(noise_key, f))
+                if noise:
+                    merit += noise * hashing.normal(hashing.draw(noise_key, f))
                 gain = (
                     best - unsplit
                     if in_sample
                     else _gain(site, sums, counts, start - origin + winner)
                 )
-                search.best[number, f, 0] = winner
-                search.scores[number, f, 0, Score.VALUE.value] = best
-                search.scores[number, f, 0, Score.MERIT.value] = merit
-                search.scores[number, f, 0, Score.GAIN.value] = gain
+                winners[number, f, 0] = winner
+                scores[number, f, 0, Score.VALUE.value] = best
+                scores[number, f, 0, Score.MERIT.value] = merit
+                scores[number, f, 0, Score.GAIN.value] = gain
             first = after

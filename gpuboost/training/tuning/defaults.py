@@ -120,11 +120,15 @@ class _Search:
             self.chosen["date_instants"] = False
         loss, best = self.problem.loss, trials.run(self.settings({}))
         self._measure(best, sampled)
+        tried = {self.settings({})}
 
         def attempt(change: SomeSettings, percents: float) -> None:
             nonlocal best
-            outcome = trials.run(self.settings(change))
-            if outcome.beats(best, percents):
+            if self.settings(change) in tried:  # since the user has set what it would change
+                return
+            tried.add(self.settings(change))
+            outcome = trials.challenge(self.settings(change), best)
+            if outcome and outcome.beats(best, percents):
                 self.chosen, best = self.chosen | change, outcome
                 self._measure(best, sampled)
 

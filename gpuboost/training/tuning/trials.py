@@ -62,15 +62,24 @@ class Trials:
         self.problem, self.metrics, self.bar, self.deadline = problem, metrics, bar, deadline
         self.folds = [Ground(problem, fold, _NEGLIGIBLE) for fold in folds]
         self._sizes = [fold.evals[0].shard.total for fold in folds]
-        self._outcomes: dict[Settings, Outcome] = {}
 
     def run(self, settings: Settings) -> Outcome:
-        if settings not in self._outcomes:
-            self._outcomes[settings] = self._outcome(settings)
-        return self._outcomes[settings]
+        return self._outcome(settings, [self._logs(settings, fold) for fold in self.folds])
 
-    def _outcome(self, settings: Settings) -> Outcome:
-        logs, signs = zip(*(self._logs(settings, fold) for fold in self.folds), strict=True)
+    def challenge(self, settings: Settings, best: Outcome) -> Outcome | None:
+        """None as soon as a third of the folds, at their best, trail the best trial."""
+        found, lead = [], 0.0
+        for fold, its_loss in zip(self.folds, best.losses.tolist(), strict=True):
+            log, sign = self._logs(settings, fold)
+            found.append((log, sign))
+            deciding = list(log.values())[-1]
+            lead += its_loss - min(sign * score for score in deciding)
+            if lead < 0 and 3 * len(found) >= len(self.folds) and not self.problem.forecasts:
+                return None
+        return self._outcome(settings, found)
+
+    def _outcome(self, settings: Settings, found: list[tuple[dict, int]]) -> Outcome:
+        logs, signs = zip(*found, strict=True)
         by_fold = {name: _padded([log[name] for log in logs]) for name in logs[0]}
         curves = {name: self._mean(rows) for name, rows in by_fold.items()}
         deciding = list(curves)[-1]

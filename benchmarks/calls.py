@@ -1,0 +1,160 @@
+"""Calls that are not a large fit or a large batch, each beside the fastest peer at it."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import libraries, report
+from benchmarks.datasets import Dataset
+from benchmarks.memory import resident_bytes
+from benchmarks.shapes import numbers
+from benchmarks.timing import in_fresh_process, seconds
+from gpuboost import GPUBoostRanker
+
+Table = tuple[list[str], list[list]]
+
+
+def _regression(n_rows: int, n_columns: int) -> Dataset:
+    X, (y,) = numbers(n_rows, n_columns, 0)
+    frame = pd.DataFrame(X.astype(np.float64)).add_prefix("c")
+    return Dataset("regression", frame, y, frame, y, [])
+
+
+def _milliseconds(work: Callable[[], Any], repeats: int) -> float:
+    work()
+    return 1e3 * seconds(work, repeats)
+
+
+def small_tables() -> Table:
+    import polars as pl
+    import pyarrow as pa
+
+    rows = []
+    for n_columns in (30, 1_000):
+        data = _regression(2_000, n_columns)
+        models = [
+            libraries.build(library, data, 1, n_estimators=100, max_depth=6).fit(data.X, data.y)
+            for library in ("gpuboost", "lightgbm", "xgboost", "catboost")
+        ]
+        one = data.X[:1]
+        forms = {"1 row, pandas": one}
+        if n_columns == 30:
+            forms |= {
+                "1 row, Arrow": pa.Table.from_pandas(one),
+                "1 row, polars": pl.from_pandas(one),
+            }
+            forms |= {
+                "1 row, list of dicts": one.to_dict("records"),
+                "100 rows, pandas": data.X[:100],
+            }
+        for name, X in forms.items():
+            times: list[float | None] = []
+            for model in models:
+                try:
+                    times.append(_milliseconds(partial(model.predict, X), 101))
+                except Exception:  # a peer does not take this form
+                    times.append(None)
+            fastest = min(filter(None, times[1:]), default=None)
+            rows.append([name, n_columns, *times, fastest and times[0] / fastest])
+    return [
+        "call",
+        "columns",
+        "gpuboost ms",
+        "LightGBM",
+        "XGBoost",
+        "CatBoost",
+        "over the fastest",
+    ], rows
+
+
+def ranking() -> Table:
+    from lightgbm import LGBMRanker
+    from sklearn.metrics import ndcg_score
+
+    X, (signal,) = numbers(200_000, 20, 0)
+    y = np.digitize(signal + np.random.default_rng(0).normal(size=len(X)), [1, 2.5, 4])
+    rows, n = [], 100_000
+    for size in (20, 1_000, 10_000, 100_000):
+        ours = GPUBoostRanker(max_depth=6, learning_rate=0.1, device="cpu", verbose=False)
+        theirs = LGBMRanker(max_depth=6, num_leaves=64, verbose=-1)
+        contenders = [
+            (ours, {"group_id": np.arange(n) // size}),
+            (theirs, {"group": [size] * (n // size)}),
+        ]
+        found: list = []
+        for model, groups in contenders[: 1 if size > 10_000 else 2]:  # LightGBM's limit
+            fit = partial(model.fit, X[:n], y[:n], **groups)
+            model.set_params(n_estimators=1)
+            few = seconds(fit, 3)
+            model.set_params(n_estimators=41)
+            many = seconds(fit)
+            tested = min(size, 10_000)
+            ndcg = ndcg_score(
+                y[n:].reshape(-1, tested), model.predict(X[n:]).reshape(-1, tested), k=10
+            )
+            found += [1e3 * (many - few) / 40, ndcg]
+        rows.append([size, *found, *[None] * (4 - len(found))])
+    return ["rows a group", "ms a tree", "NDCG@10", "LightGBM ms", "LightGBM NDCG@10"], rows
+
+
+def onnx() -> Table:
+    import onnxruntime
+
+    data, rows = _regression(20_000, 28), []
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    settings = {"n_estimators": 500, "max_depth": 6, "learning_rate": 0.05}
+    with TemporaryDirectory() as folder:
+        path = str(Path(folder, "model.onnx"))
+        libraries.build("catboost", data, 2, **settings).fit(data.X, data.y).save_model(
+            path, "onnx"
+        )
+        theirs = onnxruntime.InferenceSession(path, options)
+        for rotated in (False, True):
+            model = libraries.build("gpuboost", data, 2, rotated_splits=rotated, **settings)
+            model.fit(data.X, data.y).export_onnx(path)
+            ours = onnxruntime.InferenceSession(path, options)
+            for n_rows, repeats in ((1, 201), (20_000, 3)):
+                X = data.X[:n_rows]
+                feeds = (
+                    {name: X[[name]].to_numpy() for name in X},
+                    {"features": X.to_numpy(np.float32)},
+                )
+                times = [
+                    _milliseconds(partial(one.run, None, feed), repeats)
+                    for one, feed in zip((ours, theirs), feeds, strict=True)
+                ]
+                rows.append([rotated, n_rows, *times, times[0] / times[1]])
+    return ["rotated splits", "rows", "ms", "CatBoost's export", "ratio"], rows
+
+
+def _deep_fit(library: str) -> list[float]:
+    data = _regression(10_000, 28)
+    taken = seconds(
+        partial(libraries.build(library, data, 2, n_estimators=5, max_depth=16).fit, data.X, data.y)
+    )
+    return [resident_bytes("VmHWM") / 1e6, taken]
+
+
+def deep() -> Table:
+    rows = [[library, *in_fresh_process(_deep_fit, library)] for library in ("gpuboost", "xgboost")]
+    return ["library", "peak MB", "seconds"], rows
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parts = {one.__name__: one for one in (small_tables, ranking, onnx, deep)}
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
+    parser.add_argument("--output", type=Path, default=report.RESULTS / "calls.json")
+    options = parser.parse_args(arguments)
+    report.save_tables(options.output, {name: parts[name]() for name in options.parts})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Compiling ahead of time, by using everything once."""
+
+import warnings
+
+import numpy as np
+
+from gpuboost.backends.cpu import CpuBackend
+from gpuboost.data.wide.entries import as_entries
+from gpuboost.devices.known_answers import answers
+from gpuboost.estimators.classifier import GPUBoostClassifier
+from gpuboost.estimators.regressor import GPUBoostRegressor
+
+
+def precompile() -> None:
+    """Compile for this CPU what training and prediction need, and keep it for later processes."""
+    answers(CpuBackend())
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y, levels = X[:, 0] + X[:, 1], rng.integers(0, 30, (300, 1))
+    as_text = {"number": [f"{value:.4f}" for value in y], "level": levels[:, 0].astype(str)}
+    with warnings.catch_warnings(action="ignore"):
+        for settings in (
+            {"max_depth": 6},
+            {"max_depth": 8},
+            {"max_depth": 9, "grow_policy": "depthwise"},
+        ):
+            for kind, target in ((GPUBoostRegressor, y), (GPUBoostClassifier, y > 0)):
+                estimator = kind(n_estimators=2, device="cpu", verbose=False, **settings)
+                estimator.fit(as_text, target).predict(as_text)
+                table = np.hstack([levels, X])
+                estimator.set_params(cat_features=[0]).fit(table, target, eval_set=(table, target))
+                estimator.set_params(cat_features=None).fit(X.astype(np.float32), target)
+                for rows in (X, X.astype(np.float32)):
+                    for form in (rows, rows[:1], as_entries(rows)):
+                        estimator.predict(form)
+                        estimator.shap_values(form)
+                    next(estimator.staged_predict(rows))

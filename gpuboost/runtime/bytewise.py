@@ -1,0 +1,157 @@
+"""Vector operations on bytes and shorts, for which AVX2 is enough."""
+
+from collections.abc import Sequence
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.registry import cpu_target
+from numba.core.typing import Signature
+from numba.extending import intrinsic
+
+from gpuboost.runtime.intrinsics import Definition, element, spread
+
+LANES = 32
+_I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_BYTES, _SHORTS = ir.VectorType(_I8, LANES), ir.VectorType(_I16, LANES // 2)
+
+
+def has_feature(name: str) -> bool:
+    """Whether code is compiled for a CPU that has it."""
+    return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def _load(builder: ir.IRBuilder, base: ir.Value, offset: ir.Value | int, kind: ir.Type) -> ir.Value:
+    place = builder.gep(base, [_I64(offset) if isinstance(offset, int) else offset])
+    return builder.load(builder.bitcast(place, kind.as_pointer()), align=1, typ=kind)
+
+
+def _store(builder: ir.IRBuilder, value: ir.Value, base: ir.Value, offset: int) -> None:
+    place = builder.gep(base, [_I64(offset)])
+    builder.store(value, builder.bitcast(place, value.type.as_pointer()), 1)
+
+
+@intrinsic
+def add_planes(
+    _typing: object,
+    sums: types.Type,
+    at: types.Type,
+    planes: types.Type,
+    start: types.Type,
+    leaves: types.Type,
+    first: types.Type,
+    n_trees: types.Type,
+) -> Definition:
+    """For 32 rows and up to 256 trees of 64 leaves, add up each of the four bytes of their values.
+
+    A tree has (4 bytes, 64 leaves) of `planes`, and 256 of `leaves`. `sums[at:]` is filled with
+    (4 bytes, 2, 16) uint16: the sums of the even rows, and of the odd ones.
+    """
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
+        out, tables, rows = (element(context, builder, signature, args, i) for i in (0, 2, 4))
+        kind = ir.FunctionType(_BYTES, [_BYTES, _BYTES])
+        shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+        twice, eight = ir.VectorType(_I32, LANES)([*range(16)] * 2), _SHORTS([8] * 16)
+        totals = [cgutils.alloca_once_value(builder, _SHORTS(None)) for _ in range(8)]
+        with cgutils.for_range(builder, args[6]) as loop:
+            offset = builder.mul(loop.index, _I64(256))
+            leaf, table = _load(builder, rows, offset, _BYTES), builder.gep(tables, [offset])
+            # A shuffle gives 0 for a negative index, so a leaf meets only the quarters up to its
+            # own. The planes hold each quarter as its difference from the one before.
+            indices = [builder.sub(leaf, _BYTES([16 * quarter] * LANES)) for quarter in range(4)]
+            for byte in range(4):
+                found = _BYTES(None)
+                for quarter, index in enumerate(indices):
+                    held = _load(builder, table, 64 * byte + 16 * quarter, ir.VectorType(_I8, 16))
+                    held = builder.shuffle_vector(held, held, twice)
+                    found = builder.xor(found, builder.call(shuffle, [held, index]))
+                pairs = builder.bitcast(found, _SHORTS)
+                for total, added in zip(
+                    totals[2 * byte :], (pairs, builder.lshr(pairs, eight)), strict=False
+                ):
+                    builder.store(builder.add(builder.load(total), added), total)
+        for byte in range(4):
+            both, odd = (builder.load(total) for total in totals[2 * byte : 2 * byte + 2])
+            _store(builder, builder.sub(both, builder.shl(odd, eight)), out, LANES * byte)
+            _store(builder, odd, out, LANES * byte + 16)
+
+    index = types.int64
+    return types.void(sums, index, planes, index, leaves, index, index), generate
+
+
+@intrinsic
+def find_leaves(
+    _typing: object,
+    leaves: types.Type,
+    at: types.Type,
+    bins: types.Type,
+    first: types.Type,
+    levels: types.Type,
+    start: types.Type,
+    depth: types.Type,
+) -> Definition:
+    """For 128 rows and a symmetric tree. From `start` on, `levels` has two int32 for each level,
+    the last first: where its bins are, and the bytes (shift, limit). A row takes the second child
+    if `bin + shift > limit`, as signed bytes."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
+        out, columns, rules = (element(context, builder, signature, args, i) for i in (0, 2, 4))
+        vector = ir.VectorType(_I8, 128)
+        found = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, args[6]) as loop:
+            rule = builder.gep(rules, [builder.mul(loop.index, _I64(2))])
+            its_bins = _load(
+                builder, columns, builder.sext(_load(builder, rule, 0, _I32), _I64), vector
+            )
+            pair = builder.bitcast(builder.gep(rule, [_I64(1)]), cgutils.voidptr_t)
+            shift, limit = (spread(builder, _load(builder, pair, i, _I8), 128) for i in range(2))
+            second = builder.sext(
+                builder.icmp_signed(">", builder.add(its_bins, shift), limit), vector
+            )
+            so_far = builder.load(found)
+            builder.store(builder.sub(builder.add(so_far, so_far), second), found)
+        _store(builder, builder.load(found), out, 0)
+
+    index = types.int64
+    return types.void(leaves, index, bins, index, levels, index, index), generate
+
+
+@intrinsic
+def bin_sums(
+    _typing: object,
+    bins: types.Type,
+    at: types.Type,
+    first: types.Type,
+    first_at: types.Type,
+    second_at: types.Type,
+    steps: types.Type,
+    start: types.Type,
+    n_steps: types.Type,
+) -> Definition:
+    """For 64 rows, whose int16 values are `first[first_at + i] + first[second_at + i]`.
+
+    From `start` on, `steps` has pairs of int16: a border, and what passing it adds to the bin.
+    """
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
+        out, one, pairs = (element(context, builder, signature, args, i) for i in (0, 2, 5))
+        vector, apart = ir.VectorType(_I16, 64), builder.sub(args[4], args[3])
+        values = builder.add(_load(builder, one, 0, vector), _load(builder, one, apart, vector))
+        found = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, args[7]) as loop:
+            pair = builder.gep(pairs, [builder.mul(loop.index, _I64(2))])
+            border, rise = (spread(builder, _load(builder, pair, i, _I16), 64) for i in range(2))
+            passed = builder.sext(builder.icmp_signed(">", values, border), vector)
+            builder.store(builder.add(builder.load(found), builder.and_(passed, rise)), found)
+        _store(builder, builder.trunc(builder.load(found), ir.VectorType(_I8, 64)), out, 0)
+
+    index = types.int64
+    return types.void(bins, index, first, index, index, steps, index, index), generate
