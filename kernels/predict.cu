@@ -1,8 +1,8 @@
 // Prediction for rows that are already on a GPU. A thread owns a row.
-// model/program.py describes the steps and the packed nodes.
+// model/prediction/program.py describes the steps and the packed nodes.
 #include "arithmetic.cuh"
 #include "model/links.py"
-#include "model/program.py"
+#include "model/prediction/program.py"
 
 // numbers: (n_rows, n_inputs); codes, entries, bins: (inputs, tables or slots; n_rows).
 KERNEL(256) run_steps(Program program, i64 n_steps, const number_t* numbers, i64 n_inputs,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuboost.runtime.intrinsics import count_below
 from gpuboost.runtime.jit import inline
+from gpuboost.runtime.machine.intrinsics import count_below
 
 PADDED = 256
 SCRATCH = 16

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuboost.cluster.workers import Workers
 from gpuboost.data import columns
-from gpuboost.data.dictionaries import Dictionary, read_dictionary, tidied
 from gpuboost.data.fields import CONSTANT, EMPTY, IDS, UNSEEN, Field, Reading
 from gpuboost.data.reader import Reader, row_of
 from gpuboost.data.sources import Source
 from gpuboost.data.text import guessing, spellings
+from gpuboost.data.text.dictionaries import Dictionary, read_dictionary, tidied
 from gpuboost.data.text.forms import Unreadable
 from gpuboost.data.values import Kind
 from gpuboost.data.wide.samples import Sampler

@@ -9,8 +9,9 @@ from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.shard import Shard
 from gpuboost.data import sources
 from gpuboost.data.bins import padded
+from gpuboost.data.encoding import dense
 from gpuboost.data.fields import CONSTANT, EMPTY
-from gpuboost.data.schema import Schema, dense
+from gpuboost.data.schema import Schema
 from gpuboost.data.sources import Source
 from gpuboost.data.wide.entries import is_sparse
 from gpuboost.runtime.cards import beside, on_card, to_host

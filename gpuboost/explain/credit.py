@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.data.bins import bins_of
-from gpuboost.data.schema import Batch
+from gpuboost.data.encoding import Batch
 from gpuboost.explain.effects import N_BINS, mean_effects
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble

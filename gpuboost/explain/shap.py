@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.schema import Batch
+from gpuboost.data.encoding import Batch
 from gpuboost.explain.credit import Credit, add_transfers
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.predict import Predictor, outside
-from gpuboost.model.program import pack_levels, pack_nodes
+from gpuboost.model.prediction.cpu import Predictor, outside
+from gpuboost.model.prediction.program import pack_levels, pack_nodes
 from gpuboost.model.trees import SymmetricTrees
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads, check_interrupt

@@ -86,12 +86,12 @@ def used_features(trees: Trees) -> tuple[np.ndarray, Trees]:
 def without_unused(schema: Schema, features: tuple[parts.Feature, ...]) -> Schema:
     """The schema, reading only the columns that a feature needs, and with only their levels."""
     read = {c for feature in features for c in parts.source_columns(feature, schema)}
-    fields = (
-        replace(one, unused=None)
-        if c in read
-        else replace(one, levels=(), unused=one.unused or NOT_SPLIT_ON)
-        for c, one in enumerate(schema.fields)
-    )
+    fields = list(schema.fields)
+    for c, one in enumerate(fields):
+        if c in read and one.unused:
+            fields[c] = replace(one, unused=None)
+        elif c not in read and (one.levels or not one.unused):
+            fields[c] = replace(one, levels=(), unused=one.unused or NOT_SPLIT_ON)
     return replace(schema, fields=tuple(fields))
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuboost.data.by_row import real_array
+from gpuboost.data.encoding import Batch
 from gpuboost.data.fields import ColumnReport
 from gpuboost.data.opening import ByRow, TableLike, is_column, is_dask, open_source
-from gpuboost.data.schema import Batch
 from gpuboost.data.sources import Source
 from gpuboost.data.wide.vectors import is_vector
 from gpuboost.explain.credit import Credit
@@ -19,14 +19,14 @@ from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.few_rows import rows_of
 from gpuboost.model.links import Link, apply_link
-from gpuboost.model.predict import Predictor
+from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads, lazy
 
 if TYPE_CHECKING:
-    from gpuboost.model.predict_cuda import CudaPredictor
+    from gpuboost.model.prediction.cuda import CudaPredictor
 
 
 class Model:
@@ -152,7 +152,7 @@ class Model:
         return {}
 
     def _on_device(self, device: int) -> "CudaPredictor":
-        from gpuboost.model.predict_cuda import CudaPredictor
+        from gpuboost.model.prediction.cuda import CudaPredictor
 
         if device not in self._device_predictors:
             self._device_predictors[device] = CudaPredictor(

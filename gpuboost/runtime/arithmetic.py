@@ -8,8 +8,8 @@ from typing import Final, TypeVar
 
 import numpy as np
 
-from gpuboost.runtime.bits import double_bits, double_from_bits
 from gpuboost.runtime.jit import inline, portable
+from gpuboost.runtime.machine.bits import double_bits, double_from_bits
 
 Real = TypeVar("Real", float, np.ndarray)
 

@@ -7,8 +7,8 @@ float32 that meets a Python number: write constants as `f32(...)`.
 
 import numpy as np
 
-from gpuboost.runtime.bits import float_from_bits
 from gpuboost.runtime.jit import inline
+from gpuboost.runtime.machine.bits import float_from_bits
 
 f32 = np.float32
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)

@@ -7,13 +7,14 @@ import numpy as np
 
 from gpuboost.boosting.constraints import Constraints
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.schema import Batch, Schema, dense
+from gpuboost.data.encoding import Batch, dense
+from gpuboost.data.schema import Schema
 from gpuboost.data.sources import Source
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
-from gpuboost.model.predict import Predictor
+from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.runtime.hashing import spread_sample
 
 _PROBED_ROWS = 500

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
-from gpuboost.model.predict import Predictor
+from gpuboost.model.prediction.cpu import Predictor
 from tests.tables import content, mixed
 
 REPEATS = "Weights are scaled to mean 1 and each row has one place in a permutation."

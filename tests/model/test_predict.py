@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.model import predict
 from gpuboost.model.grid import leaf_unit
+from gpuboost.model.prediction import cpu as predict
 from tests.tables import classes_of, mixed
 
 

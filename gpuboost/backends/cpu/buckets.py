@@ -6,8 +6,8 @@ from gpuboost.backends.cpu.partition import row_shares
 from gpuboost.backends.cpu.tables import part_at, u
 from gpuboost.backends.layout import buckets_a_part, of_level
 from gpuboost.backends.structs import Buckets, Nodes, Packed
-from gpuboost.runtime.intrinsics import prefetch
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import prefetch
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 1024

@@ -5,9 +5,9 @@ import numpy as np
 from gpuboost.backends.cpu.scales import targets_of
 from gpuboost.backends.cpu.tables import model_at, u
 from gpuboost.backends.structs import Draws, Gradient, Gradients, Models, Objective, Rows, Summary
-from gpuboost.runtime.bits import float_bits
-from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.bits import float_bits
+from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.single import HALF, ONE, TWO, ZERO, both_sides, clamp32, exp32, f32, narrow32
 from gpuboost.runtime.threads import Threads
 

@@ -19,8 +19,8 @@ from gpuboost.backends.structs import (
     Packed,
     Tiles,
 )
-from gpuboost.runtime.intrinsics import add_vector, prefetch
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import add_vector, prefetch
 from gpuboost.runtime.threads import Threads
 
 _PACKED_FROM = 2048  # rows from which a smaller, packed histogram repays unpacking it

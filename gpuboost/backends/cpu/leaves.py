@@ -16,8 +16,8 @@ from gpuboost.backends.structs import (
     Rows,
 )
 from gpuboost.runtime.arithmetic import narrow
-from gpuboost.runtime.intrinsics import add_vector
 from gpuboost.runtime.jit import jit
+from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.single import ONE, f32
 from gpuboost.runtime.threads import Threads
 

@@ -6,8 +6,8 @@ from gpuboost.backends.cpu.tables import u
 from gpuboost.backends.layout import hash_table_size
 from gpuboost.backends.protocol import Levels
 from gpuboost.runtime.hashing import draw
-from gpuboost.runtime.intrinsics import prefetch, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import prefetch, use_widest_vectors
 from gpuboost.runtime.threads import Threads
 
 _AHEAD = 16

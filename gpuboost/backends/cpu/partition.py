@@ -5,8 +5,8 @@ import numpy as np
 from gpuboost.backends.cpu.tables import column, feature_at, first_from, part_at, split_at, u
 from gpuboost.backends.layout import n_sites, of_level
 from gpuboost.backends.structs import Bins, Candidates, Nodes, Score, Search
-from gpuboost.runtime.intrinsics import byte_at
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import byte_at
 from gpuboost.runtime.threads import Threads
 
 

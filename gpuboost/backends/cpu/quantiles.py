@@ -8,8 +8,8 @@ import numpy as np
 from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, targets_of
 from gpuboost.backends.cpu.tables import model_at, u
 from gpuboost.backends.structs import EVERYTHING, Draws, Leaves, Models, Nodes, Quantiles, Rows
-from gpuboost.runtime.bits import float_bits, float_from_bits
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.bits import float_bits, float_from_bits
 from gpuboost.runtime.single import ONE, f32, narrow32
 from gpuboost.runtime.threads import Threads
 

@@ -15,8 +15,8 @@ from gpuboost.backends.structs import (
 )
 from gpuboost.runtime import hashing
 from gpuboost.runtime.hashing import Purpose
-from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.single import ONE, ZERO, f32
 from gpuboost.runtime.threads import Threads
 

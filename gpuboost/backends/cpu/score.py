@@ -19,10 +19,10 @@ from gpuboost.backends.structs import (
     Summary,
 )
 from gpuboost.runtime import hashing
-from gpuboost.runtime.bits import double_from_bits
 from gpuboost.runtime.hashing import Purpose
-from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.bits import double_from_bits
+from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.threads import Threads
 
 _TOGETHER = 2048  # candidates scored at once, so that their running sums stay in the cache

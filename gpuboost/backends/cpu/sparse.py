@@ -7,8 +7,8 @@ from gpuboost.backends.cpu.scales import is_wide
 from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u
 from gpuboost.backends.layout import buckets_a_part
 from gpuboost.backends.structs import Band, Bins, Buckets, Histograms, Nodes, Packed
-from gpuboost.runtime.intrinsics import add_vector
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.threads import Threads
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from gpuboost.backends.cpu.tables import column, u
 from gpuboost.backends.protocol import Levels
 from gpuboost.backends.structs import STATISTIC_BINS, Bins, LevelSums, Recipes
-from gpuboost.runtime.intrinsics import count_below, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.intrinsics import count_below, use_widest_vectors
 from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.threads import Threads
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpuboost.backends.cpu.tables import u
 from gpuboost.backends.structs import FITS, Fits, Terms
-from gpuboost.runtime.intrinsics import use_widest_vectors
 from gpuboost.runtime.jit import jit
+from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.threads import Threads
 
 

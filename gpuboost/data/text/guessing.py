@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from gpuboost.cluster.workers import Workers
 from gpuboost.data import columns
-from gpuboost.data.dictionaries import Dictionary
 from gpuboost.data.sources import Source
 from gpuboost.data.text import bulk, spellings
+from gpuboost.data.text.dictionaries import Dictionary
 from gpuboost.data.text.forms import Unreadable
 from gpuboost.data.values import Kind
 from gpuboost.runtime.hashing import spread_sample

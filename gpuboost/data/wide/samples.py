@@ -11,9 +11,9 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
 from gpuboost.data import sources
 from gpuboost.data.columns import Column
+from gpuboost.data.encoding import matrix_columns
 from gpuboost.data.fields import EMPTY, IDS, Field
 from gpuboost.data.reader import Reader
-from gpuboost.data.schema import matrix_columns
 from gpuboost.data.sources import Source
 from gpuboost.data.text.guessing import FEW_LEVELS
 from gpuboost.data.wide import tokens, vectors

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from gpuboost.data.sources import Source
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
-from gpuboost.model.program import PackedNodes, Program, pack_nodes
+from gpuboost.model.prediction.program import PackedNodes, Program, pack_nodes
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher

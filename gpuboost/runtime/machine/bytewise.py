@@ -10,7 +10,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from gpuboost.runtime.intrinsics import Definition, element, spread
+from gpuboost.runtime.machine.intrinsics import Definition, element, spread
 
 LANES = 32
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.columns import distinct, levels
-from gpuboost.data.schema import matrix_columns
+from gpuboost.data.encoding import matrix_columns
 from gpuboost.data.sources import Source
 from gpuboost.data.text import bulk, spellings
 

@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.data.schema import Batch
+from gpuboost.data.encoding import Batch
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.grid import leaf_unit
-from gpuboost.model.program import (
+from gpuboost.model.prediction.program import (
     compile_features,
     find_shortcuts,
     pack_levels,
@@ -20,12 +20,12 @@ from gpuboost.model.program import (
     pack_planes,
     pack_rules,
 )
-from gpuboost.model.steps import run_steps, single_borders
+from gpuboost.model.prediction.steps import run_steps, single_borders
+from gpuboost.model.prediction.wide_rows import Projections, SparseSteps
 from gpuboost.model.trees import SymmetricTrees, Trees
-from gpuboost.model.wide_rows import Projections, SparseSteps
-from gpuboost.runtime.bytewise import LANES, add_planes, find_leaves, has_feature
-from gpuboost.runtime.intrinsics import add_looked_up, descend, use_widest_vectors
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.bytewise import LANES, add_planes, find_leaves, has_feature
+from gpuboost.runtime.machine.intrinsics import add_looked_up, descend, use_widest_vectors
 from gpuboost.runtime.threads import Threads, check_interrupt, lazy
 
 BLOCK = 256

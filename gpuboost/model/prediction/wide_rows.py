@@ -5,7 +5,7 @@ import numpy as np
 from gpuboost.data.bins import bins_of
 from gpuboost.data.wide.entries import Entries
 from gpuboost.model.features import Feature, Projection
-from gpuboost.model.program import Operation, Program
+from gpuboost.model.prediction.program import Operation, Program
 from gpuboost.runtime.jit import jit
 
 _u = np.uint64

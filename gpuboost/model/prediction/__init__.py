@@ -1,0 +1,1 @@
+"""From encoded rows to raw outputs, on the CPU or on the card that holds them."""

@@ -1,0 +1,1 @@
+"""Operations of the CPU that Numba does not spell."""
