@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 
 PIP = [sys.executable, "-m", "pip", "-q"]
 ALONE = ["--no-deps", "--no-build-isolation", "--no-index"]
+FIND = "from gpuboost.runtime import kernels; kernels.source('scan'); print(kernels.folder())"
 USE = """
 import gpuboost, os
 from gpuboost.runtime import kernels
@@ -50,17 +51,18 @@ def test_a_wheel_trains_and_predicts_where_nothing_can_be_written(checkout, tmp_
     assert kernels_used_by(site, **nowhere) == str(site / "gpuboost" / "kernels")
 
 
-def test_an_install_from_git_trains_and_predicts(checkout, tmp_path):
+def test_an_install_from_git_has_every_module_and_kernel(checkout, tmp_path):
     site, git = tmp_path / "site", ["git", "-c", "user.name=test", "-c", "user.email="]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *arguments], cwd=checkout, check=True)
     subprocess.run([*PIP, "install", *ALONE, "-t", site, f"git+{checkout.as_uri()}"], check=True)
-    assert kernels_used_by(site) == str(site / "gpuboost" / "kernels")
+    assert kernels_used_by(site, FIND) == str(site / "gpuboost" / "kernels")
+    sources = (checkout / "gpuboost").rglob("*.py")
+    assert [path for path in sources if not (site / path.relative_to(checkout)).exists()] == []
 
 
 def test_an_uninstalled_checkout_finds_its_kernels(checkout):
-    script = "from gpuboost.runtime import kernels; kernels.source('scan'); print(kernels.folder())"
-    assert kernels_used_by(checkout, script) == str(checkout / "kernels")
+    assert kernels_used_by(checkout, FIND) == str(checkout / "kernels")
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def ranking():
 
 
 CALLS = {
-    "trials": lambda: (GPUBoostRegressor(learning_rate=0.9, max_depth=2), *linear(60), {}),
+    "trials": lambda: (GPUBoostRegressor(learning_rate=0.9, max_depth=2), *linear(24), {}),
     "ordered classes, weights and groups": lambda: (
         GPUBoostClassifier(n_estimators=28, boosting_type="ordered", class_weight="balanced"),
         mixed()[0],

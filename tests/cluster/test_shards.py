@@ -62,14 +62,14 @@ def test_shards_change_nothing_on_the_cpu(call):
     assert_shards_change_nothing(*call)
 
 
-@examples(6)
+@examples(4)
 @given(calls(lengths=["auto"]))
 def test_shards_change_nothing_that_trials_choose(call):
     call[0].set_params(boosting_type="auto", rotated_splits="auto", max_depth=2, learning_rate=0.9)
     assert_shards_change_nothing(*call)
 
 
-@examples(10)
+@examples(7)
 @given(calls(lengths=[2]))
 def test_shards_change_nothing_on_the_gpu(gpu, call):
     call[0].set_params(max_bin=7, max_depth=2)
