@@ -27,6 +27,7 @@ from gpuboost.runtime.declarations import Array
 
 Allocate = Callable[[tuple[int, ...], type], Array]
 RING = 32  # the most finished trees that wait on the device for the host
+_KNEE = 4.0  # in Huber's deltas. A leaf runs off to its rows only if they outnumber 4 * l2
 _FEW_FEATURES = 256  # with more, one block for each fills a GPU
 
 
@@ -52,7 +53,7 @@ class Scratch:
         self.nodes.parts[...] = backend.put(np.array(plan.parts, np.int64))
         self.quantiles.levels[...] = backend.put(loss_parameters)
         is_huber = plan.gradient == Gradient.HUBER
-        self.leaves.knees[...] = backend.put(np.where(is_huber, loss_parameters, np.inf))
+        self.leaves.knees[...] = backend.put(np.where(is_huber, _KNEE * loss_parameters, np.inf))
 
 
 def _noise(plan: Plan) -> np.ndarray:

@@ -78,6 +78,8 @@ class Shard:
         """In fixed point, with 64 bits below the largest value, so that order does not matter."""
         values = values.astype(np.float64, copy=False)
         reach = self.reach(values)
+        if reach == -math.inf:  # no worker has any
+            return 0.0
         if not math.isfinite(reach):
             return self.least(values) + self.most(values)
         exponent, total = math.frexp(reach)[1], 0

@@ -159,15 +159,21 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+@pytest.fixture
+def sigint():
+    """A job that a shell starts in the background inherits "ignore"."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("by_signal", [False, True])
-def test_ctrl_c_keeps_the_trees_so_far(client, by_signal):
+def test_ctrl_c_keeps_the_trees_so_far(client, sigint, by_signal):
     X, y = mixed()
     later = threading.Timer(
         0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]
     )
-    if by_signal and threading.current_thread() is not threading.main_thread():
-        pytest.skip("only the main thread gets signals")
-    model = GPUBoostRegressor(n_estimators=100_000, learning_rate=0.1)
+    model = GPUBoostRegressor(n_estimators=1_000, learning_rate=0.1)
     with pytest.raises(KeyboardInterrupt):
         model.set_params(callbacks=[at_tree(9, later.start if by_signal else interrupt)]).fit(
             spread(X), y

@@ -26,7 +26,7 @@ SHIFTS = [
     ("histogram.cu", "first_column ^ 4 * step", "first_column + 4 * step"),
     ("histogram.cu", "at + i < entries.end", "at + i <= entries.end"),
     ("leaves.cu", "leaf_of[row]", "leaf_of[row + 1]"),
-    ("partition.cu", "0)])[row])", "0)])[row + 1])"),
+    ("partition.cu", "0), row)) << level", "0), row + 1)) << level"),
     ("scan.cu", "bin == 0) missing", "bin == 1) missing"),
     ("score.cu", "other * columns + column", "other * columns + column / 2"),
     ("statistics.cu", "first + level, first + bundle", "first + level, first + i"),

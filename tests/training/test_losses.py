@@ -160,8 +160,9 @@ def test_the_gaussian_loss_learns_the_spread():
 def test_a_robust_loss_ignores_wild_targets(loss):
     X, y = linear(2_000)
     wild = np.where(np.arange(2_000) % 20, y, 1e4)
-    model = GPUBoostRegressor(**QUICK | {"n_estimators": 50}, loss=loss).fit(X, wild)
-    assert model.score(*linear(seed=1)) > 0.9
+    for seed in range(5):
+        model = GPUBoostRegressor(**QUICK | {"n_estimators": 50}, loss=loss, random_state=seed)
+        assert model.fit(X, wild).score(*linear(seed=1)) > 0.9
 
 
 def test_the_bounded_loss_beats_the_exponential_with_flipped_labels():

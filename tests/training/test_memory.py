@@ -96,6 +96,6 @@ def test_the_cpu_checks_its_need_too(monkeypatch):
 
 def test_a_table_too_large_is_refused_before_it_is_read_or_tried(monkeypatch):
     monkeypatch.setattr(container, "free_bytes", lambda: 1 << 30)
-    huge = np.broadcast_to(np.float32(0), (1_000_000, 2_000))
+    huge = np.broadcast_to(np.float32(1), (1_000_000, 2_000))
     with pytest.raises(MemoryError, match=r"needs at least 3,8.* MiB on cpu"):
         GPUBoostRegressor(device="cpu").fit(huge, np.zeros(1_000_000))
