@@ -18,6 +18,7 @@ from benchmarks import datasets, libraries, report
 from benchmarks.datasets import Dataset
 from benchmarks.memory import resident_bytes
 from benchmarks.timing import in_fresh_process, seconds
+from gpuboost import precompile
 
 PARTS = ("text", "vectors", "sparse")
 _SVD_PARTS = 100
@@ -139,6 +140,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--output", type=Path, default=report.RESULTS / "wide.json")
     options = parser.parse_args(arguments)
+    precompile()
     tables = {
         "columns": (
             ["set", "column", "loss", "seconds", "CatBoost loss", "CatBoost seconds"],

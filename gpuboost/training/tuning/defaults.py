@@ -46,6 +46,7 @@ _USUAL = Settings(
 _UNDERIVED = {"max_ctr_complexity": 1, "rotated_splits": False}
 _DEEP = {"max_depth": 8}
 FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to split on
+MANY_INPUTS = 500
 SMALL_ROWS = 4_096
 DEEP_ROWS = 10_000
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
@@ -172,7 +173,8 @@ def _by_shape(problem: Problem, dataset: Dataset) -> SomeSettings:
     n_sparse = len(dataset.sparse_binning.inputs)
     if len(dataset.bins) + len(dataset.codes) + n_sparse <= FEW_INPUTS:
         chosen["colsample_bylevel"] = 1.0
-    if n_sparse:  # among so many features, noise alone would choose the winner
+    if n_sparse or len(dataset.bins) >= MANY_INPUTS:
+        # Among so many features, noise alone would choose the winner.
         chosen["random_strength"] = 0.0
     if problem.forecasts:  # chance splits lean on stand-ins for a cause, which drift apart later
         chosen |= {"colsample_bylevel": 1.0, "random_strength": 0.0}
