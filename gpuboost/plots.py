@@ -5,18 +5,27 @@ fitted estimator.
 """
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
 
+from gpuboost.data.fields import Field
 from gpuboost.data.opening import TableLike
+from gpuboost.explain.dependence import Dependence, partial_dependence
 from gpuboost.export.describe import nested_tree
+from gpuboost.model.links import Link
 from gpuboost.model.model import Model
+from gpuboost.runtime.threads import Threads
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False}  # a column may be called "$ spent ($)"
+_USUAL_OUTPUTS: dict[Link, Sequence[int]] = {Link.BINARY: [1], Link.GAUSSIAN: [0]}
+_FEW_VALUES = 20  # each of which gets a dot
 _COLOURS = plt.get_cmap("coolwarm").with_extremes(bad="0.6")
 
 
@@ -24,16 +33,20 @@ def plot_learning_curves(estimator: Any, metric: str | None = None, ax: Axes | N
     """One metric, by default the last, on every evaluation set after each tree."""
     history = estimator.evals_result_
     if not history:
-        raise ValueError("There are no curves to draw: fit with eval_set or validation_fraction.")
-    logged = [*history["validation_0"]]
+        raise ValueError(
+            "There are no curves to draw: fit with eval_set, validation_fraction or "
+            "return_train_score."
+        )
+    logged = [*next(iter(history.values()))]
     metric = metric or logged[-1]
     if metric not in logged:
         raise ValueError(f"The fit did not log {metric!r}; it logged {logged}.")
     ax = ax or _axes(7, 4)
     for name, logs in history.items():
         ax.plot(np.arange(1, len(logs[metric]) + 1), logs[metric], label=name)
-    best = estimator.best_iteration_ + 1
-    ax.axvline(best, color="0.5", linestyle=":", label=f"best: {best} trees")
+    if "validation_0" in history:
+        best = estimator.best_iteration_ + 1
+        ax.axvline(best, color="0.5", linestyle=":", label=f"best: {best} trees")
     ax.set_xlabel("trees")
     ax.set_ylabel(metric, **_AS_TEXT)
     ax.legend()
@@ -77,6 +90,81 @@ def plot_shap_summary(
     bar = ax.figure.colorbar(ScalarMappable(cmap=_COLOURS), ax=ax, aspect=40)
     bar.set_ticks([0, 1], labels=["low", "high"])
     return ax
+
+
+def plot_partial_dependence(
+    model: Any,
+    X: TableLike,
+    column: str | int,
+    output: int | None = None,
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """The mean prediction or probability for up to 1,000 rows of X, with one column set to each of
+    its values in turn: a line for a number or a date, and dots for the `top` commonest levels of a
+    category. Several outputs are all drawn, unless one is chosen. An offset counts as 0."""
+    model = _model(model)
+    ensemble, position = model.ensemble, model.ensemble.schema.position(column, "column")
+    batches, field = list(model.host_batches(model.source(X))), ensemble.schema.fields[position]
+    found = partial_dependence(ensemble, batches, position, top, Threads(model.n_jobs))
+    if output is None:
+        outputs = _USUAL_OUTPUTS.get(ensemble.link, range(found.means.shape[1]))
+    elif 0 <= output < found.means.shape[1]:
+        outputs = [output]
+    else:
+        raise ValueError(f"output must be from 0 to {found.means.shape[1] - 1}; got {output}.")
+    curves = {ensemble.output_names[k]: found.means[:, k] for k in outputs}
+    label = "mean prediction" if ensemble.classes is None else "mean probability"
+    if len(curves) == 1 and found.means.shape[1] > 1:
+        label += f": {next(iter(curves))}"
+    if field.kind == "category":
+        ax = ax or _axes(7, 1.2 + 0.3 * len(found.values))
+        marks = _draw_levels(ax, field, found, curves)
+        ax.set_xlabel(label, **_AS_TEXT)
+    else:
+        ax = ax or _axes(7, 4)
+        marks = _draw_curves(ax, field, found, curves)
+        ax.set_ylabel(label, **_AS_TEXT)
+    if len(curves) > 1:
+        legend = ax.legend(marks, curves, loc="upper left", bbox_to_anchor=(1, 1))
+        plt.setp(legend.get_texts(), **_AS_TEXT)
+    return ax
+
+
+def _draw_levels(
+    ax: Axes, field: Field, found: Dependence, curves: dict[str, np.ndarray]
+) -> list[Line2D]:
+    order, heights = np.argsort(next(iter(curves.values()))), range(len(found.values))
+    names = []
+    for code, share in zip(found.values[order], found.shares[order], strict=True):
+        level = "new levels" if code < 0 else field.levels[code]
+        names.append(f"{'missing' if level is None else level} ({share:.1%})")
+    ax.set_yticks(heights, names, **_AS_TEXT)
+    ax.set_ylim(-0.6, len(names) - 0.4)
+    ax.set_ylabel(f"{field.name} (share of rows)", **_AS_TEXT)
+    ax.grid(axis="y", color="0.9")
+    return [ax.plot(means[order], heights, "o")[0] for means in curves.values()]
+
+
+def _draw_curves(
+    ax: Axes, field: Field, found: Dependence, curves: dict[str, np.ndarray]
+) -> list[Line2D]:
+    known, lines = ~np.isnan(found.values), []
+    values = found.values[known]
+    if field.kind == "datetime":
+        values = values.astype("datetime64[s]")
+        ax.xaxis.set_major_locator(locator := AutoDateLocator())
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    for means in curves.values():
+        lines += ax.plot(values, means[known], marker="o" if len(values) <= _FEW_VALUES else "")
+        if not known.all():
+            ax.axhline(means[-1], color=lines[-1].get_color(), linestyle=":")
+    ax.plot(values, np.zeros(len(values)), "|", color="0.5", transform=ax.get_xaxis_transform())
+    label = f"{field.name} (seconds)" if field.kind in ("time", "duration") else field.name
+    if not known.all():
+        label += f"; dotted: missing, in {found.shares[-1]:.1%} of the rows"
+    ax.set_xlabel(label, **_AS_TEXT)
+    return lines
 
 
 def plot_tree(model: Any, tree: int = 0, max_depth: int = 4, ax: Axes | None = None) -> Axes:
@@ -134,5 +222,8 @@ def _branch_summary(node: dict) -> str:
     leaves = _leaves(node)
     weights = np.array([leaf["weight"] for leaf in leaves])
     mean = np.average([leaf["value"] for leaf in leaves], axis=0, weights=weights + 1e-12)
-    shown = ", ".join(f"{value:+.3g}" for value in mean[:3]) + ", ..." * (len(mean) > 3)
-    return f"{shown}\nweight {weights.sum():,.0f}" + f" in {len(leaves)} leaves" * (len(leaves) > 1)
+    shown = [f"{value:+.3g}" for value in mean[:3]]
+    if len(mean) > 3:
+        shown.append("...")
+    text = f"{', '.join(shown)}\nweight {weights.sum():,.0f}"
+    return f"{text} in {len(leaves)} leaves" if len(leaves) > 1 else text

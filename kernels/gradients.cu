@@ -1,8 +1,7 @@
 // Negative gradients and hessians of every loss, at every supporting model's own predictions.
+#include "censored.cuh"
 #include "reduce.cuh"
 #include "scales.cuh"
-
-struct Derivatives { f32 g, h; };
 
 // For the losses in which an output depends on no other.
 DEVICE Derivatives derivatives(int kind, f32 z, f32 y, f32 parameter) {
@@ -83,7 +82,9 @@ KERNEL(256) gradients(Objective objective, Rows rows, Models models, Gradients o
       i64 at = k * models.n_slots + slot;
       f32 z = k ? source[at] : first, y = target_of(rows, k, row);
       Derivatives d;
-      if (kind == Gradient::GIVEN) {
+      if (y != y) {  // a gap
+        d = {0.0f, 0.0f};
+      } else if (kind == Gradient::GIVEN) {
         d = {out.g[at], out.h[at]};
         bool valid = fabsf(d.g) <= 3.4e38f && d.h > -1e-30f && d.h <= 3.4e38f;
         if (!valid) d = {0.0f, 0.0f};
@@ -92,6 +93,8 @@ KERNEL(256) gradients(Objective objective, Rows rows, Models models, Gradients o
         d = softmax.at(z, y == k);
       } else if (kind == Gradient::GAUSSIAN) {
         d = gaussian(k, first, source[models.n_slots + slot], y);
+      } else if (kind == Gradient::CENSORED) {
+        d = censored_derivatives((int)objective.parameters[0], y - z, target_of(rows, 1, row) - z);
       } else {
         d = derivatives(kind, z, y, objective.parameters[k]);
       }

@@ -1,29 +1,9 @@
 // Exact sums over rows of the terms that metrics are made of. A thread owns a row.
 // The terms are float64, so that a logged metric is the finished model's to the last digits.
-#include "arithmetic.cuh"
+#include "censored.cuh"
 #include "model/links.py"
-#include "queries.cuh"
-#include "reduce.cuh"
 #include "scales.cuh"
-
-// A sum without a known bound, in limbs.
-struct Total {
-  i64 limbs[LIMBS] = {};
-  DEVICE void add(f64 value) {
-    constexpr f64 LIMB = 1 << LIMB_BITS;
-    f64 rest = (fabs(value) < LIMB * LIMB ? value : LIMB * LIMB) * (1.0 / LIMB);
-#pragma unroll
-    for (int limb = LIMBS - 1; limb >= 0; limb--) {
-      f64 whole = trunc(rest);
-      limbs[limb] += (i64)whole;
-      rest = (rest - whole) * LIMB;
-    }
-  }
-  DEVICE void flush(i64* out) {
-#pragma unroll
-    for (int limb = 0; limb < LIMBS; limb++) add_block_sum(out + limb, limbs[limb]);
-  }
-};
+#include "totals.cuh"
 
 // One row's entries of an array of shape (count, stride).
 template <class T>
@@ -46,7 +26,8 @@ DEVICE f64 prediction(int link, Row<T> raw, int k) {
     for (int j = 0; j < raw.count; j++) before += raw[j] < raw[i] || (raw[j] == raw[i] && j < i);
     if (before == k) return raw[i];
   }
-  return link == Link::EXP ? exact_exp(raw[k]) : raw[k];
+  if (link == Link::EXP) return exact_exp(raw[k]);
+  return link >= Link::BINARY ? sigmoid(raw[k]) : raw[k];
 }
 
 DEVICE f64 deviance(f64 y, f64 mean, f64 power) {
@@ -62,6 +43,7 @@ DEVICE f64 regression_term(int kind, f64 y, f64 predicted, f64 parameter) {
   f64 error = y - predicted;
   if (kind == Measure::SQUARED) return error * error;
   if (kind == Measure::ABSOLUTE) return fabs(error);
+  if (kind == Measure::RELATIVE) return fabs(error) * parameter;
   if (kind == Measure::PINBALL) return error * (error > 0.0 ? parameter : parameter - 1.0);
   if (kind == Measure::HUBER) {
     f64 reach = lesser(fabs(error), parameter);
@@ -76,14 +58,19 @@ DEVICE f64 loss_term(int kind, Row<T> raw, f64 y, int k) {
     f64 scaled = (y - raw[k]) * exact_exp(-raw[1]);
     return 0.5 * scaled * scaled + raw[1];
   }
-  if (kind == Measure::SOFTMAX) {
-    f64 top = raw[raw.top()], total = 0.0;
-    for (int j = 0; j < raw.count; j++) total += exact_exp(raw[j] - top);
-    return exact_log(total) + (top - raw[(int)y]);
+  if (kind == Measure::SOFTMAX || kind == Measure::BRIER) {
+    f64 top = raw[raw.top()], total = 0.0, squares = 0.0;
+    for (int j = 0; j < raw.count; j++) {
+      f64 odds = exact_exp(raw[j] - top);
+      total += odds;
+      squares += odds * odds;
+    }
+    if (kind == Measure::SOFTMAX) return exact_log(total) + (top - raw[(int)y]);
+    return (squares / total - 2.0 * exact_exp(raw[(int)y] - top)) / total + 1.0;
   }
-  f64 margin = (2.0 * y - 1.0) * raw[k];
+  f64 z = raw[k], margin = (2.0 * y - 1.0) * z;
   if (kind == Measure::LOGISTIC)
-    return exact_log(1.0 + exact_exp(-fabs(margin))) + greater(-margin, 0.0);
+    return exact_log(1.0 + exact_exp(-fabs(z))) + (greater(z, 0.0) - y * z);
   if (kind == Measure::EXPONENTIAL) return exact_exp(-0.5 * margin);
   return 2.0 * sigmoid(-margin) * sigmoid(-margin);
 }
@@ -98,15 +85,11 @@ DEVICE bool tally_term(int kind, int link, Row<T> raw, Row<f32> y, int k) {
     actual = y[0] == k;
   } else {
     for (int j = 0; kind == Measure::CORRECT && j < raw.count; j++)
-      correct &= (raw[j] > 0) == (y[j] > 0);
+      correct &= y[j] != y[j] || (raw[j] > 0) == (y[j] > 0);
     predicted = raw[k] > 0;
     actual = y[k] > 0;
   }
   return kind == Measure::CORRECT ? correct : predicted && (actual || kind == Measure::PREDICTED);
-}
-
-DEVICE i64* sums_of(const Measurement& job, const Ring& ring, const Draws& draws) {
-  return ring.sums + *draws.tree % ring.size * ring.n_sums + job.at;
 }
 
 // A layer of the grid owns one sum; layer `job.width`, if there is one, sums the weights.
@@ -125,8 +108,13 @@ KERNEL(256) pointwise(Measurement job, Rows rows, Models models, const number_t*
     f64 y = target_of(rows, k, row), term;
     if (k == job.width) {
       term = 1.0;
+    } else if (y != y && kind != Measure::CORRECT) {  // a gap
+      continue;
     } else if (kind <= Measure::DEVIANCE) {
-      term = regression_term(kind, y, prediction(job.link, z, k), job.parameters[k]);
+      i64 place = kind == Measure::RELATIVE ? (i64)k * (job.end - job.begin) + i : k;
+      term = regression_term(kind, y, prediction(job.link, z, k), job.parameters[place]);
+    } else if (kind == Measure::CENSORED) {
+      term = censored_loss((int)job.parameters[0], y, target_of(rows, 1, row), z[0]);
     } else if (kind < Measure::CORRECT) {
       term = loss_term(kind, z, y, k);
     } else {
@@ -135,54 +123,4 @@ KERNEL(256) pointwise(Measurement job, Rows rows, Models models, const number_t*
     total.add(weight_of(rows, row) * term);
   }
   total.flush(sums_of(job, ring, draws) + k * LIMBS);
-}
-
-// The fixed-point weight of each negative, in the order of the scores.
-KERNEL(256) negative_weights(Rows rows, const i64* order, i64* negatives) {
-  FOR_ROWS(i, rows.n_rows) {
-    negatives[i] = rows.targets[order[i]] > 0 ? 0 : fixed(weight_of(rows, order[i]), WEIGHT_BITS);
-  }
-}
-
-// Each positive adds the share of the negatives below it, and half of those tied with it.
-// running: the running sum of `negative_weights`.
-KERNEL(256) auc(Measurement job, Rows rows, const f64* sorted, const i64* order,
-                const i64* running, Ring ring, Draws draws) {
-  Total total;
-  FOR_ROWS(i, rows.n_rows) {
-    if (!(rows.targets[order[i]] > 0)) continue;
-    i64 first = lower_bound(sorted, 0, i, sorted[i]), after = i + 1;
-    for (i64 end = rows.n_rows; after < end;) {
-      i64 middle = (after + end) >> 1;
-      if (sorted[middle] == sorted[i]) after = middle + 1;
-      else end = middle;
-    }
-    i64 twice_below = (first ? running[first - 1] : 0) + running[after - 1];
-    f64 share = twice_below * power_of_two(-1 - WEIGHT_BITS) * job.parameters[0];
-    total.add(weight_of(rows, order[i]) * share);
-  }
-  total.flush(sums_of(job, ring, draws));
-}
-
-// Tied rows share the discounts of the ranks that they cover.
-KERNEL(256) ndcg(Measurement job, Queries queries, Rows rows, Models models, Ring ring,
-                 Draws draws) {
-  Total total;
-  FOR_ROWS(i, job.end - job.begin) {
-    int row = job.begin + i, query = queries.query_of[row], above = 0, tied = 0;
-    f64 mine = models.eval_raw[row - rows.n_rows];
-    Scattered others(queries.starts[query], queries.starts[query + 1]);
-    for (int left = others.size; left && above < job.cutoff; left--) {
-      int j = others.next();
-      above += models.eval_raw[j - rows.n_rows] > mine;
-      tied += models.eval_raw[j - rows.n_rows] == mine;
-    }
-    if (above >= job.cutoff) continue;
-    f64 discounts = 0.0;
-    for (int rank = above; rank < lesser(above + tied, job.cutoff); rank++) {
-      discounts += rank_discount(rank);
-    }
-    total.add(rows.targets[row] * (discounts / tied) * job.parameters[query]);
-  }
-  total.flush(sums_of(job, ring, draws));
 }

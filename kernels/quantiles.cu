@@ -11,7 +11,9 @@ KERNEL(256) count_digits(Quantiles quantiles, Rows rows, Models models, Nodes no
   i64 first_leaf = ((i64)blockIdx.y * gridDim.z + k) << nodes.depth;
   FOR_ROWS(row, model.body) {
     f32 predicted = models.raw[k * models.n_slots + model.start + row];
-    i64 key = residual_key(target_of(rows, k, row) - predicted);
+    f32 residual = target_of(rows, k, row) - predicted;
+    if (residual != residual) continue;  // a gap
+    i64 key = residual_key(residual);
     i64 leaf = first_leaf + nodes.leaves[model.permutation * nodes.stride + row];
     bool in_running = shift == 24 || key >> (shift + 8) == quantiles.selection[2 * leaf];
     if (!in_running || !bag.holds(row)) continue;

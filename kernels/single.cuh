@@ -1,5 +1,7 @@
 // Float32 arithmetic for the work of a row. The twin of runtime/single.py, which gives the rules.
 
+struct Derivatives { f32 g, h; };  // the negative gradient, and the hessian
+
 DEVICE f32 clamp32(f32 x, f32 reach) {
   x = x > reach ? reach : x;
   return x < -reach ? -reach : x;

@@ -85,7 +85,8 @@ DEVICE f64 statistic(const LevelSums& sums, const Recipes& recipes, int r, int r
   if (!target) return sums.totals[sums.ids[row] * (sums.n_amounts + 1LL) + sums.n_amounts];
   f64 amount = sum_before(sums, row, permutation, target) * sums.resolution;
   f64 weight = sum_before(sums, row, permutation, 0) * sums.resolution;
-  return (amount + recipes.strengths[r] * recipes.priors[r]) / (weight + recipes.strengths[r]);
+  f64 mass = weight + recipes.strengths[r];
+  return mass > 0.0 ? (amount + recipes.strengths[r] * recipes.priors[r]) / mass : recipes.priors[r];
 }
 
 // In the stored order. A layer of the grid owns a recipe. values: (recipes, count).

@@ -16,8 +16,19 @@ TREES = {
 }
 # Each may import those before it. `Model` is the face of the three layers before it.
 LAYERS = [
-    *("limits", "runtime", "cluster", "data", "model", "explain", "export", "model.model"),
-    *("backends", "dataset", "boosting", "features", "training", "devices", "estimators"),
+    *(
+        "limits",
+        "peers",
+        "descriptions",
+        "runtime",
+        "cluster",
+        "data",
+        "model",
+        "explain",
+        "export",
+        "model.model",
+    ),
+    *("scores", "backends", "dataset", "boosting", "features", "training", "devices", "estimators"),
     *("plots", "cli", "__main__"),
 ]
 

@@ -233,7 +233,7 @@ class Backend(Protocol):
     def measure(
         self, job: Measurement, rows: Rows, models: Models, ring: Ring, draws: Draws
     ) -> None: ...
-    def measure_ndcg(
+    def measure_queries(
         self,
         job: Measurement,
         queries: Queries,
@@ -242,7 +242,7 @@ class Backend(Protocol):
         ring: Ring,
         draws: Draws,
     ) -> None: ...
-    def measure_auc(
-        self, job: Measurement, rows: Rows, scores: Array, ring: Ring, draws: Draws
+    def measure_sorted(
+        self, job: Measurement, rows: Rows, raw: Array, ring: Ring, draws: Draws
     ) -> None:
-        """Of all of `rows`. It sorts, so it cannot be repeatable."""
+        """Of all of `rows`, with `raw` by output. It sorts, so it cannot be repeatable."""

@@ -36,6 +36,15 @@ class Gradient(IntEnum):
     GAUSSIAN = 7
     EXPONENTIAL = 8
     SAVAGE = 9
+    CENSORED = 10  # the two targets bound a value, and the parameter is a `Distribution`
+
+
+class Distribution(IntEnum):
+    """Of a censored value about its median."""
+
+    NORMAL = 0
+    LOGISTIC = 1
+    EXTREME = 2  # of the least of many values; the time is then Weibull's
 
 
 class Measure(IntEnum):
@@ -45,17 +54,22 @@ class Measure(IntEnum):
     ABSOLUTE = 1
     PINBALL = 2
     HUBER = 3
-    DEVIANCE = 4
-    GAUSSIAN = 5
-    LOGISTIC = 6
-    SOFTMAX = 7
-    EXPONENTIAL = 8
-    SAVAGE = 9
-    CORRECT = 10
-    PREDICTED = 11
-    HITS = 12
-    AUC = 13
-    NDCG = 14
+    RELATIVE = 4
+    DEVIANCE = 5  # up to here: errors of a prediction
+    GAUSSIAN = 6
+    LOGISTIC = 7
+    SOFTMAX = 8
+    BRIER = 9
+    EXPONENTIAL = 10
+    SAVAGE = 11
+    CENSORED = 12
+    CORRECT = 13  # from here on: counts
+    PREDICTED = 14
+    HITS = 15
+    AUC = 16  # these two sort a whole set
+    PRECISION = 17
+    NDCG = 18  # these two are by query
+    MAP = 19
 
 
 class Candidates(IntEnum):
@@ -133,12 +147,13 @@ SplitTable = Annotated[Array, "Split*"]  # node i of level d is at 2**d - 1 + i
 
 @struct
 class Rows(NamedTuple):
-    targets: F32  # (n_targets, stride), in the units of training
+    targets: F32  # (n_targets, stride), in the units of training; NaN in a gap
     weights: F32  # (stride,), if `weighted`
     weighted: bool
     n_targets: int
     n_rows: int
     stride: Long
+    has_gaps: bool = False
 
 
 @struct
@@ -355,14 +370,16 @@ class Ring(NamedTuple):
 class Measurement(NamedTuple):
     """Weighted sums over rows `begin..end`, one for each of `width` outputs or classes."""
 
-    parameters: F64  # by output; for NDCG by query; for AUC 1 / the weight of the negatives
+    # By output; for AUC, 1 / the weight of its negatives. For RELATIVE, factors by output and
+    # row; for NDCG and MAP, by query.
+    parameters: F64
     measure: int
     link: int
     begin: int
     end: int
     width: int
     at: int  # the first of `width * LIMBS` entries in a row of `Ring.sums`
-    cutoff: int  # of NDCG
+    cutoff: int  # of NDCG and MAP
     out_of_bag: bool  # training rows outside the bag; then `width + 1` sums, the weight last
 
 

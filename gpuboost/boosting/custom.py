@@ -85,6 +85,8 @@ class LossChange:
         step = (raw - constant) / _STEPS
         middles = (constant + step * (n + 0.5) for n in range(_STEPS))
         changes = backend.get(sum(_derivatives(self.loss, y, one)[0] for one in middles) * step)
+        if y.ndim == 2:
+            changes[np.isnan(backend.get(y))] = 0.0  # the gaps
         by_row = np.ones(len(y)) if weights is None else backend.get(weights)
         if factors is not None:
             by_row = by_row * factors[backend.get(y).astype(np.intp)]
@@ -117,6 +119,7 @@ def search_start(loss: UserFunction, examples: Examples) -> np.ndarray:
         if len(y):
             raw = as_users_see(backend.put((base + start).T))
             gradients = backend.get(_derivatives(loss, targets, raw)[0]).reshape(y.shape)
+        gradients = np.where(np.isnan(y), np.nan, gradients)
         return np.array([examples.mean(column) for column in gradients.T])
 
     low, high = -np.ones(y.shape[1]), np.ones(y.shape[1])

@@ -8,16 +8,18 @@ import numpy as np
 
 from gpuboost.backends.structs import Measure
 from gpuboost.boosting import losses
+from gpuboost.boosting.losses.survival import log_bounds
 from gpuboost.boosting.problem import Problem
 from gpuboost.boosting.rows import ideal_gains
 from gpuboost.dataset.examples import Examples
-from gpuboost.model.links import Link
+from gpuboost.model.links import CLASS_LINKS, Link
 from gpuboost.runtime.arithmetic import log, raised
+from gpuboost.runtime.single import narrowed
 
 
 class Sum(NamedTuple):
     measure: Measure
-    parameters: np.ndarray  # one for each sum taken; for NDCG, one for each query
+    parameters: np.ndarray  # a first axis for the sums taken; but a ranking's are by query
 
 
 class Metric(NamedTuple):
@@ -26,8 +28,10 @@ class Metric(NamedTuple):
     greater_is_better: bool = False
 
 
-def _average(values: Collection[float]) -> float:
-    return math.fsum(values) / len(values)
+def average(values: Collection[float]) -> float:
+    """NaN stands for a target or a class that the set lacks, which does not count."""
+    known = [value for value in values if not math.isnan(value)]
+    return math.fsum(known) / max(1, len(known))
 
 
 def _width(problem: Problem) -> int:
@@ -45,12 +49,20 @@ def _by_target(
 
 def _rmse(problem: Problem, rows: Examples) -> Metric:
     sums, scale = _by_target(problem, Measure.SQUARED)
-    return Metric(sums, lambda squares: _average(np.sqrt(squares) * scale))
+    return Metric(sums, lambda squares: average(np.sqrt(squares) * scale))
 
 
 def _mae(problem: Problem, rows: Examples) -> Metric:
     sums, scale = _by_target(problem, Measure.ABSOLUTE)
-    return Metric(sums, lambda errors: _average(errors * scale))
+    return Metric(sums, lambda errors: average(errors * scale))
+
+
+def _mape(problem: Problem, rows: Examples) -> Metric:
+    width, sizes = _width(problem), np.maximum(np.abs(rows.targets), np.finfo(float).eps).T
+    means = np.array([rows.mean(1 / column) for column in sizes])
+    factors = np.broadcast_to(1 / (sizes * means[:, None]), (width, len(rows)))
+    scale = np.resize(problem.units.target_scale * means, width)
+    return Metric([Sum(Measure.RELATIVE, factors)], lambda errors: average(errors * scale))
 
 
 def _r2(problem: Problem, rows: Examples) -> Metric:
@@ -59,32 +71,31 @@ def _r2(problem: Problem, rows: Examples) -> Metric:
     spread = np.resize([rows.mean(y * y) for y in centred], len(scale))
 
     def finish(squares: np.ndarray) -> float:
-        return _average(
-            [1 - s / v if v else float(s == 0) for s, v in zip(squares, spread, strict=True)]
-        )
+        explained = 1 - squares / np.where(spread == 0, 1.0, spread)
+        return average(np.where(spread == 0, squares == 0, explained))
 
     return Metric(sums, finish, True)
 
 
 def _pinball(problem: Problem, rows: Examples) -> Metric:
     sums, scale = _by_target(problem, Measure.PINBALL, getattr(problem.loss, "levels", 0.5))
-    return Metric(sums, lambda errors: _average(errors * scale))
+    return Metric(sums, lambda errors: average(errors * scale))
 
 
 def _huber(problem: Problem, rows: Examples) -> Metric:
     sums, scale = _by_target(problem, Measure.HUBER, problem.loss.parameters(problem.units))
-    return Metric(sums, lambda errors: _average(errors * scale * scale))
+    return Metric(sums, lambda errors: average(errors * scale * scale))
 
 
 def _deviance(power: float | None) -> Callable[[Problem, Examples], Metric]:
     def build(problem: Problem, rows: Examples) -> Metric:
         assert isinstance(problem.loss, losses.Tweedie)
         chosen = power or problem.loss.power
-        if chosen == 2 and rows.shard.least(rows.targets) <= 0:
+        if chosen == 2 and rows.shard.least(rows.without_gaps(rows.targets)) <= 0:
             raise ValueError("The gamma deviance needs positive targets in the evaluation set.")
         sums, scale = _by_target(problem, Measure.DEVIANCE, chosen)
         factor = np.array([raised(one, 2 - chosen) for one in scale])
-        return Metric(sums, lambda deviances: _average(deviances * factor))
+        return Metric(sums, lambda deviances: average(deviances * factor))
 
     return build
 
@@ -94,61 +105,100 @@ def _gaussian(problem: Problem, rows: Examples) -> Metric:
     return Metric([Sum(Measure.GAUSSIAN, np.zeros(1))], lambda terms: terms[0] + constant)
 
 
+def _failure_time(problem: Problem, rows: Examples) -> Metric:
+    """An exact time's density is that of the time itself, not of its scaled logarithm."""
+    bounds = narrowed(problem.loss.scaled(problem.units, rows.targets))
+    stretch = log_bounds(rows.targets)[:, 0] + log(float(problem.units.scale[0]))
+    constant = rows.mean(np.where(bounds[:, 0] == bounds[:, 1], stretch, 0.0))
+    sums = [Sum(Measure.CENSORED, problem.loss.parameters(problem.units))]
+    return Metric(sums, lambda terms: terms[0] + constant)
+
+
 def _margin(measure: Measure) -> Callable[[Problem, Examples], Metric]:
     def build(problem: Problem, rows: Examples) -> Metric:
         if problem.loss.link == Link.SOFTMAX:
-            return Metric([Sum(Measure.SOFTMAX, np.zeros(1))], _average)
-        return Metric([Sum(measure, np.zeros(problem.loss.n_outputs))], _average)
+            return Metric([Sum(Measure.SOFTMAX, np.zeros(1))], average)
+        return Metric([Sum(measure, np.zeros(problem.loss.n_outputs))], average)
 
     return build
 
 
+def _brier(problem: Problem, rows: Examples) -> Metric:
+    if problem.loss.link == Link.SOFTMAX:
+        return Metric([Sum(Measure.BRIER, np.zeros(1))], average)
+    return Metric([Sum(Measure.SQUARED, np.zeros(problem.loss.n_outputs))], average)
+
+
+def _positives(problem: Problem, rows: Examples) -> np.ndarray:
+    """For each class or label, the share of the weight that has it."""
+    if problem.loss.link == Link.SOFTMAX:
+        totals = rows.shard.sums_by_class(rows.targets[:, 0], problem.loss.n_outputs, rows.weights)
+        return totals / math.fsum(totals)
+    return np.array([rows.mean(column) for column in rows.targets.T])
+
+
 def _accuracy(problem: Problem, rows: Examples) -> Metric:
-    return Metric([Sum(Measure.CORRECT, np.zeros(1))], _average, True)
+    return Metric([Sum(Measure.CORRECT, np.zeros(1))], average, True)
 
 
 def _f1(problem: Problem, rows: Examples) -> Metric:
     """Of the positive class; with more classes or labels, the mean of theirs."""
     n, softmax = problem.loss.n_outputs, problem.loss.link == Link.SOFTMAX
-    truth = (rows.targets[:, 0] == k for k in range(n)) if softmax else rows.targets.T
-    actual = np.array([rows.mean(column) for column in truth])
+    actual = _positives(problem, rows)
 
     def finish(hits: np.ndarray, predicted: np.ndarray) -> float:
         both = predicted + actual
         scores = 2 * hits / np.where(both > 0, both, 1.0)
-        return _average(scores[both > 0] if softmax else scores)
+        return average(scores[both > 0] if softmax else scores)
 
     return Metric(
         [Sum(Measure.HITS, np.zeros(n)), Sum(Measure.PREDICTED, np.zeros(n))], finish, True
     )
 
 
-def _auc(problem: Problem, rows: Examples) -> Metric:
-    positive = rows.mean(rows.targets[:, 0])
-    if rows.shard.least(rows.targets) == rows.shard.most(rows.targets):
-        raise ValueError("AUC needs both classes in every evaluation set.")
-    per_negative = np.array([1 / (rows.shard.total * (1 - positive))])
-    return Metric([Sum(Measure.AUC, per_negative)], lambda area: area[0] / positive, True)
+def _area(measure: Measure) -> Callable[[Problem, Examples], Metric]:
+    """With more classes or labels, the mean over those that the set has, each against the rest."""
+
+    def build(problem: Problem, rows: Examples) -> Metric:
+        positives = _positives(problem, rows)
+        positives[(positives == 0) | (positives == 1)] = np.nan
+        if np.isnan(positives).all():
+            raise ValueError("AUC and average precision need both classes in every evaluation set.")
+        negatives = rows.shard.total * _known_shares(rows) * (1 - positives)
+        sums = [Sum(measure, np.nan_to_num(1 / negatives))]
+        return Metric(sums, lambda areas: average(areas / positives), True)
+
+    return build
 
 
-def _ndcg(rows: Examples, cutoff: int | None) -> Metric:
+def _by_query(measure: Measure, rows: Examples, cutoff: int | None) -> Metric:
     """A query weighs the mean of its rows' weights, and scores 0 if no row is relevant."""
-    ideal, sizes = ideal_gains(rows, cutoff), rows.bundle_sizes
     assert rows.bundles is not None
-    weights = np.bincount(rows.bundles, rows.weights) / sizes
-    factors = (
-        weights
-        * (rows.shard.total / float(rows.shard.sum(weights)))
-        / np.where(ideal > 0, ideal, np.inf)
-    )
-    return Metric([Sum(Measure.NDCG, factors)], _average, True)
+    if measure == Measure.NDCG:
+        ideal = ideal_gains(rows, cutoff)
+    else:
+        ideal = np.minimum(np.bincount(rows.bundles, rows.targets[:, 0] > 0), cutoff or np.inf)
+    weights = np.bincount(rows.bundles, rows.weights) / rows.bundle_sizes
+    per_weight = rows.shard.total / float(rows.shard.sum(weights))
+    factors = weights * per_weight / np.where(ideal > 0, ideal, np.inf)
+    return Metric([Sum(measure, factors)], average, True)
 
 
-_REGRESSION = (Link.IDENTITY, Link.EXP, Link.SORTED, Link.GAUSSIAN)
+def _known_shares(rows: Examples) -> np.ndarray:
+    """For each target, the share of the weight outside its gaps; NaN in place of 0."""
+    if not rows.has_gaps:
+        return np.ones(1)
+    shares = np.array([rows.mean(known * 1.0) for known in ~np.isnan(rows.targets.T)])
+    return np.where(shares > 0, shares, np.nan)
+
+
+_REGRESSION = (Link.IDENTITY, Link.EXP, Link.SORTED, Link.GAUSSIAN, Link.SIGMOID)
 _TWO_SIDED = (Link.BINARY, Link.MULTILABEL)
+_BY_QUERY = {"ndcg": Measure.NDCG, "map": Measure.MAP}
 _METRICS: dict[str, tuple[Callable[[Problem, Examples], Metric], tuple[Link, ...]]] = {
     "rmse": (_rmse, _REGRESSION),
     "mae": (_mae, _REGRESSION),
+    "mape": (_mape, _REGRESSION),
     "r2": (_r2, _REGRESSION),
     "pinball": (_pinball, _REGRESSION),
     "huber": (_huber, (Link.IDENTITY,)),
@@ -156,27 +206,38 @@ _METRICS: dict[str, tuple[Callable[[Problem, Examples], Metric], tuple[Link, ...
     "gamma_deviance": (_deviance(2.0), (Link.EXP,)),
     "tweedie_deviance": (_deviance(None), (Link.EXP,)),
     "gaussian_nll": (_gaussian, (Link.GAUSSIAN,)),
-    "log_loss": (_margin(Measure.LOGISTIC), (*_TWO_SIDED, Link.SOFTMAX)),
+    "aft_nll": (_failure_time, ()),
+    "log_loss": (_margin(Measure.LOGISTIC), (*CLASS_LINKS, Link.SIGMOID)),
+    "brier": (_brier, (*CLASS_LINKS, Link.SIGMOID)),
     "exponential": (_margin(Measure.EXPONENTIAL), _TWO_SIDED),
     "savage": (_margin(Measure.SAVAGE), _TWO_SIDED),
-    "accuracy": (_accuracy, (*_TWO_SIDED, Link.SOFTMAX)),
-    "f1": (_f1, (*_TWO_SIDED, Link.SOFTMAX)),
-    "auc": (_auc, (Link.BINARY,)),
+    "accuracy": (_accuracy, CLASS_LINKS),
+    "f1": (_f1, CLASS_LINKS),
+    "auc": (_area(Measure.AUC), CLASS_LINKS),
+    "average_precision": (_area(Measure.PRECISION), CLASS_LINKS),
 }
+METRIC_NAMES = frozenset(_METRICS)
 
 
 def offered_metrics(loss: losses.Loss) -> list[str]:
     if isinstance(loss, losses.LambdaMart):
-        return ["ndcg", "ndcg@K"]
+        return ["ndcg", "ndcg@K", "map", "map@K"]
+    if isinstance(loss, losses.FailureTime):
+        return ["aft_nll", "concordance"]
     names = [name for name, (_, links) in _METRICS.items() if loss.link in links]
     return [name for name in names if name != "huber" or isinstance(loss, losses.Huber)]
 
 
-def ndcg_cutoff(name: str) -> int | None:
+def cutoff_of(name: str) -> int | None:
+    """The K of `ndcg@K` or `map@K`."""
     return int(name.partition("@")[2] or 0) or None
 
 
 def build_metric(name: str, problem: Problem, rows: Examples) -> Metric:
-    if name.startswith("ndcg"):
-        return _ndcg(rows, ndcg_cutoff(name))
-    return _METRICS[name][0](problem, rows)
+    if measure := _BY_QUERY.get(name.partition("@")[0]):
+        return _by_query(measure, rows, cutoff_of(name))
+    metric = _METRICS[name][0](problem, rows)
+    if not rows.has_gaps or name == "accuracy":  # which judges a row as a whole
+        return metric
+    shares = _known_shares(rows)
+    return metric._replace(finish=lambda *means: metric.finish(*(one / shares for one in means)))

@@ -30,6 +30,7 @@ class Plan:
     n_outputs: int
     n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
     weighted: bool
+    has_gaps: bool  # in the targets
     features: tuple[FeatureShape, ...]
     n_numeric: int  # the first features, whose bins are the dataset's own
     n_sparse: int  # the last features, which have entries in place of columns and tiles
@@ -103,7 +104,9 @@ class Plan:
     @property
     def unit_hessians(self) -> bool:
         constant = self.gradient in (Gradient.SQUARED, Gradient.PINBALL)
-        return constant and not self.weighted and self.n_searched == self.n_outputs
+        return (
+            constant and not (self.weighted or self.has_gaps) and self.n_searched == self.n_outputs
+        )
 
     @property
     def least_mass(self) -> float:

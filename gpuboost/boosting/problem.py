@@ -22,5 +22,6 @@ class Problem:
     has_time: bool  # whether the stored order is that of time
     forecasts: bool = False  # whether the model is for later rows
     grouped: bool = False  # whether the model is for groups that training has not met
+    classes: np.ndarray | None = None  # the labels of a classifier
     class_factors: np.ndarray | None = None  # the weight of each class
     quantile_shift: np.ndarray | float = 0.0  # in the model and its metrics, not in its gradients

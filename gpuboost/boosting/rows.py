@@ -21,7 +21,8 @@ def in_steps(count: int) -> Iterator[slice]:
 
 
 def is_weighted(dataset: Dataset) -> bool:
-    return any([one.weights is not None for one in dataset.sets])  # noqa: C419 (all are collective)
+    weights = [one.weights for one in dataset.sets]  # all workers must ask every set
+    return any(one is not None for one in weights)
 
 
 def device_rows(problem: Problem, dataset: Dataset) -> Rows:
@@ -30,12 +31,14 @@ def device_rows(problem: Problem, dataset: Dataset) -> Rows:
     targets = backend.zeros((n_targets, stride), np.float32)
     for examples, span in zip(dataset.sets, dataset.spans, strict=True):
         for step in in_steps(len(examples)):
-            scaled = narrowed(units.scaled(examples.targets[step]))
+            scaled = narrowed(problem.loss.scaled(units, examples.targets[step]))
             targets[:, span][:, step] = backend.put(scaled.T)
     weights = backend.zeros((0,), np.float32)
     if weighted:
         weights = device_weights(dataset, dataset.sets, dataset.spans)
-    return Rows(targets, weights, weighted, n_targets, len(dataset.train), stride)
+    return Rows(
+        targets, weights, weighted, n_targets, len(dataset.train), stride, dataset.train.has_gaps
+    )
 
 
 def device_weights(dataset: Dataset, sets: Sequence[Examples], spans: Sequence[slice]) -> Array:
@@ -54,13 +57,10 @@ def device_queries(dataset: Dataset, n_slots: int) -> Queries:
     put = dataset.backend.put
     sizes = np.concatenate([one.bundle_sizes for one in dataset.sets])
     ideal = np.concatenate([ideal_gains(one, None) for one in dataset.sets])
-    gains, starts = (
-        np.concatenate([one.targets[:, 0] for one in dataset.sets]),
-        np.cumsum(np.append(0, sizes)),
-    )
-    largest = (
-        np.maximum(np.maximum.reduceat(gains, starts[:-1]), 1e-20) if len(sizes) else np.zeros(0)
-    )
+    gains = np.concatenate([one.targets[:, 0] for one in dataset.sets])
+    starts, largest = np.cumsum(np.append(0, sizes)), np.zeros(0)
+    if len(sizes):
+        largest = np.maximum(np.maximum.reduceat(gains, starts[:-1]), 1e-20)
     return Queries(
         query_of=put(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)),
         starts=put(starts.astype(np.int32)),

@@ -4,15 +4,18 @@ import os
 import signal
 import sys
 import warnings
+from dataclasses import fields
 
 import typer
 
+from gpuboost import peers
 from gpuboost.cli.commands.evaluate import evaluate
 from gpuboost.cli.commands.explain import explain
 from gpuboost.cli.commands.export import export
 from gpuboost.cli.commands.fit import fit
 from gpuboost.cli.commands.info import info
 from gpuboost.cli.commands.predict import predict
+from gpuboost.cli.settings import Settings
 
 app = typer.Typer(
     help="Ordered gradient boosting on the GPU, with the same model on every device.",
@@ -48,8 +51,16 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # which marks Typer's errors of usage
             raise
-        _say("error", error.format_message())
+        _say("error", f"{error.format_message()} {_our_option(error)}")
         return 2
+
+
+def _our_option(error: Exception) -> str:
+    """For an unknown option that has a peer's name."""
+    ours = peers.our_name(getattr(error, "option_name", "").lstrip("-").replace("-", "_"))
+    if ours not in {field.name for field in fields(Settings)}:
+        return ""
+    return f"gpuboost calls it --{str(ours).replace('_', '-')}."
 
 
 def _say(kind: str, message: object) -> None:

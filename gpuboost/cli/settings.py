@@ -7,48 +7,64 @@ from typing import Annotated, Any
 from typer import Option
 
 from gpuboost.cli.options import Jobs
+from gpuboost.descriptions import PARAMETERS
 
 Names = list[str] | None
 
 
+def _option(name: str, more: str = "") -> Any:
+    return Option(help=f"{PARAMETERS[name].replace('`', '')} {more}".strip())
+
+
 @dataclass(frozen=True)
 class Settings:
-    """None leaves the choice to the estimator. `docs/parameters.md` describes each."""
+    """None leaves the choice to the estimator."""
 
-    loss: str | None = None
-    quantile: Annotated[list[float] | None, Option(help="Repeatable.")] = None
-    quantile_shift: Annotated[list[float] | None, Option(help="Repeatable.")] = None
-    huber_delta: float | None = None
-    tweedie_power: float | None = None
+    loss: Annotated[
+        str | None, Option(help="Such as quantile, poisson or aft; docs/parameters.md lists all.")
+    ] = None
+    quantile: Annotated[list[float] | None, _option("quantile", "Repeatable.")] = None
+    quantile_shift: Annotated[list[float] | None, _option("quantile_shift", "Repeatable.")] = None
+    huber_delta: Annotated[float | None, _option("huber_delta")] = None
+    tweedie_power: Annotated[float | None, _option("tweedie_power")] = None
+    aft_loss_distribution: Annotated[str | None, _option("aft_loss_distribution")] = None
+    aft_loss_distribution_scale: Annotated[float | None, _option("aft_loss_distribution_scale")] = (
+        None
+    )
+    n_estimators: Annotated[int | None, _option("n_estimators")] = None
+    learning_rate: Annotated[float | None, _option("learning_rate")] = None
+    max_depth: Annotated[int | None, _option("max_depth")] = None
+    grow_policy: Annotated[str | None, _option("grow_policy")] = None
+    boosting_type: Annotated[str | None, _option("boosting_type")] = None
+    score_function: Annotated[str | None, _option("score_function")] = None
+    reg_lambda: Annotated[float | None, _option("reg_lambda")] = None
+    min_split_gain: Annotated[float | None, _option("min_split_gain")] = None
+    min_child_weight: Annotated[float | None, _option("min_child_weight")] = None
+    subsample: Annotated[float | None, _option("subsample")] = None
+    colsample_bylevel: Annotated[float | None, _option("colsample_bylevel")] = None
+    random_strength: Annotated[float | None, _option("random_strength")] = None
+    newton_steps: Annotated[int | None, _option("newton_steps")] = None
+    max_bin: Annotated[int | None, _option("max_bin")] = None
+    max_ctr_complexity: Annotated[int | None, _option("max_ctr_complexity")] = None
+    rotated_splits: Annotated[bool | None, _option("rotated_splits")] = None
+    date_instants: Annotated[bool | None, _option("date_instants")] = None
+    early_stopping_rounds: Annotated[int | None, _option("early_stopping_rounds")] = None
+    validation_fraction: Annotated[float | None, _option("validation_fraction")] = None
+    checkpoint_path: Annotated[Path | None, _option("checkpoint_path")] = None
+    checkpoint_interval: Annotated[float | None, _option("checkpoint_interval")] = None
+    random_state: Annotated[int | None, _option("random_state")] = None
+    device: Annotated[str | None, _option("device")] = None
     class_weight: Annotated[str | None, Option(help="balanced")] = None
-    n_estimators: int | None = None
-    learning_rate: float | None = None
-    max_depth: int | None = None
-    grow_policy: Annotated[str | None, Option(help="symmetric or depthwise")] = None
-    boosting_type: Annotated[str | None, Option(help="ordered or plain")] = None
-    score_function: Annotated[str | None, Option(help="gain or cosine")] = None
-    reg_lambda: float | None = None
-    min_split_gain: float | None = None
-    min_child_weight: float | None = None
-    subsample: float | None = None
-    colsample_bylevel: float | None = None
-    random_strength: float | None = None
-    newton_steps: int | None = None
-    max_bin: int | None = None
-    max_ctr_complexity: int | None = None
-    rotated_splits: bool | None = None
-    date_instants: bool | None = None
     has_time: Annotated[
         bool | None, Option(help="Whether the rows are in time order; by default, as dates show.")
     ] = None
     eval_metric: Annotated[Names, Option(help="Repeatable; the last decides.")] = None
-    early_stopping_rounds: int | None = None
-    validation_fraction: float | None = None
-    checkpoint_path: Path | None = None
-    random_state: int | None = None
-    device: Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N")] = None
     n_jobs: Jobs = None
     verbose: Annotated[bool | None, Option(help="Show progress; by default on a terminal.")] = None
+    log_every: Annotated[int | None, Option(help="Off a terminal, log every so many trees.")] = None
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        found = {name: value for name, value in asdict(self).items() if value is not None}
+        if "log_every" in found:
+            found["verbose"] = found.pop("log_every")
+        return found

@@ -25,6 +25,17 @@ class Roles:
         str | None, Option(help="A column of customers or the like, if the model is for new ones.")
     ] = None
     offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None
+    upper: Annotated[
+        str | None, Option(help="For --loss aft: a column of upper bounds, empty if censored.")
+    ] = None
+    monotone: Annotated[
+        Names,
+        Option(
+            "--monotone",
+            "--monotone-constraints",
+            help="COLUMN=1 if predictions may only rise with it, or COLUMN=-1. Repeatable.",
+        ),
+    ] = None
     ignore: Annotated[Names, Option(help="A column to leave out. Repeatable.")] = None
     categorical: Annotated[
         Names, Option("--categorical", "--cat-features", help="A column of codes. Repeatable.")
@@ -46,6 +57,7 @@ class TrainingRows:
             "group_id": roles.group,
             "groups": roles.groups,
             "offset": roles.offset,
+            "upper": roles.upper,
         }
         self.columns = {key: _named(table, [name])[0] for key, name in given.items() if name}
         left_out = {*_named(table, roles.ignore or ()), *self.columns.values()}
@@ -56,6 +68,7 @@ class TrainingRows:
             )
         self.categorical = _named(table, roles.categorical or ())
         self.texts = _named(table, roles.text or ())
+        self.directions = dict(self._direction(table, entry) for entry in roles.monotone or ())
         self.readings: dict[str, Reading] = {}  # of the columns of numbers that are no features
         self._width = len(table.names) if table.numbered else None
         self.arguments = self._arguments(table, self._target(table), self.columns)
@@ -70,6 +83,7 @@ class TrainingRows:
         }
         info = {
             "target": self.columns["y"],
+            "upper": self.columns.get("upper"),
             "group": self.columns.get("group_id"),
             "readings": readings,
             "numbered_columns": self._width,
@@ -83,13 +97,21 @@ class TrainingRows:
         else:
             classes = np.unique(trained)
             places = by_row.class_numbers(source, classes)
-            y = np.where(
-                np.isnan(places), np.array(None), classes[np.nan_to_num(places).astype(int)]
-            )
+            labels = classes[np.nan_to_num(places).astype(int)]
+            y = np.where(np.isnan(places), np.array(None), labels)
         columns = {key: name for key, name in self.columns.items() if key != "groups"}
         found = self._arguments(table, y, columns)
         pair = found.pop("X"), found.pop("y")
         return {"eval_set": pair} | {f"{key}_eval_set": [one] for key, one in found.items()}
+
+    def _direction(self, table: Table, entry: str) -> tuple[str, int]:
+        name, _, direction = entry.rpartition("=")
+        if not name or direction.strip() not in ("1", "+1", "-1", "0"):
+            raise ValueError(f"--monotone takes COLUMN=1 or COLUMN=-1; got {entry!r}.")
+        (name,) = _named(table, [name])
+        if name not in self.features:
+            raise ValueError(f"--monotone names {name!r}, which the model does not learn from.")
+        return name, int(direction)
 
     def _target(self, table: Table) -> np.ndarray:
         name = self.columns["y"]
@@ -124,7 +146,9 @@ class TrainingRows:
         found: dict[str, Any] = {}
         for key, name in columns.items():
             source, vector = _column(table, name), y
-            if key != "y":
+            if key == "upper":
+                vector = upper_bounds(self._numbers(table, name))
+            elif key != "y":
                 is_number = key in ("sample_weight", "offset")
                 vector = self._numbers(table, name) if is_number else by_row.labels(source)
                 by_row.refuse_missing(by_row.are_missing(vector) & kept, source)
@@ -132,7 +156,14 @@ class TrainingRows:
         if not kept.all():
             found["sample_weight"] = found.get("sample_weight", 1.0) * kept
         found["y"] = _plain(found["y"])
+        if "upper" in found:
+            found["y"] = np.column_stack([found["y"], found.pop("upper")])
         return found | {"X": table.whole(table.find(self.features), self.features)}
+
+
+def upper_bounds(numbers: np.ndarray) -> np.ndarray:
+    """An empty cell is a time that has none."""
+    return np.where(np.isnan(numbers), np.inf, numbers)
 
 
 def _named(table: Table, given: Iterable[str]) -> list[str]:

@@ -1,11 +1,12 @@
 """The arguments that hold one entry a row: targets, weights, offsets and groups."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gpuboost.data import values
-from gpuboost.data.opening import is_dask
+from gpuboost.data.opening import ByRow, is_dask
 from gpuboost.data.sources import as_cupy, on_device
 from gpuboost.runtime.cards import to_host
 
@@ -19,8 +20,8 @@ def off_device(given: Any) -> Any:
     return to_host(as_cupy(given)) if on_device(given) else given
 
 
-def host_array(given: Any, name: str, n_rows: int) -> np.ndarray:
-    """`given` as a NumPy array, with no missing entry and one row for each row of X."""
+def shaped(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """`given` as a NumPy array, with one row for each row of X."""
     given = off_device(given.toarray() if hasattr(given, "toarray") else given)
     array = np.asarray(given)
     if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
@@ -31,25 +32,54 @@ def host_array(given: Any, name: str, n_rows: int) -> np.ndarray:
         )
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
+    if array.dtype.kind == "U" and isinstance(given, list):  # NumPy has made text of any NaN
+        _refuse_missing(np.asarray(given, object), name)
+    return array
+
+
+def host_array(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """The same, with no missing entry."""
+    array = shaped(given, name, n_rows)
     if array.dtype.kind == "f":
-        _refuse(np.isnan(array), f"{name} contains NaN")
-        _refuse(np.isinf(array), f"{name} contains infinity")
-    elif array.dtype.kind == "O" or (array.dtype.kind == "U" and isinstance(given, list)):
-        missing = np.vectorize(values.is_missing, otypes=[bool])(np.asarray(given, object))
-        _refuse(missing, f"{name} contains NaN or a missing value")
+        refuse(np.isnan(array), f"{name} contains NaN")
+        refuse(np.isinf(array), f"{name} contains infinity")
+    elif array.dtype == object:
+        _refuse_missing(array, name)
     return array
 
 
 def real_array(given: Any, name: str, n_rows: int) -> np.ndarray:
-    array = host_array(given, name, n_rows)
+    real = _floats(host_array(given, name, n_rows), name)
+    refuse(~np.isfinite(real), f"{name} contains NaN or infinity")
+    return real
+
+
+def with_gaps(array: np.ndarray, name: str) -> np.ndarray:
+    """As floats, with one and the same NaN for every missing entry."""
+    if array.dtype == object:
+        array = np.where(_are_missing(array), np.nan, array)
+    real = _floats(array, name)
+    gaps = np.isnan(real)
+    return np.where(gaps, np.nan, real) if gaps.any() else real
+
+
+def _floats(array: np.ndarray, name: str) -> np.ndarray:
     if array.dtype.kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {array.dtype}; convert it to a unit.")
     try:
-        real = array.astype(np.float64, copy=False)
+        return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
-    _refuse(~np.isfinite(real), f"{name} contains NaN or infinity")
-    return real
+
+
+def offset_matrix(offset: ByRow | None, n_rows: int, n_outputs: int) -> np.ndarray:
+    if isinstance(offset, Real):
+        offset = np.full((n_rows, n_outputs), offset)
+    matrix = real_array(offset, "offset", n_rows)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.shape[1] != n_outputs:
+        raise ValueError(f"offset needs {n_outputs} column(s), one for each raw output.")
+    return matrix
 
 
 def sample_weights(given: Any, name: str, n_rows: int, whole: bool = True) -> np.ndarray | None:
@@ -59,13 +89,20 @@ def sample_weights(given: Any, name: str, n_rows: int, whole: bool = True) -> np
     weights = real_array(given, name, n_rows)
     if weights.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional; got shape {weights.shape}.")
-    _refuse(weights < 0, f"{name} contains a negative weight")
+    refuse(weights < 0, f"{name} contains a negative weight")
     if whole and not weights.any():
         raise ValueError(f"{name} is zero for every row; at least one weight must be non-zero.")
     return weights
 
 
-def _refuse(faults: np.ndarray, what: str) -> None:
+def refuse(faults: np.ndarray, what: str, cure: str = "Correct or drop such rows.") -> None:
     if faults.any():
-        row = np.argwhere(faults)[0][0]
-        raise ValueError(f"Input {what}, first in row {row}. Correct or drop such rows.")
+        raise ValueError(f"Input {what}, first in row {np.argwhere(faults)[0][0]}. {cure}")
+
+
+def _are_missing(objects: np.ndarray) -> np.ndarray:
+    return np.vectorize(values.is_missing, otypes=[bool])(objects)
+
+
+def _refuse_missing(objects: np.ndarray, name: str) -> None:
+    refuse(_are_missing(objects), f"{name} contains NaN or a missing value")

@@ -15,9 +15,8 @@ from gpuboost.dataset.binning import NO_BINNING, Binning
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
 
-_MOST_RENUMBERED = (
-    4_096  # a column of more levels has statistics, which give an absent one the prior
-)
+# A column of more levels has statistics, which give an absent one the prior.
+_MOST_RENUMBERED = 4_096
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,7 @@ class Dataset:
     permuted: bool  # whether the stored order is random
     digest: str | None = None  # of every value that it was built from, if that was asked for
     inherited: bool = False  # whether an earlier model depends on the schema's codes
+    watches_training: bool = False  # whether the first evaluation set repeats the training rows
     # These stay on the host.
     sparse_binning: Binning = NO_BINNING
     sparse_bins: "Entries | None" = None  # (rows, sparse features) uint8, if there are any
@@ -73,6 +73,14 @@ class Dataset:
         span = self.spans[-1]
         return self._part(np.flatnonzero(kept), np.arange(span.start, span.stop), self.evals[-1])
 
+    def watching_training(self) -> "Dataset":
+        """With a copy of the training rows as the first evaluation set."""
+        rows = [np.arange(len(self.train)), np.arange(self.n_all_rows)]
+        bins, codes = gathered(self.backend, [self.bins, self.codes], rows)
+        evals = replace(self.train, class_weights=None), *self.evals
+        doubled = replace(self, bins=bins, codes=codes, evals=evals, watches_training=True)
+        return doubled.with_listed([one[np.concatenate(rows)] for one in self.listed])
+
     def _part(self, kept_rows: np.ndarray, held_rows: np.ndarray, held: Examples) -> "Dataset":
         bins, codes = gathered(self.backend, [self.bins, self.codes], [kept_rows, held_rows])
         train = self.train.rearranged(lambda by_row: by_row[kept_rows])
@@ -87,12 +95,8 @@ class Dataset:
             levels = fields[column].levels
             if len(levels) > _MOST_RENUMBERED:
                 continue
-            present = (
-                self.train.shard.sums_by_class(
-                    backend.get(codes[: len(self.train)]), len(levels) + 1, None
-                )
-                > 0
-            )
+            training_codes = backend.get(codes[: len(self.train)])
+            present = self.train.shard.sums_by_class(training_codes, len(levels) + 1, None) > 0
             present[-1] = False
             if not present[:-1].all():
                 new_codes = np.where(present, np.cumsum(present) - 1, present.sum())

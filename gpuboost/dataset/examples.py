@@ -19,7 +19,7 @@ class Table(NamedTuple):
     """A user's table with its checked arguments, each of which has an entry for every row."""
 
     source: Source
-    targets: np.ndarray  # (rows, targets) float64
+    targets: np.ndarray  # (rows, targets) float64; among several, NaN marks a gap
     sample_weights: np.ndarray | None = None
     offset: np.ndarray | None = None  # (rows, outputs)
     groups: np.ndarray | None = None  # uint64 labels of rows that stay together, or of queries
@@ -80,13 +80,33 @@ class Examples:
             start = self.shard.first + int(np.searchsorted(self.bundles, self.bundles[row]))
         return sum(self.shard.workers.gather(start))
 
+    @lazy
+    def has_gaps(self) -> bool:
+        return self.targets.shape[1] > 1 and bool(self.shard.tally(np.isnan(self.targets)))
+
+    def without_gaps(self, values: np.ndarray) -> np.ndarray:
+        """Of values that are NaN where a target is, the others."""
+        return values[~np.isnan(values)] if self.has_gaps else values
+
     def mean(self, values: np.ndarray) -> float:
-        return self.shard.mean(values, self.weights)
+        """Without the gaps; NaN if there is nothing else."""
+        if not self.has_gaps:
+            return self.shard.mean(values, self.weights)
+        known = ~np.isnan(values)
+        if not self.shard.tally(known):
+            return math.nan
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return self.shard.mean(values[known], weights[known])
 
     def quantile(self, values: np.ndarray, level: float) -> float:
         """The least value at or below which lies that share of the weight, in a large sample."""
         rows = self.shard.sample(0, _QUANTILE_SAMPLE)
+        if self.has_gaps:
+            known = np.flatnonzero(~np.isnan(values))
+            rows = known[Shard.of(self.shard.workers, len(known)).sample(0, _QUANTILE_SAMPLE)]
         sample = self.shard.collect(values[rows])
+        if not len(sample):
+            return 0.0
         if self.weights is None:
             return float(np.sort(sample)[max(0, math.ceil(level * len(sample)) - 1)]) + 0.0
         weights, order = self.shard.collect(self.weights[rows]), np.argsort(sample)

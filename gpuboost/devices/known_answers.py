@@ -82,8 +82,9 @@ def _ordered_classes() -> tuple[Parameters, Task]:
     weights = 1.0 + X[:, 2]
     settings = _COMMON | {"boosting_type": "ordered", "grow_policy": "depthwise", "newton_steps": 2}
     settings |= {"max_ctr_complexity": 2, "max_bin": 64, "reg_lambda": 0.01}
-    task = Task(_table(X, y, weights), [], losses.LogLoss(5, Link.SOFTMAX))
-    return Parameters(settings, cat_features=(3, 4)), task
+    held_out = _table(X[:100], y[:100], weights[:100])
+    task = Task(_table(X, y, weights), [held_out], losses.LogLoss(5, Link.SOFTMAX))
+    return Parameters(settings, cat_features=(3, 4), eval_metric=("average_precision",)), task
 
 
 def _wide_median() -> tuple[Parameters, Task]:

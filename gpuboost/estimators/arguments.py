@@ -2,17 +2,17 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
 from gpuboost import limits
-from gpuboost.data.by_row import host_array, sample_weights
+from gpuboost.data.by_row import host_array, off_device, offset_matrix, sample_weights
 from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.data.sources import Source
 from gpuboost.dataset.examples import Table
-from gpuboost.model.model import Model, load_model, offset_matrix
+from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import PathLike
 
 
@@ -21,6 +21,7 @@ class _Fitted(Protocol):
 
 
 EvalSet = tuple[TableLike, ByRow] | Sequence[tuple[TableLike, ByRow]]
+BySet = ByRow | Sequence[ByRow | None]  # of one evaluation set, or of each
 InitialModel = Model | _Fitted | PathLike
 
 
@@ -34,14 +35,19 @@ class Given(NamedTuple):
     groups: np.ndarray | None  # labels of `groups`, or of a ranker's `group_id`
     label: str  # for messages: "" for the training data
 
+    @property
+    def y_to_read(self) -> tuple[Any, str, int]:
+        """With its name in messages, and the number of rows that it must have."""
+        return self.y, f"y{self.label}", self.source.n_rows
+
     def table(self, targets: np.ndarray, n_outputs: int) -> Table:
         offset = self.offset
         if offset is not None:
-            offset = offset_matrix(offset, self.source, n_outputs)
+            offset = offset_matrix(offset, self.source.n_rows, n_outputs)
         return Table(self.source, targets, self.weights, offset, self.groups)
 
 
-def _group_labels(given: ByRow, name: str, n_rows: int) -> np.ndarray:
+def group_labels(given: ByRow, name: str, n_rows: int) -> np.ndarray:
     """A 64-bit label for each id, on which all workers agree."""
     ids = host_array(given, name, n_rows)
     if ids.ndim != 1:
@@ -50,13 +56,44 @@ def _group_labels(given: ByRow, name: str, n_rows: int) -> np.ndarray:
         return (ids.astype(np.float64) + 0.0).view(np.uint64)
     if ids.dtype.kind in "biu":
         return ids.astype(np.int64).view(np.uint64)
-    distinct, places = np.unique(
-        ids.astype(str) if ids.dtype == object else ids, return_inverse=True
-    )
+    if ids.dtype == object:
+        ids = ids.astype(str)
+    distinct, places = np.unique(ids, return_inverse=True)
     texts = (str(one).encode(errors="surrogatepass") for one in distinct)
-    return np.frombuffer(
-        b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts), "<u8"
-    )[places]
+    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts)
+    return np.frombuffer(digests, "<u8")[places]
+
+
+def weights_by_row(weights: Any, group_id: ByRow, name: str, n_rows: int) -> Any:
+    """A ranker's weights, which may have been given by query."""
+    by_id = isinstance(weights, Mapping)
+    if not by_id and np.shape(weights)[:1] in ((), (n_rows,)):
+        return weights
+    ids = host_array(group_id, "group_id", n_rows)
+    distinct, first_rows, places = np.unique(ids, return_index=True, return_inverse=True)
+    if by_id:
+        absent = [one for one in distinct.tolist() if one not in weights]
+        if absent:
+            raise ValueError(f"{name} has no weight for the query {absent[0]!r}.")
+        weights = [weights[one] for one in distinct.tolist()]
+    elif len(weights) != len(distinct):
+        raise ValueError(
+            f"{name} has {len(weights)} entries; it needs one for each of the {n_rows} rows, or "
+            f"of the {len(distinct)} queries."
+        )
+    elif np.any(np.diff(first_rows) < 0):
+        raise ValueError(
+            f"{name} has an entry for each query, but the ids are not in ascending order, so "
+            "which is whose is unclear. Give a dict by id."
+        )
+    return np.asarray(off_device(weights))[places]
+
+
+def names_columns(y: object, names: Collection[str]) -> TypeGuard[Sequence[str]]:
+    """Whether y lists the columns of several targets."""
+    if not isinstance(y, list | tuple) or not y:
+        return False
+    return all(isinstance(one, str) and one in names for one in y) and len(set(y)) == len(y)
 
 
 def given(
@@ -79,19 +116,23 @@ def given(
         y, sample_weight, offset, groups = (
             pop(v) if isinstance(v, str) else v for v in (y, sample_weight, offset, groups)
         )
+        if names_columns(y, source.names or ()):
+            y = np.column_stack([np.asarray(pop(name)) for name in y])
     shape = source.n_rows, source.n_columns
-    for count, what in zip(shape[::-1], ("feature(s)", "sample(s)"), strict=True):
-        if whole and not count:
-            raise ValueError(
-                f"X{label} has 0 {what} (shape={shape}) while a minimum of 1 is required."
-            )
+    if whole and 0 in shape:
+        what = "sample(s)" if source.n_columns else "feature(s)"
+        raise ValueError(f"X{label} has 0 {what} (shape={shape}) while a minimum of 1 is required.")
     limits.check("rows", source.n_rows, limits.ROWS)
+    if group_id is not None and groups is not None:
+        sample_weight = weights_by_row(
+            sample_weight, groups, f"sample_weight{label}", source.n_rows
+        )
     return Given(
         source,
         y,
         sample_weights(sample_weight, f"sample_weight{label}", source.n_rows, whole),
         offset,
-        None if groups is None else _group_labels(groups, groups_name + label, source.n_rows),
+        None if groups is None else group_labels(groups, groups_name + label, source.n_rows),
         label,
     )
 
@@ -113,7 +154,7 @@ class Call(NamedTuple):
 def call_of(
     train: dict[str, Any], eval_set: Any, init_model: "InitialModel | None", **by_set: Any
 ) -> Call:
-    """`by_set` holds the weights, offsets and groups, each a list with an entry for each set."""
+    """`by_set` holds the weights, offsets and groups, of one set or in a list for each."""
     if eval_set is None:
         eval_set = []
     elif isinstance(eval_set, tuple) and not (eval_set and isinstance(eval_set[0], tuple)):
@@ -122,21 +163,41 @@ def call_of(
         isinstance(pair, tuple | list) and len(pair) == 2 for pair in eval_set
     ):
         raise ValueError("eval_set must be a pair (X, y), or a list of such pairs.")
-    for name, entries in by_set.items():
-        listed = isinstance(entries, list | tuple) and len(entries) == len(eval_set)
-        if entries is not None and not listed:
-            raise ValueError(
-                f"{name}_eval_set must be a list with an entry for each of the {len(eval_set)} "
-                "evaluation set(s)."
-            )
+    by_set = {name: _listed(name, entries, len(eval_set)) for name, entries in by_set.items()}
     tables = [train]
     for n, (X, y) in enumerate(eval_set):
-        by_row = {name: entries[n] for name, entries in by_set.items() if entries is not None}
+        by_row = {name: entries[n] for name, entries in by_set.items() if entries[n] is not None}
         for name in ("offset", "group_id"):
             if (train.get(name) is None) != (by_row.get(name) is None):
                 raise ValueError(f"Give {name} and {name}_eval_set together.")
         tables.append({"X": X, "y": y} | by_row)
     return Call(tables, initial_model(init_model))
+
+
+def _listed(name: str, entries: Any, n_sets: int) -> Sequence:
+    if entries is None:
+        return [None] * n_sets
+    if isinstance(entries, list | tuple) and len(entries) == n_sets:
+        return entries
+    if n_sets == 1:
+        return [entries]
+    raise ValueError(
+        f"{name}_eval_set must be a list with an entry for each of the {n_sets} evaluation sets."
+    )
+
+
+def one_spelling(
+    eval_set: EvalSet | None, weights: BySet | None, validation: tuple[Any, Any, Any]
+) -> tuple[EvalSet | None, BySet | None]:
+    """The evaluation sets and their weights, given those or `X_val`, `y_val` and their weights."""
+    X_val, y_val, weights_val = validation
+    if all(one is None for one in validation):
+        return eval_set, weights
+    if X_val is None or y_val is None:
+        raise ValueError("Give X_val and y_val together.")
+    if eval_set is not None or weights is not None:
+        raise ValueError("Give either eval_set or X_val, not both, each with its own weights.")
+    return [(X_val, y_val)], [weights_val]
 
 
 def initial_model(init_model: InitialModel | None) -> Model | None:

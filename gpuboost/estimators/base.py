@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,9 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.data.opening import ByRow, OnCluster, TableLike, is_dask
+from gpuboost.descriptions import described_as, with_arguments
 from gpuboost.devices.choice import choose_backend
-from gpuboost.estimators.arguments import Call, EvalSet, Given, InitialModel, call_of
-from gpuboost.model.model import Model
+from gpuboost.estimators import saved
+from gpuboost.estimators.arguments import (
+    BySet,
+    Call,
+    EvalSet,
+    Given,
+    InitialModel,
+    call_of,
+    one_spelling,
+)
+from gpuboost.estimators.keywords import complaint
+from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.training.callbacks import Progress
@@ -22,13 +33,16 @@ from gpuboost.training.metrics import CustomMetric
 from gpuboost.training.parameters import Parameters, check_parameters
 from gpuboost.training.task import Task
 
+if TYPE_CHECKING:
+    import shap
+
 Auto = Literal["auto"]
+EvalMetric = str | CustomMetric | Callable[..., float]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Booster(BaseEstimator):
-    """`docs/parameters.md` describes each parameter. "auto" is chosen from the data, and `params_`
-    says what was chosen."""
+    """The parameters that all three have. `descriptions.py` says what they mean."""
 
     n_estimators: int | Auto = "auto"
     learning_rate: float | Auto = "auto"
@@ -44,25 +58,27 @@ class Booster(BaseEstimator):
     random_strength: float | Auto = "auto"
     newton_steps: int | Auto = "auto"
     max_bin: int = 255
-    cat_features: Iterable[str | int] | None = None
-    text_features: Iterable[str | int] | None = None
+    cat_features: Iterable[str | int | bool] | None = None
+    text_features: Iterable[str | int | bool] | None = None
     max_ctr_complexity: int | Auto = "auto"
     rotated_splits: bool | Auto = "auto"
     date_instants: bool | Auto = "auto"
     has_time: bool | Auto = "auto"
     monotone_constraints: Mapping[str, int] | Mapping[int, int] | Sequence[int] | None = None
     interaction_constraints: Sequence[Iterable[str | int]] | str | None = None
-    eval_metric: str | CustomMetric | Sequence[str | CustomMetric] | None = None
+    eval_metric: EvalMetric | Sequence[EvalMetric] | None = None
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
+    return_train_score: bool = False
     callbacks: Sequence[Callable[[Progress], bool | None]] | None = None
     checkpoint_path: PathLike | None = None
     checkpoint_interval: float = 60.0
     random_state: int | np.random.RandomState | None = 0
     device: str = "auto"
     n_jobs: int | None = None
-    verbose: bool | None = None
+    verbose: bool | int | None = None
 
+    @with_arguments
     def fit(
         self,
         X: TableLike,
@@ -70,25 +86,41 @@ class Booster(BaseEstimator):
         sample_weight: ByRow | None = None,
         *,
         groups: ByRow | None = None,
-        eval_set: EvalSet | None = None,
-        sample_weight_eval_set: Sequence[ByRow | None] | None = None,
         offset: ByRow | None = None,
-        offset_eval_set: Sequence[ByRow | None] | None = None,
+        eval_set: EvalSet | None = None,
+        sample_weight_eval_set: BySet | None = None,
+        offset_eval_set: BySet | None = None,
+        X_val: TableLike | None = None,
+        y_val: ByRow | None = None,
+        sample_weight_val: ByRow | None = None,
         init_model: InitialModel | None = None,
     ) -> Self:
-        """Train on a frame, an array, a sparse matrix, a Parquet path, or a Dask collection.
-
-        `groups` marks rows that belong together, such as a customer's, where the model is for new
-        groups. With a path or a Dask frame, it and `y`, `sample_weight` and `offset` may name
-        columns. `eval_set` is a pair (X, y) or a list of pairs; the other `_eval_set` arguments
-        have an entry for each.
-
-        `offset` is added to the raw output, such as the logarithm of an exposure. `init_model` is
-        a model, an estimator or a file, to which the new trees are added.
-        """
+        """Train, and return the estimator. After Ctrl-C it keeps the trees so far."""
         train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
-        by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
-        return self._fit(call_of(train, eval_set, init_model, **by_set))
+        validation = X_val, y_val, sample_weight_val
+        sets, weights = one_spelling(eval_set, sample_weight_eval_set, validation)
+        return self._fit(
+            call_of(train, sets, init_model, sample_weight=weights, offset=offset_eval_set)
+        )
+
+    @with_arguments
+    def load_model(self, path: PathLike) -> Self:
+        """Become the fitted estimator of a saved model, and return itself. Parameters still at
+        their defaults take the file's loss, settings and kinds of columns, so that a clone trains
+        alike. A file holds no constraints, class weights or curves."""
+        model = load_model(path)
+        wanted = saved.estimator_name(model)
+        if wanted not in [kind.__name__ for kind in type(self).__mro__]:
+            raise ValueError(f"{path} holds the model of a {wanted}. Load it with that.")
+        self.set_params(**saved.untouched(self, saved.parameters_of(model)))
+        self._adopt(saved.result_of(model))
+        return self
+
+    def set_params(self, **params: object) -> Self:
+        """Set parameters of the constructor, and return the estimator."""
+        if faults := complaint(type(self).__name__, params, self.get_params(deep=False)):
+            raise ValueError(faults)
+        return super().set_params(**params)
 
     def _fit(self, call: Call) -> Self:
         if is_dask(call.tables[0]["X"]) or isinstance(call.tables[0]["X"], OnCluster):
@@ -137,23 +169,58 @@ class Booster(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the gain of all splits."""
         return self._fitted.feature_importances_
 
-    def predict(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
-        """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles."""
-        return self._fitted.predict(X, offset=offset)
+    @described_as(Model.predict)
+    def predict(
+        self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
+    ) -> Array:
+        return self._fitted.predict(X, offset=offset, n_trees=n_trees)
 
+    @described_as(Model.predict_raw)
+    def predict_raw(
+        self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
+    ) -> Array:
+        return self._fitted.predict_raw(X, offset=offset, n_trees=n_trees)
+
+    @described_as(Model.staged_predict)
     def staged_predict(self, X: TableLike, *, offset: ByRow | None = None) -> Iterator[np.ndarray]:
         return self._fitted.staged_predict(X, offset=offset)
 
-    def shap_values(self, X: TableLike) -> np.ndarray:
-        return self._fitted.shap_values(X)
+    @described_as(Model.staged_predict_raw)
+    def staged_predict_raw(
+        self, X: TableLike, *, offset: ByRow | None = None
+    ) -> Iterator[np.ndarray]:
+        return self._fitted.staged_predict_raw(X, offset=offset)
 
+    @described_as(Model.apply)
+    def apply(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+        return self._fitted.apply(X, n_trees=n_trees)
+
+    @described_as(Model.shap_values)
+    def shap_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+        return self._fitted.shap_values(X, n_trees=n_trees)
+
+    @described_as(Model.shap_interaction_values)
+    def shap_interaction_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+        return self._fitted.shap_interaction_values(X, n_trees=n_trees)
+
+    @described_as(Model.shap_explanation)
+    def shap_explanation(self, X: TableLike, *, n_trees: int | None = None) -> "shap.Explanation":
+        return self._fitted.shap_explanation(X, n_trees=n_trees)
+
+    @described_as(Model.save_model)
     def save_model(self, path: PathLike) -> None:
         self._fitted.save_model(path)
 
+    @described_as(Model.export_onnx)
     def export_onnx(self, path: PathLike) -> None:
         self._fitted.export_onnx(path)
+
+    @described_as(Model.export_json)
+    def export_json(self, path: PathLike) -> None:
+        self._fitted.export_json(path)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,3 +1,5 @@
+"""The classifier."""
+
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -10,25 +12,35 @@ from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.by_row import off_device
 from gpuboost.data.opening import ByRow, TableLike
+from gpuboost.descriptions import (
+    ATTRIBUTES,
+    PARAMETERS,
+    described_as,
+    with_arguments,
+    with_parameters,
+)
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster
+from gpuboost.estimators.keywords import guiding
+from gpuboost.estimators.targets import targets_with_gaps
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
 from gpuboost.training.fit import Result
-from gpuboost.training.parameters import one_of, require
+from gpuboost.training.parameters import folded, one_of, require
 from gpuboost.training.task import Task
 
 _LOSSES = {loss.name: loss for loss in (losses.LogLoss, losses.Exponential, losses.Savage)}
 
 
+@guiding
+@with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostClassifier(ClassifierMixin, Booster):
     """Gradient boosting for two classes, many classes, or several labels at once.
 
-    `loss` is "log_loss", "exponential", "savage", or a function `(y, raw) -> (gradient, hessian)`.
-    `class_weight` is a dict by label, or "balanced". `docs/parameters.md` describes the rest.
+    What is "auto" is chosen from the data, and `params_` says how.
     """
 
     loss: str | Callable[[Array, Array], tuple] = "log_loss"
@@ -41,16 +53,16 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         classes = labels.find_classes(y, train.weights, workers)
         if init_model is not None and init_model.classes is not None and y.ndim == 1:
             classes = init_model.classes
-        link = (
-            Link.MULTILABEL if y.ndim == 2 else Link.BINARY if len(classes) == 2 else Link.SOFTMAX
-        )
+        link = Link.BINARY if len(classes) == 2 else Link.SOFTMAX
+        if y.ndim == 2:
+            link = Link.MULTILABEL
         n_outputs = 1 if link == Link.BINARY else len(classes)
         loss: losses.Loss
         if callable(self.loss):
             loss = losses.Custom(n_outputs, link, self.loss)
         else:
-            require("loss", self.loss, one_of(*_LOSSES))
-            loss = _LOSSES[self.loss](n_outputs, link)
+            require("loss", folded(self.loss), one_of(*_LOSSES))
+            loss = _LOSSES[folded(self.loss)](n_outputs, link)
         tables = []
         for table, its_y in [(train, y), *((one, labels.read_labels(one)) for one in evals)]:
             if its_y.shape[1:] != y.shape[1:]:
@@ -66,17 +78,33 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         super()._adopt(result)
         self.classes_ = result.model.classes
 
-    def predict_proba(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
-        return self._fitted.predict_proba(X, offset=offset)
+    @described_as(Model.predict_proba)
+    def predict_proba(
+        self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
+    ) -> Array:
+        return self._fitted.predict_proba(X, offset=offset, n_trees=n_trees)
 
-    def decision_function(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
-        return self._fitted.predict_raw(X, offset=offset)
-
+    @described_as(Model.staged_predict_proba)
     def staged_predict_proba(
         self, X: TableLike, *, offset: ByRow | None = None
     ) -> Iterator[np.ndarray]:
         return self._fitted.staged_predict_proba(X, offset=offset)
 
+    @with_arguments
+    def decision_function(
+        self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
+    ) -> Array:
+        """`predict_raw` under scikit-learn's name: with two classes, the log-odds of the second."""
+        return self.predict_raw(X, offset=offset, n_trees=n_trees)
+
+    @with_arguments
+    def staged_decision_function(
+        self, X: TableLike, *, offset: ByRow | None = None
+    ) -> Iterator[np.ndarray]:
+        """`decision_function` after each tree, on the CPU."""
+        return self.staged_predict_raw(X, offset=offset)
+
+    @with_arguments
     def score(
         self,
         X: TableLike,
@@ -85,9 +113,12 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         *,
         offset: ByRow | None = None,
     ) -> float:
-        """The accuracy."""
-        predicted = off_device(self.predict(X, offset=offset))
-        return accuracy_score(off_device(y), predicted, sample_weight=off_device(sample_weight))
+        """The accuracy. With several labels, a row counts if all that it has are right."""
+        predicted, y = off_device(self.predict(X, offset=offset)), off_device(y)
+        if predicted.ndim == 2:
+            y = targets_with_gaps(y, "y", len(predicted))
+            y = np.where(np.isnan(y), predicted, y)
+        return accuracy_score(y, predicted, sample_weight=off_device(sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,3 +1,5 @@
+"""Ordered target statistics, for other models."""
+
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,15 +16,17 @@ from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.dataset import copies
 from gpuboost.dataset.build import Input
 from gpuboost.dataset.order import moved, stored_order
+from gpuboost.descriptions import ENCODER, with_arguments, with_parameters
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
-from gpuboost.estimators.regressor import real_targets
+from gpuboost.estimators.targets import real_targets
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.runtime.declarations import Array
-from gpuboost.training.parameters import FLAG, check_other, one_of, real, require
+from gpuboost.training.parameters import FLAG, check_other, folded, one_of, real, require
 
 
+@with_parameters(ENCODER)
 @dataclass(kw_only=True, eq=False, repr=False)
 class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     """Replaces every column's levels with `(sum of w * y + smooth * prior) / (sum of w + smooth)`.
@@ -32,9 +36,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     `transform` sums over all training rows, and gives an unseen level the prior. Weights are scaled
     to a mean of 1.
 
-    `target_type` is "continuous", "categorical", or "auto", which takes floats as continuous, and
-    whole numbers of over 10 values. Two classes give one output for each column, and more give one
-    for each class.
+    Two classes give one output for each column, and more give one for each class.
     """
 
     smooth: float = 1.0
@@ -43,6 +45,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     random_state: int | None = 0
     device: str = "auto"
 
+    @with_arguments
     def fit(
         self,
         X: TableLike,
@@ -51,9 +54,11 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         *,
         groups: ByRow | None = None,
     ) -> Self:
+        """Learn each level's statistic. To encode the training rows, use `fit_transform`."""
         self.fit_transform(X, y, sample_weight, groups=groups)
         return self
 
+    @with_arguments
     def fit_transform(
         self,
         X: TableLike,
@@ -62,23 +67,29 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         *,
         groups: ByRow | None = None,
     ) -> Array:
+        """Learn the statistics, and encode each row by the rows before it."""
         return self._encode(given(X, y, sample_weight, groups=groups))
 
+    @with_arguments
     def transform(self, X: TableLike) -> Array:
+        """Encode new rows by all training rows."""
         check_is_fitted(self)
         return self._looked_up(self.schema_.all_codes(open_source(X)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The outputs' names: each column's, and the class or target if there are several."""
         check_is_fitted(self)
         names = self.schema_.names if input_features is None else input_features
         return np.array([f"{name}{suffix}" for name in names for suffix in self.suffixes_], object)
 
     def _encode(self, checked: Given) -> np.ndarray:
-        require("smooth", self.smooth, real("above 0", lambda v: v > 0))
-        require("target_type", self.target_type, one_of("auto", "continuous", "categorical"))
+        require("smooth", self.smooth, real("of 0 or more", lambda v: v >= 0))
+        require(
+            "target_type", folded(self.target_type), one_of("auto", "continuous", "categorical")
+        )
         require("has_time", self.has_time, FLAG)
         for name in ("random_state", "device"):
-            check_other(name, getattr(self, name))
+            check_other(name, folded(getattr(self, name)))
         source = checked.source
         table = checked.table(self._targets(checked), 1)
         self.schema_, codes = infer_schema(
@@ -87,22 +98,21 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         self.n_features_in_ = source.n_columns
         if source.names is not None:
             self.feature_names_in_ = np.array(source.names, object)
-        backend = choose_backend(self.device, None, source.device)
+        backend = choose_backend(self.device.lower(), None, source.device)
         with backend.session():
             return self._statistics(backend, Input.of(table, codes, ALONE))
 
     def _statistics(self, backend: Backend, data: Input) -> np.ndarray:
         examples, n = data.examples, len(data.examples)
         rows = np.arange(n) if data.rows is None else data.rows
-        bundles, seed = _bundle_labels(data), None if self.has_time else self.random_state or 0
+        bundles = _bundle_labels(data)
+        seed = None if self.has_time else self.random_state or 0
         if move := stored_order(examples.shard, bundles, seed):
             examples, rows = moved(examples, move, bundled=bundles is not None), move(rows)
         sums = TargetSums(backend, examples, examples.targets)
         recipes = [sums.recipe(t + 1, float(self.smooth)) for t in range(len(self.suffixes_))]
-        its_recipes, positions = (
-            on_device(backend, recipes),
-            backend.put(np.arange(n, dtype=np.int32)),
-        )
+        its_recipes = on_device(backend, recipes)
+        positions = backend.put(np.arange(n, dtype=np.int32))
         self.encodings_ = []  # for each column (levels + 1, outputs); the last row is the prior
         ordered = []
         for field, codes in zip(self.schema_.fields, data.codes, strict=True):
@@ -122,10 +132,9 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
 
     def _targets(self, table: Given) -> np.ndarray:
         y = host_array(table.y, "y", table.source.n_rows)
-        if self.target_type == "continuous" or (
-            self.target_type == "auto" and labels.is_quantity(y)
-        ):
-            targets, names = real_targets(table), None
+        kind = self.target_type.lower()
+        if kind == "continuous" or (kind == "auto" and labels.is_quantity(y)):
+            targets, names = real_targets(*table.y_to_read), None
         else:
             y = labels.read_labels(table)
             names = labels.find_classes(y, table.weights)

@@ -1,6 +1,7 @@
 """Class labels, to numbers and back."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 from sklearn.utils import column_or_1d
@@ -8,7 +9,7 @@ from sklearn.utils import column_or_1d
 from gpuboost import limits
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.data.by_row import host_array
+from gpuboost.data.by_row import host_array, shaped, with_gaps
 from gpuboost.dataset.examples import Table
 from gpuboost.estimators.arguments import Given
 
@@ -16,9 +17,12 @@ _MOST_GUESSED_CLASSES = 10
 
 
 def read_labels(table: Given) -> np.ndarray:
-    """One label for each row, or for a multi-label task a matrix of 0 and 1."""
-    name = f"y{table.label}"
-    y = host_array(table.y, name, table.source.n_rows)
+    """One label for each row, or for a multi-label task a matrix of 0, 1 and gaps."""
+    given, name, n_rows = table.y_to_read
+    y = shaped(given, name, n_rows)
+    if y.ndim == 2 and y.shape[1] > 1:
+        return _several_labels(y, name)
+    y = host_array(y, name, n_rows)
     y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
     if y.dtype.kind == "S":
         y = y.astype(str)
@@ -29,9 +33,16 @@ def read_labels(table: Given) -> np.ndarray:
             raise ValueError(f"Unknown label type: {name} must hold all text or all numbers.")
     if y.dtype.kind == "f" and np.any(y % 1):
         raise ValueError(f"Unknown label type: {name} is continuous. Use GPUBoostRegressor for it.")
-    if y.ndim == 2 and (y.dtype.kind not in "biuf" or not np.isin(y, (0, 1)).all()):
-        raise ValueError(f"{name} has several columns, so it must hold only 0 and 1 (multi-label).")
     return y
+
+
+def _several_labels(y: np.ndarray, name: str) -> np.ndarray:
+    if y.dtype.kind in "biufO":
+        with suppress(ValueError):  # of text
+            labels = with_gaps(y, name)
+            if np.all((labels == 0) | (labels == 1) | np.isnan(labels)):
+                return labels
+    raise ValueError(f"{name} has several columns, so it must hold only 0 and 1 (multi-label).")
 
 
 def is_quantity(y: np.ndarray) -> bool:
@@ -86,7 +97,7 @@ def class_weights(
     if numbers.shape[1] > 1:
         raise ValueError("class_weight has no meaning for a multi-label y; use sample_weight.")
     index = np.maximum(numbers[:, 0], 0).astype(np.intp)
-    if isinstance(class_weight, str) and class_weight == "balanced":
+    if isinstance(class_weight, str) and class_weight.lower() == "balanced":
         totals = Shard.of(workers, len(index)).sums_by_class(
             index, len(classes), table.sample_weights
         )

@@ -1,51 +1,110 @@
-from collections.abc import Sequence
+"""The ranker."""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from gpuboost.boosting.losses import LambdaMart
 from gpuboost.cluster.workers import Workers
+from gpuboost.data.by_row import off_device, real_array, refuse, sample_weights
 from gpuboost.data.opening import ByRow, TableLike
-from gpuboost.estimators.arguments import EvalSet, Given, InitialModel, call_of
+from gpuboost.descriptions import (
+    ATTRIBUTES,
+    PARAMETERS,
+    with_arguments,
+    with_parameters,
+)
+from gpuboost.estimators.arguments import (
+    BySet,
+    EvalSet,
+    Given,
+    InitialModel,
+    call_of,
+    group_labels,
+    one_spelling,
+    weights_by_row,
+)
 from gpuboost.estimators.base import Booster
-from gpuboost.estimators.regressor import real_targets
+from gpuboost.estimators.keywords import guiding
+from gpuboost.estimators.targets import real_targets
 from gpuboost.model.model import Model
+from gpuboost.scores.ndcg import mean_ndcg
 from gpuboost.training.task import Task
 
 
+@guiding
+@with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostRanker(Booster):
-    """LambdaMART. `predict` gives scores that order the rows of a group, the best first.
+    """LambdaMART. `predict` gives scores that order the rows of a query, the best first.
 
-    `docs/parameters.md` describes the parameters.
+    What is "auto" is chosen from the data, and `params_` says how.
     """
 
+    # With scikit-learn's metadata routing, both get the queries without being asked.
+    __metadata_request__fit: ClassVar = {"group_id": True}
+    __metadata_request__score: ClassVar = {"group_id": True}
+
+    @with_arguments
     def fit(  # type: ignore[override]  # its queries are its groups
         self,
         X: TableLike,
         y: ByRow,
-        sample_weight: ByRow | None = None,
+        sample_weight: ByRow | Mapping | None = None,
         *,
         group_id: ByRow | None = None,
-        eval_set: EvalSet | None = None,
-        sample_weight_eval_set: Sequence[ByRow | None] | None = None,
-        group_id_eval_set: Sequence[ByRow | None] | None = None,
         offset: ByRow | None = None,
-        offset_eval_set: Sequence[ByRow | None] | None = None,
+        eval_set: EvalSet | None = None,
+        sample_weight_eval_set: BySet | None = None,
+        group_id_eval_set: BySet | None = None,
+        offset_eval_set: BySet | None = None,
+        X_val: TableLike | None = None,
+        y_val: ByRow | None = None,
+        sample_weight_val: ByRow | None = None,
         init_model: InitialModel | None = None,
     ) -> Self:
-        """`y` is each row's gain in NDCG, and `group_id` its query. Rows may come in any order."""
+        """Train, and return the estimator. `y` is each row's gain in NDCG."""
         if group_id is None:
             raise ValueError("GPUBoostRanker.fit needs group_id: the query of each row.")
-        train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
-        by_set = {
-            "sample_weight": sample_weight_eval_set,
-            "offset": offset_eval_set,
-            "group_id": group_id_eval_set,
+        train = {
+            "X": X,
+            "y": y,
+            "sample_weight": sample_weight,
+            "offset": offset,
+            "group_id": group_id,
         }
-        return self._fit(call_of(train | {"group_id": group_id}, eval_set, init_model, **by_set))
+        validation = X_val, y_val, sample_weight_val
+        sets, weights = one_spelling(eval_set, sample_weight_eval_set, validation)
+        by_set = {"offset": offset_eval_set, "group_id": group_id_eval_set}
+        return self._fit(call_of(train, sets, init_model, sample_weight=weights, **by_set))
+
+    @with_arguments
+    def score(
+        self,
+        X: TableLike,
+        y: ByRow,
+        sample_weight: ByRow | Mapping | None = None,
+        *,
+        group_id: ByRow | None = None,
+        offset: ByRow | None = None,
+    ) -> float:
+        """NDCG@10, as a mean over the queries."""
+        if group_id is None:
+            raise ValueError(
+                "GPUBoostRanker.score needs group_id: the query of each row. Cross-validation "
+                "passes it on after sklearn.set_config(enable_metadata_routing=True)."
+            )
+        scores = off_device(self.predict(X, offset=offset))
+        n_rows = len(scores)
+        weights = weights_by_row(sample_weight, group_id, "sample_weight", n_rows)
+        gains, queries = real_array(y, "y", n_rows), group_labels(group_id, "group_id", n_rows)
+        refuse(gains < 0, "y contains a negative gain")
+        return mean_ndcg(
+            gains.reshape(n_rows), scores, queries, sample_weights(weights, "sample_weight", n_rows)
+        )
 
     def _task(
         self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
     ) -> Task:
-        first, *rest = (table.table(real_targets(table), 1) for table in (train, *evals))
+        first, *rest = (table.table(real_targets(*table.y_to_read), 1) for table in (train, *evals))
         return Task(first, rest, LambdaMart(1), init_model=init_model)

@@ -1,3 +1,6 @@
+"""The regressor."""
+
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,68 +11,103 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from gpuboost import limits
+from gpuboost.backends.structs import Distribution
 from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.by_row import off_device, real_array
+from gpuboost.data.by_row import off_device, sample_weights
 from gpuboost.data.opening import ByRow, TableLike
+from gpuboost.descriptions import (
+    ATTRIBUTES,
+    PARAMETERS,
+    described_as,
+    with_arguments,
+    with_parameters,
+)
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Auto, Booster
+from gpuboost.estimators.keywords import guiding
+from gpuboost.estimators.targets import targets_with_gaps, time_bounds
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
-from gpuboost.training.parameters import one_of, real, require
+from gpuboost.scores.concordance import concordance
+from gpuboost.training.parameters import folded, one_of, real, require
 from gpuboost.training.task import Task
 
-_OPTIONS = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
+_OPTIONS = {  # and the loss that each is for
+    "quantile": "quantile",
+    "huber_delta": "huber",
+    "tweedie_power": "tweedie",
+    "aft_loss_distribution": "aft",
+    "aft_loss_distribution_scale": "aft",
+}
+_LOSSES = (
+    *("squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"),
+    *("gaussian", "aft", "log_loss"),
+)
+_POSITIVE = real("above 0", lambda v: v > 0)
 
 
+@guiding
+@with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostRegressor(RegressorMixin, Booster):
-    """Gradient boosting for one or several numeric targets.
+    """Gradient boosting for one or several numeric targets, probabilities, or censored times.
 
-    `loss` is "squared_error", "absolute_error", "quantile" (with `quantile`: one level, or several
-    ascending), "huber" (`huber_delta`), "poisson", "gamma", "tweedie" (`tweedie_power`),
-    "gaussian", or a function `(y, raw) -> (gradient, hessian)`. `docs/parameters.md` describes
-    the rest.
+    What is "auto" is chosen from the data, and `params_` says how.
     """
 
     loss: str | Callable[[Array, Array], tuple] = "squared_error"
-    quantile: Any = None
+    quantile: float | Sequence[float] | None = None
     quantile_shift: float | Sequence[float] | Auto = "auto"
     huber_delta: float | None = None
     tweedie_power: float | None = None
+    aft_loss_distribution: str | None = None
+    aft_loss_distribution_scale: float | None = None
 
+    @described_as(Model.predict)
     def predict(
-        self, X: TableLike, *, return_std: bool = False, offset: ByRow | None = None
+        self,
+        X: TableLike,
+        *,
+        return_std: bool = False,
+        offset: ByRow | None = None,
+        n_trees: int | None = None,
     ) -> Any:
-        return self._fitted.predict(X, return_std=return_std, offset=offset)
+        return self._fitted.predict(X, return_std=return_std, offset=offset, n_trees=n_trees)
 
     def _task(
         self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
     ) -> Task:
-        targets = [real_targets(table) for table in (train, *evals)]
+        self._check_loss()
+        read = time_bounds if folded(self.loss) == "aft" else targets_with_gaps
+        targets = [read(*table.y_to_read) for table in (train, *evals)]
         if len({y.shape[1] for y in targets}) > 1:
             raise ValueError("y of each eval_set must have the columns of the training y.")
-        loss = self._loss(targets[0].shape[1])
+        loss = self._loss(targets[0].shape[1], init_model)
         limits.check("outputs", loss.n_outputs, limits.OUTPUTS)
         first, *rest = (
             one.table(y, loss.n_outputs) for one, y in zip((train, *evals), targets, strict=True)
         )
         return Task(first, rest, loss, init_model=init_model)
 
-    def _loss(self, n: int) -> losses.Loss:
+    def _check_loss(self) -> None:
+        if not callable(self.loss):
+            require("loss", folded(self.loss), one_of(*_LOSSES))
         for option, owner in _OPTIONS.items():
-            if getattr(self, option) is not None and self.loss != owner:
+            if getattr(self, option) is not None and folded(self.loss) != owner:
                 raise ValueError(
                     f"{option} applies only to loss={owner!r}; got loss={self.loss!r}."
                 )
+
+    def _loss(self, n: int, init_model: Model | None) -> losses.Loss:
         if callable(self.loss):
             return losses.Custom(n, Link.IDENTITY, self.loss)
         if self.huber_delta is not None:
-            require("huber_delta", self.huber_delta, real("above 0", lambda v: v > 0))
+            require("huber_delta", self.huber_delta, _POSITIVE)
         power = 1.5 if self.tweedie_power is None else self.tweedie_power
         require("tweedie_power", power, real("from 1 to 2", lambda v: 1 <= v <= 2))
-        makers = {
+        makers: dict[str, Callable[[], losses.Loss]] = {
             "squared_error": lambda: losses.Squared(n),
             "absolute_error": lambda: losses.Absolute(n),
             "quantile": lambda: losses.Quantile(n, self._levels()),
@@ -78,18 +116,38 @@ class GPUBoostRegressor(RegressorMixin, Booster):
             "gamma": lambda: losses.Tweedie(n, 2.0),
             "tweedie": lambda: losses.Tweedie(n, float(power)),
             "gaussian": lambda: losses.Gaussian(n),
+            "aft": lambda: self._failure_time(
+                {} if init_model is None else init_model.ensemble.info
+            ),
+            "log_loss": lambda: losses.Probabilities(n),
         }
-        require("loss", self.loss, one_of(*makers))
-        return makers[self.loss]()
+        return makers[self.loss.lower()]()
+
+    def _failure_time(self, earlier: dict[str, Any]) -> losses.FailureTime:
+        """What is not set follows the `earlier` model that is continued."""
+        name = folded(self.aft_loss_distribution or earlier.get("aft_loss_distribution", "normal"))
+        require("aft_loss_distribution", name, one_of(*(one.name.lower() for one in Distribution)))
+        scale = self.aft_loss_distribution_scale
+        if scale is None:
+            scale = earlier.get("aft_loss_distribution_scale")
+        else:
+            require(
+                "aft_loss_distribution_scale",
+                scale,
+                real("from 1e-6 to 1e6", lambda v: 1e-6 <= v <= 1e6),
+            )
+            scale = float(scale)
+        return losses.FailureTime(Distribution[name.upper()], scale)
 
     def _levels(self) -> list[float]:
-        levels = list(self.quantile) if np.ndim(self.quantile) else [self.quantile]
+        levels = np.ravel(np.array(self.quantile, object)).tolist()
         for level in levels:
             require("quantile", level, real("between 0 and 1", lambda v: 0 < v < 1))
         if not levels or np.any(np.diff(levels) <= 0):
             raise ValueError(f"quantile must list its levels in ascending order; got {levels}.")
         return levels
 
+    @with_arguments
     def score(
         self,
         X: TableLike,
@@ -98,16 +156,24 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         *,
         offset: ByRow | None = None,
     ) -> float:
-        """The coefficient of determination, R²."""
+        """R², as a mean over the targets; for censored times, Harrell's concordance."""
         predicted = off_device(self.predict(X, offset=offset))
-        return r2_score(off_device(y), predicted, sample_weight=off_device(sample_weight))
+        n_rows = len(predicted)
+        weights = sample_weights(sample_weight, "sample_weight", n_rows)
+        if self.model_.ensemble.info.get("loss") == "aft":
+            return concordance(time_bounds(y, "y", n_rows), predicted, weights)
+        targets = targets_with_gaps(y, "y", n_rows)
+        if not np.isnan(targets).any():
+            return r2_score(targets, predicted, sample_weight=weights)
+        weights = np.ones(n_rows) if weights is None else weights
+        scores = []
+        for truth, guess in zip(targets.T, predicted.T, strict=True):
+            known = ~np.isnan(truth)
+            if known.any():
+                scores.append(r2_score(truth[known], guess[known], sample_weight=weights[known]))
+        return statistics.fmean(scores)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def real_targets(table: Given) -> np.ndarray:
-    y = real_array(table.y, f"y{table.label}", table.source.n_rows)
-    return y[:, None] if y.ndim == 1 else y

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.data.bins import bins_of
-from gpuboost.data.encoding import Batch
+from gpuboost.data.encoding import Batch, dense
 from gpuboost.explain.effects import N_BINS, mean_effects
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
@@ -86,6 +86,12 @@ class Credit:
                     column, moved = self._column(other), (other is axis) - share
                     found[axis][column] = found[axis].get(column, 0.0) + scales[f] * moved * effect
         return found
+
+    def main_effects(self, feature: int, batch: Batch, rows: slice) -> np.ndarray:
+        """(rows, outputs): the sum of those of a derived feature's axes."""
+        split = self._splits[feature]
+        found = zip(split.axes, split.effects, strict=True)
+        return np.sum([effect[_codes(axis, batch, rows)] for axis, effect in found], axis=0)
 
     def typical_rows(self, count: int) -> Batch:
         """Made-up rows whose inputs are independent, and spread as their bins are taken to be."""
@@ -166,12 +172,15 @@ def _balanced_shares(
 def add_transfers(transfers: Transfers, batch: Batch, out: np.ndarray) -> None:
     """`out` is (rows, columns, outputs)."""
     for axis, by_column in transfers.items():
-        if isinstance(axis, parts.Numeric):
-            codes = bins_of(axis.borders, batch.number(axis.input))
-        else:
-            codes = np.minimum(batch.codes[axis.input].view(np.uint32), axis.size)
+        codes = _codes(axis, batch, slice(None))
         for column, amounts in by_column.items():
             out[:, column] += amounts[codes]
+
+
+def _codes(axis: Axis, batch: Batch, rows: slice) -> np.ndarray:
+    if isinstance(axis, parts.Numeric):
+        return bins_of(axis.borders, dense(batch.numbers[rows][:, [axis.input]])[:, 0])
+    return np.minimum(batch.codes[axis.input, rows].view(np.uint32), axis.size)
 
 
 def _is_derived(feature: parts.Feature) -> bool:

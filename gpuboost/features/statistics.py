@@ -87,7 +87,8 @@ class TargetSums:
         if not recipe.target:
             return totals[:, -1].astype(np.float64)
         amount = totals[:, recipe.target] * self.resolution + recipe.strength * recipe.prior
-        return amount / (totals[:, 0] * self.resolution + recipe.strength)
+        mass = totals[:, 0] * self.resolution + recipe.strength
+        return np.divide(amount, mass, out=np.full(len(mass), recipe.prior), where=mass > 0)
 
 
 def on_device(backend: Backend, recipes: list[Recipe]) -> Recipes:
@@ -118,7 +119,7 @@ def statistic_targets(problem: Problem, train: Examples) -> np.ndarray:
     """(rows, n_statistic_targets)"""
     if problem.loss.link == Link.SOFTMAX:
         return class_shares(train, problem.loss.n_outputs, n_statistic_targets(problem))
-    return problem.units.scaled(train.targets)[:, : n_statistic_targets(problem)]
+    return problem.loss.stand_ins(problem.units, train)[:, : n_statistic_targets(problem)]
 
 
 def _strengths(problem: Problem) -> tuple[float, ...]:
@@ -136,11 +137,8 @@ class Statistics:
     """The features of `statistic_shapes`, for any division of a dataset's rows into levels."""
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        self.backend, train, n_targets = (
-            dataset.backend,
-            dataset.train,
-            n_statistic_targets(problem),
-        )
+        self.backend, train = dataset.backend, dataset.train
+        n_targets = n_statistic_targets(problem)
         self.sums = TargetSums(self.backend, train, statistic_targets(problem, train))
         self.recipes = [
             self.sums.recipe(t + 1, a) for t in range(n_targets) for a in _strengths(problem)
@@ -163,11 +161,8 @@ class Statistics:
         self, table: Category | Combination, ids: Array, borders: Array, places: Iterable[int]
     ) -> dict[int, Lookup]:
         """The model's features for some of the recipes, from the training rows alone."""
-        totals, borders, lookups = (
-            self.sums.totals(ids, table.size + 1),
-            self.backend.get(borders),
-            {},
-        )
+        totals = self.sums.totals(ids, table.size + 1)
+        borders, lookups = self.backend.get(borders), {}
         for place in places:
             recipe = self.recipes[place]
             bins = bins_of(borders[place], self.sums.full_statistic(totals, recipe))

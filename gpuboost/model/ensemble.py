@@ -11,6 +11,7 @@ from gpuboost.data.schema import Schema
 from gpuboost.model import features as parts
 from gpuboost.model.links import Link
 from gpuboost.model.trees import NO_SPLIT, Trees, concatenate, renumbered
+from gpuboost.runtime.threads import lazy
 
 
 class UnseenShift(NamedTuple):
@@ -46,6 +47,17 @@ class Ensemble:
         """Whether training had one."""
         return bool(self.info.get("offset"))
 
+    @property
+    def output_names(self) -> list[str]:
+        """For people, of a model that has several raw outputs."""
+        if self.classes is not None:
+            return [str(label) for label in self.classes]
+        if self.link == Link.SORTED:
+            return [f"quantile {level}" for level in self.info["quantile"]]
+        if self.link == Link.GAUSSIAN:
+            return ["mean", "spread"]
+        return [f"target {k}" for k in range(len(self.bias))]
+
     def start(self, codes: np.ndarray) -> np.ndarray:
         """The raw output before any tree, for rows with these codes."""
         raw = self.bias[None].repeat(codes.shape[1], axis=0)
@@ -55,6 +67,26 @@ class Ensemble:
             elif not 0 <= codes.item(shift.input) < shift.size:
                 raw += shift.values
         return raw
+
+    def first(self, n_trees: int) -> "Ensemble":
+        """With only so many trees, and their part of the shifts."""
+        later = self.shifts_of(slice(n_trees, None))
+        undone = tuple(shift._replace(values=-shift.values) for shift in later)
+        return replace(self, trees=self.trees[:n_trees], shifts=self.shifts + undone)
+
+    def shifts_of(self, trees: slice) -> tuple[UnseenShift, ...]:
+        """What some of the trees add to the shifts."""
+        return unseen_shifts(self.features, self.trees[trees], self._shifted_tables)
+
+    @lazy
+    def _shifted_tables(self) -> list[parts.Category]:
+        shifted = {(shift.input, shift.size) for shift in self.shifts}
+        tables = parts.in_dependency_order(self.features)
+        return [
+            one
+            for one in tables
+            if isinstance(one, parts.Category) and (one.input, one.size) in shifted
+        ]
 
 
 def unseen_shifts(

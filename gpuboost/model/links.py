@@ -16,6 +16,10 @@ class Link(IntEnum):
     BINARY = 4  # one log-odds, giving the probabilities of both classes
     SOFTMAX = 5
     MULTILABEL = 6
+    SIGMOID = 7  # a regressor's probabilities
+
+
+CLASS_LINKS = (Link.BINARY, Link.SOFTMAX, Link.MULTILABEL)
 
 
 def width_after(link: Link, n_outputs: int) -> int:
@@ -57,3 +61,16 @@ def _apply(link: int, raw: np.ndarray, out: np.ndarray) -> None:
         else:
             for k in range(n_outputs):
                 out[row, k] = exp(raw[row, k]) if link == Link.EXP else sigmoid(raw[row, k])
+
+
+def decide(link: Link, classes: np.ndarray | None, linked: np.ndarray) -> np.ndarray:
+    """What `predict` gives, from the outputs of the link."""
+    if classes is None:
+        return linked[:, 0] if link == Link.GAUSSIAN else squeezed(linked)
+    if link == Link.MULTILABEL:
+        return (linked > 0.5).astype(classes.dtype)
+    return classes[linked.argmax(axis=1)]
+
+
+def squeezed(matrix: np.ndarray) -> np.ndarray:
+    return matrix[:, 0] if matrix.shape[1] == 1 else matrix

@@ -1,49 +1,61 @@
 """The public face of a trained model."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
+from collections.abc import Iterator
+from io import BytesIO
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuboost.data.by_row import real_array
+from gpuboost.data.by_row import offset_matrix
 from gpuboost.data.encoding import Batch
 from gpuboost.data.fields import ColumnReport
-from gpuboost.data.opening import ByRow, TableLike, is_column, is_dask, open_source
+from gpuboost.data.opening import ByRow, TableLike, is_dask, open_source
 from gpuboost.data.sources import Source
-from gpuboost.data.wide.vectors import is_vector
+from gpuboost.descriptions import with_arguments
 from gpuboost.explain.credit import Credit
+from gpuboost.explain.interactions import Interactions
 from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.few_rows import rows_of
-from gpuboost.model.links import Link, apply_link
+from gpuboost.model.links import Link, apply_link, decide, squeezed
+from gpuboost.model.one_row import as_one_row
 from gpuboost.model.prediction.cpu import Predictor
+from gpuboost.model.prediction.leaves import find_leaves
+from gpuboost.model.prediction.stages import stages
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads, lazy
 
 if TYPE_CHECKING:
+    import shap
+
     from gpuboost.model.prediction.cuda import CudaPredictor
 
 
 class Model:
     """A trained model. It holds host arrays only, and needs neither a GPU nor scikit-learn.
 
-    `X` may be anything that `fit` accepts, one dict, or a list of dicts. For a CuPy array or a
-    PyTorch CUDA tensor, prediction runs on its GPU and returns a CuPy array; for a Dask
-    collection it is lazy. `offset` is added to the raw output; a model that was trained with one
-    needs it, if only as `offset=0`. Set `n_jobs` to limit the threads of a prediction.
+    For a CuPy array or a PyTorch CUDA tensor, prediction runs on its GPU and returns a CuPy array;
+    for a Dask collection it is lazy. Set `n_jobs` to limit the threads of a prediction.
     """
+
+    _shorter: "Model | None" = None
 
     def __init__(self, ensemble: Ensemble, n_jobs: int | None = None) -> None:
         self.ensemble = ensemble
         self.n_jobs = n_jobs
 
-    def __reduce__(self) -> tuple:
-        return _unpickle, (storage.to_bytes(self.ensemble), self.n_jobs)
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle and skops get the bytes of a model file, and none of the caches."""
+        return {"file": storage.to_bytes(self.ensemble), "n_jobs": self.n_jobs}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.ensemble = storage.from_file(BytesIO(state["file"]), "The pickled model")
+        self.n_jobs = state["n_jobs"]
 
     def __repr__(self) -> str:
         loss = self.ensemble.info.get("loss")
@@ -51,10 +63,12 @@ class Model:
 
     @property
     def n_trees(self) -> int:
+        """The number of trees."""
         return len(self.ensemble.trees)
 
     @property
     def feature_names(self) -> list[str]:
+        """The columns' names; `x0`, `x1` and so on if training had none."""
         return list(self.ensemble.schema.names)
 
     @property
@@ -64,6 +78,7 @@ class Model:
 
     @property
     def classes(self) -> np.ndarray | None:
+        """A classifier's labels, or None."""
         return self.ensemble.classes
 
     @property
@@ -71,37 +86,49 @@ class Model:
         """Each input column's share of the gain of all splits."""
         return self._credit.importances()
 
+    @with_arguments
     def predict(
-        self, X: TableLike, *, return_std: bool = False, offset: ByRow | None = None
+        self,
+        X: TableLike,
+        *,
+        return_std: bool = False,
+        offset: ByRow | None = None,
+        n_trees: int | None = None,
     ) -> Any:
-        """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles.
-
-        With `return_std`, a model of the Gaussian loss gives (mean, standard deviation).
-        """
+        """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles."""
+        model = self._first(n_trees)
         if return_std and self.ensemble.link != Link.GAUSSIAN:
             raise ValueError('return_std needs a model trained with loss="gaussian".')
         if is_dask(X) and not return_std:
-            return self._lazily("predict", X, offset)
-        linked = self._linked(self._raw(X, offset))
+            return model._lazily("predict", X, offset)
+        linked = self._linked(model._raw(X, offset))
         return (linked[:, 0], linked[:, 1]) if return_std else self._decide(linked)
 
-    def predict_proba(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
-        """(rows, classes), or (rows, labels) for a multi-label model."""
+    @with_arguments
+    def predict_proba(
+        self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
+    ) -> Array:
+        """A classifier's probabilities: (rows, classes), or (rows, labels) if it has several."""
         self._require_classes()
         if is_dask(X):
-            return self._lazily("predict_proba", X, offset)
-        return self._linked(self._raw(X, offset))
+            return self._first(n_trees)._lazily("predict_proba", X, offset)
+        return self._linked(self._first(n_trees)._raw(X, offset))
 
-    def predict_raw(self, X: TableLike, *, offset: ByRow | None = None) -> Array:
+    @with_arguments
+    def predict_raw(
+        self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
+    ) -> Array:
         """The sum of the trees before the link: (rows,), or (rows, outputs)."""
         if is_dask(X):
-            return self._lazily("predict_raw", X, offset)
-        return _squeezed(self._raw(X, offset))
+            return self._first(n_trees)._lazily("predict_raw", X, offset)
+        return squeezed(self._first(n_trees)._raw(X, offset))
 
+    @with_arguments
     def staged_predict(self, X: TableLike, *, offset: ByRow | None = None) -> Iterator[np.ndarray]:
         """`predict` after each tree, on the CPU."""
         return (self._decide(self._linked(raw)) for raw in self._stages(X, offset))
 
+    @with_arguments
     def staged_predict_proba(
         self, X: TableLike, *, offset: ByRow | None = None
     ) -> Iterator[np.ndarray]:
@@ -109,31 +136,82 @@ class Model:
         self._require_classes()
         return (self._linked(raw) for raw in self._stages(X, offset))
 
-    def shap_values(self, X: TableLike) -> np.ndarray:
-        """Path-dependent SHAP values of the raw output: (rows, columns + 1), the base
-        value last, with a third axis if the model has several outputs."""
-        source = self.source(X)
-        values = self._explainer.by_column(
-            self.host_batches(source), source.n_rows, Threads(self.n_jobs)
-        )
-        return values[..., 0] if values.shape[2] == 1 else values
+    @with_arguments
+    def staged_predict_raw(
+        self, X: TableLike, *, offset: ByRow | None = None
+    ) -> Iterator[np.ndarray]:
+        """`predict_raw` after each tree, on the CPU."""
+        return map(squeezed, self._stages(X, offset))
 
+    @with_arguments
+    def apply(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+        """The leaf that each row reaches in each tree, numbered from 0: (rows, trees)."""
+        source, predictor = self.source(X), self._first(n_trees)._predictor
+        return find_leaves(
+            predictor, self.host_batches(source), source.n_rows, Threads(self.n_jobs)
+        )
+
+    @with_arguments
+    def shap_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+        """Path-dependent SHAP values of the raw output: (rows, columns + 1), with the base value
+        last. Several outputs add a last axis."""
+        source, explainer = self.source(X), self._first(n_trees)._explainer
+        values = explainer.by_column(self.host_batches(source), source.n_rows, Threads(self.n_jobs))
+        return values[..., 0] if values.shape[-1] == 1 else values
+
+    @with_arguments
+    def shap_interaction_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+        """SHAP values by pair of columns: (rows, columns, columns), symmetric, with main effects on
+        the diagonal. Each line sums to a column's SHAP value. Several outputs add a last axis."""
+        source, pairs = self.source(X), self._first(n_trees)._interactions
+        values = pairs.by_column(self.host_batches(source), source.n_rows, Threads(self.n_jobs))
+        return values[..., 0] if values.shape[-1] == 1 else values
+
+    @with_arguments
+    def shap_explanation(self, X: TableLike, *, n_trees: int | None = None) -> "shap.Explanation":
+        """The SHAP values with the table's cells and names, as the plots of the package `shap` take
+        them. It must be installed."""
+        from gpuboost.explain.explanation import explanation
+
+        source = self.source(X)
+        return explanation(self.ensemble, source, self.shap_values(source, n_trees=n_trees))
+
+    @with_arguments
     def save_model(self, path: PathLike) -> None:
-        """Write the model. A file already at `path` stays whole until the new one is."""
+        """Write the model, for `load_model`."""
         check_model_name(path)
         archive.write(path, storage.to_bytes(self.ensemble))
 
+    @with_arguments
     def export_onnx(self, path: PathLike) -> None:
         """Write an ONNX graph with one input for each column. Needs the `onnx` extra."""
         from gpuboost.export.onnx_export import to_onnx
 
         archive.write(path, to_onnx(self.ensemble).SerializeToString())
 
+    @with_arguments
     def export_json(self, path: PathLike) -> None:
-        """Write the features and trees for people to read."""
+        """Write every tree with its conditions in words. It is for people, and cannot be loaded."""
         from gpuboost.export.describe import to_json
 
         archive.write(path, to_json(self.ensemble).encode())
+
+    def _first(self, n_trees: int | None) -> "Model":
+        """The last one that was asked for is kept."""
+        if n_trees is None:
+            return self
+        is_integer = isinstance(n_trees, Integral) and not isinstance(n_trees, bool)
+        if not is_integer or not 1 <= n_trees <= self.n_trees:
+            raise ValueError(
+                f"n_trees must be an integer from 1 to {self.n_trees}; got {n_trees!r}."
+            )
+        if n_trees == self.n_trees:
+            return self
+        shorter = self._shorter
+        if shorter is None or shorter.n_trees != n_trees:
+            shorter = self._shorter = Model(self.ensemble.first(int(n_trees)))
+        shorter.n_jobs = self.n_jobs
+        return shorter
 
     @lazy
     def _predictor(self) -> Predictor:
@@ -146,6 +224,10 @@ class Model:
     @lazy
     def _explainer(self) -> Explainer:
         return Explainer(self.ensemble, self._predictor, self._credit)
+
+    @lazy
+    def _interactions(self) -> Interactions:
+        return Interactions(self._explainer)
 
     @lazy
     def _device_predictors(self) -> dict[int, "CudaPredictor"]:
@@ -167,14 +249,16 @@ class Model:
 
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         self._check_offset(offset)
-        rows = [X] if isinstance(X, Mapping) and self._is_one_row(X) else rows_of(X)
+        row = as_one_row(X, self._vector_names)
+        rows = rows_of(X) if row is None else [row]
         if rows and self.ensemble.schema.named and offset is None:
             batch = self.ensemble.schema.encode_rows(rows)
             raw = self.ensemble.start(batch.codes)
             self._predictor.add_to_rows(batch, raw, 0, len(rows))
             return raw
         source = self.source(X)
-        offset = None if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
+        if offset is not None:
+            offset = offset_matrix(offset, source.n_rows, len(self.ensemble.bias))
         if source.device is not None:
             return self._on_device(source.device).raw(source, offset)
         raw = np.empty((source.n_rows, len(self.ensemble.bias)))
@@ -187,20 +271,14 @@ class Model:
         return raw if offset is None else raw + offset
 
     def host_batches(self, source: Source) -> Iterator[Batch]:
-        """The table as the trees see it, on the host wherever it was."""
+        """For gpuboost's own use: the table as the trees see it, on the host wherever it was."""
         for batch in self.ensemble.schema.batches(source):
             yield batch if source.device is None else batch._replace(numbers=to_host(batch.numbers))
 
     def source(self, X: TableLike) -> Source:
-        """The table. Only the model knows whether a dict's list is a column or a vector."""
-        return open_source([X] if isinstance(X, Mapping) and self._is_one_row(X) else X)
-
-    def _is_one_row(self, X: Mapping) -> bool:
-        for name, value in X.items():
-            is_cell = type(value) in _SCALARS or not is_column(value)
-            if not is_cell and not (name in self._vector_names and _is_one_vector(value)):
-                return False
-        return True
+        """For gpuboost's own use: X, opened as a table or as one row."""
+        row = as_one_row(X, self._vector_names)
+        return open_source(X if row is None else [row])
 
     @lazy
     def _vector_names(self) -> set[str]:
@@ -209,13 +287,10 @@ class Model:
     def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
         self._check_offset(offset)
         source = self.source(X)
-        offset = 0.0 if offset is None else offset_matrix(offset, source, len(self.ensemble.bias))
-        batches = list(self.host_batches(source))
-        if not batches:
-            return
-        raw = np.concatenate([self.ensemble.start(batch.codes) for batch in batches])
-        for added in self._predictor.each_tree(batches, self.ensemble.trees):
-            raw += added
+        offset = offset_matrix(
+            0 if offset is None else offset, source.n_rows, len(self.ensemble.bias)
+        )
+        for raw in stages(self._predictor, list(self.host_batches(source))):
             yield raw + offset
 
     def _linked(self, raw: Array) -> Array:
@@ -225,13 +300,9 @@ class Model:
 
     def _decide(self, linked: Array) -> Array:
         link, classes = self.ensemble.link, self.ensemble.classes
-        if classes is None:
-            return linked[:, 0] if link == Link.GAUSSIAN else _squeezed(linked)
-        if not isinstance(linked, np.ndarray):
-            return self._on_device(linked.device.id).labels(linked)
-        if link == Link.MULTILABEL:
-            return (linked > 0.5).astype(classes.dtype)
-        return classes[linked.argmax(axis=1)]
+        if classes is None or isinstance(linked, np.ndarray):
+            return decide(link, classes, linked)
+        return self._on_device(linked.device.id).labels(linked)
 
     def _check_offset(self, offset: ByRow | None) -> None:
         if offset is None and self.ensemble.needs_offset:
@@ -263,30 +334,8 @@ def load_model(path: PathLike) -> Model:
         return Model(storage.from_file(file, str(path)))
 
 
-def offset_matrix(offset: ByRow | None, source: Source, n_outputs: int) -> np.ndarray:
-    if isinstance(offset, Real):
-        offset = np.full((source.n_rows, n_outputs), offset)
-    matrix = real_array(offset, "offset", source.n_rows)
-    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    if matrix.shape[1] != n_outputs:
-        raise ValueError(f"offset needs {n_outputs} column(s), one for each raw output.")
-    return matrix
-
-
 def _unpickle(content: bytes, n_jobs: int | None) -> Model:
-    from io import BytesIO
-
-    return Model(storage.from_file(BytesIO(content), "The pickled model"), n_jobs)
-
-
-_SCALARS = {float, int, str, bool, type(None)}
-
-
-def _is_one_vector(value: Sequence) -> bool:
-    return is_vector(np.asarray(value) if hasattr(value, "dtype") else list(value)) and any(
-        part is not None for part in value
-    )
-
-
-def _squeezed(matrix: Array) -> Array:
-    return matrix[:, 0] if matrix.shape[1] == 1 else matrix
+    """The models that release 0.1.0 pickled call this."""
+    model = Model.__new__(Model)
+    model.__setstate__({"file": content, "n_jobs": n_jobs})
+    return model

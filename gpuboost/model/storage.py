@@ -16,7 +16,7 @@ from gpuboost.model import archive
 from gpuboost.model import features as parts
 from gpuboost.model.archive import require
 from gpuboost.model.ensemble import Ensemble, UnseenShift, without_unused
-from gpuboost.model.links import Link
+from gpuboost.model.links import CLASS_LINKS, Link
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 
 FORMAT = "gpuboost model"
@@ -165,7 +165,7 @@ def _field(name: str, kind: Kind, levels: list, about: dict) -> Field:
 def _classes(entry: dict | None, link: Link, n_outputs: int) -> np.ndarray | None:
     outputs = {Link.BINARY: 1, Link.GAUSSIAN: 2}.get(link, n_outputs)
     require(n_outputs == outputs, "its link does not fit its outputs")
-    require((entry is None) == (link < Link.BINARY), "its link does not fit its classes")
+    require((entry is not None) == (link in CLASS_LINKS), "its link does not fit its classes")
     if entry is None:
         return None
     dtype, labels = np.dtype(entry["dtype"]), entry["labels"]

@@ -62,6 +62,12 @@ def sigmoid(x: float) -> float:
 
 
 @inline
+def softplus(x: float) -> float:
+    """log(1 + exp(x))"""
+    return log(1.0 + exp(-abs(x))) + max(x, 0.0)
+
+
+@inline
 def narrow(x: float) -> np.float32:
     """Round to float32, clear of overflow and of the denormals that CuPy flushes."""
     x = 0.0 if abs(x) < 1e-30 else x

@@ -16,11 +16,12 @@ from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
 from gpuboost.runtime.files import check_writable
 from gpuboost.runtime.notices import warn
+from gpuboost.training.metrics import name_of
 from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.run import Run
 from gpuboost.training.tuning.defaults import Choice
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 5
+_FORMAT, _VERSION = "gpuboost checkpoint", 6
 
 
 class Checkpoint:
@@ -110,7 +111,7 @@ def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str
     """A hash of all that decides the model. The device, the threads and the workers do not."""
     deciding = replace(
         parameters,
-        eval_metric=[getattr(metric, "name", metric) for metric in parameters.eval_metric],
+        eval_metric=[name_of(metric) for metric in parameters.eval_metric],
         callbacks=(),
         checkpoint_path=None,
         checkpoint_interval=0,
@@ -118,6 +119,6 @@ def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str
         n_jobs=None,
         verbose=None,
     )
-    loss = problem.loss.name, problem.loss.parameters(problem.units).tolist()
+    loss = problem.loss.name, problem.loss.options()
     described = repr((__version__, _VERSION, deciding, loss, dataset.schema, dataset.digest))
     return hashlib.sha256(described.encode()).hexdigest()

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.boosting.evaluation import History
-from gpuboost.boosting.losses import Custom, LambdaMart
+from gpuboost.boosting.logbook import History
+from gpuboost.boosting.losses import Custom, FailureTime, LambdaMart
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.dataset import Dataset
@@ -17,8 +17,9 @@ from gpuboost.training.display import Audience, explaining_compilation
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import Parameters, SomeSettings
+from gpuboost.training.posing import pose
 from gpuboost.training.run import Ground, Run
-from gpuboost.training.task import Task, check_combination, judges, pose, repeats_training
+from gpuboost.training.task import Task, check_combination, judges, repeats_training
 from gpuboost.training.tuning.defaults import Choice, choose
 
 
@@ -26,7 +27,7 @@ from gpuboost.training.tuning.defaults import Choice, choose
 class Result:
     model: Model
     chosen: SomeSettings  # the parameters that give this model again
-    device: str
+    device: str | None  # None for a model that was loaded
     best_iteration: int
     history: History
     oob_improvement: list[float]
@@ -69,7 +70,9 @@ def _train(
     choice = checkpoint.choice if checkpoint else None
     choice = choice or choose(parameters, problem, dataset, judged, audience)
     bagged = choice.settings.subsample < 1 and not isinstance(task.loss, LambdaMart | Custom)
-    ground = Ground(replace(problem, quantile_shift=choice.quantile_shift), dataset)
+    if parameters.return_train_score:
+        dataset = dataset.watching_training()
+    ground = Ground(choice.applied_to(problem), dataset)
     metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
     run = Run(ground, choice.settings, metrics, bagged)
     n_estimators = choice.settings.n_estimators
@@ -85,12 +88,13 @@ def _train(
         with audience.bar(f"Training on {problem.backend.name}", n_estimators) as bar:
             bar.update(run.n_trees)
             for trees in run.batches():
-                if monitor.follow(trees):
+                stops = monitor.follow(trees)
+                bar.update(len(monitor.notes), monitor.notes)
+                if stops:
                     break
                 if checkpoint:
                     checkpoint.save_if_due(run, choice)
                 audience.offer(deliver_so_far)
-                bar.update(len(trees))
     except KeyboardInterrupt:
         if monitor.n_seen:
             deliver_so_far()
@@ -105,7 +109,9 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
     chosen = asdict(run.settings) | {"n_estimators": n_trees}
     if task.loss.name == "quantile":
         chosen["quantile_shift"] = choice.quantile_shift.tolist()
-    info = {"loss": task.loss.name, **task.loss.options(), **chosen}
+    if isinstance(problem.loss, FailureTime):
+        chosen["aft_loss_distribution_scale"] = problem.loss.scale
+    info = {"loss": task.loss.name, **problem.loss.options(), **chosen}
     if task.train.offset is not None:
         info["offset"] = True
     features, trees = run.result(n_trees)
@@ -127,7 +133,7 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
     logbook.truncate(monitor.n_seen)
     # Trials say nothing of a fit that was cut short.
     scores = choice.scores if n_trees == run.settings.n_estimators else {}
-    if logbook.history and not (choice.scores and repeats_training(run.dataset)):
+    if logbook.validates and not (choice.scores and repeats_training(run.dataset)):
         last_set = list(logbook.history.values())[-1]
         scores = {name: log[n_trees - 1] for name, log in last_set.items()}
     return Result(

@@ -5,12 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import SupportsFloat
 
+from gpuboost import peers
 from gpuboost.boosting.custom import LossChange
-from gpuboost.boosting.evaluation import WEIGHTED, OwnMetric
+from gpuboost.boosting.logbook import WEIGHTED, OwnMetric
 from gpuboost.boosting.losses import Custom, Loss
-from gpuboost.boosting.metrics import offered_metrics
+from gpuboost.boosting.metrics import METRIC_NAMES, offered_metrics
 from gpuboost.boosting.problem import Problem
+from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
+from gpuboost.scores.borrowed import Borrowed
+from gpuboost.scores.concordance import concordance
 
 
 @dataclass(frozen=True)
@@ -25,29 +29,60 @@ class CustomMetric:
     greater_is_better: bool = False
 
 
-def check_metric(metric: object, loss: Loss) -> None:
-    offered = offered_metrics(loss)
-    if isinstance(metric, CustomMetric):
-        return
-    if (
-        isinstance(metric, str)
-        and metric != "ndcg@K"
-        and re.sub(r"@[1-9]\d{0,5}$", "@K", metric) in offered
-    ):
-        return
+AnyMetric = str | CustomMetric | Borrowed
+
+
+def read_metric(given: object) -> AnyMetric:
+    """One entry of `eval_metric`."""
+    if isinstance(given, str):
+        name = given.lower()
+        return name if name in METRIC_NAMES else Borrowed.by_name(name) or name
+    if isinstance(given, CustomMetric):
+        return given
+    if callable(given):
+        return Borrowed(given)
     raise ValueError(
-        f"eval_metric={metric!r} does not fit this task and loss; choose from {offered}, "
-        "or pass a CustomMetric."
+        f"eval_metric must be a name, a metric or scorer of scikit-learn, a CustomMetric, or a "
+        f"list of those; got {given!r}."
+    )
+
+
+def name_of(metric: AnyMetric) -> str:
+    return metric if isinstance(metric, str) else metric.name
+
+
+def check_metric(metric: AnyMetric, loss: Loss) -> None:
+    offered = offered_metrics(loss)
+    if not isinstance(metric, str) or re.sub(r"@[1-9]\d{0,5}$", "@K", metric) in offered:
+        return
+    ours = peers.choice("eval_metric", metric)
+    raise ValueError(
+        f"eval_metric={metric!r} does not fit this task and loss.{ours} "
+        f"Choose from {offered}, or pass a metric of scikit-learn or a CustomMetric."
     )
 
 
 def logged_metrics(
-    wanted: Sequence[str | OwnMetric], problem: Problem, deciding: bool
+    wanted: Sequence[AnyMetric], problem: Problem, deciding: bool
 ) -> list[str | OwnMetric]:
     """If the last is `deciding` in the name of the loss, it must be the loss that is trained."""
-    loss, metrics = problem.loss, list(wanted) or [problem.loss.metric]
+    loss = problem.loss
+    metrics = [_ready(metric, problem) for metric in wanted] or [loss.metric]
     if problem.class_factors is not None and metrics[-1] == loss.metric:
         metrics.append(WEIGHTED + loss.metric)
     if isinstance(loss, Custom) and deciding and not wanted:
         metrics.append(LossChange(loss.function, problem))
     return metrics
+
+
+def _ready(metric: AnyMetric, problem: Problem) -> str | OwnMetric:
+    if isinstance(metric, Borrowed):
+        function = metric.on_raw(problem.loss.link, problem.classes)
+        return CustomMetric(metric.name, function, metric.greater_is_better)
+    if metric == "concordance":
+        return CustomMetric("concordance", _concordance, greater_is_better=True)
+    return metric
+
+
+def _concordance(bounds: Array, raw: Array, weights: Array | None) -> float:
+    return concordance(to_host(bounds), to_host(raw), None if weights is None else to_host(weights))

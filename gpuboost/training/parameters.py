@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuboost import limits
+from gpuboost import limits, peers
 from gpuboost.boosting.constraints import Interactions, Monotone
 from gpuboost.training.callbacks import Progress
-from gpuboost.training.metrics import CustomMetric
+from gpuboost.training.metrics import AnyMetric, read_metric
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Parameters:
     quantile_shift: Sequence[float] | None = None  # None if trials are to find it
     monotone_constraints: Monotone = None
     interaction_constraints: Interactions = None
-    eval_metric: Sequence[str | CustomMetric] = ()
+    eval_metric: Sequence[AnyMetric] = ()
+    return_train_score: bool = False
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
     callbacks: Sequence[Callable[[Progress], object]] = ()
@@ -60,7 +61,7 @@ class Parameters:
     random_state: int = 0
     device: str = "cpu"
     n_jobs: int | None = None
-    verbose: bool | None = False
+    verbose: int | None = 0  # trees between two lines of the log; None for a terminal's bar alone
 
     @property
     def seeks_length(self) -> bool:
@@ -68,6 +69,7 @@ class Parameters:
         return "n_estimators" not in self.pinned
 
 
+_Value = TypeVar("_Value")
 Rule = tuple[str, Callable[[Any], Any]]
 
 
@@ -102,6 +104,8 @@ def _is_collection(value: object) -> bool:
     return hasattr(value, "__iter__") and not isinstance(value, str)
 
 
+_AS_WRITTEN = ("checkpoint_path", "cat_features", "text_features")
+_USUAL_PERIOD = 100  # trees between two lines of the log, for verbose=True
 FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
 _NON_NEGATIVE = real("of 0 or more", lambda v: v >= 0)
 _SHARE = real("above 0 and up to 1", lambda v: 0 < v <= 1)
@@ -148,13 +152,21 @@ _OTHERS: dict[str, Rule] = {
         lambda v: isinstance(v, str) and re.fullmatch(r"auto|cpu|cuda(:\d+)?", v),
     ),
     "n_jobs": _optional(("an integer other than 0", lambda v: _is_integer(v) and v != 0)),
-    "verbose": _optional(("True or False", lambda v: isinstance(v, Integral | np.bool_))),
+    "return_train_score": FLAG,
+    "verbose": _optional(
+        ("True, False or a number of trees", lambda v: isinstance(v, Integral | np.bool_))
+    ),
 }
 
 
 def require(name: str, value: object, rule: Rule) -> None:
     if not rule[1](value):
-        raise ValueError(f"{name} must be {rule[0]}; got {value!r}.")
+        raise ValueError(f"{name} must be {rule[0]}; got {value!r}.{peers.choice(name, value)}")
+
+
+def folded(value: _Value) -> _Value | str:
+    """A choice matches in any letter case."""
+    return value.lower() if isinstance(value, str) else value
 
 
 def check_other(name: str, value: object) -> None:
@@ -164,6 +176,7 @@ def check_other(name: str, value: object) -> None:
 
 def check_parameters(given: Mapping[str, Any]) -> Parameters:
     """`given` holds the constructor's arguments."""
+    given = {name: one if name in _AS_WRITTEN else folded(one) for name, one in given.items()}
     pinned = {}
     for field in fields(Settings):
         value, (wanted, accepts) = given[field.name], _SETTINGS[field.name]
@@ -183,9 +196,11 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
             require("quantile_shift", one, real("for each level, or 'auto'", lambda v: True))
     for name in ("cat_features", "text_features", "callbacks"):
         others[name] = () if others[name] is None else tuple(others[name])
-    if any(isinstance(column, bool | np.bool_) for column in others["cat_features"]):
-        raise ValueError("cat_features takes column names or positions, not a mask of booleans.")
+    if isinstance(others["verbose"], bool | np.bool_):
+        others["verbose"] = _USUAL_PERIOD if others["verbose"] else 0
+    elif others["verbose"] is not None:
+        others["verbose"] = max(0, int(others["verbose"]))
     metrics = given["eval_metric"]
     if not isinstance(metrics, list | tuple):
         metrics = () if metrics is None else (metrics,)
-    return Parameters(pinned, eval_metric=tuple(metrics), **others)
+    return Parameters(pinned, eval_metric=tuple(map(read_metric, metrics)), **others)

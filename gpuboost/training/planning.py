@@ -28,9 +28,8 @@ def make_plan(
 ) -> Plan:
     train, loss, n_sparse = dataset.train, problem.loss, len(dataset.sparse_binning.inputs)
     features = [shape for family in families for seat in family.seats for shape in seat]
-    features = features or [
-        FeatureShape(1, Candidates.ORDINAL)
-    ]  # nothing varies, so no tree splits
+    if not features:  # nothing varies, so no tree splits
+        features = [FeatureShape(1, Candidates.ORDINAL)]
     permuted = any(feature.per_permutation for feature in features) and not problem.has_time
     support = supporting_models(
         train, settings.boosting_type == "ordered", PERMUTATIONS if permuted else 1
@@ -47,6 +46,7 @@ def make_plan(
         n_outputs=loss.n_outputs,
         n_searched=min(loss.n_outputs, MOST_SEARCHED),
         weighted=is_weighted(dataset),
+        has_gaps=train.has_gaps,
         features=tuple(features),
         n_numeric=len(dataset.bins),
         n_sparse=n_sparse,

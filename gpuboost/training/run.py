@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.backends.structs import Objective, Rows
 from gpuboost.boosting.custom import OwnLoss
-from gpuboost.boosting.evaluation import Evaluation, Logbook, OwnMetric
+from gpuboost.boosting.evaluation import Evaluation
+from gpuboost.boosting.logbook import Logbook, OwnMetric
 from gpuboost.boosting.losses import Custom, LambdaMart
 from gpuboost.boosting.plan import Plan
 from gpuboost.boosting.problem import Problem

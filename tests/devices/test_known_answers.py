@@ -92,9 +92,10 @@ FAULTS = {
         "FOR_ROWS(i, job.end - job.begin)",
         "FOR_ROWS(i, lesser(512, job.end - job.begin))",
     ),
-    "metrics.negative_weights": (LONG, "> 0 ? 0 :", "> 0 ? 1 << 29 :"),
-    "metrics.auc": (LONG, "+ running[after - 1]", "* 2"),
-    "metrics.ndcg": (RANKING, "discounts / tied", "discounts / (tied + 1)"),
+    "orders.probabilities": (CLASSES, "out[at] /= total", "out[at] *= total"),
+    "orders.weights_by_label": (LONG, "label == 0 ? weight : 0", "label == 0 ? weight : 1 << 29"),
+    "orders.area": (LONG, "+ running[after - 1]", "* 2"),
+    "orders.by_query": (RANKING, "credit / tied", "credit / (tied + 1)"),
 }
 
 

@@ -41,7 +41,7 @@ def test_bad_data_gets_an_error_that_names_the_cause(arguments, words):
         (GPUBoostRegressor(max_depth=17), "max_depth must be an integer from 1 to 16"),
         (GPUBoostRegressor(max_bin=256), "max_bin .* 255"),
         (GPUBoostRegressor(learning_rate=0), "learning_rate"),
-        (GPUBoostRegressor(boosting_type="Ordered"), "'ordered' or 'plain'"),
+        (GPUBoostRegressor(boosting_type="dart"), "'ordered' or 'plain'"),
         (GPUBoostRegressor(device="gpu"), "'cuda'"),
         (GPUBoostRegressor(loss="rmse"), "'squared_error'"),
         (GPUBoostRegressor(quantile=0.9), "only to loss='quantile'"),

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from gpuboost.backends.structs import Band, Rows
+from gpuboost.backends.structs import Band, Measurement, Rows
 from gpuboost.runtime import declarations, jit, single
 from gpuboost.runtime.launcher import Launcher
 
@@ -23,11 +23,12 @@ def test_the_kernels_get_structs_enums_and_constants_from_python():
 def test_a_struct_is_checked_field_by_field(gpu):
     launcher = Launcher(0)
     order = launcher.put(np.arange(8))
+    job = Measurement(launcher.put(np.zeros(1)), 0, 0, 0, 8, 1, 0, 0, False)
     rows = Rows(launcher.put(np.zeros(8)), None, False, 1, 8, 8)
     with pytest.raises(TypeError, match="rows: targets must be a C-ordered device array of f32"):
-        launcher.over("metrics.negative_weights", 8, rows, order, order)
+        launcher.over("orders.weights_by_label", 8, job, rows, 0, order, order)
     with pytest.raises(TypeError, match="rows must be a Rows"):
-        launcher.over("metrics.negative_weights", 8, Band(0, 1, 2, 3), order, order)
+        launcher.over("orders.weights_by_label", 8, job, Band(0, 1, 2, 3), 0, order, order)
 
 
 def test_the_float32_exponential_is_right_to_two_places_in_the_last():

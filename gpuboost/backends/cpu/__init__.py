@@ -15,6 +15,7 @@ from gpuboost.backends.cpu import (
     levels,
     metrics,
     monotone,
+    orders,
     partition,
     quantiles,
     quantize,
@@ -113,5 +114,5 @@ class CpuBackend(Threads):
     advance = update.advance
     add_tree = update.add_tree
     measure = metrics.measure
-    measure_ndcg = metrics.measure_ndcg
-    measure_auc = metrics.measure_auc
+    measure_queries = orders.measure_queries
+    measure_sorted = orders.measure_sorted

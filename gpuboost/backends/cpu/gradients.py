@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuboost.backends.cpu.censored import censored_derivatives
 from gpuboost.backends.cpu.scales import targets_of
 from gpuboost.backends.cpu.tables import model_at, u
 from gpuboost.backends.structs import Draws, Gradient, Gradients, Models, Objective, Rows, Summary
@@ -14,6 +15,7 @@ from gpuboost.runtime.threads import Threads
 _CHUNK = 512  # rows whose temporaries stay in the cache
 _LEAST_LOG_DEVIATION = f32(-10)
 _LARGEST = f32(3.4e38)
+_ALREADY_TAKEN = int(Gradient.GIVEN), int(Gradient.SOFTMAX), int(Gradient.GAUSSIAN)
 _MAX_GRADIENT, _MAX_HESSIAN = int(Summary.MAX_GRADIENT), int(Summary.MAX_HESSIAN)
 
 
@@ -122,6 +124,26 @@ def _gaussian(z: np.ndarray, y: np.ndarray, g: np.ndarray, h: np.ndarray, at: in
 
 
 @inline
+def _censored(
+    distribution: int,
+    z: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    g: np.ndarray,
+    h: np.ndarray,
+) -> None:
+    for i in range(len(g)):
+        g[i], h[i] = censored_derivatives(distribution, lower[i] - z[i], upper[i] - z[i])
+
+
+@inline
+def _drop_gaps(y: np.ndarray, g: np.ndarray, h: np.ndarray) -> None:
+    for i in range(len(y)):
+        if y[i] != y[i]:
+            g[i] = h[i] = ZERO
+
+
+@inline
 def _drop_invalid(g: np.ndarray, h: np.ndarray) -> int:
     invalid = 0
     for i in range(len(g)):
@@ -189,20 +211,22 @@ def _gradients(
             for i in range(n):
                 work[0, i] = work[1, i] = ZERO
             for k in range(len(source)):
-                y, g_k, h_k = (
-                    targets_of(rows, k)[row : row + n],
-                    g[k][at : at + n],
-                    h[k][at : at + n],
-                )
+                y = targets_of(rows, k)[row : row + n]
+                g_k, h_k = g[k][at : at + n], h[k][at : at + n]
                 # With a constant kind the loop vectorises, which the commonest losses deserve.
                 if kind == Gradient.SQUARED:
                     _pointwise(Gradient.SQUARED.value, z[k], y, ZERO, g_k, h_k)
                 elif kind == Gradient.LOGISTIC:
                     _pointwise(Gradient.LOGISTIC.value, z[k], y, ZERO, g_k, h_k)
-                elif kind == Gradient.GIVEN:
-                    summary[Summary.INVALID.value] += _drop_invalid(g_k, h_k)
-                elif kind != Gradient.SOFTMAX and kind != Gradient.GAUSSIAN:
+                elif kind == Gradient.CENSORED:
+                    upper = targets_of(rows, 1)[row : row + n]
+                    _censored(int(objective.parameters[0]), z[k], y, upper, g_k, h_k)
+                elif kind not in _ALREADY_TAKEN:
                     _pointwise(kind, z[k], y, objective.parameters[k], g_k, h_k)
+                if rows.has_gaps:
+                    _drop_gaps(y, g_k, h_k)
+                if kind == Gradient.GIVEN:
+                    summary[Summary.INVALID.value] += _drop_invalid(g_k, h_k)
                 _weigh(g_k, h_k, weights, work)
             _summarise(work, n, summary)
     return summary

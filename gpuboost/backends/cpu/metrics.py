@@ -2,68 +2,25 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, weight_of
+from gpuboost.backends.cpu.censored import censored_loss
+from gpuboost.backends.cpu.scales import bag_of, in_bag
 from gpuboost.backends.cpu.tables import model_at
-from gpuboost.backends.structs import (
-    LIMB_BITS,
-    LIMBS,
-    Draws,
-    Measure,
-    Measurement,
-    Models,
-    Queries,
-    Ring,
-    Rows,
-)
+from gpuboost.backends.cpu.totals import accumulate, sums_of
+from gpuboost.backends.structs import LIMBS, Draws, Measure, Measurement, Models, Ring, Rows
 from gpuboost.model.links import Link
-from gpuboost.runtime.arithmetic import exp, log, rank_discount, sigmoid
+from gpuboost.runtime.arithmetic import exp, log, sigmoid
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.single import ONE
 from gpuboost.runtime.threads import Threads
-
-_LIMB = float(1 << LIMB_BITS)
 
 
 def measure(
     cpu: Threads, job: Measurement, rows: Rows, models: Models, ring: Ring, draws: Draws
 ) -> None:
-    raw, out = models.raw if job.out_of_bag else models.eval_raw, _sums_of(job, ring, draws)
-    cost = 15 * models.n_outputs
+    raw = models.raw if job.out_of_bag else models.eval_raw
+    out, cost = sums_of(job, ring, draws), 15 * models.n_outputs
     for sums in cpu.spread(_pointwise, job.end - job.begin, cost, job, rows, models, raw, draws):
         out[: len(sums)] += sums
-
-
-def measure_ndcg(
-    cpu: Threads,
-    job: Measurement,
-    queries: Queries,
-    rows: Rows,
-    models: Models,
-    ring: Ring,
-    draws: Draws,
-) -> None:
-    if job.end > job.begin:
-        _ndcg(job, queries, rows, models.eval_raw[0], _sums_of(job, ring, draws))
-
-
-def measure_auc(
-    cpu: Threads, job: Measurement, rows: Rows, scores: np.ndarray, ring: Ring, draws: Draws
-) -> None:
-    _auc(rows, scores, np.argsort(scores), job.parameters[0], _sums_of(job, ring, draws))
-
-
-def _sums_of(job: Measurement, ring: Ring, draws: Draws) -> np.ndarray:
-    """(sums, LIMBS), from the job's first on."""
-    return ring.sums[draws.tree[0] % ring.size, job.at :].reshape(-1, LIMBS)
-
-
-@inline
-def _accumulate(sums: np.ndarray, k: int, value: float) -> None:
-    rest = (value if abs(value) < _LIMB * _LIMB else _LIMB * _LIMB) / _LIMB
-    for limb in range(LIMBS - 1, -1, -1):
-        whole = np.trunc(rest)
-        sums[k, limb] += np.int64(whole)
-        rest = (rest - whole) * _LIMB
 
 
 @inline
@@ -75,7 +32,10 @@ def _prediction(link: int, raw: np.ndarray, at: int, k: int) -> float:
                 before += raw[j, at] < raw[i, at] or (raw[j, at] == raw[i, at] and j < i)
             if before == k:
                 return np.float64(raw[i, at])
-    return exp(np.float64(raw[k, at])) if link == Link.EXP else np.float64(raw[k, at])
+    z = np.float64(raw[k, at])
+    if link == Link.EXP:
+        return exp(z)
+    return sigmoid(z) if link >= Link.BINARY else z
 
 
 @inline
@@ -106,6 +66,8 @@ def _regression_term(kind: int, y: float, predicted: float, parameter: float) ->
         return error * error
     if kind == Measure.ABSOLUTE:
         return abs(error)
+    if kind == Measure.RELATIVE:
+        return abs(error) * parameter
     if kind == Measure.PINBALL:
         return error * (parameter if error > 0.0 else parameter - 1.0)
     if kind == Measure.HUBER:
@@ -124,7 +86,8 @@ def _tally_term(
     else:
         correct, predicted, actual = True, raw[k, at] > 0, targets[k, row] > 0
         for j in range(len(raw) if kind == Measure.CORRECT else 0):
-            correct &= (raw[j, at] > 0) == (targets[j, row] > 0)
+            is_gap = targets[j, row] != targets[j, row]
+            correct &= is_gap or (raw[j, at] > 0) == (targets[j, row] > 0)
     if kind == Measure.CORRECT:
         return correct
     return predicted and (actual or kind == Measure.PREDICTED)
@@ -136,14 +99,17 @@ def _loss_term(kind: int, raw: np.ndarray, at: int, y: float, k: int) -> float:
     if kind == Measure.GAUSSIAN:
         scaled = (y - z) * exp(-np.float64(raw[1, at]))
         return 0.5 * scaled * scaled + raw[1, at]
-    if kind == Measure.SOFTMAX:
-        top, total = np.float64(raw[_top_class(raw, at), at]), 0.0
+    if kind == Measure.SOFTMAX or kind == Measure.BRIER:
+        top, total, squares = np.float64(raw[_top_class(raw, at), at]), 0.0, 0.0
         for j in range(len(raw)):
-            total += exp(raw[j, at] - top)
+            odds = exp(raw[j, at] - top)
+            total, squares = total + odds, squares + odds * odds
+        if kind == Measure.BRIER:
+            return (squares / total - 2.0 * exp(raw[int(y), at] - top)) / total + 1.0
         return log(total) + (top - raw[int(y), at])
-    margin = (2.0 * y - 1.0) * z
     if kind == Measure.LOGISTIC:
-        return log(1.0 + exp(-abs(margin))) + max(-margin, 0.0)
+        return log(1.0 + exp(-abs(z))) + (max(z, 0.0) - y * z)
+    margin = (2.0 * y - 1.0) * z
     if kind == Measure.EXPONENTIAL:
         return exp(-0.5 * margin)
     return 2.0 * sigmoid(-margin) * sigmoid(-margin)
@@ -171,64 +137,19 @@ def _pointwise(
             y = np.float64(targets[min(k, len(targets) - 1), row])
             if k == job.width:
                 term = 1.0
+            elif y != y and kind != Measure.CORRECT:  # a gap
+                continue
             elif kind <= Measure.DEVIANCE:
-                term = _regression_term(kind, y, _prediction(link, raw, at, k), parameters[k])
+                place = k
+                if kind == Measure.RELATIVE:
+                    place = k * (job.end - job.begin) + row - job.begin
+                term = _regression_term(kind, y, _prediction(link, raw, at, k), parameters[place])
+            elif kind == Measure.CENSORED:
+                upper, z = np.float64(targets[1, row]), np.float64(raw[0, at])
+                term = censored_loss(int(parameters[0]), y, upper, z)
             elif kind < Measure.CORRECT:
                 term = _loss_term(kind, raw, at, y, k)
             else:
                 term = 1.0 if _tally_term(kind, link, raw, at, targets, row, k) else 0.0
-            _accumulate(sums, k, weight * term)
+            accumulate(sums, k, weight * term)
     return sums
-
-
-@jit
-def _auc(
-    rows: Rows, scores: np.ndarray, order: np.ndarray, per_negative: float, out: np.ndarray
-) -> None:
-    """Each positive adds the share of the negatives below it, and half of those tied with it."""
-    labels, below, through, first = rows.targets[0], 0, 0, 0
-    while first < len(order):
-        after = first
-        while after < len(order) and scores[order[after]] == scores[order[first]]:
-            if not labels[order[after]] > 0:
-                through += fixed(weight_of(rows, order[after]), WEIGHT_SCALE)
-            after += 1
-        share = (below + through) * (0.5 / WEIGHT_SCALE) * per_negative
-        for i in range(first, after):
-            if labels[order[i]] > 0:
-                _accumulate(out, 0, np.float64(weight_of(rows, order[i])) * share)
-        below, first = through, after
-
-
-@jit
-def _ndcg(
-    job: Measurement, queries: Queries, rows: Rows, scores: np.ndarray, out: np.ndarray
-) -> None:
-    """Tied rows share the discounts of the ranks that they cover."""
-    gains, best = rows.targets[0][rows.n_rows :], np.empty(min(job.cutoff, len(scores)))
-    for query in range(queries.query_of[job.begin], queries.query_of[job.end - 1] + 1):
-        first, last = queries.starts[query] - rows.n_rows, queries.starts[query + 1] - rows.n_rows
-        count = 0
-        for i in range(first, last):  # the best scores, in order
-            if count < len(best) or scores[i] > best[count - 1]:
-                count = min(count + 1, len(best))
-                at = count - 1
-                while at and scores[i] > best[at - 1]:
-                    best[at] = best[at - 1]
-                    at -= 1
-                best[at] = scores[i]
-        n_last = 0  # the last of those may be shared by rows beyond them
-        for i in range(first, last):
-            n_last += scores[i] == best[count - 1]
-        for i in range(first, last):
-            if scores[i] < best[count - 1]:
-                continue
-            above = tied = 0
-            for at in range(count):
-                above += best[at] > scores[i]
-                tied += best[at] == scores[i]
-            tied = n_last if scores[i] == best[count - 1] else max(1, tied)
-            total = 0.0
-            for rank in range(above, min(above + tied, job.cutoff)):
-                total += rank_discount(rank)
-            _accumulate(out, 0, np.float64(gains[i]) * (total / tied) * job.parameters[query])

@@ -61,13 +61,12 @@ def _count_digits(
     for job in range(begin, end):
         m, k = job // models.n_outputs, job % models.n_outputs
         model = model_at(models.table, m)
-        y, z, leaf_of = (
-            targets_of(rows, k),
-            models.raw[k][model.start :],
-            all_leaves[model.permutation],
-        )
+        y, z = targets_of(rows, k), models.raw[k][model.start :]
+        leaf_of = all_leaves[model.permutation]
         digits, selection = quantiles.digits[m, k], quantiles.selection[m, k]
         for row in range(model.body):
+            if y[row] != y[row]:  # a gap
+                continue
             key, leaf = _key_of(y[row] - z[row]), leaf_of[row]
             if shift < 24 and key >> (shift + 8) != selection[leaf, 0]:
                 continue

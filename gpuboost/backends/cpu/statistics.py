@@ -113,9 +113,10 @@ def _values(
             continue
         if target != last_target:
             _sums_before(sums, rows, permutation, target, amounts)
-        last_target, prior = target, strength * recipes.priors[r]
+        last_target, prior = target, recipes.priors[r]
         for i in range(len(rows)):
-            out[r, i] = (amounts[i] + prior) / (weights[i] + strength)
+            mass = weights[i] + strength
+            out[r, i] = (amounts[i] + strength * prior) / mass if mass > 0.0 else prior
 
 
 def statistics(cpu: Threads, sums: LevelSums, recipes: Recipes, rows: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from gpuboost.backends.cuda import (
     levels,
     metrics,
     monotone,
+    orders,
     partition,
     quantiles,
     quantize,
@@ -101,5 +102,5 @@ class CudaBackend(Launcher):
     advance = update.advance
     add_tree = update.add_tree
     measure = metrics.measure
-    measure_ndcg = metrics.measure_ndcg
-    measure_auc = metrics.measure_auc
+    measure_queries = orders.measure_queries
+    measure_sorted = orders.measure_sorted

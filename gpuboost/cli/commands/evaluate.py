@@ -1,3 +1,5 @@
+"""`gpuboost evaluate`"""
+
 import json
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -8,13 +10,14 @@ from typer import Option
 from gpuboost.cli import by_row
 from gpuboost.cli.options import DataFile, Dialect, DropMissing, ModelFile, Offset, with_groups
 from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table
+from gpuboost.cli.training_rows import upper_bounds
 from gpuboost.data import columns
 from gpuboost.data.by_row import real_array, sample_weights
 from gpuboost.data.sources import Source
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
-
-_NDCG_CUTOFF = 10
+from gpuboost.scores import ndcg
+from gpuboost.scores.concordance import concordance
 
 
 @with_groups
@@ -36,19 +39,19 @@ def evaluate(
     target, group = target or info.get("target"), group or info.get("group")
     if target is None or (info.get("loss") == "lambdamart") != (group is not None):
         raise ValueError("Name the column of labels with --target, and for a ranker also --group.")
-    if link in (Link.IDENTITY, Link.EXP, Link.MULTILABEL) and len(loaded.ensemble.bias) > 1:
+    if link not in (Link.SOFTMAX, Link.SORTED, Link.GAUSSIAN) and len(loaded.ensemble.bias) > 1:
         raise ValueError("evaluate takes one target, and this model has several. Use Python.")
     with open_table(data, dialect, [target, *loaded.feature_names], layouts_of(loaded)) as table:
         offset = offset_column(offset, loaded, table)
         given = {"y": target, "weight": weight, "group": group, "offset": offset}
+        given["upper"] = info.get("upper")
         names = {key: name for key, name in given.items() if name}
         batches = [
             _scored(loaded, X, dict(zip(names, others, strict=True)), drop_missing_target)
             for X, others in model_batches(table, loaded, [*names.values()])
         ]
-    found = _metrics(
-        loaded, {key: np.concatenate([one[key] for one in batches]) for key in batches[0]}
-    )
+    rows = {key: np.concatenate([one[key] for one in batches]) for key in batches[0]}
+    found = _metrics(loaded, rows)
     print(json.dumps(found) if as_json else "\n".join(f"{k:<18}{v:.7g}" for k, v in found.items()))
 
 
@@ -64,6 +67,8 @@ def _scored(
             found[key] = by_row.class_numbers(source, model.classes)
         else:
             found[key] = by_row.remembered_numbers(source, model.ensemble.info)
+    if "upper" in found:
+        found["upper"] = upper_bounds(found["upper"])
     kept = by_row.kept_rows(found["y"], others["y"], drop_missing)
     for key, source in others.items():
         by_row.refuse_missing(by_row.are_missing(found[key]) & kept, source)
@@ -78,16 +83,16 @@ def _metrics(model: Model, rows: dict[str, np.ndarray]) -> dict[str, float]:
     predicted, n = rows["predicted"], len(rows["y"])
     if not n:
         raise ValueError("No row has a target.")
-    y, weights = (
-        real_array(rows["y"], "the target", n),
-        sample_weights(rows.get("weight"), "--weight", n),
-    )
+    y = real_array(rows["y"], "the target", n)
+    weights = sample_weights(rows.get("weight"), "--weight", n)
     if model.classes is not None:
         found = _of_classes(y.astype(int), predicted, weights)
     elif "group" in rows:
-        found = _of_ranking(
-            y, predicted, weights, columns.levels(columns.as_column(rows["group"]))[1]
-        )
+        queries = columns.levels(columns.as_column(rows["group"]))[1]
+        found = {f"ndcg@{ndcg.CUTOFF}": ndcg.mean_ndcg(y, predicted, queries, weights)}
+    elif model.ensemble.info.get("loss") == "aft":
+        bounds = np.column_stack([y, rows.get("upper", y)])
+        found = {"concordance": concordance(bounds, predicted, weights)}
     else:
         found = _of_values(y, predicted, weights, model)
     return {"rows": n} | {name: float(value) for name, value in found.items()}
@@ -105,12 +110,22 @@ def _of_classes(y: np.ndarray, shares: np.ndarray, weights: Any) -> dict[str, An
         "accuracy": metrics.accuracy_score(y, chosen, sample_weight=weights),
         "f1": metrics.f1_score(y, chosen, average=average, sample_weight=weights, zero_division=0),
     }
-    if binary and y.min() < y.max():
-        found["auc"] = metrics.roc_auc_score(y, shares[:, 1], sample_weight=weights)
+    errors = np.square(shares - (y[:, None] == np.arange(shares.shape[1])))
+    found["brier"] = np.average(errors[:, 1] if binary else errors.sum(axis=1), weights=weights)
+    if y.min() < y.max():
+        present = [1] if binary else np.unique(y).tolist()
+        for name, area in (
+            ("auc", metrics.roc_auc_score),
+            ("average_precision", metrics.average_precision_score),
+        ):
+            found[name] = np.mean(
+                [area(y == k, shares[:, k], sample_weight=weights) for k in present]
+            )
     return found
 
 
 def _of_values(y: np.ndarray, predicted: np.ndarray, weights: Any, model: Model) -> dict[str, Any]:
+    from scipy.special import xlogy
     from sklearn import metrics
 
     info, found = model.ensemble.info, {}
@@ -118,6 +133,13 @@ def _of_values(y: np.ndarray, predicted: np.ndarray, weights: Any, model: Model)
         found["rmse"] = metrics.root_mean_squared_error(y, predicted, sample_weight=weights)
         found["mae"] = metrics.mean_absolute_error(y, predicted, sample_weight=weights)
         found["r2"] = metrics.r2_score(y, predicted, sample_weight=weights)
+        if y.all():
+            found["mape"] = metrics.mean_absolute_percentage_error(
+                y, predicted, sample_weight=weights
+            )
+    if info.get("loss") == "log_loss":
+        entropies = xlogy(y, predicted) + xlogy(1 - y, 1 - predicted)
+        found["log_loss"] = -np.average(entropies, weights=weights)
     if info.get("loss") == "quantile":
         for level, column in zip(info["quantile"], predicted.reshape(len(y), -1).T, strict=True):
             found[f"pinball@{level}"] = metrics.mean_pinball_loss(
@@ -128,17 +150,3 @@ def _of_values(y: np.ndarray, predicted: np.ndarray, weights: Any, model: Model)
             y, predicted, sample_weight=weights, power=info["tweedie_power"]
         )
     return found
-
-
-def _of_ranking(
-    y: np.ndarray, scores: np.ndarray, weights: Any, groups: np.ndarray
-) -> dict[str, Any]:
-    from sklearn.metrics import ndcg_score
-
-    queries = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    each = [
-        ndcg_score([y[rows]], [scores[rows]], k=_NDCG_CUTOFF) if len(rows) > 1 else y[rows[0]] > 0
-        for rows in queries
-    ]
-    by_query = None if weights is None else [weights[rows].mean() for rows in queries]
-    return {f"ndcg@{_NDCG_CUTOFF}": np.average(each, weights=by_query)}

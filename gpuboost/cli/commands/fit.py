@@ -1,25 +1,27 @@
+"""`gpuboost fit`"""
+
+import sys
 import tempfile
 import time
-import warnings
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Option
+from typer import Exit, Option
 
 from gpuboost.cli.cluster import Cluster
 from gpuboost.cli.commands.explain import ranking
 from gpuboost.cli.options import DataFile, Dialect, refuse_overwriting, with_groups
+from gpuboost.cli.report import report, validation
 from gpuboost.cli.settings import Settings
 from gpuboost.cli.tables import open_table
 from gpuboost.cli.training_rows import Roles, TrainingRows
-from gpuboost.data.fields import ColumnReport
-from gpuboost.model.model import Model, check_model_name
+from gpuboost.model.model import Model, check_model_name, load_model
 
-_CLASS_LOSSES = ("log_loss", "exponential", "savage")
-_SCORED_FRACTION = 0.2
-_LISTED = 12  # columns in a line of the summary
+_CLASS_LOSSES = ("exponential", "savage")
+_INTERRUPTED = 130  # the exit status after Ctrl-C
 
 
 @with_groups
@@ -31,6 +33,7 @@ def fit(
         str | None, Option(help="classification or regression; by default, as the target looks.")
     ] = None,
     eval_set: Annotated[Path | None, Option(help="A file of validation rows.")] = None,
+    init_model: Annotated[Path | None, Option(help="A model to add the new trees to.")] = None,
     score: Annotated[
         bool, Option(help="If training yields no validation score, fit once more to get one.")
     ] = True,
@@ -42,34 +45,88 @@ def fit(
 ) -> None:
     """Train a model on a file, and save it."""
     began = time.perf_counter()
-    refuse_overwriting(output, data, eval_set)
+    refuse_overwriting(output, data, eval_set, init_model)
     if roles.group and roles.groups:
         raise ValueError("--group trains a ranker, whose queries stay whole without --groups.")
     check_model_name(output)
     cluster.check()
-    if task is None and settings.loss and not roles.group:
-        task = "classification" if settings.loss in _CLASS_LOSSES else "regression"
+    earlier = None if init_model is None else load_model(init_model)
+    parameters = _parameters(settings, roles, earlier)
+    task = _known_task(task, parameters.get("loss"), roles, earlier)
     with open_table(data, dialect, [target]) as table:
         rows, layout = TrainingRows(table, target, roles, task), table.names
     del table  # so that a column's text is freed once it is read as numbers
-    estimator = _estimator(task, rows.arguments, settings)
+    estimator = _estimator(task, rows.arguments, parameters)
+    estimator.set_params(monotone_constraints=rows.directions or None)
     for parameter, names in (("cat_features", rows.categorical), ("text_features", rows.texts)):
         estimator.set_params(**{parameter: [name for name in names if name in rows.features]})
-    arguments = dict(rows.arguments)
+    training: dict[str, Any] = rows.arguments | {"init_model": earlier}
+    arguments = dict(training)
     if eval_set:
         with open_table(eval_set, dialect, [target, *rows.features], [layout]) as other:
             arguments |= rows.evaluation_arguments(other)
     with cluster.joined():
-        estimator.fit(**cluster.arguments(arguments))
-        ensemble = estimator.model_.ensemble
-        _save(Model(replace(ensemble, info=ensemble.info | rows.info)), output)
+        try:
+            estimator.fit(**cluster.arguments(arguments))
+        except KeyboardInterrupt:
+            print(f"gpuboost: interrupted. {_keep(estimator, rows, output)}", file=sys.stderr)
+            raise Exit(_INTERRUPTED) from None
+        _save(estimator.model_, rows, output)
         weights = arguments.get("sample_weight", np.ones(len(arguments["y"])))
-        _report(estimator, int(np.count_nonzero(weights)), output, time.perf_counter() - began)
-        print(f"Validation: {_validation(estimator, cluster.arguments(rows.arguments), score)}")
-    print(ranking(ensemble.schema.names, estimator.feature_importances_, 10, "share of gain"))
+        report(estimator, int(np.count_nonzero(weights)), output, time.perf_counter() - began)
+        # The earlier model may have seen the rows that a second fit would hold out.
+        may_refit = score and earlier is None
+        print(f"Validation: {validation(estimator, cluster.arguments(training), may_refit)}")
+    model = estimator.model_
+    print(ranking(model.feature_names, model.feature_importances_, 10, "share of gain"))
 
 
-def _save(model: Model, output: Path) -> None:
+def _parameters(settings: Settings, roles: Roles, earlier: Model | None) -> dict[str, Any]:
+    """A continued model keeps its loss, unless another is named."""
+    from gpuboost.estimators.saved import loss_of
+
+    given = settings.given()
+    if "loss" in given:
+        given["loss"] = given["loss"].lower()
+    elif earlier is not None:
+        given = loss_of(earlier) | given
+    if roles.upper and given.setdefault("loss", "aft") != "aft":
+        raise ValueError("--upper goes with --loss aft.")
+    return given
+
+
+def _known_task(
+    task: str | None, loss: str | None, roles: Roles, earlier: Model | None
+) -> str | None:
+    """What the options say, before the target is read."""
+    if earlier is not None and (earlier.ensemble.info.get("loss") == "lambdamart") != bool(
+        roles.group
+    ):
+        raise ValueError("--init-model must be a ranker with --group, and no ranker without it.")
+    if task is not None or roles.group:
+        return task and task.lower()
+    if earlier is not None:
+        return "regression" if earlier.classes is None else "classification"
+    if loss in (None, "log_loss"):
+        return None
+    return "classification" if loss in _CLASS_LOSSES else "regression"
+
+
+def _keep(estimator: Any, rows: TrainingRows, output: Path) -> str:
+    """After Ctrl-C. An unfinished model never takes the place of another."""
+    if not hasattr(estimator, "model_"):
+        return "No tree was finished, so nothing was saved."
+    path, numbers = output, count(1)
+    while path.exists():
+        path = output.with_stem(f"{output.stem}-interrupted-{next(numbers)}")
+    _save(estimator.model_, rows, path)
+    return (
+        f"Saved the {estimator.n_estimators_} trees so far as {path}; --init-model continues them."
+    )
+
+
+def _save(model: Model, rows: TrainingRows, output: Path) -> None:
+    model = Model(replace(model.ensemble, info=model.ensemble.info | rows.info))
     try:
         model.save_model(output)
     except OSError as error:
@@ -78,7 +135,7 @@ def _save(model: Model, output: Path) -> None:
         raise OSError(f"{error} The model was saved as {rescued} instead.") from None
 
 
-def _estimator(task: str | None, rows: dict[str, Any], settings: Settings) -> Any:
+def _estimator(task: str | None, rows: dict[str, Any], parameters: dict[str, Any]) -> Any:
     from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
     from gpuboost.estimators.labels import is_quantity
 
@@ -86,54 +143,13 @@ def _estimator(task: str | None, rows: dict[str, Any], settings: Settings) -> An
     if task is not None and (task not in kinds or "group_id" in rows):
         raise ValueError("--task must be classification or regression, and cannot go with --group.")
     if task is None:
-        task = "regression" if is_quantity(rows["y"]) else "classification"
+        y = rows["y"]
+        # With the log loss, whole numbers are classes however many there are.
+        are_values = y.dtype.kind == "f" if "loss" in parameters else is_quantity(y)
+        task = "regression" if are_values else "classification"
     estimator = GPUBoostRanker() if "group_id" in rows else kinds[task]()
-    for name in settings.given().keys() - estimator.get_params().keys():
-        raise ValueError(
-            f"--{name.replace('_', '-')} does not apply to {type(estimator).__name__}."
-        )
-    return estimator.set_params(**settings.given())
-
-
-def _report(estimator: Any, n_rows: int, output: Path, seconds: float) -> None:
-    ensemble = estimator.model_.ensemble
-    classes = "" if ensemble.classes is None else f" for {len(ensemble.classes)} classes"
-    print(f"Saved {output}: {estimator.n_estimators_} trees of {ensemble.info['loss']}{classes}")
-    print(f"Device: {estimator.device_}; {n_rows:,} rows in {seconds:.1f} s")
-    for heading, names in _readings(estimator.columns_).items():
-        more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-        print(f"{heading}: {', '.join(names[:_LISTED])}{more}")
-    print(f"Settings: {', '.join(f'{name}={value}' for name, value in estimator.params_.items())}")
-
-
-def _readings(columns: list[ColumnReport]) -> dict[str, list[str]]:
-    """The columns' names under headings. One that is not used stands under two."""
-    read: dict[str, list[str]] = {}
-    unused: dict[str, list[str]] = {}
-    for column in columns:
-        form = column["date_format"] or ("decimal comma" if column["decimal"] == "," else "")
-        heading = f"Read as {column['kind']}" + (f" ({form})" if form else "")
-        read.setdefault(heading, []).append(column["name"])
-        if not column["used"]:
-            unused.setdefault(f"Not used, as {column['reason']}", []).append(column["name"])
-    return dict(sorted(read.items())) | unused
-
-
-def _validation(estimator: Any, rows: dict[str, Any], may_refit: bool) -> str:
-    from sklearn.base import clone
-
-    how = "on held-out rows" if estimator.evals_result_ else "in the trials that chose the settings"
-    if not estimator.validation_scores_:
-        if not may_refit or len(rows["y"]) < 20:
-            return "none; give --eval-set or --validation-fraction"
-        how = f"from a second fit without {_SCORED_FRACTION:.0%} of the rows"
-        pinned = estimator.params_ | {
-            "validation_fraction": _SCORED_FRACTION,
-            "checkpoint_path": None,
-        }
-        with warnings.catch_warnings(action="ignore"):  # the first fit has given them
-            estimator = clone(estimator).set_params(**pinned).fit(**rows)
-    return (
-        ", ".join(f"{name} {value:.6g}" for name, value in estimator.validation_scores_.items())
-        + f" ({how})"
-    )
+    foreign = sorted(parameters.keys() - estimator.get_params().keys())
+    if foreign:
+        option = "--" + foreign[0].replace("_", "-")
+        raise ValueError(f"{option} does not apply to {type(estimator).__name__}.")
+    return estimator.set_params(**parameters)

@@ -30,12 +30,8 @@ class Follower:
         callbacks: Sequence[Callable[[Progress], object]],
         deliver: Deliver,
     ) -> None:
-        self.client, self.audience, self.callbacks, self.deliver = (
-            client,
-            audience,
-            callbacks,
-            deliver,
-        )
+        self.client, self.audience = client, audience
+        self.callbacks, self.deliver = callbacks, deliver
         self.fit, self._answers = fit, {0: Answer.GO_ON}  # the last, by the number of its news
         self._bars, self._warned = ExitStack(), set[str]()
         self._bar: tuple[object, Bar] | None = None  # with its label and total
@@ -81,7 +77,7 @@ class Follower:
             self._bars.close()
             self._bar = news.bar, self._bars.enter_context(self.audience.bar(*news.bar))
         if self._bar:
-            self._bar[1].update(news.n_trees)
+            self._bar[1].update(news.n_trees, news.notes)
         stops = [callback(news.progress) for callback in self.callbacks] if news.progress else []
         self._answers = {number: Answer.STOP if any(stops) else Answer.GO_ON}
 

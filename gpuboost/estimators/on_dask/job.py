@@ -4,7 +4,7 @@ import pickle
 import shutil
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -47,6 +47,7 @@ class News(NamedTuple):
     result: Result | None
     bar: tuple[str, int | None] | None  # its label and total
     n_trees: int  # since the last news
+    notes: Sequence[str]  # of those
     progress: Progress | None
 
 
@@ -66,7 +67,7 @@ class _Reporter(Audience):
     """All workers must call a method together."""
 
     def __init__(self, link: Link, job: Job, warnings: list[str]) -> None:
-        super().__init__(verbose=False)
+        super().__init__(verbose=0)
         self.began -= job.elapsed
         self.link, self.warnings = link, warnings
         self.result: Result | None = None  # that the user has not had yet
@@ -78,11 +79,11 @@ class _Reporter(Audience):
         self._bar = label, total
         yield self
 
-    def update(self, n: int) -> None:
-        self._tell(n, None)
+    def update(self, n: int, notes: Sequence[str] = ()) -> None:
+        self._tell(n, notes, None)
 
     def call_back(self, progress: Progress) -> bool:
-        return self._tell(0, progress) == Answer.STOP
+        return self._tell(0, (), progress) == Answer.STOP
 
     def offer(self, deliver: Callable[[], None]) -> None:
         """A lost worker takes its rows with it, without which no model can be finished."""
@@ -96,12 +97,13 @@ class _Reporter(Audience):
         if self.link.rank == 0:
             self.result = result
 
-    def _tell(self, n_trees: int, progress: Progress | None) -> Answer:
+    def _tell(self, n_trees: int, notes: Sequence[str], progress: Progress | None) -> Answer:
         warnings = [one for theirs in self.link.gather([*self.warnings]) for one in theirs]
         self.warnings.clear()
         answer = Answer.GO_ON
         if self.link.rank == 0:
-            answer = self.link.ask_client(News(warnings, self.result, self._bar, n_trees, progress))
+            news = News(warnings, self.result, self._bar, n_trees, notes, progress)
+            answer = self.link.ask_client(news)
             self.result = None
         answer = self.link.gather(answer)[0]
         if answer == Answer.INTERRUPT:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.losses import Quantile
+from gpuboost.boosting.losses import FailureTime, Loss, Quantile
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.model.links import Link
 from gpuboost.runtime.arithmetic import raised
 from gpuboost.training.callbacks import TimeLimit
-from gpuboost.training.display import Audience
+from gpuboost.training.display import Audience, Bar
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.parameters import Parameters, Settings, SomeSettings
 from gpuboost.training.run import Ground
@@ -59,6 +59,7 @@ _TRAVEL_POWER = 0.37  # how the best travel grows with the rows
 _FINAL_TRAVEL = 1.4  # over a trial's: more rows and a lower rate both go further
 MOST_TREES = 10_000
 _TRIALS_SHARE = 0.5  # of a time limit
+_SCALE_ROUNDS, _SETTLED_SCALE = 4, 0.8  # a scale is sought again if it fell below that share
 
 
 class Choice(NamedTuple):
@@ -66,6 +67,18 @@ class Choice(NamedTuple):
     scores: dict[str, float]  # what trials expect of the whole fit
     quantile_shift: np.ndarray
     patience: int | None  # stop after so many trees without a better score, and keep the best
+    noise_scale: float | None = None  # of a failure time, if trials have found it
+
+    def applied_to(self, problem: Problem) -> Problem:
+        return replace(_rescaled(problem, self.noise_scale), quantile_shift=self.quantile_shift)
+
+
+def runs_trials(parameters: Parameters, loss: Loss) -> bool:
+    return parameters.seeks_length or _seeks_noise_scale(loss)
+
+
+def _seeks_noise_scale(loss: Loss) -> bool:
+    return isinstance(loss, FailureTime) and loss.given_scale is None
 
 
 def choose(
@@ -74,16 +87,8 @@ def choose(
     """If `judged`, the last evaluation set chooses; else held-out training rows do."""
     pinned, n_rows = parameters.pinned, dataset.train.shard.total
     search = _Search(parameters, problem, dataset)
-    if parameters.seeks_length and n_rows >= TRIAL_ROWS:
-        Ground(problem, dataset).plan(search.settings({}))  # wastes no trial on a fit too large
-        limits = [one.seconds for one in parameters.callbacks if isinstance(one, TimeLimit)]
-        deadline = audience.began + _TRIALS_SHARE * min(limits, default=math.inf)
-        metrics = logged_metrics(parameters.eval_metric if judged else (), problem, deciding=True)
-        with audience.bar("Choosing settings", None) as bar:
-            sampled = sampled_share(problem, dataset)
-            if folds := make_folds(problem, dataset, sampled, judged):
-                with suppress(OutOfTime):
-                    search.run(Trials(problem, folds, metrics, bar, deadline), sampled)
+    if runs_trials(parameters, problem.loss) and n_rows >= TRIAL_ROWS:
+        search.try_out(judged, audience)
     length = _trees_and_rate(pinned, search.travel, _tree_budget(n_rows))
     patience = parameters.early_stopping_rounds
     if patience and judged:
@@ -92,7 +97,14 @@ def choose(
         patience = max(50, length["n_estimators"] // 4)
         length["n_estimators"] = min(MOST_TREES, length["n_estimators"] + 2 * patience)
     settings = replace(_USUAL, **search.chosen | length | pinned)
-    return Choice(settings, search.scores, search.quantile_shift, patience)
+    return Choice(settings, search.scores, search.quantile_shift, patience, search.noise_scale)
+
+
+def _rescaled(problem: Problem, noise_scale: float | None) -> Problem:
+    if noise_scale is None or not isinstance(problem.loss, FailureTime):
+        return problem
+    loss, units = problem.loss.rescaled(problem.units, noise_scale)
+    return replace(problem, loss=loss, units=units)
 
 
 class _Search:
@@ -103,6 +115,7 @@ class _Search:
         self.n_rows = dataset.train.shard.total
         self.chosen, self.travel = _by_shape(problem, dataset), _likely_travel(self.n_rows)
         self.scores: dict[str, float] = {}
+        self.noise_scale: float | None = None
         self.quantile_shift = np.zeros(problem.loss.n_outputs)
         if parameters.quantile_shift is not None:
             self.quantile_shift += parameters.quantile_shift
@@ -114,7 +127,38 @@ class _Search:
         quick: SomeSettings = {"n_estimators": self.n_trees, "learning_rate": self.rate}
         return replace(_USUAL, **self.chosen | change | self.parameters.pinned | quick)
 
-    def run(self, trials: Trials, sampled: float) -> None:
+    def try_out(self, judged: bool, audience: Audience) -> None:
+        parameters, problem, dataset = self.parameters, self.problem, self.dataset
+        Ground(problem, dataset).plan(self.settings({}))  # wastes no trial on a fit too large
+        limits = [one.seconds for one in parameters.callbacks if isinstance(one, TimeLimit)]
+        deadline = audience.began + _TRIALS_SHARE * min(limits, default=math.inf)
+        with audience.bar("Choosing settings", None) as bar, suppress(OutOfTime):
+            sampled = sampled_share(problem, dataset)
+            folds = make_folds(problem, dataset, sampled, judged)
+            if folds and _seeks_noise_scale(problem.loss):
+                self._find_noise_scale(folds[0], bar, deadline)
+            if folds and parameters.seeks_length:
+                problem = _rescaled(problem, self.noise_scale)
+                wanted = parameters.eval_metric if judged else ()
+                metrics = logged_metrics(wanted, problem, deciding=True)
+                self._compare(Trials(problem, folds, metrics, bar, deadline), sampled)
+
+    def _find_noise_scale(self, fold: Dataset, bar: Bar, deadline: float) -> None:
+        """A censored row's pull depends on the noise about the model, which held-out rows show."""
+        loss, settings = self.problem.loss, self.settings({})
+        assert isinstance(loss, FailureTime)
+        for _ in range(_SCALE_ROUNDS):
+            before = self.noise_scale or loss.scale
+            problem = _rescaled(self.problem, self.noise_scale)
+            trials = Trials(problem, [fold], [loss.metric], bar, deadline)
+            n_trees = round(trials.run(settings).n_trees)
+            self.noise_scale = loss.best_scale(
+                *trials.held_out(replace(settings, n_estimators=n_trees))
+            )
+            if self.noise_scale > _SETTLED_SCALE * before:
+                break
+
+    def _compare(self, trials: Trials, sampled: float) -> None:
         """Each change is tried only on data where it has a chance, and must clearly win."""
         dated = self.problem.forecasts and bool(self.dataset.schema.date_columns)
         if dated:

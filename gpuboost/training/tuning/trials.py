@@ -1,19 +1,19 @@
 """Quick fits on folds, which show what helps and for how long."""
 
 import math
-import statistics
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.evaluation import OwnMetric
+from gpuboost.boosting.logbook import OwnMetric
+from gpuboost.boosting.metrics import average
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
-from gpuboost.model.links import Link
 from gpuboost.training.display import Bar
 from gpuboost.training.parameters import Settings
 from gpuboost.training.run import Ground, Run
@@ -86,11 +86,10 @@ class Trials:
         mean = signs[0] * curves[deciding]
         best = int(np.argmin(mean))
         loss = float(mean[best])
-        # A change of units adds to a log density, and multiplies any other loss.
-        percent = 0.01 * (1.0 if self.problem.loss.link == Link.GAUSSIAN else abs(loss))
+        percent = 0.01 * (1.0 if self.problem.loss.is_density else abs(loss))
         near = np.flatnonzero(mean <= loss + _NEAR * percent) + 1
         losses = signs[0] * by_fold[deciding]
-        longest = near[-1]
+        length, longest = settings.n_estimators, near[-1]
         if self.problem.forecasts:  # more trees count as worse only if the periods agree on it
             errors = _standard_errors(losses - losses[:, best, None])
             longest = np.flatnonzero(mean <= loss + _NEAR * percent + errors)[-1] + 1
@@ -99,35 +98,41 @@ class Trials:
             loss=loss,
             percent=percent,
             n_trees=math.sqrt(near[0] * longest),
-            improving=best >= 0.8 * settings.n_estimators
-            and near[0] >= 0.6 * settings.n_estimators,
+            improving=best >= 0.8 * length and near[0] >= 0.6 * length,
             curves=curves,
         )
 
     def _mean(self, by_fold: np.ndarray) -> np.ndarray:
         return _total(by_fold * (np.array(self._sizes) / sum(self._sizes))[:, None])
 
+    def held_out(self, settings: Settings) -> list[Examples]:
+        """Each fold's held-out rows, with the raw output of a run as their offset."""
+        found, units = [], self.problem.units
+        for fold in self.folds:
+            run = Run(fold, settings)
+            for _ in self._batches(run):
+                pass
+            raw = self.problem.backend.get(run.state.models.eval_raw).T
+            found.append(replace(fold.dataset.evals[0], offset=raw * units.scale + units.shift))
+            del run  # before the next one takes its memory
+        return found
+
     def quantile_shift(self, settings: Settings, levels: np.ndarray) -> tuple[np.ndarray, float]:
         """The constants that held-out rows would add to the outputs, and their loss then.
 
         Fitted quantiles cling to the training rows, and without a shift cover too few new ones.
         """
-        problem, targets, weights, outputs = self.problem, [], [], []
-        for fold in self.folds:
-            run, held = Run(fold, settings), fold.dataset.evals[0]
-            for _ in self._batches(run):
-                pass
-            outputs.append(problem.backend.get(run.state.models.eval_raw).T)
-            targets.append(held.targets)
-            weights.append(np.ones(len(held)) if held.weights is None else held.weights)
-            del run  # before the next one takes its memory
-        raw = np.concatenate(outputs) * problem.units.scale + problem.units.shift
-        shard = Shard.of(problem.workers, len(raw))
-        held = Examples(shard, np.concatenate(targets), np.concatenate(weights), offset=raw)
-        shift = problem.loss.start(held)
+        sets = self.held_out(settings)
+        targets = np.concatenate([one.targets for one in sets])
+        weights = np.concatenate(
+            [np.ones(len(one)) if one.weights is None else one.weights for one in sets]
+        )
+        raw = np.concatenate([one.offset for one in sets if one.offset is not None])
+        held = Examples(Shard.of(self.problem.workers, len(raw)), targets, weights, offset=raw)
+        shift = self.problem.loss.start(held)
         errors = held.targets - raw - shift
         pinball = np.maximum(levels * errors, (levels - 1) * errors)
-        return shift, statistics.fmean(held.mean(column) for column in pinball.T)
+        return shift, average([held.mean(column) for column in pinball.T])
 
     def _logs(self, settings: Settings, fold: Ground) -> tuple[dict[str, list[float]], int]:
         """The metrics after each tree, until the best is far behind."""

@@ -1,0 +1,94 @@
+"""Partial dependence: the mean prediction for a table's rows, with one column set to a value."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.data.encoding import Batch, dense
+from gpuboost.data.fields import Field
+from gpuboost.data.wide.entries import stacked
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.links import apply_link
+from gpuboost.model.prediction.cpu import Predictor
+from gpuboost.runtime.hashing import spread_sample
+from gpuboost.runtime.threads import Threads
+
+_ROWS, _CELLS = 1_000, 1 << 24  # at most, in the sample
+_POINTS = 100
+
+
+class Dependence(NamedTuple):
+    """At values that the table has. Numbers ascend, with NaN last; codes begin at the commonest."""
+
+    values: np.ndarray
+    shares: np.ndarray  # of the rows that have a value, or lie between it and the one before
+    means: np.ndarray  # (values, outputs of the link)
+
+
+def partial_dependence(
+    ensemble: Ensemble, batches: list[Batch], column: int, most_levels: int, threads: Threads
+) -> Dependence:
+    predictor = Predictor(ensemble)
+    schema = ensemble.schema
+    field = schema.fields[column]
+    _check(field, batches)
+    first = schema.first_inputs[field.name]
+    sample = _sample(batches, min(_ROWS, max(1, _CELLS // max(1, len(schema.number_columns)))))
+    if field.kind == "category":
+        codes = np.concatenate([batch.codes[first] for batch in batches])
+        values, counts = np.unique(codes, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:most_levels]
+        values, shares = values[commonest], counts[commonest] / len(codes)
+        settings, place = values, sample.codes[first]
+    else:
+        inputs = slice(first, first + len(field.parts))  # a date's calendar parts move with it
+        numbers = np.concatenate([dense(batch.numbers[:, inputs]) for batch in batches])
+        rows, shares = _grid(numbers[:, 0])
+        values, settings, place = numbers[rows, 0], numbers[rows], sample.numbers[:, inputs]
+    means = []
+    for setting in settings:
+        place[...] = setting
+        raw = ensemble.start(sample.codes)
+        predictor.add_trees(sample, raw, threads)
+        means.append(apply_link(ensemble.link, raw).mean(axis=0))
+    return Dependence(values, shares, np.array(means))
+
+
+def _check(field: Field, batches: list[Batch]) -> None:
+    if field.unused:
+        raise ValueError(f"No prediction depends on the column {field.name!r}, as {field.unused}.")
+    if field.kind in ("text", "vector"):
+        raise ValueError(f"The column {field.name!r} holds a {field.kind}, which has no axis.")
+    if not batches:
+        raise ValueError("X has no rows.")
+
+
+def _sample(batches: list[Batch], size: int) -> Batch:
+    chosen, pieces = spread_sample(0, sum(batch.n_rows for batch in batches), size), []
+    for batch in batches:
+        rows = chosen[(chosen >= 0) & (chosen < batch.n_rows)]
+        pieces.append(
+            (dense(batch.numbers[rows]), batch.codes[:, rows], [one[rows] for one in batch.terms])
+        )
+        chosen = chosen - batch.n_rows
+    numbers, codes, terms = zip(*pieces, strict=True)
+    return Batch(
+        np.concatenate(numbers),
+        np.ascontiguousarray(np.hstack(codes)),
+        tuple(stacked(list(one)) for one in zip(*terms, strict=True)),
+    )
+
+
+def _grid(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that have every value, or else quantiles from 0.5% to 99.5%; and their shares."""
+    order = np.argsort(numbers)
+    ascending = numbers[order]
+    known = np.flatnonzero(np.isfinite(ascending))
+    places = known[np.diff(ascending[known], append=np.inf) > 0]  # the last of each value
+    if len(places) > _POINTS:
+        quantiles = known[((np.arange(_POINTS) + 0.5) / _POINTS * len(known)).astype(int)]
+        places = np.unique(places[np.searchsorted(places, quantiles)])
+    counts, n_missing = np.diff(places, prepend=-1), np.count_nonzero(np.isnan(numbers))
+    if n_missing:
+        places, counts = np.append(places, len(numbers) - 1), np.append(counts, n_missing)
+    return order[places], counts / len(numbers)

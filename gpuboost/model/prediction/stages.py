@@ -1,0 +1,26 @@
+"""The raw output after each tree."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuboost.data.encoding import Batch
+from gpuboost.model.prediction.cpu import Predictor
+
+
+def stages(predictor: Predictor, batches: list[Batch]) -> Iterator[np.ndarray]:
+    """Each is valid until the next. An unseen level gets the shift of the trees so far."""
+    if not batches:
+        return
+    ensemble, codes = predictor.ensemble, np.hstack([batch.codes for batch in batches])
+    raw = ensemble.start(codes)
+    meets_unseen = any(shift.applies(codes).any() for shift in ensemble.shifts)
+    still_to_come = raw - ensemble.bias  # of the shifts
+    for tree, added in enumerate(predictor.each_tree(batches, ensemble.trees)):
+        raw += added
+        if not meets_unseen or tree == len(ensemble.trees) - 1:
+            yield raw
+            continue
+        for shift in ensemble.shifts_of(slice(tree, tree + 1)):
+            still_to_come[shift.applies(codes)] -= shift.values
+        yield raw - still_to_come

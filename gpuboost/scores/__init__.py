@@ -1,0 +1,1 @@
+"""Scores that the host takes from finished predictions."""

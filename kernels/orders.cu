@@ -1,0 +1,92 @@
+// Metrics of the order in which scores put the rows: of a whole set, or of each query.
+// A thread owns a row.
+#include "arithmetic.cuh"
+#include "model/links.py"
+#include "queries.cuh"
+#include "scales.cuh"
+#include "totals.cuh"
+
+// The softmax. Both arrays are (n_classes, n_rows).
+KERNEL(256) probabilities(const f64* raw, i64 n_classes, i64 n_rows, f64* out) {
+  FOR_ROWS(row, n_rows) {
+    i64 end = n_classes * n_rows;
+    f64 top = raw[row], total = 0.0;
+    for (i64 at = row; at < end; at += n_rows) top = greater(top, raw[at]);
+    for (i64 at = row; at < end; at += n_rows) total += out[at] = exact_exp(raw[at] - top);
+    for (i64 at = row; at < end; at += n_rows) out[at] /= total;
+  }
+}
+
+// 1 for a positive of output k, 0 for a negative, and NaN in a gap.
+DEVICE f32 label_of(const Measurement& job, const Rows& rows, int k, int row) {
+  return job.link == Link::SOFTMAX ? rows.targets[row] == k : target_of(rows, k, row);
+}
+
+// In the order of the scores, the fixed-point weights of the negatives; then of the positives.
+KERNEL(256) weights_by_label(Measurement job, Rows rows, i32 k, const i64* order, i64* weights) {
+  FOR_ROWS(i, rows.n_rows) {
+    f32 label = label_of(job, rows, k, order[i]);
+    i64 weight = fixed(weight_of(rows, order[i]), WEIGHT_BITS);
+    weights[i] = label == 0 ? weight : 0;
+    weights[rows.n_rows + i] = label == 1 ? weight : 0;
+  }
+}
+
+// For AUC each positive adds the share of the negatives below it, and half of those tied with it.
+// For PRECISION it adds the share of positives among the rows that are not below it.
+// running: the running sum of `weights_by_label`.
+KERNEL(256) area(Measurement job, Rows rows, i32 k, const f64* sorted, const i64* order,
+                 const i64* running, Ring ring, Draws draws) {
+  Total total;
+  i64 n = rows.n_rows;
+  FOR_ROWS(i, n) {
+    if (label_of(job, rows, k, order[i]) != 1) continue;
+    i64 first = lower_bound(sorted, 0, i, sorted[i]), after = i + 1;
+    i64 negatives_below = first ? running[first - 1] : 0;
+    f64 share;
+    if (job.measure == Measure::AUC) {
+      for (i64 end = n; after < end;) {
+        i64 middle = (after + end) >> 1;
+        if (sorted[middle] == sorted[i]) after = middle + 1;
+        else end = middle;
+      }
+      i64 twice_below = negatives_below + running[after - 1];
+      share = twice_below * power_of_two(-1 - WEIGHT_BITS) * job.parameters[k];
+    } else {
+      i64 hits = running[2 * n - 1] - running[n + first - 1];
+      share = (f64)hits / greater(1LL, hits + running[n - 1] - negatives_below);
+    }
+    total.add(weight_of(rows, order[i]) * share);
+  }
+  total.flush(sums_of(job, ring, draws) + k * LIMBS);
+}
+
+// Tied rows share the ranks that they cover. For MAP, all have the precision of the last.
+KERNEL(256) by_query(Measurement job, Queries queries, Rows rows, Models models, Ring ring,
+                     Draws draws) {
+  Total total;
+  FOR_ROWS(i, job.end - job.begin) {
+    int row = job.begin + i, query = queries.query_of[row], above = 0, tied = 0, hits = 0;
+    if (!(rows.targets[row] > 0)) continue;
+    f64 mine = models.eval_raw[row - rows.n_rows];
+    Scattered others(queries.starts[query], queries.starts[query + 1]);
+    for (int left = others.size; left && above < job.cutoff; left--) {
+      int j = others.next();
+      f64 theirs = models.eval_raw[j - rows.n_rows];
+      above += theirs > mine;
+      tied += theirs == mine;
+      if (job.measure == Measure::MAP) hits += theirs >= mine && rows.targets[j] > 0;
+    }
+    if (above >= job.cutoff) continue;
+    int end = lesser(above + tied, job.cutoff);
+    f64 gain = 1.0, credit = 0.0;
+    if (job.measure == Measure::MAP) {
+      credit = (end - above) * ((f64)hits / (above + tied));
+    } else {
+      gain = rows.targets[row];
+      for (int rank = above; rank < end; rank++) credit += rank_discount(rank);
+    }
+    total.add(gain * (credit / tied) * job.parameters[query]);
+  }
+  total.flush(sums_of(job, ring, draws));
+}
