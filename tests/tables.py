@@ -88,3 +88,19 @@ def sparse_table(n=300, width=130, seed=0, dense=2):
     X[rng.random(X.shape) > 0.06] = 0
     X[:, :dense] = rng.normal(size=(n, dense))
     return scipy.sparse.csr_array(X), np.nan_to_num(X[:, ::13], nan=5).sum(axis=1)
+
+
+def censored(table, seed=0):
+    """The signal as the logarithm of a time, which is exact, or bounded below, above or both."""
+    X, signal = table
+    rng, time = np.random.default_rng(seed), 100 * np.exp(signal / 2)
+    kind, slack = rng.integers(0, 4, len(time)), 1.01 + rng.exponential(size=len(time)) ** 2 / 2
+    lower = np.choose(kind, [time, time / slack, 0 * time, time / slack])
+    return X, np.column_stack([lower, np.choose(kind, [time, np.inf * time, *[time * slack] * 2])])
+
+
+def with_gaps(table, seed=0):
+    """Three positive targets, of which a third are missing."""
+    X, signal = table
+    y = np.exp(np.column_stack([signal / 3, -signal / 4, np.sin(signal)]))
+    return X, np.where(np.random.default_rng(seed).random(y.shape) < 0.33, np.nan, y)

@@ -3,9 +3,10 @@ import io
 import matplotlib
 import numpy as np
 import pytest
+import shap
 
-from gpuboost import GPUBoostRegressor, plots
-from tests.tables import mixed
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, plots
+from tests.tables import classes_of, daily, mixed
 
 matplotlib.use("agg")
 
@@ -48,3 +49,44 @@ def test_a_tree_shows_its_conditions_in_the_users_terms():
     X = {"tree": ["ash", "elm", "oak"] * 100}
     model = GPUBoostRegressor(n_estimators=1, max_depth=1).fit(X, [0, 0, 9] * 100)
     assert "tree is 'oak'" in [text.get_text() for text in drawn(plots.plot_tree(model)).texts]
+
+
+def test_partial_dependence_on_a_number_is_the_mean_prediction(model):
+    X = table()[0]
+    curve, missing, _ = drawn(plots.plot_partial_dependence(model, X, "b")).lines
+    for value, mean in [*curve.get_xydata()[::30], (np.nan, missing.get_ydata()[0])]:
+        assert mean == pytest.approx(model.predict(X.assign(b=value)).mean())
+
+
+def test_partial_dependence_on_a_category_has_a_dot_for_each_level_and_class():
+    X, y = table()
+    X["colour"] = X["colour"].replace("red", "$ r_{ ($)")
+    model = GPUBoostClassifier(n_estimators=20).fit(X, classes_of(y, 3))
+    ax = drawn(plots.plot_partial_dependence(model, X, "colour"))
+    for place, label in enumerate(ax.get_yticklabels()):
+        level = label.get_text().rpartition(" (")[0]
+        expected = model.predict_proba(X.assign(colour=None if level == "missing" else level))
+        assert [line.get_xdata()[place] for line in ax.lines] == pytest.approx(
+            expected.mean(axis=0)
+        )
+    assert place == 2
+
+
+def test_partial_dependence_on_a_date_moves_its_weekday_too():
+    X, y = daily(60)
+    model = GPUBoostRegressor(n_estimators=30).fit(X[["when"]], y)
+    curve = drawn(plots.plot_partial_dependence(model, X, "when")).lines[0]
+    assert curve.get_ydata() == pytest.approx(model.predict(X))
+
+
+def test_the_package_shap_draws_an_explanation():
+    X, y = mixed()
+    model = GPUBoostClassifier(n_estimators=9).fit(X, classes_of(y, 3))
+    explanation = model.shap_explanation(X[X.columns[::-1]])
+    assert np.allclose(
+        explanation.values.sum(axis=1) + explanation.base_values, model.predict_raw(X)
+    )
+    assert explanation.feature_names == list(X) and explanation.output_names == ["0", "1", "2"]
+    assert list(explanation.data[:, 3]) == list(X["colour"].fillna("missing"))
+    shap.plots.beeswarm(explanation[:, :, 1], show=False)
+    shap.plots.waterfall(explanation[0, :, 1], show=False)

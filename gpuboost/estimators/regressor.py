@@ -41,7 +41,7 @@ _OPTIONS = {  # and the loss that each is for
     "aft_loss_distribution": "aft",
     "aft_loss_distribution_scale": "aft",
 }
-_LOSSES = (
+LOSSES = (
     *("squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"),
     *("gaussian", "aft", "log_loss"),
 )
@@ -93,7 +93,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
 
     def _check_loss(self) -> None:
         if not callable(self.loss):
-            require("loss", folded(self.loss), one_of(*_LOSSES))
+            require("loss", folded(self.loss), one_of(*LOSSES))
         for option, owner in _OPTIONS.items():
             if getattr(self, option) is not None and folded(self.loss) != owner:
                 raise ValueError(

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from gpuboost import CustomMetric, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.boosting.round import Round
@@ -18,7 +19,18 @@ from gpuboost.runtime.cards import to_host
 from tests.kernels.cases import Case, numbers, with_outlier, with_target
 from tests.properties import cases, examples
 from tests.shards import DIVISIONS, fit_on_shards
-from tests.tables import content, customers, daily, embedded, linear, mixed, reviews, sparse_table
+from tests.tables import (
+    censored,
+    content,
+    customers,
+    daily,
+    embedded,
+    linear,
+    mixed,
+    reviews,
+    sparse_table,
+    with_gaps,
+)
 
 
 def outcome(fitted):
@@ -111,6 +123,27 @@ OTHERS = {
     "a loss of one's own": Case(mixed(), loss=lambda y, raw: (np.tanh(raw - y), 1.0)).call(),
     "a wide tree": Case(with_target(numbers(3_000), with_outlier), boosting_type="ordered").call(),
     "several targets": Case(with_target(mixed(), lambda y: np.c_[y, y * y])).call(),
+    "censored times, with their scale from trials": Case(
+        censored(mixed()), weighted=True, evaluated=True, loss="aft", boosting_type="ordered"
+    ).call(),
+    "censored times in trials": (GPUBoostRegressor(**BRIEF, loss="aft"), *censored(mixed()), {}),
+    "probabilities": Case(
+        with_target(mixed(), expit), loss="log_loss", boosting_type="ordered"
+    ).call(),
+    "gaps": Case(with_gaps(mixed()), evaluated=True, eval_metric=["mape", "r2"]).call(),
+    "gaps in trials": (
+        GPUBoostRegressor(**BRIEF, loss="absolute_error"),
+        *with_gaps(mixed(90)),
+        {},
+    ),
+    "areas of several classes, on the training rows too": Case(
+        mixed(),
+        3,
+        evaluated=True,
+        eval_metric=["auc", "average_precision", "brier", "neg_log_loss"],
+        return_train_score=True,
+    ).call(),
+    "MAP": Case(mixed(), "ranking", weighted=True, evaluated=True, eval_metric="map@3").call(),
     "early stopping": Case(mixed(), n_estimators=200, early_stopping_rounds=3).call(),
     "a callback that stops": Case(
         mixed(), n_estimators=50, callbacks=[lambda p: p.iteration > 9]
@@ -156,6 +189,19 @@ OTHERS = {
 @pytest.mark.parametrize("name", OTHERS)
 def test_shards_change_nothing_with(name):
     assert_shards_change_nothing(*OTHERS[name])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(censored(numbers(90)), evaluated=True, loss="aft", aft_loss_distribution_scale=0.5),
+        Case(with_gaps(numbers(90)), boosting_type="ordered"),
+        Case(numbers(90), 3, evaluated=True, eval_metric="auc"),
+    ],
+    ids=["censored times", "gaps", "AUC of three classes"],
+)
+def test_shards_change_nothing_on_the_gpu_with(gpu, case):
+    assert_shards_change_nothing(*case.call(max_bin=7, max_depth=2), device="cuda")
 
 
 def test_shards_change_nothing_in_a_continued_model():

@@ -29,6 +29,7 @@ DEFINITIONS = {
     "tweedie": lambda y, z, p: np.exp((2 - p) * z) / (2 - p) - y * np.exp((1 - p) * z) / (1 - p),
     "gaussian": lambda y, z, _: z[1:] + ((y - z[:1]) / np.exp(z[1:])) ** 2 / 2,
     "log_loss": lambda y, z, _: np.logaddexp(0, -margin(y, z)),
+    "probabilities": lambda y, z, _: y * np.logaddexp(0, -z) + (1 - y) * np.logaddexp(0, z),
     "softmax": lambda y, z, _: logsumexp(z, 0) - np.take_along_axis(z, y.astype(int), 0),
     "exponential": lambda y, z, _: np.exp(-margin(y, z) / 2),
     "savage": lambda y, z, _: 2 * expit(-margin(y, z)) ** 2,
@@ -40,6 +41,7 @@ TRUE_HESSIAN = [
     "gamma",
     "tweedie",
     "log_loss",
+    "probabilities",
     "softmax",
     "exponential",
 ]
@@ -64,6 +66,8 @@ def test_gradients_and_hessians_agree_with_finite_differences(monkeypatch, name)
     if name in ("log_loss", "softmax", "exponential", "savage"):
         model = GPUBoostClassifier(loss=name.replace("softmax", "log_loss"))
         y = classes_of(y, 3 if name == "softmax" else 2)
+    if name == "probabilities":
+        model, y = GPUBoostRegressor(loss="log_loss"), expit(y - 1)
     model.set_params(n_estimators=4, learning_rate=0.3, boosting_type="plain", device="cpu").fit(
         X, y
     )

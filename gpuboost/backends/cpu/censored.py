@@ -79,10 +79,9 @@ def censored_derivatives(distribution: int, low: f32, high: f32) -> tuple[f32, f
         return below_low - above_high, below_low * above_low + below_high * above_high
     if distribution == Distribution.EXTREME:
         return _extreme_derivatives(low, high)
-    if low + high < ZERO:
-        pull, curvature = _normal_derivatives(-high, -low)
-        return -pull, curvature
-    return _normal_derivatives(low, high)
+    mirrored = low + high < ZERO
+    pull, curvature = _normal_derivatives(-high if mirrored else low, -low if mirrored else high)
+    return (-pull if mirrored else pull), curvature
 
 
 @inline

@@ -5,7 +5,16 @@ import numpy as np
 from gpuboost.backends.cpu.censored import censored_derivatives
 from gpuboost.backends.cpu.scales import targets_of
 from gpuboost.backends.cpu.tables import model_at, u
-from gpuboost.backends.structs import Draws, Gradient, Gradients, Models, Objective, Rows, Summary
+from gpuboost.backends.structs import (
+    Distribution,
+    Draws,
+    Gradient,
+    Gradients,
+    Models,
+    Objective,
+    Rows,
+    Summary,
+)
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import float_bits
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
@@ -132,6 +141,7 @@ def _censored(
     g: np.ndarray,
     h: np.ndarray,
 ) -> None:
+    use_widest_vectors()
     for i in range(len(g)):
         g[i], h[i] = censored_derivatives(distribution, lower[i] - z[i], upper[i] - z[i])
 
@@ -220,7 +230,11 @@ def _gradients(
                     _pointwise(Gradient.LOGISTIC.value, z[k], y, ZERO, g_k, h_k)
                 elif kind == Gradient.CENSORED:
                     upper = targets_of(rows, 1)[row : row + n]
-                    _censored(int(objective.parameters[0]), z[k], y, upper, g_k, h_k)
+                    distribution = int(objective.parameters[0])
+                    if distribution == Distribution.NORMAL:
+                        _censored(Distribution.NORMAL.value, z[k], y, upper, g_k, h_k)
+                    else:
+                        _censored(distribution, z[k], y, upper, g_k, h_k)
                 elif kind not in _ALREADY_TAKEN:
                     _pointwise(kind, z[k], y, objective.parameters[k], g_k, h_k)
                 if rows.has_gaps:

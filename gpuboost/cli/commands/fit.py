@@ -99,6 +99,8 @@ def _known_task(
     task: str | None, loss: str | None, roles: Roles, earlier: Model | None
 ) -> str | None:
     """What the options say, before the target is read."""
+    from gpuboost.estimators.regressor import LOSSES
+
     if earlier is not None and (earlier.ensemble.info.get("loss") == "lambdamart") != bool(
         roles.group
     ):
@@ -107,9 +109,9 @@ def _known_task(
         return task and task.lower()
     if earlier is not None:
         return "regression" if earlier.classes is None else "classification"
-    if loss in (None, "log_loss"):
-        return None
-    return "classification" if loss in _CLASS_LOSSES else "regression"
+    if loss in _CLASS_LOSSES:
+        return "classification"
+    return "regression" if loss != "log_loss" and loss in LOSSES else None
 
 
 def _keep(estimator: Any, rows: TrainingRows, output: Path) -> str:
