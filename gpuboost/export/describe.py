@@ -12,6 +12,7 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
 
 _LISTED_LEVELS = 6
+_STATISTICS = ("mean", "count")  # the meanings of a lookup whose bins do not stand for levels
 
 
 def feature_name(part: parts.Part, schema: Schema) -> str:
@@ -29,30 +30,37 @@ def feature_name(part: parts.Part, schema: Schema) -> str:
         case parts.Combination():
             return f"{feature_name(part.parent, schema)} & {feature_name(part.factor, schema)}"
     table = feature_name(part.table, schema)
-    return f"{part.meaning}({table})" if part.meaning in ("mean", "count") else table
+    return f"{part.meaning}({table})" if part.meaning in _STATISTICS else table
 
 
 def condition(feature: parts.Feature, low: int, high: int, schema: Schema) -> str:
     """What holds for the rows that a split sends to its first child."""
     name = feature_name(feature, schema)
     if isinstance(feature, parts.Lookup):
-        if not isinstance(feature.table, parts.Category) or feature.meaning in ("mean", "count"):
+        if not isinstance(feature.table, parts.Category) or feature.meaning in _STATISTICS:
             return f"{name} in bins {low} to {high} of {max(high, feature.bins.max())}"
         levels = schema.fields[schema.category_columns[feature.table.input]].levels
         inside = (low <= feature.bins[:-1]) & (feature.bins[:-1] <= high)
-        negated = 2 * inside.sum() > len(inside)
-        listed = [levels[code] for code in np.flatnonzero(inside != negated)]
-        words = ["missing" if level is None else repr(level) for level in listed[:_LISTED_LEVELS]]
-        words += [f"{len(listed) - _LISTED_LEVELS} more"] * (len(listed) > _LISTED_LEVELS)
-        return f"{name} is {'not ' * int(negated)}{' or '.join(words) or 'new'}"
+        if 2 * inside.sum() > len(inside):
+            return f"{name} is not {_listed(levels, ~inside)}"
+        return f"{name} is {_listed(levels, inside)}"
     if high == 0 or high > len(feature.borders):
-        return f"{name} is {'not ' * low}missing"
+        return f"{name} is not missing" if low else f"{name} is missing"
     border = feature.borders[high - 1]
     is_instant = isinstance(feature, parts.Numeric) and name.endswith(f"({values.CALENDAR[0]})")
-    shown = (
-        np.datetime64(int(border), "s") if is_instant and abs(border) < 1e12 else f"{border:.8g}"
-    )
-    return f"{name} <= {shown}{'' if low else ' or missing'}"
+    if is_instant and abs(border) < 1e12:
+        shown = str(np.datetime64(int(border), "s"))
+    else:
+        shown = f"{border:.8g}"
+    return f"{name} <= {shown}" if low else f"{name} <= {shown} or missing"
+
+
+def _listed(levels: tuple[str | None, ...], marked: np.ndarray) -> str:
+    chosen = [levels[code] for code in np.flatnonzero(marked)]
+    words = ["missing" if level is None else repr(level) for level in chosen[:_LISTED_LEVELS]]
+    if len(chosen) > _LISTED_LEVELS:
+        words.append(f"{len(chosen) - _LISTED_LEVELS} more")
+    return " or ".join(words) or "new"
 
 
 def nested_tree(ensemble: Ensemble, number: int) -> dict[str, Any]:
@@ -63,9 +71,9 @@ def nested_tree(ensemble: Ensemble, number: int) -> dict[str, Any]:
         target = tree.target[at]
         if tree.feature[at] == NO_SPLIT:
             return {"value": tree.values[target].tolist(), "weight": float(tree.weights[target])}
-        split = ensemble.features[tree.feature[at]], int(tree.low[at]), int(tree.high[at])
+        feature = ensemble.features[tree.feature[at]]
         return {
-            "if": condition(*split, ensemble.schema),
+            "if": condition(feature, int(tree.low[at]), int(tree.high[at]), ensemble.schema),
             "gain": float(tree.gain[at]),
             "then": node(target),
             "else": node(target + 1),

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import ModelProto, TensorProto, helper
 
 from gpuboost import __version__
@@ -36,7 +37,8 @@ def _thresholds(features: tuple[Feature, ...]) -> np.ndarray:
     table = np.tile(np.arange(PADDED, dtype=np.float64), (len(features), 1))
     for row, feature in zip(table, features, strict=True):
         if not isinstance(feature, Lookup):
-            row[0], row[1:] = np.nan, padded([feature.borders])[0, :-1]
+            row[0] = np.nan
+            row[1:] = padded([feature.borders])[0, :-1]
     return table
 
 
@@ -51,9 +53,11 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
                 "Serve the model from Python, or train without that column."
             )
     g = Graph(schema.names)
-    inputs, raw = [*map(_input, schema.fields)], _raw(g, ensemble)
+    inputs = [_input(field) for field in schema.fields]
+    raw = _raw(g, ensemble)
     if ensemble.needs_offset:
-        offset, shape = g.name("offset"), ["rows", len(ensemble.bias)]
+        offset = g.name("offset")
+        shape = ["rows", len(ensemble.bias)]
         inputs.append(helper.make_tensor_value_info(offset, TensorProto.DOUBLE, shape))
         raw = g("Add", raw, offset)
     outputs = _outputs(g, ensemble, raw)
@@ -69,14 +73,17 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
 
 def _input(field: Field) -> object:
     if field.kind in ("category", "text"):
-        kind, meaning = TensorProto.STRING, f"a missing value is {missing_token(field)!r}"
+        kind = TensorProto.STRING
+        meaning = f"a missing value is {missing_token(field)!r}"
     else:
-        kind, meaning = TensorProto.DOUBLE, _MEANINGS[field.kind]
+        kind = TensorProto.DOUBLE
+        meaning = _MEANINGS[field.kind]
     return helper.make_tensor_value_info(field.name, kind, ["rows", 1], meaning)
 
 
 def _raw(g: Graph, ensemble: Ensemble) -> str:
-    features, nodes = FeatureGraph(g, ensemble.schema, ensemble.features), ensemble.trees.nodes
+    features = FeatureGraph(g, ensemble.schema, ensemble.features)
+    nodes = ensemble.trees.nodes
     roots = nodes.starts[:-1]
     stumps = roots[nodes.feature[roots] == NO_SPLIT]  # TreeEnsemble has no tree of one leaf
     constant = ensemble.bias + nodes.values[nodes.target[stumps]].sum(axis=0)
@@ -113,7 +120,8 @@ def _trees(
     is_leaf = nodes.feature == NO_SPLIT
     splits = np.flatnonzero(~is_leaf)
     number = np.where(is_leaf, nodes.target, np.cumsum(~is_leaf) - 1)  # among its own kind
-    first, low = nodes.target[splits], nodes.low[splits]
+    first = nodes.target[splits]
+    low = nodes.low[splits]
     lists = {
         "tree_roots": number[roots],
         "nodes_featureids": compared.columns[nodes.feature[splits]],
@@ -140,9 +148,9 @@ def _outputs(g: Graph, ensemble: Ensemble, raw: str) -> list[object]:
     link, classes = ensemble.link, ensemble.classes
     width = width_after(link, len(ensemble.bias))
 
-    def output(name: str, tensor: str, *shape: int, dtype: object = np.float64) -> object:
+    def output(name: str, tensor: str, *shape: int, dtype: DTypeLike = np.float64) -> object:
         shaped = g("Reshape", tensor, [-1, *shape], output=name)
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))  # type: ignore[call-overload]
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return helper.make_tensor_value_info(shaped, kind, ["rows", *shape])
 
     if link == Link.GAUSSIAN:
@@ -150,7 +158,8 @@ def _outputs(g: Graph, ensemble: Ensemble, raw: str) -> list[object]:
         return [output("prediction", mean), output("std", g("Exp", log_deviation))]
     linked = _linked(g, link, raw, width)
     if classes is None:
-        return [output("prediction", linked, *[width] * (width > 1))]
+        shape = [width] if width > 1 else []
+        return [output("prediction", linked, *shape)]
     if link == Link.MULTILABEL:
         chosen = g.cast(g("Greater", linked, 0.5), np.int64)
         prediction = output("prediction", chosen, width, dtype=np.int64)

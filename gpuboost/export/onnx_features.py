@@ -34,7 +34,8 @@ def _other_spellings(field: Field) -> dict[str, int]:
 class FeatureGraph:
     def __init__(self, graph: Graph, schema: Schema, features: tuple[parts.Feature, ...]) -> None:
         self.graph, self.schema = graph, schema
-        self.codes, self._inputs = cache(self._codes), cache(self._numeric_inputs)
+        self.codes = cache(self._codes)
+        self._inputs = cache(self._numeric_inputs)
         self.of: dict[parts.Part, str] = {}  # a feature's bins, or a table's entries
         ordered = parts.in_dependency_order(features)
         ingredients = dict.fromkeys(one for part in ordered for one in parts.ingredients(part))
@@ -95,22 +96,17 @@ class FeatureGraph:
 
     def _rotated(self, rotated: list[parts.Rotated]) -> str:
         """Each distinct row of coordinates is looked up once."""
-        g, axes = self.graph, dict[tuple[int, bytes], int]()
-        sides = [
-            [
-                axes.setdefault((self._binned.index(numeric), bytes(row)), len(axes))
-                for numeric, row in zip((one.first, one.second), one.coordinates, strict=True)
-            ]
-            for one in rotated
-        ]
-        table = np.concatenate([np.frombuffer(row) for _, row in axes])
-        bins = g.columns(self._bins, [column for column, _ in axes])
+        g = self.graph
+        axes, pairs = parts.distinct_axes(rotated)
+        table = np.concatenate([axis.coordinates for axis in axes])
+        bins = g.columns(self._bins, [self._binned.index(axis.numeric) for axis in axes])
         coordinates = g("Gather", table, g("Add", bins, np.arange(len(axes)) * PADDED))
-        return g("Add", *(g.columns(coordinates, side) for side in zip(*sides, strict=True)))
+        return g("Add", g.columns(coordinates, pairs[:, 0]), g.columns(coordinates, pairs[:, 1]))
 
     def _bin(self, numeric: list[parts.Numeric]) -> str:
         """One binary search for all of them at once."""
-        g, firsts = self.graph, np.arange(len(numeric)) * PADDED
+        g = self.graph
+        firsts = np.arange(len(numeric)) * PADDED
         matrix = g("Concat", *(self._number(one.input) for one in numeric), axis=1)
         table = g.constant(padded([one.borders for one in numeric]).ravel())
         at = g.constant(firsts - 1)  # the last border known to be below the value
@@ -124,8 +120,9 @@ class FeatureGraph:
         return self._inputs(column)[self.schema.number_parts[number][1]]
 
     def _numeric_inputs(self, column: int) -> list[str]:
+        g = self.graph
         field = self.schema.fields[column]
-        g, numbers = self.graph, field.name
+        numbers = field.name
         for missing in field.reading.missing_numbers():
             numbers = g("Where", g("Equal", numbers, missing), np.nan, numbers)
         return _calendar(g, numbers) if field.kind == "datetime" else [numbers]

@@ -1,10 +1,10 @@
 """Writing ONNX nodes as expressions."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from numpy.typing import ArrayLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
@@ -15,8 +15,8 @@ class Graph:
 
     def __init__(self, taken: Collection[str]) -> None:
         self.taken = set(taken)
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
     def name(self, wanted: str) -> str:
         while wanted in self.taken:
@@ -24,12 +24,14 @@ class Graph:
         self.taken.add(wanted)
         return wanted
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: ArrayLike) -> str:
         name = self.name(f"constant{len(self.constants)}")
         self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def __call__(self, operator: str, *operands: Any, output: str = "", **attributes: Any) -> str:
+    def __call__(
+        self, operator: str, *operands: ArrayLike, output: str = "", **attributes: object
+    ) -> str:
         """Add a node, and return its first output."""
         inputs = [one if isinstance(one, str) else self.constant(one) for one in operands]
         outputs = [self.name(output or f"{operator}{len(self.nodes)}")]
@@ -48,5 +50,5 @@ class Graph:
     def cast(self, tensor: str, dtype: type) -> str:
         return self("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def columns(self, matrix: str, numbers: Any) -> str:
+    def columns(self, matrix: str, numbers: ArrayLike) -> str:
         return self("Gather", matrix, np.asarray(numbers, np.int64), axis=1)

@@ -20,7 +20,7 @@ class ModelFileError(ValueError):
     """A file is not one that this version of gpuboost can read."""
 
 
-def require(condition: Any, fault: str) -> None:
+def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
 
@@ -30,7 +30,8 @@ def pack(kind: str, version: int, document: dict[str, Any], compress: bool = Tru
     members: dict[str, bytes] = {}
 
     def store(array: np.ndarray) -> dict[str, str]:
-        buffer, name = io.BytesIO(), f"{len(members)}.npy"
+        name = f"{len(members)}.npy"
+        buffer = io.BytesIO()
         np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
         members[name] = buffer.getvalue()
         return {"$array": name}
@@ -38,9 +39,9 @@ def pack(kind: str, version: int, document: dict[str, Any], compress: bool = Tru
     text = json.dumps({"format": kind, "version": version, **document}, default=store)
     members[_DOCUMENT] = text.encode()
     members[_DIGEST] = _digest(members)
-    size = sum(map(len, members.values()))
     if not compress:
         return _zipped(members, zipfile.ZIP_STORED)
+    size = sum(map(len, members.values()))
     limits.check("bytes to save", size, limits.FILE_BYTES)
     content = _zipped(members, zipfile.ZIP_DEFLATED)
     # A model of mostly empty leaves can shrink further than the loader will believe.
@@ -104,7 +105,7 @@ def _read(file: BinaryIO) -> dict:
                 members[entry.filename] = member.read(entry.file_size)
     require(members.pop(_DIGEST) == _digest(members), "its checksum is wrong")
 
-    def load(node: dict) -> Any:
+    def load(node: dict) -> dict | np.ndarray:
         if "$array" not in node:
             return node
         return np.lib.format.read_array(io.BytesIO(members.pop(node["$array"])), allow_pickle=False)

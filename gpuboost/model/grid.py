@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.model.ensemble import Ensemble
 
-COORDINATE_UNIT, COORDINATE_REACH = 2.0**-9, 5_000  # units; two and a mark for NaN fit an int16
+COORDINATE_UNIT = 2.0**-9
+COORDINATE_REACH = 5_000  # units; two and a mark for NaN fit an int16
 _LEAF_BITS = 29
 _TYPICAL_BITS = 16  # that a middling leaf must keep
 _EXACT = 2.0**51
@@ -24,13 +25,15 @@ def _unit(ensemble: Ensemble) -> float | None:
     if not 1e-200 < largest < 1e200 or len(ensemble.bias) > 1:
         return None
     unit = math.ldexp(1.0, math.frexp(largest)[1] - _LEAF_BITS)
-    starts = (abs(float(one[0])) for one in (ensemble.bias, *(s.values for s in ensemble.shifts)))
-    return unit if math.fsum(starts) + largest * len(ensemble.trees) < _EXACT * unit else None
+    starts = [ensemble.bias, *(shift.values for shift in ensemble.shifts)]
+    largest_sum = math.fsum(abs(float(one[0])) for one in starts) + largest * len(ensemble.trees)
+    return unit if largest_sum < _EXACT * unit else None
 
 
 def with_rounded_leaves(ensemble: Ensemble) -> Ensemble:
     """By two billionths of the largest leaf at most; and not at all if that dwarfs the others."""
-    unit, values = _unit(ensemble), ensemble.trees.values
+    unit = _unit(ensemble)
+    values = ensemble.trees.values
     if unit is None or np.median(np.abs(values[values != 0])) < unit * 2**_TYPICAL_BITS:
         return ensemble
 

@@ -42,7 +42,8 @@ class SymmetricTrees:
     @lazy
     def _shares(self) -> list[np.ndarray]:
         """By level, (trees, 2, nodes): each child's share of its parent's training weight."""
-        cover, shares = self.weights, []
+        cover = self.weights
+        shares = []
         for _ in range(self.depth):
             children = cover.reshape(len(cover), 2, cover.shape[1] // 2)
             cover = children[:, 0] + children[:, 1]
@@ -122,7 +123,8 @@ class NodeTrees:
     @lazy
     def share(self) -> np.ndarray:
         """Each node's part of its parent's training weight; half each below an empty parent."""
-        cover, share = np.zeros(len(self.feature)), np.ones(len(self.feature))
+        cover = np.zeros(len(self.feature))
+        share = np.ones(len(self.feature))
         cover[self.feature == NO_SPLIT] = self.weights
         for splits in reversed(self.levels):
             first = self.target[splits]
@@ -138,7 +140,8 @@ class NodeTrees:
         """
         reach = np.ones(len(self.feature))
         for splits in self.levels:
-            known, first = known_bins[self.feature[splits]], self.target[splits]
+            known = known_bins[self.feature[splits]]
+            first = self.target[splits]
             inside = (self.low[splits] <= known) & (known <= self.high[splits])
             for child, taken in ((first, inside), (first + 1, ~inside)):
                 reach[child] = reach[splits] * np.where(known < 0, self.share[child], taken)
@@ -164,8 +167,10 @@ def from_levels(*splits: np.ndarray, values: np.ndarray, weights: np.ndarray) ->
     that does not split passes its rows to its first child, and is left out.
     """
     feature = splits[0]
-    n_trees, depth = len(feature), feature.shape[1].bit_length()
-    tree, level, index = np.arange(n_trees), np.zeros(n_trees, int), np.zeros(n_trees, int)
+    n_trees = len(feature)
+    depth = feature.shape[1].bit_length()
+    tree = np.arange(n_trees)
+    level, index = np.zeros(n_trees, int), np.zeros(n_trees, int)
     generations: list[tuple] = []
     while len(tree) or not generations:
         for _ in range(depth):

@@ -11,8 +11,11 @@ import numpy as np
 
 from gpuboost.data.encoding import Batch
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.few_rows import FEW_ROWS
 from gpuboost.model.grid import leaf_unit
 from gpuboost.model.prediction.program import (
+    PackedLevels,
+    PackedNodes,
     compile_features,
     find_shortcuts,
     pack_levels,
@@ -29,35 +32,43 @@ from gpuboost.runtime.machine.intrinsics import add_looked_up, descend, use_wide
 from gpuboost.runtime.threads import Threads, check_interrupt, lazy
 
 BLOCK = 256
-FEW_ROWS = 8  # up to here, walking each row alone beats filling a block
+_BLOCKS_A_RUN = 32
+_SLOTS_A_RUN = 1 << 12  # of all its blocks together
 _TREES_TOGETHER = 64  # whose leaves and values stay in the first cache
 _LOOKUPS_A_RUN = 1 << 26  # between looks at Ctrl-C
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
+_AddTrees = Callable[[np.ndarray, np.ndarray], None]  # takes blocks of bins, and adds to raw
 
 
 class Predictor:
     def __init__(self, ensemble: Ensemble) -> None:
-        self.ensemble, trees = ensemble, ensemble.trees
+        trees = ensemble.trees
+        self.ensemble = ensemble
+        self.n_trees = len(trees)
         self.program = compile_features(ensemble.features)
         self._projections = Projections(ensemble.features)
         self._borders = {8: self.program.reals, 4: single_borders(self.program.reals)}  # by bytes
         self._shortcuts = find_shortcuts(ensemble.features, trees)
-        self.n_trees = len(trees)
-        self._few: Callable[..., None]
-        if isinstance(trees, SymmetricTrees) and trees.depth <= 8:
-            self._few = partial(_levels_by_row, *pack_levels(trees))
+        self._forest: PackedLevels | PackedNodes
+        self._add_by_row: _AddTrees
+        if isinstance(trees, SymmetricTrees) and trees.depth <= 8:  # a leaf's number fits a byte
+            self._forest = pack_levels(trees)
+            self._add_by_row = partial(_levels_by_row, *self._forest)
         else:
-            self._few = partial(_nodes_by_row, *pack_nodes(trees.nodes))
+            self._forest = pack_nodes(trees.nodes)
+            self._add_by_row = partial(_nodes_by_row, self._forest)
 
     @lazy
-    def _many(self) -> Callable[[np.ndarray, np.ndarray], None]:
+    def _add_by_block(self) -> _AddTrees:
+        if isinstance(self._forest, PackedNodes):
+            return partial(_nodes, self._forest)
         trees = self.ensemble.trees
-        if not isinstance(trees, SymmetricTrees) or trees.depth > 8:
-            return partial(_nodes, *pack_nodes(trees.nodes))
-        rules, unit = pack_rules(trees, BLOCK), leaf_unit(self.ensemble)
+        assert isinstance(trees, SymmetricTrees)
+        rules = pack_rules(self._forest.splits, BLOCK)
+        unit = leaf_unit(self.ensemble)
         if unit and trees.depth <= 6 and has_feature("avx2") and not has_feature("avx512f"):
             return partial(_planes, rules, pack_planes(trees, unit), unit)
-        return partial(_levels, rules, pack_levels(trees)[1])
+        return partial(_levels, rules, self._forest.values)
 
     @lazy
     def _sparse_steps(self) -> SparseSteps:
@@ -66,21 +77,25 @@ class Predictor:
     def blocks(self, batch: Batch, begin: int, end: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """(first row, end row, bins of shape (blocks, slots, rows a block)) for runs of rows."""
         width = BLOCK if end - begin > FEW_ROWS else 1
+        n_slots = self.program.n_slots
         n_lookups = BLOCK * max(1, self.n_trees) * len(self.ensemble.bias)
-        step = width * max(
-            1, min(32, (1 << 12) // self.program.n_slots, _LOOKUPS_A_RUN // n_lookups)
-        )
+        most_blocks = min(_BLOCKS_A_RUN, _SLOTS_A_RUN // n_slots, _LOOKUPS_A_RUN // n_lookups)
+        step = width * max(1, most_blocks)
         for first in range(begin, end, step):
             check_interrupt()
             last = min(first + step, end)
-            bins = np.zeros((-((first - last) // width), self.program.n_slots, width), np.uint8)
-            program, numbers = self.program, batch.numbers
+            n_blocks = -(-(last - first) // width)
+            bins = np.zeros((n_blocks, n_slots, width), np.uint8)
+            program = self.program
+            numbers = batch.numbers
             if batch.terms:
                 self._projections.fill(batch.terms, first, last, bins)
             if not isinstance(numbers, np.ndarray):
                 self._sparse_steps.fill(numbers, first, last, bins)
-                program, numbers = self._sparse_steps.rest, np.zeros((0, 0))
-            numbers, borders = numbers[first:last], self._borders[numbers.itemsize]
+                program = self._sparse_steps.rest
+                numbers = np.zeros((0, 0))
+            borders = self._borders[numbers.itemsize]
+            numbers = numbers[first:last]
             numbers.flags.writeable = False  # as some are, so that one compilation serves all
             run_steps(program, self._shortcuts, borders, numbers, batch.codes, first, last, bins)
             yield first, last, bins
@@ -92,7 +107,8 @@ class Predictor:
 
     def add_to_rows(self, batch: Batch, raw: np.ndarray, begin: int, end: int) -> None:
         for first, last, bins in self.blocks(batch, begin, end):
-            (self._many if bins.shape[2] == BLOCK else self._few)(bins, raw[first:last])
+            add = self._add_by_block if bins.shape[2] == BLOCK else self._add_by_row
+            add(bins, raw[first:last])
 
     def each_tree(self, batches: list[Batch], trees: Trees) -> Iterator[np.ndarray]:
         """What each tree adds to the rows of `batches`."""
@@ -101,8 +117,8 @@ class Predictor:
             forest = pack_nodes(trees.nodes[tree : tree + 1])
             added = [np.zeros((last - first, trees.values.shape[-1])) for first, last, _ in runs]
             for (_, _, bins), raw in zip(runs, added, strict=True):
-                add: Callable[..., None] = _nodes if bins.shape[2] == BLOCK else _nodes_by_row
-                add(*forest, bins, raw)
+                add = _nodes if bins.shape[2] == BLOCK else _nodes_by_row
+                add(forest, bins, raw)
             yield np.concatenate(added)
 
 
@@ -141,7 +157,8 @@ def _planes(
     rules: np.ndarray, planes: np.ndarray, unit: float, blocks: np.ndarray, raw: np.ndarray
 ) -> None:
     """Leaves that are whole numbers of a unit, looked up a byte at a time in vector registers."""
-    leaves, sums = np.empty((_TREES_TOGETHER, BLOCK), np.uint8), np.empty((4, LANES), np.uint16)
+    leaves = np.empty((_TREES_TOGETHER, BLOCK), np.uint8)
+    sums = np.empty((4, LANES), np.uint16)
     totals = np.empty((BLOCK // LANES, 4, LANES), np.int32)
     for block in range(len(blocks)):
         bins, out = blocks[block], raw[block * BLOCK : (block + 1) * BLOCK]
@@ -155,7 +172,9 @@ def _planes(
                     for lane in range(LANES):
                         totals[group, byte, lane] += sums[byte, lane]
         for r in range(len(out)):
-            group, lane, total = r // LANES, r % 2 * 16 + r % LANES // 2, -(len(rules) << 31)
+            group = r // LANES
+            lane = r % 2 * 16 + r % LANES // 2  # even rows come first
+            total = -(len(rules) << 31)  # which `pack_planes` added
             for byte in range(4):
                 total += int(totals[_u(group), byte, _u(lane)]) * (1 << (8 * byte))
             out[r, 0] += total * unit
@@ -172,8 +191,9 @@ def _levels(rules: np.ndarray, values: np.ndarray, blocks: np.ndarray, raw: np.n
             n = min(8, len(rules) - first)
             _block_leaves(rules, first, n, bins, leaves)
             done = n == 8 and raw.shape[1] == 1 and values.shape[1] == 64 and len(out) == BLOCK
-            for r in range(0, BLOCK if done else 0, 64):
-                done = add_looked_up(out, r, flat, first * 64, leaves, r)
+            if done:
+                for r in range(0, BLOCK, 64):
+                    done = add_looked_up(out, r, flat, first * 64, leaves, r)
             if done:
                 continue
             if n == 8 and raw.shape[1] == 1:  # eight trees for one load and store of the sum
@@ -190,15 +210,8 @@ def _levels(rules: np.ndarray, values: np.ndarray, blocks: np.ndarray, raw: np.n
 
 
 @jit
-def _nodes_by_row(
-    starts: np.ndarray,
-    depths: np.ndarray,
-    nodes: np.ndarray,
-    leaf_of: np.ndarray,
-    values: np.ndarray,
-    blocks: np.ndarray,
-    raw: np.ndarray,
-) -> None:
+def _nodes_by_row(forest: PackedNodes, blocks: np.ndarray, raw: np.ndarray) -> None:
+    starts, depths, nodes, leaf_of, values = forest
     for row in range(len(raw)):
         bins = blocks[row]
         for tree in range(len(depths)):
@@ -210,26 +223,22 @@ def _nodes_by_row(
 
 
 @jit
-def _nodes(
-    starts: np.ndarray,
-    depths: np.ndarray,
-    nodes: np.ndarray,
-    leaf_of: np.ndarray,
-    values: np.ndarray,
-    blocks: np.ndarray,
-    raw: np.ndarray,
-) -> None:
+def _nodes(forest: PackedNodes, blocks: np.ndarray, raw: np.ndarray) -> None:
     use_widest_vectors()
-    near, far = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint32)
+    starts, depths, nodes, leaf_of, values = forest
+    near = np.empty(BLOCK, np.uint8)  # each row's node in a small tree, counted from the root
+    far = np.empty(BLOCK, np.uint32)  # in a large one
     for block in range(len(blocks)):
         bins, out = blocks[block], raw[block * BLOCK : (block + 1) * BLOCK]
         for tree in range(len(depths)):
-            root, size = _u(starts[tree]), starts[tree + 1] - starts[tree]
+            root = _u(starts[tree])
+            size = starts[tree + 1] - starts[tree]
             if size <= 256:  # a place fits a byte, so visit each split with 64 rows at a time
                 near[:] = 0
                 for place in range(size):
                     node = nodes[root + _u(place)]
-                    start, child = ((node >> 16) & 0xFFFFFF) * BLOCK, np.uint8(node >> 40)
+                    start = ((node >> 16) & 0xFFFFFF) * BLOCK
+                    child = np.uint8(node >> 40)
                     if child != place:
                         low, span = np.uint8(node), np.uint8(node >> 8)
                         for r in range(0, BLOCK, 64):

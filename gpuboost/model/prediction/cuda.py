@@ -29,7 +29,8 @@ def _prediction_type(cupy_array: type) -> type:
 
 class CudaPredictor:
     def __init__(self, ensemble: Ensemble, program: Program, device: int) -> None:
-        self.ensemble, self.program, self.gpu = ensemble, program, Launcher(device)
+        self.ensemble, self.program = ensemble, program
+        self.gpu = Launcher(device)
         self.prediction = _prediction_type(self.gpu.cupy.ndarray)
         with on_card(device):
             put = self.gpu.put
@@ -40,7 +41,8 @@ class CudaPredictor:
         gpu, ensemble = self.gpu, self.ensemble
         step = max(1, _SCRATCH_BYTES // (self.program.n_slots + 4 * self.program.n_tables))
         with on_card(gpu.index):
-            raw, begin = self.gpu.cupy.empty((source.n_rows, len(ensemble.bias)), np.float64), 0
+            raw = gpu.cupy.empty((source.n_rows, len(ensemble.bias)), np.float64)
+            begin = 0
             for numbers, codes, _ in ensemble.schema.batches(source):
                 out = raw[begin : begin + len(numbers)]
                 out[...] = gpu.put(ensemble.start(codes) if ensemble.shifts else ensemble.bias)
@@ -55,14 +57,14 @@ class CudaPredictor:
             return raw.view(type=self.prediction)
 
     def _add_trees(self, numbers: Array, codes: Array, raw: Array) -> None:
-        gpu, n = self.gpu, len(raw)
-        entries = self.gpu.cupy.empty((self.program.n_tables, n), np.int32)
-        bins = self.gpu.cupy.zeros((self.program.n_slots, n), np.uint8)
-        rows = numbers, numbers.shape[1], codes, n, entries, bins
-        gpu.over("predict.run_steps", n, self.its_program, len(self.program.steps), *rows)
-        gpu.over(
-            "predict.add_trees", n, self.forest, len(self.ensemble.trees), bins, *raw.shape, raw
-        )
+        gpu = self.gpu
+        n_rows, n_outputs = raw.shape
+        entries = gpu.cupy.empty((self.program.n_tables, n_rows), np.int32)
+        bins = gpu.cupy.zeros((self.program.n_slots, n_rows), np.uint8)
+        rows = numbers, numbers.shape[1], codes, n_rows, entries, bins
+        gpu.over("predict.run_steps", n_rows, self.its_program, len(self.program.steps), *rows)
+        n_trees = len(self.ensemble.trees)
+        gpu.over("predict.add_trees", n_rows, self.forest, n_trees, bins, n_rows, n_outputs, raw)
 
     def link(self, raw: Array) -> Array:
         link = self.ensemble.link

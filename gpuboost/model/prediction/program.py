@@ -53,6 +53,11 @@ class PackedNodes(NamedTuple):
     values: F64
 
 
+class PackedLevels(NamedTuple):
+    splits: np.ndarray  # (trees, depth) int64
+    values: np.ndarray  # (trees, leaves, outputs)
+
+
 class _Heap:
     """Arrays laid end to end."""
 
@@ -86,13 +91,14 @@ def compile_features(features: tuple[parts.Feature, ...]) -> Program:
             case parts.Category():
                 steps.append((Operation.CATEGORY, out, part.input, part.size, 0, 0))
             case parts.Combination():
-                by_bin = isinstance(part.factor, parts.Numeric)
+                if isinstance(part.factor, parts.Numeric):
+                    operation, factor = Operation.BY_BIN, slots[part.factor]
+                else:
+                    operation, factor = Operation.BY_ENTRY, tables[part.factor]
                 counts = np.bincount((part.keys >> 32) + 1, minlength=part.parent.size + 1)
-                heaps = ranges.add(np.cumsum(counts)), codes.add(part.keys & 0xFFFFFFFF)
-                pair = tables[part.parent], (slots if by_bin else tables)[part.factor]
-                steps.append(
-                    (Operation.BY_BIN if by_bin else Operation.BY_ENTRY, out, *pair, *heaps)
-                )
+                first_range = ranges.add(np.cumsum(counts))
+                first_code = codes.add(part.keys & 0xFFFFFFFF)
+                steps.append((operation, out, tables[part.parent], factor, first_range, first_code))
             case parts.Lookup():
                 start = bins.add(part.bins)
                 steps.append((Operation.LOOKUP, out, tables[part.table], start, part.table.size, 0))
@@ -124,22 +130,36 @@ def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcu
     split = trees.feature != NO_SPLIT
     for edge in (trees.low[split], trees.high[split] + np.int64(1)):
         used[trees.feature[split], edge] = True
-    counts, steps = np.zeros(len(features) + 1, np.int64), [np.zeros((0, 2))]
-    axes, numbers = np.zeros((len(features), 2), np.int64), dict[tuple, int]()
-    for f, one in enumerate(features):
-        if not isinstance(one, parts.Rotated):
-            continue
-        if np.array_equal(rounded_coordinates(one.coordinates), one.coordinates, equal_nan=True):
-            keys = zip(parts.ingredients(one), map(bytes, one.coordinates), strict=True)
-            axes[f] = [numbers.setdefault(key, len(numbers)) for key in keys]
-            cuts = np.flatnonzero(used[f, 2 : len(one.borders) + 2])
-            borders = np.floor(np.clip(one.borders[cuts], -1e9, 1e9) / COORDINATE_UNIT)
-            borders = np.append(_LEAST_SUM - 1, np.clip(borders, _LEAST_SUM - 1, -_LEAST_SUM))
-            steps.append(np.column_stack([borders, np.diff([0, 1, *(cuts + 2)])]))
-            counts[f + 1] = len(borders)
-    coordinates = np.array([np.frombuffer(row) for _, row in numbers]).reshape(-1, PADDED)
+    rotated = {
+        f: feature
+        for f, feature in enumerate(features)
+        if isinstance(feature, parts.Rotated) and _is_in_whole_units(feature)
+    }
+    counts = np.zeros(len(features) + 1, np.int64)
+    steps = [np.zeros((0, 2))]
+    for f, feature in rotated.items():
+        steps.append(_steps_among(feature.borders, used[f]))
+        counts[f + 1] = len(steps[-1])
+    distinct, pairs = parts.distinct_axes(list(rotated.values()))
+    axes = np.zeros((len(features), 2), np.int64)
+    axes[list(rotated)] = pairs
+    coordinates = np.array([axis.coordinates for axis in distinct]).reshape(-1, PADDED)
     coordinates = np.nan_to_num(coordinates / COORDINATE_UNIT, nan=_MISSING).astype(np.int16)
     return Shortcuts(np.cumsum(counts), np.vstack(steps).astype(np.int16), axes, coordinates)
+
+
+def _is_in_whole_units(feature: parts.Rotated) -> bool:
+    rounded = rounded_coordinates(feature.coordinates)
+    return np.array_equal(rounded, feature.coordinates, equal_nan=True)
+
+
+def _steps_among(borders: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """One feature's `Shortcuts.steps`. `used` marks each bin that a split parts from the one
+    below it. The first step leaves the bin of missing values."""
+    cuts = np.flatnonzero(used[2 : len(borders) + 2])
+    units = np.floor(np.clip(borders[cuts], -1e9, 1e9) / COORDINATE_UNIT)
+    units = np.append(_LEAST_SUM - 1, np.clip(units, _LEAST_SUM - 1, -_LEAST_SUM))
+    return np.column_stack([units, np.diff([0, 1, *(cuts + 2)])])
 
 
 def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
@@ -148,20 +168,21 @@ def _pack(trees: SymmetricTrees | NodeTrees) -> np.ndarray:
     return np.where(slot == NO_SPLIT, 255 << 8, low | (high - low) << 8 | slot << 16)
 
 
-def pack_levels(trees: SymmetricTrees) -> tuple[np.ndarray, ...]:
-    """Splits and values. A shallow tree of one output gets 64 leaves, the quickest to look up."""
+def pack_levels(trees: SymmetricTrees) -> PackedLevels:
+    """A shallow tree of one output gets 64 leaves, the quickest to look up."""
     _, n_leaves, n_outputs = trees.values.shape
-    spare = max(0, 64 - n_leaves) * (n_outputs == 1)
-    return _pack(trees), np.pad(np.ascontiguousarray(trees.values), [(0, 0), (0, spare), (0, 0)])
+    spare = max(0, 64 - n_leaves) if n_outputs == 1 else 0
+    values = np.pad(np.ascontiguousarray(trees.values), [(0, 0), (0, spare), (0, 0)])
+    return PackedLevels(_pack(trees), values)
 
 
-def pack_rules(trees: SymmetricTrees, block: int) -> np.ndarray:
-    """For `find_leaves`, in blocks of so many rows."""
-    splits = _pack(trees)[:, ::-1]
-    shift, limit = (128 - splits) & 255, ((splits >> 8) - 128) & 255
-    return np.stack([(splits >> 16) * block, shift | limit << 8], axis=2).astype(
-        np.int32, order="C"
-    )
+def pack_rules(splits: np.ndarray, block: int) -> np.ndarray:
+    """`PackedLevels.splits` for `find_leaves`, in blocks of so many rows."""
+    splits = splits[:, ::-1]
+    shift = (128 - splits) & 255
+    limit = ((splits >> 8) - 128) & 255
+    rules = np.stack([(splits >> 16) * block, shift | limit << 8], axis=2)
+    return rules.astype(np.int32, order="C")
 
 
 def pack_planes(trees: SymmetricTrees, unit: float) -> np.ndarray:

@@ -35,15 +35,15 @@ def run_steps(
     steps, reals, ranges, known_codes, table_bins, _, n_tables = program
     starts, cuts, axes, whole_coordinates = shortcuts
     width = blocks.shape[2]
-    entries, values = np.empty((n_tables, width), np.int32), np.empty(width + SCRATCH)
+    entries = np.empty((n_tables, width), np.int32)
+    inputs = np.empty(width + SCRATCH, numbers.dtype)
+    values = np.empty(width + SCRATCH)
     coordinates = np.zeros((len(whole_coordinates), width), np.int16)
-    filled_for, inputs = (
-        np.empty(len(coordinates), np.int64),
-        np.empty(width + SCRATCH, numbers.dtype),
-    )
+    filled_for = np.empty(len(coordinates), np.int64)  # the block that each axis holds
     filled_for[:] = -1
     for block in range(len(blocks)):
-        bins, first = blocks[block], begin + block * width
+        bins = blocks[block]
+        first = begin + block * width
         n = min(width, end - first)
         for s in range(len(steps)):
             operation, out = steps[s, 0], _u(steps[s, 1])
@@ -54,12 +54,16 @@ def run_steps(
                 find_bins(borders, b, inputs, n, bins, steps[s, 1] * width)
             elif operation == Operation.ROTATED and width > 1 and starts[out] < starts[out + _u(1)]:
                 for side in range(2):
-                    axis, source = _u(axes[out, side]), _u(b if side else a)
-                    for r in range(n if filled_for[axis] != block else 0):
-                        coordinates[axis, r] = whole_coordinates[axis, bins[source, r]]
+                    axis = _u(axes[out, side])
+                    source = _u(b if side else a)
+                    if filled_for[axis] != block:
+                        for r in range(n):
+                            coordinates[axis, r] = whole_coordinates[axis, bins[source, r]]
                     filled_for[axis] = block
-                one, other, at = axes[out, 0] * width, axes[out, 1] * width, steps[s, 1] * width
-                start, count = starts[out], starts[out + _u(1)] - starts[out]
+                one, other = axes[out, 0] * width, axes[out, 1] * width
+                at = steps[s, 1] * width
+                start = starts[out]
+                count = starts[out + _u(1)] - start
                 for r in range(0, n, 64):
                     bin_sums(bins, at + r, coordinates, one + r, other + r, cuts, 2 * start, count)
             elif operation == Operation.ROTATED:
@@ -76,11 +80,8 @@ def run_steps(
                     bins[out, r] = table_bins[_u(b + (c if entry < 0 else entry))]
             else:
                 for r in range(n):
-                    code = (
-                        int(np.int32(bins[b, r]))
-                        if operation == Operation.BY_BIN
-                        else entries[b, r]
-                    )
+                    by_bin = operation == Operation.BY_BIN
+                    code = int(np.int32(bins[b, r])) if by_bin else entries[b, r]
                     entries[out, r] = _entry(ranges, c, known_codes, d, entries[a, r], code)
 
 

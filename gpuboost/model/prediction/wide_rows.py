@@ -8,7 +8,7 @@ from gpuboost.model.features import Feature, Projection
 from gpuboost.model.prediction.program import Operation, Program
 from gpuboost.runtime.jit import jit
 
-_u = np.uint64
+_u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 
 class SparseSteps:
@@ -18,7 +18,8 @@ class SparseSteps:
         is_numeric = program.steps[:, 0] == Operation.NUMERIC
         self.rest = program._replace(steps=program.steps[~is_numeric])
         steps = program.steps[is_numeric]
-        _, self._slots, inputs, rows = steps[np.argsort(steps[:, 2], kind="stable")].T[:4].copy()
+        by_input = steps[np.argsort(steps[:, 2], kind="stable")]
+        self._slots, inputs, rows = by_input[:, 1:4].T.copy()
         self._starts = np.searchsorted(inputs, np.arange(inputs.max(initial=-1) + 2))  # by input
         self._borders = program.reals[rows]
         self._zero_bins = (1 + (self._borders < 0).sum(axis=1)).astype(np.uint8)
@@ -66,11 +67,10 @@ class Projections:
     def fill(self, terms: tuple[Entries, ...], begin: int, end: int, blocks: np.ndarray) -> None:
         bins = np.zeros(len(blocks) * blocks.shape[2], np.uint8)
         for number, its in self._slots.items():
-            rows = (
-                terms[number] if end - begin == terms[number].shape[0] else terms[number][begin:end]
-            )
-            for (slot, feature), sums in zip(
-                its.items(), (rows @ self._weights[number]).T, strict=True
-            ):
+            rows = terms[number]
+            if end - begin != rows.shape[0]:
+                rows = rows[begin:end]
+            projected = (rows @ self._weights[number]).T
+            for (slot, feature), sums in zip(its.items(), projected, strict=True):
                 bins[: end - begin] = bins_of(feature.borders, sums)
                 blocks[:, slot] = bins.reshape(len(blocks), -1)
