@@ -27,7 +27,8 @@ def find_bins(
 
     Two vector comparisons, for the run of 16 borders and then within it, leave no branch.
     """
-    tops, first = len(values) - SCRATCH, feature * PADDED
+    tops = len(values) - SCRATCH  # where the last border of each run is kept
+    first = feature * PADDED
     for run in range(SCRATCH):
         values[np.uint64(tops + run)] = table[np.uint64(feature), 16 * run + 15]
     for i in range(n):

@@ -127,6 +127,11 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
+    return _seconds(column)
+
+
+def _seconds(column: pa.Array) -> np.ndarray:
+    """Of timestamps, times or durations."""
     ticks = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
     per_second = _PER_SECOND[column.type.unit]
     whole, part = np.divmod(ticks.fill_null(0).to_numpy(), per_second)

@@ -16,8 +16,9 @@ from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 
-_FEW_ROWS = Source()
+_NO_TABLE = Source()  # for rows that come one by one
 _WITH_TERMS = ("text", "vector")
+_NOT_PLAIN = ("category", *_WITH_TERMS)  # a cell of any other kind is one number
 _TURNED_ROWS, _TURNED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
 
@@ -89,21 +90,18 @@ class Encoding:
         return len(self.number_columns) + len(self.category_columns) + _TEXT_WIDTH * n_texts
 
     def _from_columns(self, reader: Reader, piece: list, with_terms: bool) -> Batch:
-        n_rows, inputs, terms = len(piece[0]), [], []
-        plain = [
-            c for c, one in enumerate(self.fields) if one.kind not in ("category", *_WITH_TERMS)
-        ]
+        n_rows = len(piece[0])
+        plain = [c for c, one in enumerate(self.fields) if one.kind not in _NOT_PLAIN]
         read = reader.numbers([self.fields[c] for c in plain], [piece[c] for c in plain])
         numbers_of = dict(zip(plain, read, strict=True))
+        inputs, terms = [], []
         for c, field in enumerate(self.fields):
             if field.kind in _WITH_TERMS:
                 its_inputs, its_terms = _with_terms(reader, field, piece[c], with_terms)
                 inputs += [*its_inputs.T]
                 terms += its_terms
             elif field.kind != "category":
-                inputs += (
-                    values.calendar(numbers_of[c]) if field.kind == "datetime" else [numbers_of[c]]
-                )
+                inputs += _inputs_of(field, numbers_of[c])
         codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
         return Batch(_by_row(inputs, n_rows), codes, tuple(terms))
 
@@ -120,13 +118,18 @@ class Encoding:
             numbers = as_entries(matrix).astype(dtype, copy=False)
         else:
             numbers = matrix.astype(dtype, order="C", copy=False)
-        for number, column in enumerate(() if self._only_numbers else self.number_columns):
+        if not self._only_numbers:
+            self._blank_missing(numbers)
+        return Batch(numbers, self._codes(reader, categories, matrix.shape[0]))
+
+    def _blank_missing(self, numbers: Entries) -> None:
+        """In any matrix, put NaN for the numbers that were declared to mean a missing value."""
+        for number, column in enumerate(self.number_columns):
             for missing in self.fields[column].reading.missing_numbers():
                 if is_sparse(numbers):
                     numbers.data[(numbers.indices == number) & (numbers.data == missing)] = np.nan
                 else:
                     numbers[numbers[:, number] == missing, number] = np.nan
-        return Batch(numbers, self._codes(reader, categories, matrix.shape[0]))
 
     @lazy
     def _only_numbers(self) -> bool:
@@ -141,7 +144,7 @@ class Encoding:
 
     def encode_rows(self, rows: Sequence[Mapping]) -> Batch:
         """A few rows, without the cost of building columns."""
-        reader = Reader(_FEW_ROWS)
+        reader = Reader(_NO_TABLE)
         numbers, codes, terms = zip(*(self._encoded(reader, row) for row in rows), strict=True)
         return Batch(
             np.array(numbers, np.float64),
@@ -175,17 +178,22 @@ class Encoding:
                 terms += its_terms
             else:
                 (read,) = reader.numbers([field], [[value]])
-                inputs = values.calendar(read) if field.kind == "datetime" else [read]
-                numbers += [one.item() for one in inputs]
+                numbers += [one.item() for one in _inputs_of(field, read)]
         reader.first_row += 1
         return numbers, codes, terms
+
+
+def _inputs_of(field: Field, numbers: np.ndarray) -> list[np.ndarray]:
+    return values.calendar(numbers) if field.kind == "datetime" else [numbers]
 
 
 def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:
     """Turned in pieces that stay in the cache."""
     matrix = np.empty((n_rows, len(inputs)))
-    step = max(_TURNED_ROWS, _TURNED_CELLS // max(1, len(inputs)))
-    for begin in range(0, n_rows if inputs else 0, step):
+    if not inputs:
+        return matrix
+    step = max(_TURNED_ROWS, _TURNED_CELLS // len(inputs))
+    for begin in range(0, n_rows, step):
         matrix[begin : begin + step] = np.array([one[begin : begin + step] for one in inputs]).T
     return matrix
 

@@ -13,7 +13,9 @@ from gpuboost.runtime.threads import lazy
 
 UNSEEN = -1  # the code of a level that training never met
 # Why a column is not read. Rules leave out all but the last.
-EMPTY, CONSTANT, IDS = "it is empty", "it has one value", "its values hardly repeat, as ids do"
+EMPTY = "it is empty"
+CONSTANT = "it has one value"
+IDS = "its values hardly repeat, as ids do"
 RARE = "it is 0 in all but a few rows of a very wide table"
 NOT_SPLIT_ON = "no tree splits on it"
 RULES = (EMPTY, CONSTANT, IDS, RARE)
@@ -28,9 +30,8 @@ class Reading(NamedTuple):
     missing: tuple[str, ...] | None = None  # in lower case, in place of the usual words
 
     def overruled(self, other: "Reading") -> "Reading":
-        return self._replace(
-            **{key: new for key, new in other._asdict().items() if new is not None}
-        )
+        given = {key: value for key, value in other._asdict().items() if value is not None}
+        return self._replace(**given)
 
     def form(self, kind: Kind) -> str | None:
         return {"number": self.decimal, "datetime": self.date_format}.get(kind)
@@ -40,9 +41,8 @@ class Reading(NamedTuple):
 
     def missing_numbers(self) -> list[float]:
         """Such as -999, which another reader will have made a number."""
-        found = (
-            spellings.parse(word, "number", self.decimal or ".") for word in self.missing or ()
-        )
+        mark = self.decimal or "."
+        found = (spellings.parse(word, "number", mark) for word in self.missing or ())
         return [number for number in found if number is not None]
 
 
@@ -118,7 +118,8 @@ class Field:
         )
 
     def levels_like(self, key: str | None) -> list[str | None]:
-        return [*([key] if key in self.codes else []), *self.respelled.get(key, ())]
+        respelled = self.respelled.get(key, ())
+        return [key, *respelled] if key in self.codes else [*respelled]
 
     def code_like(self, text: str | None) -> int:
         """For what is no level as it stands: the code of the one level that it may spell."""

@@ -6,20 +6,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from gpuboost.data.columns import as_column
+from gpuboost.data.columns import Column, as_column
 from gpuboost.data.sources import Origin, Source, text_names
 from gpuboost.runtime.threads import lazy
+
+if TYPE_CHECKING:
+    from pyarrow.dataset import ParquetFileFragment
 
 
 class Frame(Source):
     def __init__(self, frame: nw.DataFrame) -> None:
-        self.frame, self._labels = frame, frame.columns
+        self.frame = frame
+        self._labels = frame.columns
         self.names = text_names(self._labels)
         self.n_rows, self.n_columns = frame.shape
         self._series = cache(frame.get_column)
@@ -29,7 +33,7 @@ class Frame(Source):
         dtypes = self.frame.schema.dtypes()
         return frozenset(c for c, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum))
 
-    def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
+    def _read(self, columns: Sequence[int], begin: int, end: int) -> list[Column]:
         series = (self._series(self._labels[c]) for c in columns)
         return [_column(one if end - begin == self.n_rows else one[begin:end]) for one in series]
 
@@ -53,7 +57,7 @@ class Frame(Source):
         )
 
 
-def _column(series: nw.Series) -> Any:
+def _column(series: nw.Series) -> Column:
     if series.dtype not in (nw.Object, nw.Unknown):
         try:
             cells = series.to_arrow()
@@ -85,18 +89,21 @@ class Arrow(Source):
     def __init__(
         self, batches: Sequence[Sequence[pa.Array]], names: Sequence[str], origin: Origin
     ) -> None:
-        self.batches, self.names, self.origin = [list(one) for one in batches], tuple(names), origin
-        self.n_rows, self.n_columns = sum(len(one[0]) for one in batches), len(names)
+        self.batches = [list(batch) for batch in batches]
+        self.names = tuple(names)
+        self.origin = origin
+        self.n_rows = sum(len(batch[0]) for batch in batches)
+        self.n_columns = len(names)
 
-    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
+    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[list[Column]]:
         step = self.rows_a_slice(width or len(columns))
         for batch in self.batches:
-            for begin in range(0, len(batch[0]), step):
-                cells = (
-                    batch[c] if step >= len(batch[0]) else batch[c][begin : begin + step]
-                    for c in columns
-                )
-                yield [*map(as_column, cells)]
+            n_rows = len(batch[0])
+            for begin in range(0, n_rows, step):
+                cells = [batch[c] for c in columns]
+                if step < n_rows:
+                    cells = [column[begin : begin + step] for column in cells]
+                yield [as_column(column) for column in cells]
 
     def divided(self) -> list[Source]:
         assert self.names is not None and self.origin is not None
@@ -105,9 +112,8 @@ class Arrow(Source):
     def keep_numbers(self, column: int, pieces: list[np.ndarray]) -> None:
         if len(pieces) == len(self.batches):
             for batch, numbers in zip(self.batches, pieces, strict=True):
-                batch[column] = pa.Array.from_buffers(
-                    pa.float64(), len(numbers), [None, pa.py_buffer(numbers)]
-                )
+                buffers = [None, pa.py_buffer(numbers)]
+                batch[column] = pa.Array.from_buffers(pa.float64(), len(numbers), buffers)
 
 
 class Parquet(Source):
@@ -138,12 +144,10 @@ class Parquet(Source):
 
     def keep(self, names: list[str]) -> None:
         self._stored = names  # which stay if `names` are changed
-        self.names, self.n_columns = text_names(names), len(names)
-        self.declared_categories = frozenset(
-            c
-            for c, name in enumerate(names)
-            if pa.types.is_dictionary(self.schema.field(name).type)
-        )
+        self.names = text_names(names)
+        self.n_columns = len(names)
+        is_encoded = (pa.types.is_dictionary(self.schema.field(name).type) for name in names)
+        self.declared_categories = frozenset(c for c, encoded in enumerate(is_encoded) if encoded)
 
     def pop(self, name: str) -> pa.ChunkedArray:
         """Read one column whole, and leave it out of the table."""
@@ -152,31 +156,35 @@ class Parquet(Source):
             raise ValueError(f"The Parquet data has no column {name!r}; it has {names}.")
         self.keep([other for other in names if other != name])
         pieces = (file.to_table(self.schema, [name]).column(0) for file in self.files)
-        return pa.chunked_array(
-            [chunk for one in pieces for chunk in one.chunks], self.schema.field(name).type
-        )
+        chunks = [chunk for piece in pieces for chunk in piece.chunks]
+        return pa.chunked_array(chunks, self.schema.field(name).type)
+
+    def _row_groups(self) -> Iterator["ParquetFileFragment"]:
+        for file in self.files:
+            yield from file.split_by_row_group()
 
     def divided(self) -> list[Source]:
         parts: list[Source] = []
-        for group in (group for file in self.files for group in file.split_by_row_group()):
+        for group in self._row_groups():
             part = copy(self)
-            part.files, part.n_rows = [group], group.count_rows()
+            part.files = [group]
+            part.n_rows = group.count_rows()
             parts.append(part)
         return parts
 
-    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
+    def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[list[Column]]:
         import pyarrow.dataset as ds
 
         names = [self._stored[c] for c in columns]
         step = self.rows_a_slice(width or len(columns))
         options = ds.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
         # One row group at a time: a scan of the whole data set reads ahead without bound.
-        for file in self.files:
-            for group in file.split_by_row_group():
-                for batch in group.to_batches(
-                    self.schema, names, batch_size=step, fragment_scan_options=options
-                ):
-                    yield [as_column(column) for column in batch.columns]
+        for group in self._row_groups():
+            batches = group.to_batches(
+                self.schema, names, batch_size=step, fragment_scan_options=options
+            )
+            for batch in batches:
+                yield [as_column(column) for column in batch.columns]
 
 
 def _in_order(path: str) -> list[str | int]:

@@ -25,8 +25,8 @@ class Declared(NamedTuple):
     def kinds(self, names: Sequence[str]) -> dict[int, Kind]:
         categorical = {find_column(names, one, "cat_features") for one in self.cat_features}
         texts = {find_column(names, one, "text_features") for one in self.text_features}
-        for column in sorted(categorical & texts):
-            raise ValueError(f"cat_features and text_features both name {names[column]!r}.")
+        if both := categorical & texts:
+            raise ValueError(f"cat_features and text_features both name {names[min(both)]!r}.")
         return {c: "text" if c in texts else "category" for c in categorical | texts}
 
 
@@ -51,17 +51,21 @@ def extend_schema(
 ) -> tuple[Schema, Codes]:
     """With the columns and levels that are new in `source`. Known levels keep their codes, and a
     column that a rule left out is judged anew."""
-    places, found = schema.locate(source), _Found()
+    places = schema.locate(source)
+    found: _Found = {}
     for field, place in zip(schema.fields, places, strict=True):
         if field.unused in RULES or (field.unused and field.kind == "text"):
             continue
-        found[place] = replace(field, unused=None), None
+        used = replace(field, unused=None)
         if field.kind == "category":
             from gpuboost.data.judge import Judge  # Arrow is slow to import
 
-            found[place] = Judge(source, kept, workers).extended(found[place][0], place)
+            found[place] = Judge(source, kept, workers).extended(used, place)
+        else:
+            found[place] = used, None
     if schema.named and source.names is not None:
-        names, places = source.names, list(range(source.n_columns))
+        names = source.names
+        places = list(range(source.n_columns))
     else:
         names = tuple(name for _, name in sorted(zip(places, schema.names, strict=True)))
     new = [place for place in places if place not in found]

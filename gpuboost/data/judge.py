@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,13 @@ _RARE_SHARE = 0.1  # with more rows alone in their level, new levels are to be e
 Judged = tuple[Field, np.ndarray | None]  # with the rows' codes, if it is categorical
 
 
+class _Type(NamedTuple):
+    """What a column's cells are, before any text is read."""
+
+    kind: Kind | None  # None for text
+    zoned: bool | None = None
+
+
 class Judge:
     """Only the rows that `kept` marks count. All workers must call a method together."""
 
@@ -34,20 +42,20 @@ class Judge:
     def fields(self, names: Mapping[int, str], declared: Mapping[int, Kind]) -> dict[int, Judged]:
         """For the columns at the places that `names` has."""
         types = self._types({c: name for c, name in names.items() if c not in declared})
-        text_columns = [c for c, (kind, _) in types.items() if kind is None]
+        text_columns = [c for c in types if types[c].kind is None]
         plain = guessing.guess_plain(self.source, text_columns, self.kept, self.workers)
         found: dict[int, Judged] = {}
         texts: dict[int, tuple[Field, list[str]]] = {}  # those that spell values; with evidence
         for c, name in names.items():
-            kind, zoned = (declared[c], None) if c in declared else types[c]
+            kind, zoned = _Type(declared[c]) if c in declared else types[c]
             field = Field(name, kind or "text", reading=self._usual, zoned=zoned)
             dictionary, guess = None, None
             if kind is None:
                 guess = plain.get(c)
-                if guess is None and (recognised := self.sampler.recognised(c, field)):
-                    found[c] = recognised, None
-                    continue
                 if guess is None:
+                    if recognised := self.sampler.recognised(c, field):
+                        found[c] = recognised, None
+                        continue
                     dictionary, guess = self._guess(c, name)
                 kind = guess.kind
             if kind == "category":
@@ -88,25 +96,30 @@ class Judge:
             return dictionary
         return tidied(dictionary, reading.missing_words(spellings.MISSING_LEVELS))
 
-    def _types(self, names: Mapping[int, str]) -> dict[int, tuple[Kind | None, bool | None]]:
-        """Each column's kind, None for text, and whether it is zoned.
-
-        The first rows that hold something other than numbers decide.
-        """
-        own: dict[int, tuple[Kind | None, bool | None]] = dict.fromkeys(names, ("number", None))
-        # A column of Python objects can look numeric in one slice and hold text in the next.
-        for piece in self.source.slices([*names]) if names and not self.source.is_matrix else ():
-            for c, column in zip(names, piece, strict=True):
-                if own[c] in (("number", None), ("datetime", None)):
-                    kind = columns.kind_of(column, names[c])
-                    own[c] = kind, columns.is_zoned(column) if kind == "datetime" else None
+    def _types(self, names: Mapping[int, str]) -> dict[int, _Type]:
+        """The first rows that hold something other than numbers decide."""
+        by_worker = self.workers.gather(self._own_types(names))
         found = {}
-        by_worker = self.workers.gather(own)
         for c in names:
-            others = [theirs[c] for theirs in by_worker if theirs[c][0] != "number"]
-            zoned = next((zoned for _, zoned in others if zoned is not None), None)
-            found[c] = others[0][0] if others else "number", zoned
+            others = [theirs[c] for theirs in by_worker if theirs[c].kind != "number"]
+            kind = others[0].kind if others else "number"
+            zoned = next((one.zoned for one in others if one.zoned is not None), None)
+            found[c] = _Type(kind, zoned)
         return found
+
+    def _own_types(self, names: Mapping[int, str]) -> dict[int, _Type]:
+        own = dict.fromkeys(names, _Type("number"))
+        if not names or self.source.is_matrix:
+            return own
+        # A column of Python objects can look numeric in one slice and hold text in the next.
+        undecided = _Type("number"), _Type("datetime")
+        for piece in self.source.slices([*names]):
+            for c, column in zip(names, piece, strict=True):
+                if own[c] in undecided:
+                    kind = columns.kind_of(column, names[c])
+                    zoned = columns.is_zoned(column) if kind == "datetime" else None
+                    own[c] = _Type(kind, zoned)
+        return own
 
     def _guess(self, column: int, name: str) -> tuple[Dictionary, guessing.Guess]:
         dictionary = self._dictionary(column)
@@ -114,9 +127,9 @@ class Judge:
             return dictionary, guessing.guess(dictionary, self.source)
         except guessing.Stray as stray:
             error = self._explained(stray, column, Field(name, stray.kind))
-            cure = (
-                f"add --categorical {name!r}" if self.source.origin else "list it in cat_features"
-            )
+            cure = "list it in cat_features"
+            if self.source.origin:
+                cure = f"add --categorical {name!r}"
             raise ValueError(f"{error} If the column's values are categories, {cure}.") from None
 
     def _category(self, name: str, dictionary: Dictionary) -> Judged:
@@ -124,7 +137,8 @@ class Judge:
         field = Field(name, "category", reading=self._usual)
         if _are_ids(dictionary):
             return replace(field, unused=IDS), np.full(self.source.n_rows, UNSEEN, np.int32)
-        levels, counts = tuple(dictionary.texts.to_numpy(zero_copy_only=False)), dictionary.counts
+        levels = tuple(dictionary.texts.to_numpy(zero_copy_only=False))
+        counts = dictionary.counts
         if len(levels) <= 1:
             field = replace(field, unused=EMPTY if levels in ((), (None,)) else CONSTANT)
         closed = bool(np.count_nonzero(counts == 1) <= _RARE_SHARE * counts.sum())
@@ -139,9 +153,10 @@ class Judge:
             if last_try and len(found) < len(texts):
                 self._consult_others(judged)
             for c, (field, evidence) in texts.items():
+                if c in found:
+                    continue
                 try:
-                    if c not in found:
-                        found[c] = self._with_form(field, evidence, last_try)
+                    found[c] = self._with_form(field, evidence, last_try)
                 except Unreadable as fault:
                     if last_try or not fault.forms:
                         raise self._explained(fault, c, field) from None
@@ -156,18 +171,18 @@ class Judge:
         if field.kind == "datetime":
             reading = field.reading._replace(date_format=form or None)
             return replace(field, reading=reading, zoned=spellings.has_zone(evidence[0]))
+        if field.kind != "number" or not needed:
+            return field
         # A point is what a number is read with anyway, unless it has a comma.
-        if (
-            field.kind == "number"
-            and needed
-            and (self.source.declared.decimal or any("," in text for text in evidence))
-        ):
+        if self.source.declared.decimal or any("," in text for text in evidence):
             return replace(field, reading=field.reading._replace(decimal=form))
         return field
 
     def _consult_others(self, judged: Collection[int]) -> None:
         """Let a file's other columns show their forms."""
-        for c, name in enumerate(() if self.source.typed else self.source.names or ()):
+        if self.source.typed:
+            return
+        for c, name in enumerate(self.source.names or ()):
             if c not in judged:
                 with suppress(ValueError, Unreadable):
                     plain = guessing.guess_plain(self.source, [c], self.kept, self.workers)
@@ -176,7 +191,8 @@ class Judge:
                         self.reader.choose(Field(name, kind), evidence, last_try=False)
 
     def _explained(self, fault: Unreadable, column: int, field: Field) -> ValueError:
-        place, first = "", 0
+        place = ""
+        first = 0
         for (piece,) in self.source.slices([column]):
             if (row := row_of(fault.text, piece)) >= 0:
                 place = self.source.place(first + row)

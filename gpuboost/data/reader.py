@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuboost.data import values
-from gpuboost.data.fields import UNSEEN, Field
+from gpuboost.data.fields import UNSEEN, Field, Reading
 from gpuboost.data.sources import Source
 from gpuboost.data.text import spellings
 from gpuboost.data.text.forms import Chosen, Forms, Unreadable
@@ -37,15 +37,19 @@ class Reader:
         found: dict[int, np.ndarray] = {}
         for last_try in (False, True):
             for c, (field, column) in enumerate(zip(fields, columns, strict=True)):
+                if c in found:
+                    continue
                 try:
-                    if c not in found:
-                        found[c] = self._numbers(field, column, last_try)
+                    found[c] = self._numbers(field, column, last_try)
                 except Unreadable as fault:
                     if last_try or not fault.forms:
                         place = self.source.place(self.first_row + row_of(fault.text, column))
                         has_options = self.source.origin is not None
                         raise fault.explained(field.name, field.kind, place, has_options) from None
         return [found[c] for c in range(len(fields))]
+
+    def _reading(self, field: Field) -> Reading:
+        return field.reading.overruled(self.source.declared)
 
     def _numbers(self, field: Field, column: "Column", last_try: bool) -> np.ndarray:
         if field.unused:
@@ -54,7 +58,7 @@ class Reader:
             numbers = self._of_cells(field, column, last_try)
         else:
             numbers = self._of_array(field, column, last_try)
-        if missing := field.reading.overruled(self.source.declared).missing_numbers():
+        if missing := self._reading(field).missing_numbers():
             return np.where(np.isin(numbers, missing), np.nan, numbers)
         return numbers
 
@@ -63,54 +67,61 @@ class Reader:
         value_of = self._of_texts(field, texts, last_try)[1] if texts else {}
         if field.zoned is not None:
             self._check_zone(field, values.is_zoned(cells))
-        return np.array(
-            [
-                value_of[cell]
-                if isinstance(cell, str)
-                else values.number(cell, field.kind, field.name)
-                for cell in cells
-            ],
-            np.float64,
-        )
+        kind, name = field.kind, field.name
+        numbers = [
+            value_of[cell] if isinstance(cell, str) else values.number(cell, kind, name)
+            for cell in cells
+        ]
+        return np.array(numbers, np.float64)
 
     def _of_array(self, field: Field, column: "pa.Array", last_try: bool) -> np.ndarray:
         from gpuboost.data import columns
 
         texts = columns.text_of(column)
         if texts is None:
-            self._check_zone(field, columns.is_zoned(column) if field.zoned is not None else None)
+            if field.zoned is not None:
+                self._check_zone(field, columns.is_zoned(column))
             return columns.numbers(column, field.kind, field.name)
-        from gpuboost.data.text import bulk
-
         if field.kind == "number":
-            survey = bulk.survey(texts)
-            if not survey.n_other:
-                return survey.numbers(self._of_texts(field, survey.witnesses, last_try)[0])
-            distinct, places = survey.others()
-            others = distinct.to_pylist()
-            mark, value_of = self._of_texts(
-                field, [*survey.witnesses, *filter(None, others)], last_try
-            )
-            numbers = survey.numbers(mark).copy()
-            numbers[survey.is_other] = np.array([value_of.get(one, np.nan) for one in others])[
-                places
-            ]
-            return numbers
-        reading = field.reading.overruled(self.source.declared)
-        if field.kind == "datetime" and "%Y-%d" not in (reading.date_format or ""):
-            instants = bulk.iso_instants(texts, reading.missing_words())
-            if instants is not None:
-                first = bulk.first_text(texts, reading.missing_words())
-                self._check_zone(field, spellings.has_zone(first or ""))
-                return instants
+            return self._spelled_numbers(field, texts, last_try)
+        if field.kind == "datetime" and (instants := self._iso_instants(field, texts)) is not None:
+            return instants
         distinct, places = columns.distinct(texts)
         return self._of_cells(field, distinct.to_pylist(), last_try)[places]
+
+    def _spelled_numbers(self, field: Field, texts: "pa.Array", last_try: bool) -> np.ndarray:
+        from gpuboost.data.text import bulk
+
+        survey = bulk.survey(texts)
+        if not survey.n_other:
+            mark, _ = self._of_texts(field, survey.witnesses, last_try)
+            return survey.numbers(mark)
+        distinct, places = survey.others()
+        others = distinct.to_pylist()
+        evidence = [*survey.witnesses, *filter(None, others)]
+        mark, value_of = self._of_texts(field, evidence, last_try)
+        other_numbers = np.array([value_of.get(text, np.nan) for text in others])
+        numbers = survey.numbers(mark).copy()
+        numbers[survey.is_other] = other_numbers[places]
+        return numbers
+
+    def _iso_instants(self, field: Field, texts: "pa.Array") -> np.ndarray | None:
+        from gpuboost.data.text import bulk
+
+        reading = self._reading(field)
+        if "%Y-%d" in (reading.date_format or ""):  # it looks like ISO 8601, but the day is first
+            return None
+        instants = bulk.iso_instants(texts, reading.missing_words())
+        if instants is not None:
+            first = bulk.first_text(texts, reading.missing_words())
+            self._check_zone(field, spellings.has_zone(first or ""))
+        return instants
 
     def _of_texts(
         self, field: Field, texts: Sequence[str], last_try: bool
     ) -> tuple[str, dict[str, float]]:
         """The form that was taken, and each text's value."""
-        words = field.reading.overruled(self.source.declared).missing_words()
+        words = self._reading(field).missing_words()
         present = [text for text in texts if not spellings.is_missing(text, words)]
         chosen = self.choose(field, present, last_try)
         if present and field.zoned is not None:
@@ -127,9 +138,7 @@ class Reader:
         """Of a column of free text."""
         if field.unused:
             return [None] * len(column)
-        words = field.reading.overruled(self.source.declared).missing_words(
-            spellings.MISSING_LEVELS
-        )
+        words = self._reading(field).missing_words(spellings.MISSING_LEVELS)
         texts = map(values.level, column if isinstance(column, list) else column.to_pylist())
         return [
             None if text is None or spellings.is_missing(text, words) else spellings.cleaned(text)
@@ -142,9 +151,9 @@ class Reader:
         try:
             return vectors.matrix_of([None] * len(column) if field.unused else column, width)
         except vectors.Misfit as misfit:
+            place = self.source.place(self.first_row + misfit.row)
             raise ValueError(
-                f"Column {field.name!r} holds {misfit.found}"
-                f"{self.source.place(self.first_row + misfit.row)}, where a vector of {width} "
+                f"Column {field.name!r} holds {misfit.found}{place}, where a vector of {width} "
                 "numbers is expected. Give all its vectors one length."
             ) from None
 

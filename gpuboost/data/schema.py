@@ -78,9 +78,8 @@ class Schema(Encoding):
 
     def first_numbers(self, source: Source, column: int) -> np.ndarray:
         """A column's first numeric input: of a date, its seconds since 1970."""
-        found = (
-            dense(batch.numbers[:, :1])[:, 0].copy() for batch in self._restricted(source, [column])
-        )
+        batches = self._restricted(source, [column])
+        found = (dense(batch.numbers[:, :1])[:, 0].copy() for batch in batches)
         return np.concatenate([np.zeros(0), *found])
 
     def all_codes(self, source: Source) -> list[np.ndarray]:
@@ -93,19 +92,21 @@ class Schema(Encoding):
         """For each text or vector, the terms of all rows."""
         found = []
         for column in self.term_columns:
-            pieces = [batch.terms[0] for batch in self._restricted(source, [column], True)]
+            batches = self._restricted(source, [column], with_terms=True)
+            pieces = [batch.terms[0] for batch in batches]
             found.append(stacked(pieces or [no_entries(0, self.fields[column].n_terms, np.int8)]))
         return found
 
     def _restricted(
         self, source: Source, chosen: list[int], with_terms: bool = False
     ) -> Iterator[Batch]:
-        places, part = self.locate(source), self
+        places = self.locate(source)
+        if not chosen:
+            return iter(())
+        schema = self
         if len(chosen) < len(self.fields):
-            part = Schema(tuple(self.fields[c] for c in chosen), self.named)
-        return (
-            part._batches(source, [places[c] for c in chosen], with_terms) if chosen else iter(())
-        )
+            schema = Schema(tuple(self.fields[c] for c in chosen), self.named)
+        return schema._batches(source, [places[c] for c in chosen], with_terms)
 
 
 def find_column(names: Sequence[str], column: str | int, parameter: str) -> int:

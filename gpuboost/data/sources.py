@@ -123,8 +123,9 @@ class Matrix(Source):
 class Cells(Source):
     """Columns of Python objects, or of mixed types."""
 
-    def __init__(self, columns: Sequence[Any], names: Sequence[Any] | None = None) -> None:
-        self.columns, self.n_columns = columns, len(columns)
+    def __init__(self, columns: Sequence[Any], names: Sequence[object] | None = None) -> None:
+        self.columns = columns
+        self.n_columns = len(columns)
         self.names = None if names is None else text_names(names)
         lengths = {len(column) for column in columns}
         if len(lengths) > 1:
@@ -137,7 +138,7 @@ class Cells(Source):
         return [as_column(self.columns[c][begin:end]) for c in columns]
 
 
-def text_names(names: Sequence[Any]) -> tuple[str, ...]:
+def text_names(names: Sequence[object]) -> tuple[str, ...]:
     texts = tuple(map(str, names))
     if len(set(texts)) < len(texts):
         repeated = [name for name, count in Counter(texts).items() if count > 1]

@@ -17,7 +17,7 @@ from gpuboost.runtime.jit import inline, jit
 
 # Shapes: digits alone; with a point or a comma; the same, where it could mark thousands.
 _WHOLE, _POINT, _COMMA, _POINT_OR_GROUP, _COMMA_OR_GROUP, _EMPTY, _OTHER = range(7)
-_ZERO, _NINE, _PERIOD, _COMMA_SIGN, _PLUS, _MINUS, _LOWER_E, _UPPER_E = b"09.,+-eE"
+_ZERO, _PERIOD, _COMMA_SIGN, _PLUS, _MINUS, _LOWER_E, _UPPER_E = b"0.,+-eE"
 _EXACT_DIGITS = 15  # a float64 holds any whole number of so many
 _POWERS = np.array([float(10**power) for power in range(23)])  # which it holds too
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d")
@@ -45,9 +45,8 @@ class Survey(NamedTuple):
     counts: list[int]  # by shape
     witnesses: list[str]  # a cell of each plain shape
     digits: Digits
-    decimals: (
-        np.ndarray | None
-    )  # the plain cells' numbers if their marks are decimal, and all are short
+    # The plain cells' numbers if their marks are decimal. None unless all are short.
+    decimals: np.ndarray | None
 
     @property
     def n_other(self) -> int:
@@ -68,10 +67,8 @@ class Survey(NamedTuple):
     def numbers(self, mark: str) -> np.ndarray:
         """Of the plain cells, whose witnesses must fit the decimal mark; NaN for the others."""
         texts, counts = self.texts, self.counts
-        if (
-            self.decimals is not None
-            and not counts[_POINT_OR_GROUP if mark == "," else _COMMA_OR_GROUP]
-        ):
+        n_grouped = counts[_POINT_OR_GROUP if mark == "," else _COMMA_OR_GROUP]
+        if self.decimals is not None and not n_grouped:
             return self.decimals
         if counts[_OTHER] or counts[_EMPTY] > texts.null_count:
             texts = pc.if_else(self.is_plain, texts, _NO_TEXT)
@@ -85,11 +82,11 @@ class Survey(NamedTuple):
 def survey(texts: pa.Array, trimmed: bool = False) -> Survey:
     _, offsets, content = texts.buffers()
     ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    shapes, tallies = np.empty(len(texts), np.uint8), np.zeros((2, _OTHER + 1), np.int64)
+    characters = np.frombuffer(content or b"", np.uint8)
+    shapes = np.empty(len(texts), np.uint8)
+    tallies = np.zeros((2, _OTHER + 1), np.int64)
     decimals = np.empty(len(texts))
-    *digits, are_short = _scan(
-        ends, np.frombuffer(content or b"", np.uint8), shapes, tallies, decimals
-    )
+    *digits, are_short = _scan(ends, characters, shapes, tallies, decimals)
     counts, lasts = tallies.tolist()
     if 2 * counts[_OTHER] > len(texts) and not trimmed:
         return survey(pc.ascii_trim_whitespace(texts), trimmed=True)
@@ -120,8 +117,9 @@ def are_words(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
 
 def first_text(texts: pa.Array, missing_words: tuple[str, ...]) -> str | None:
     """The first that is not missing."""
-    for cells in (texts[:1], texts):
-        for cell in pc.unique(cells) if len(cells) > 1 else cells:
+    for cells in (texts[:1], texts):  # mostly the first cell will do
+        distinct = pc.unique(cells) if len(cells) > 1 else cells
+        for cell in distinct:
             if cell.is_valid and not spellings.is_missing(cell.as_py(), missing_words):
                 return cell.as_py()
     return None
@@ -148,19 +146,26 @@ def _scan(
 
     Returns `Digits`, and whether each number was one correctly rounded operation on exact floats.
     """
-    odd_digits, ends_in_zero, are_short = False, False, True
+    odd_digits = ends_in_zero = False
+    are_short = True
     fewest_decimals, most_decimals = spellings.LONGEST_VALUE, 0
     for cell in range(len(shapes)):
-        begin, end, shape, number = ends[cell], ends[cell + 1], _EMPTY, np.nan
+        begin, end = ends[cell], ends[cell + 1]
+        shape = _EMPTY
+        number = np.nan
         if end > begin:
             start = begin + (content[np.uint64(begin)] == _MINUS)
             at, whole = _digits(content, start, end, 0)
-            n_digits, n_decimals, exponent, shape = at - start, 0, 0, _WHOLE
+            shape = _WHOLE
+            n_digits = at - start
+            n_decimals = 0
+            exponent = 0
             leads_with_zero = (n_digits > 0) & (content[np.uint64(min(start, end - 1))] == _ZERO)
             if at == end:
                 odd_digits |= n_digits > _EXACT_DIGITS or (leads_with_zero and n_digits > 1)
             elif content[at] == _PERIOD or content[at] == _COMMA_SIGN:
-                shape, first = _POINT if content[at] == _PERIOD else _COMMA, at + 1
+                shape = _POINT if content[at] == _PERIOD else _COMMA
+                first = at + 1
                 at, whole = _digits(content, first, end, whole)
                 n_decimals = at - first
                 if (n_decimals == 3) & (n_digits <= 3) & (not leads_with_zero):
@@ -181,7 +186,7 @@ def _scan(
                 are_short = False
             else:
                 number = whole * _POWERS[exponent] if exponent > 0 else whole / _POWERS[-exponent]
-                number *= 1 - 2 * (start - begin)
+                number *= 1 - 2 * (start - begin)  # the sign, without a branch
         shapes[cell], decimals[cell] = shape, number
         tallies[0, shape] += 1
         tallies[1, shape] = cell

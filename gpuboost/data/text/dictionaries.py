@@ -59,9 +59,8 @@ def _in_order(
     order = order[counts[order] > 0]
     code_of = np.full(len(texts), -1, np.int32)
     code_of[order] = np.arange(len(order))
-    return Dictionary(
-        texts.take(order), counts[order], np.append(code_of[places], np.int32(-1))[rows]
-    )
+    codes = np.append(code_of[places], np.int32(-1))[rows]
+    return Dictionary(texts.take(order), counts[order], codes)
 
 
 def _read(source: Source, column: int) -> tuple[pa.Array, np.ndarray]:

@@ -24,9 +24,12 @@ class Unreadable(Exception):
             choices = " or ".join(f"{option} '{form}'" for form in self.forms)
             cure = f"Add {choices}" if option else f"Convert the column to a {kind} type first"
             return ValueError(f"{found}, which can be read in two ways. {cure}.")
-        cure = ", or name it with --missing" if has_options else ""
-        cure += f", or set {option}" if option else ""
-        return ValueError(f"{found}, where a {kind} is expected. Correct it{cure}.")
+        cures = ["Correct it"]
+        if has_options:
+            cures.append("name it with --missing")
+        if option:
+            cures.append(f"set {option}")
+        return ValueError(f"{found}, where a {kind} is expected. {', or '.join(cures)}.")
 
 
 class Chosen(NamedTuple):
@@ -69,7 +72,8 @@ class Forms:
         if not found:
             raise Unreadable(texts[max(misfits)])
         form = known if known in found else self._settled(found, texts, last_try)
-        agreeing = self._open[name] = [one for one in found if found[one] == found[form]]
+        agreeing = [one for one in found if found[one] == found[form]]
+        self._open[name] = agreeing
         if len(found) == 1:
             self.shown.add(form)
         return Chosen(form, found[form], kind == "datetime" or len(agreeing) == 1)

@@ -44,43 +44,57 @@ class Stray(Unreadable):
         self.kind = kind
 
 
-def guess_plain(
-    source: Source, chosen: Sequence[int], kept: np.ndarray | None, workers: Workers
-) -> dict[int, Guess]:
-    """What `guess` would say of the commonest columns, without listing their values."""
-    words, first, threads = source.declared.missing_words(), 0, Threads()
-    own: dict[int, list[_Finding]] = {c: [] for c in chosen}  # while a column is plain
-    surveys: dict[int, list[bulk.Survey]] = {c: [] for c in chosen}
-    for piece in source.slices(chosen) if chosen else ():
-        rows = None if kept is None else kept[first : first + len(piece[0])]
-        first += len(piece[0])
-        cells = [
-            (c, columns.text_of(column))
-            for c, column in zip(chosen, piece, strict=True)
-            if c in own
-        ]
-        cost = 10 * len(piece[0]) if len(piece[0]) > _THREADED_ROWS else 0
-        found = threads.spread(_findings, len(cells), cost, cells, rows, words)
-        for (c, _), (finding, survey) in zip(cells, chain(*found), strict=True):
-            if finding is None:
-                del own[c], surveys[c]
-            else:
-                own[c].append(finding)
-                surveys[c] += [survey] if survey and source.keeps_numbers and kept is None else []
-    by_worker = workers.gather(own)
-    guesses = {
-        c: _joined([one for theirs in by_worker for one in theirs[c]], source.typed, surveys[c])
-        for c in chosen
-        if all(c in theirs for theirs in by_worker)
-    }
-    return {c: one for c, one in guesses.items() if one}
-
-
 class _Finding(NamedTuple):
+    """What one slice of a plain column shows."""
+
     kind: Kind
     evidence: list[str]
     has_words: bool  # for missing values
     digits: bulk.Digits
+
+
+def guess_plain(
+    source: Source, chosen: Sequence[int], kept: np.ndarray | None, workers: Workers
+) -> dict[int, Guess]:
+    """What `guess` would say of the commonest columns, without listing their values."""
+    own, surveys = _own_findings(source, chosen, kept)
+    by_worker = workers.gather(own)
+    guesses = {}
+    for c in chosen:
+        if all(c in theirs for theirs in by_worker):
+            findings = [finding for theirs in by_worker for finding in theirs[c]]
+            if joined := _joined(findings, source.typed, surveys[c]):
+                guesses[c] = joined
+    return guesses
+
+
+def _own_findings(
+    source: Source, chosen: Sequence[int], kept: np.ndarray | None
+) -> tuple[dict[int, list[_Finding]], dict[int, list[bulk.Survey]]]:
+    """Slice by slice, for the columns that are plain in all of this worker's rows."""
+    own: dict[int, list[_Finding]] = {c: [] for c in chosen}
+    surveys: dict[int, list[bulk.Survey]] = {c: [] for c in chosen}
+    if not chosen:
+        return own, surveys
+    words = source.declared.missing_words()
+    keeps_surveys = source.keeps_numbers and kept is None
+    threads = Threads()
+    first = 0
+    for piece in source.slices(chosen):
+        n_rows = len(piece[0])
+        rows = None if kept is None else kept[first : first + n_rows]
+        first += n_rows
+        texts = {c: columns.text_of(one) for c, one in zip(chosen, piece, strict=True) if c in own}
+        cost = 10 * n_rows if n_rows > _THREADED_ROWS else 0
+        found = threads.spread(_findings, len(texts), cost, list(texts.values()), rows, words)
+        for c, (finding, survey) in zip(texts, chain(*found), strict=True):
+            if finding is None:
+                del own[c], surveys[c]
+                continue
+            own[c].append(finding)
+            if survey and keeps_surveys:
+                surveys[c].append(survey)
+    return own, surveys
 
 
 def _joined(findings: list[_Finding], typed: bool, surveys: list[bulk.Survey]) -> Guess | None:
@@ -95,14 +109,15 @@ def _joined(findings: list[_Finding], typed: bool, surveys: list[bulk.Survey]) -
 
 
 def _findings(
-    cells: list, rows: np.ndarray | None, words: tuple[str, ...], begin: int, end: int
+    by_column: list, rows: np.ndarray | None, words: tuple[str, ...], begin: int, end: int
 ) -> list[tuple[_Finding | None, bulk.Survey | None]]:
     found: list[tuple[_Finding | None, bulk.Survey | None]] = []
-    for _, texts in cells[begin:end]:
-        survey = (
-            None if texts is None else bulk.survey(texts if rows is None else texts.filter(rows))
-        )
-        found.append((survey and _plain(survey, words), survey))
+    for texts in by_column[begin:end]:
+        if texts is None:
+            found.append((None, None))
+        else:
+            survey = bulk.survey(texts if rows is None else texts.filter(rows))
+            found.append((_plain(survey, words), survey))
     return found
 
 
@@ -133,11 +148,8 @@ def guess(dictionary: Dictionary, source: Source) -> Guess:
         hits = {form: _count_fitting(probes, kind, form) for form in forms}
         best = max(hits, key=hits.__getitem__)
         if 2 * hits[best] >= len(probes):
-            likely = [
-                best,
-                *(form for form in forms if form != best and 2 * hits[form] >= len(probes)),
-            ]
-            if found := _as_kind(dictionary, source, kind, likely):
+            rivals = [form for form in forms if form != best and 2 * hits[form] >= len(probes)]
+            if found := _as_kind(dictionary, source, kind, [best, *rivals]):
                 return found
     return Guess("category", [])
 
@@ -149,12 +161,14 @@ def _count_fitting(texts: list[str], kind: Kind, form: str) -> int:
 
 
 def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str]) -> Guess | None:
-    survey, words = bulk.survey(dictionary.texts), source.declared.missing_words()
+    survey = bulk.survey(dictionary.texts)
+    words = source.declared.missing_words()
     is_plain = survey.is_plain if kind == "number" else np.zeros(len(survey.shapes), bool)
     evidence = [*survey.witnesses] if kind == "number" else []
     strays = []
     n_rows = int(dictionary.counts[dictionary.texts.null_count :].sum())
-    n_values, n_missing, n_stray_rows, n_words = int(is_plain.sum()), 0, 0, 0
+    n_values = int(is_plain.sum())
+    n_missing = n_words = n_stray_rows = 0
     for text, count in _entries(dictionary, np.flatnonzero(~is_plain)):
         if spellings.is_missing(text, words):
             n_missing += 1
@@ -164,7 +178,8 @@ def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str
         else:
             strays.append(text)
             if not _BOUND.fullmatch(text):
-                n_words, n_stray_rows = n_words + 1, n_stray_rows + count
+                n_words += 1
+                n_stray_rows += count
             if n_words > _STRAY_WORDS and (source.typed or n_stray_rows > _STRAY_SHARE * n_rows):
                 return None
     if kind == "number":
@@ -186,8 +201,10 @@ def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str
 def _entries(dictionary: Dictionary, places: np.ndarray) -> Iterator[tuple[str, int]]:
     for begin in range(0, len(places), 1_000):
         some = places[begin : begin + 1_000]
-        texts, counts = dictionary.texts.take(some).to_pylist(), dictionary.counts[some].tolist()
-        yield from (pair for pair in zip(texts, counts, strict=True) if pair[0] is not None)
+        texts = dictionary.texts.take(some).to_pylist()
+        for text, count in zip(texts, dictionary.counts[some].tolist(), strict=True):
+            if text is not None:
+                yield text, count
 
 
 def _has_fractions(survey: bulk.Survey) -> bool:

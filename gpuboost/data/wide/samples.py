@@ -75,8 +75,10 @@ class Sampler:
         for piece in self.source.slices([column], max(1, sources.BATCH_CELLS // n_rows)):
             (cells,) = piece if isinstance(piece, list) else matrix_columns(piece)
             rows = np.arange(len(cells))
-            yield rows if self.kept is None else rows[self.kept[first : first + len(rows)]], cells
-            first += len(rows)
+            if self.kept is not None:
+                rows = rows[self.kept[first : first + len(cells)]]
+            yield rows, cells
+            first += len(cells)
 
     def _first(self, column: int, field: Field) -> list[str]:
         """Texts that are not missing."""
@@ -89,7 +91,8 @@ class Sampler:
 
     def _sample(self, column: int, size: int) -> list:
         n_kept = self.source.n_rows if self.kept is None else int(self.kept.sum())
-        wanted, own = Shard.of(self.workers, n_kept).sample(0, size), []
+        wanted = Shard.of(self.workers, n_kept).sample(0, size)
+        own = []
         for rows, cells in self._pieces(column, _TEXT_ROWS):
             own += _taken(cells, rows[wanted[(wanted >= 0) & (wanted < len(rows))]])
             wanted = wanted - len(rows)

@@ -26,10 +26,8 @@ def words_of(text: str) -> list[str]:
 
 def count_prose(text: str) -> int:
     """About how many words a text has, without numbers and codes."""
-    spaced = sum(
-        _LETTER.search(word) is not None for word in text.split() if not _DIGIT.search(word)
-    )
-    return spaced + len(_UNSPACED_PAIR.findall(text))
+    spaced = [word for word in text.split() if not _DIGIT.search(word) and _LETTER.search(word)]
+    return len(spaced) + len(_UNSPACED_PAIR.findall(text))
 
 
 def common_tokens(texts: Iterable[str]) -> tuple[str, ...]:
@@ -62,12 +60,12 @@ class Vocabulary:
         known = map(self._places.get, chain.from_iterable(lines), repeat(-1))
         words = np.fromiter(known, np.int64)
         rows = np.arange(len(lines)).repeat([len(line) for line in lines])
-        keys = np.where(
-            np.minimum(words[:-1], words[1:]) < 0, -1, words[:-1] * self.size + words[1:]
-        )
+        firsts, seconds = words[:-1], words[1:]
+        keys = np.where(np.minimum(firsts, seconds) < 0, -1, firsts * self.size + seconds)
         at = self._pair_keys.searchsorted(keys, "right") - 1
         pairs = np.where(self._pair_keys[at] == keys, self._pair_places[at], -1)
-        tokens, rows = np.concatenate([words, pairs]), np.concatenate([rows, rows[:-1]])
+        tokens = np.concatenate([words, pairs])
+        rows = np.concatenate([rows, rows[:-1]])
         cells = np.sort((rows << 32 | tokens)[tokens >= 0])
         cells = cells[np.diff(cells, prepend=-1) > 0]
         starts = cells.searchsorted(np.arange(len(lines) + 1) << 32)

@@ -49,7 +49,9 @@ def matrix_of(column: "pa.Array | list", width: int) -> np.ndarray:
     matrix = np.full((len(column), width), np.nan)
     if not isinstance(column, list) and hasattr(column, "value_lengths"):
         lengths = column.value_lengths().fill_null(width).to_numpy()
-        for row in np.flatnonzero(lengths != width)[:1].tolist():
+        misfits = np.flatnonzero(lengths != width)
+        if len(misfits):
+            row = int(misfits[0])
             raise Misfit(row, f"{lengths[row]} numbers")
         parts = column.flatten().to_numpy(zero_copy_only=False)
         matrix[column.is_valid().to_numpy(zero_copy_only=False)] = parts.reshape(-1, width)
@@ -69,7 +71,8 @@ def matrix_of(column: "pa.Array | list", width: int) -> np.ndarray:
 def scales_of(sample: np.ndarray) -> Scales:
     """Rows are added first to last, so that every machine finds the same."""
     known = np.abs(sample) < 1e100
-    counts, sample = np.maximum(1, known.sum(axis=0)), np.where(known, sample, 0.0)
+    counts = np.maximum(1, known.sum(axis=0))
+    sample = np.where(known, sample, 0.0)
     centres = np.cumsum(sample, axis=0)[-1] / counts
     spreads = np.sqrt(np.cumsum(np.square(sample - centres) * known, axis=0)[-1] / counts)
     return tuple(zip(centres.tolist(), np.where(spreads > 0, spreads, 1.0).tolist(), strict=True))
