@@ -86,7 +86,8 @@ def _growth_on_cluster(folder: Path) -> tuple[float, float]:
     with _client(4) as client:
         frame = dd.read_parquet(folder)
         model.fit(dd.from_pandas(frame.head(4_000), 4), "y")
-        client.run(_peak_since_reset), _peak_since_reset()
+        client.run(_peak_since_reset)
+        _peak_since_reset()
         idle, own_idle = client.run(resident_bytes), resident_bytes()
         model.fit(frame, "y")
         peaks = client.run(_peak_since_reset)
@@ -115,14 +116,23 @@ def _on_dask(library: str, n_trees: int) -> Any:
 
 
 def _count_sends(dask_worker: Any) -> None:
-    send, dask_worker.sent = Link._send, np.zeros(2)
+    send = Link._send_letter
+    dask_worker.sent = np.zeros(2)  # messages and bytes
 
-    def counted(link: Link, rank: int, value: object) -> None:
-        before = link.n_bytes
-        send(link, rank, value)
-        dask_worker.sent += 1, link.n_bytes - before
+    def counted(link: Link, rank: int, letter: bytes) -> None:
+        send(link, rank, letter)
+        dask_worker.sent += 1, len(letter)
 
-    Link._send = counted
+    Link._send_letter = counted
+
+
+def _in_halves(client: Client, array: np.ndarray) -> da.Array:
+    """One on each of two workers."""
+    halves = []
+    for half, worker in zip(np.array_split(array, 2), sorted(client.nthreads()), strict=True):
+        future = client.scatter(half, workers=[worker])
+        halves.append(da.from_delayed(future, half.shape, half.dtype))
+    return da.concatenate(halves)
 
 
 def speed(n_rows: int, contenders: list[str]) -> Table:
@@ -130,19 +140,7 @@ def speed(n_rows: int, contenders: list[str]) -> Table:
     rows = []
     with _client(2) as client:
         client.run(_count_sends)
-        halves = [
-            [*zip(np.array_split(one, 2), sorted(client.nthreads()), strict=True)]
-            for one in (X, signal > 0)
-        ]
-        X, y = (
-            da.concatenate(
-                [
-                    da.from_delayed(client.scatter(half, workers=[worker]), half.shape, half.dtype)
-                    for half, worker in its
-                ]
-            )
-            for its in halves
-        )
+        X, y = _in_halves(client, X), _in_halves(client, signal > 0)
         for library in contenders:
             _on_dask(library, 1).fit(X, y)
             times, sent = [], []
@@ -150,11 +148,9 @@ def speed(n_rows: int, contenders: list[str]) -> Table:
                 client.run(lambda dask_worker: dask_worker.sent.fill(0))
                 times.append(seconds(partial(_on_dask(library, n_trees).fit, X, y), 3))
                 sent.append(max(client.run(lambda dask_worker: dask_worker.sent.tolist()).values()))
-            a_tree = (
-                (np.diff(sent, axis=0)[0] / 3 / (_TREES - 1)).tolist()
-                if library == "gpuboost"
-                else [None] * 2
-            )
+            a_tree = [None, None]
+            if library == "gpuboost":
+                a_tree = (np.diff(sent, axis=0)[0] / 3 / (_TREES - 1)).tolist()
             rows.append([library, 1e3 * (times[1] - times[0]) / (_TREES - 1), times[1], *a_tree])
     return ["library", "ms a tree", "fit s", "messages a tree", "bytes a tree"], rows
 
@@ -168,12 +164,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=report.RESULTS / "cluster.json")
     options = parser.parse_args(arguments)
     million = int(1_000_000 * options.fraction)
+    contenders = libraries.installed(("gpuboost", "xgboost", "lightgbm"))
     parts = {
         "models": partial(models, options.data, options.ranking),
         "memory": partial(memory, 20 * million),
-        "speed": partial(
-            speed, 2 * million, libraries.installed(("gpuboost", "xgboost", "lightgbm"))
-        ),
+        "speed": partial(speed, 2 * million, contenders),
     }
     report.save_tables(options.output, {name: parts[name]() for name in options.parts})
 

@@ -107,8 +107,8 @@ class Link:
 
     def __init__(self, worker: Worker, fit: str, addresses: list[str]) -> None:
         self.rank, self.count = addresses.index(worker.address), len(addresses)
-        self.n_bytes = 0  # that this worker has sent
-        self._worker, self._fit, self._addresses, self._step = worker, fit, addresses, 0
+        self._worker, self._fit, self._addresses = worker, fit, addresses
+        self._step = 0
         if (worker.address, fit) not in _mailboxes:
             raise Abandoned
         self.mailbox = _mailboxes[worker.address, fit]
@@ -130,7 +130,8 @@ class Link:
         if self.count == 1:
             return
         self._step += 1
-        total, paired = to_host(array), 1 << (self.count.bit_length() - 1)
+        total = to_host(array)
+        paired = 1 << (self.count.bit_length() - 1)
         if self.rank >= paired:
             self._send(self.rank - paired, total)
             total = self._receive(self.rank - paired)
@@ -146,17 +147,26 @@ class Link:
         array[...] = beside(array, total)
 
     def gather(self, value: Value) -> list[Value]:
-        return self.exchange([value] * self.count)
+        others = self._start_step()
+        if others:
+            letter = _letter(value)
+            for rank in others:
+                self._send_letter(rank, letter)
+        return self._receive_all(own=value)
 
     def exchange(self, parcels: list[Value]) -> list[Value]:
+        for rank in self._start_step():
+            self._send(rank, parcels[rank])
+        return self._receive_all(own=parcels[self.rank])
+
+    def _start_step(self) -> list[int]:
+        """Begin a step in which all write to all, and return the other workers' ranks."""
         self.mailbox.check()
         self._step += 1
-        for rank, parcel in enumerate(parcels):
-            if rank != self.rank:
-                self._send(rank, parcel)
-        return [
-            one if rank == self.rank else self._receive(rank) for rank, one in enumerate(parcels)
-        ]
+        return [rank for rank in range(self.count) if rank != self.rank]
+
+    def _receive_all(self, own: Value) -> list[Value]:
+        return [own if rank == self.rank else self._receive(rank) for rank in range(self.count)]
 
     def ask_client(self, question: object) -> Any:
         number = self.mailbox.question[0] + 1
@@ -165,10 +175,11 @@ class Link:
         return pickle.loads(self.mailbox.take((number, _CLIENT)))
 
     def _send(self, rank: int, value: object) -> None:
-        letter, address = pickle.dumps(value, protocol=5), self._addresses[rank]
-        self.n_bytes += len(letter)
+        self._send_letter(rank, _letter(value))
+
+    def _send_letter(self, rank: int, letter: bytes) -> None:
         wrapped = letter if len(letter) < _INLINE_BYTES else to_serialize(memoryview(letter))
-        self._worker.loop.add_callback(self._post, address, self._step, wrapped)
+        self._worker.loop.add_callback(self._post, self._addresses[rank], self._step, wrapped)
 
     async def _post(self, address: str, step: int, letter: object) -> None:
         try:
@@ -181,6 +192,10 @@ class Link:
 
     def _receive(self, rank: int) -> Any:
         return pickle.loads(self.mailbox.take((self._step, rank)))
+
+
+def _letter(value: object) -> bytes:
+    return pickle.dumps(value, protocol=5)
 
 
 def lost_worker(address: str) -> ConnectionError:

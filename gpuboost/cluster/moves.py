@@ -18,9 +18,8 @@ class Move:
         self.order = np.argsort(keys, kind=None if distinct else "stable")
         self.keys = keys[self.order]  # of the rows that this worker has after the move
         if workers.count > 1:
-            self._cuts = np.searchsorted(
-                self.keys, np.array(workers.gather(least_key)[1:], keys.dtype)
-            )
+            least_keys = np.array(workers.gather(least_key)[1:], keys.dtype)
+            self._cuts = np.searchsorted(self.keys, least_keys)
             arrived = np.concatenate(workers.exchange(np.split(self.keys, self._cuts)))
             self._arrival_order = np.argsort(arrived, kind="stable")
             self.keys = arrived[self._arrival_order]
@@ -39,13 +38,11 @@ class Move:
 def count_distinct(workers: Workers, labels: np.ndarray) -> int:
     """Among all workers' 64-bit labels."""
     if workers.count > 1:
-        labels = np.concatenate(
-            workers.exchange([labels[owned] for owned in _owners(workers, labels)])
-        )
+        parcels = [labels[owned] for owned in _owners(workers, labels)]
+        labels = np.concatenate(workers.exchange(parcels))
     ordered = np.sort(labels)
-    return sum(
-        workers.gather(int(np.count_nonzero(ordered[1:] != ordered[:-1])) + min(1, len(labels)))
-    )
+    n_own = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1 if len(labels) else 0
+    return sum(workers.gather(n_own))
 
 
 def at_first_row(workers: Workers, labels: np.ndarray, values: np.ndarray) -> np.ndarray:

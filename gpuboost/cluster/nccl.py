@@ -26,7 +26,8 @@ class NcclWorkers:
         import cupy
         from cupy.cuda import nccl
 
-        self.rank, self.count, self.hosts = hosts.rank, hosts.count, hosts
+        self.hosts = hosts
+        self.rank, self.count = hosts.rank, hosts.count
         self._cupy, self._nccl = cupy, nccl
         self._types = {"int32": nccl.NCCL_INT32, "int64": nccl.NCCL_INT64}
         # NCCL would wait for ever for a worker that does not come, so all meet here first.
@@ -48,10 +49,10 @@ class NcclWorkers:
     def _reduce(self, operation: int, array: Any) -> None:
         if not array.flags.c_contiguous:
             raise TypeError("NCCL adds up only contiguous arrays")
-        address, stream = array.data.ptr, self._cupy.cuda.get_current_stream().ptr
-        self._communicator.allReduce(
-            address, address, array.size, self._types[array.dtype.name], operation, stream
-        )
+        address = array.data.ptr
+        dtype = self._types[array.dtype.name]
+        stream = self._cupy.cuda.get_current_stream().ptr
+        self._communicator.allReduce(address, address, array.size, dtype, operation, stream)
 
     def gather(self, value: Value) -> list[Value]:
         return self.hosts.gather(value)

@@ -82,7 +82,8 @@ class Shard:
             return 0.0
         if not math.isfinite(reach):
             return self.least(values) + self.most(values)
-        exponent, total = math.frexp(reach)[1], 0
+        exponent = math.frexp(reach)[1]
+        total = 0
         for begin in range(0, len(values), _CHUNK):
             scaled = np.ldexp(values[begin : begin + _CHUNK], _LIMB_BITS - exponent)
             upper = scaled.astype(np.int64)
@@ -96,9 +97,8 @@ class Shard:
         """The weight of each class, as floats. `classes` are numbers from 0."""
         classes = classes.astype(np.intp)
         if weights is None:
-            return (
-                np.sum(self.workers.gather(np.bincount(classes, minlength=n_classes)), axis=0) * 1.0
-            )
+            counts = self.workers.gather(np.bincount(classes, minlength=n_classes))
+            return np.sum(counts, axis=0).astype(np.float64)
         exponent = math.frexp(self.most(weights))[1]
         scaled = np.ldexp(weights, _LIMB_BITS - exponent)
         limbs = np.zeros((2, n_classes), np.int64)

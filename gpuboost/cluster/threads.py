@@ -41,7 +41,8 @@ class ThreadWorker:
 
 def in_threads(count: int, work: Callable[[ThreadWorker], Value]) -> list[Value]:
     """Run `work` on `count` workers. An error on one stops them all, and is raised."""
-    table, barrier = [None] * count, threading.Barrier(count)
+    table = [None] * count
+    barrier = threading.Barrier(count)
 
     def run(rank: int) -> Value:
         try:

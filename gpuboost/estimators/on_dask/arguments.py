@@ -17,13 +17,13 @@ from gpuboost.estimators.arguments import Call
 from gpuboost.estimators.on_dask import staging
 
 _ROWS_A_PIECE = 500_000  # of an argument that this process holds
-_Staged = tuple[list[staging.Piece], Any]  # with their layout or their dtype
+_Staged = tuple[list[staging.Piece], Any]  # with their `Layout` for X, or else their dtype
 
 
 def stage(client: Client, fit: str, call: Call) -> list[dict[str, _Staged]]:
     """All arguments come from one graph, so that a shuffle orders X and y alike."""
     tasks = [
-        {name: _staging_tasks(fit, name, given) for name, given in _by_name(table).items()}
+        {name: _staging_tasks(fit, name, given) for name, given in _resolved(table).items()}
         for table in call.tables
     ]
     flat = [task for table in tasks for its in table.values() for task in its]
@@ -38,21 +38,27 @@ def stage(client: Client, fit: str, call: Call) -> list[dict[str, _Staged]]:
     ]
 
 
-def _by_name(table: dict[str, Any]) -> dict[str, Any]:
-    """Without arguments that are None, and with the columns that some name."""
+def _resolved(table: dict[str, Any]) -> dict[str, Any]:
+    """Without the arguments that are None. One that names a column takes it out of X."""
     if table["y"] is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    X, found = table["X"], {name: one for name, one in table.items() if one is not None}
-    named = {name: one for name, one in found.items() if name != "X" and isinstance(one, str)}
+    given = {name: value for name, value in table.items() if value is not None}
+    named = {name: value for name, value in given.items() if name != "X" and isinstance(value, str)}
+    return given | _taken_apart(table["X"], named)
+
+
+def _taken_apart(X: Any, named: dict[str, str]) -> dict[str, object]:
+    """The `named` columns by argument, and as X the rest."""
     if isinstance(X, str | os.PathLike):
-        found["X"] = open_source(X)
-        return found | {name: found["X"].pop(column) for name, column in named.items()}
+        source: Any = open_source(X)
+        return {"X": source} | {name: source.pop(column) for name, column in named.items()}
+    if not named:
+        return {}
     for column in named.values():
         if column not in getattr(X, "columns", ()):
             raise ValueError(f"X has no column {column!r}.")
-    if named:
-        found["X"] = X.drop(columns=list(set(named.values())))
-    return found | {name: X[column] for name, column in named.items()}
+    rest = X.drop(columns=list(set(named.values())))
+    return {"X": rest} | {name: X[column] for name, column in named.items()}
 
 
 def _staging_tasks(fit: str, name: str, given: Any) -> list:
@@ -62,18 +68,22 @@ def _staging_tasks(fit: str, name: str, given: Any) -> list:
         delayed = given.to_delayed(optimize_graph=False)
         partitions = delayed if isinstance(delayed, list) else list(delayed.flat)
     else:
-        if isinstance(given, OnCluster):
-            held: Any = given.source.divided()
-        elif name == "X":
-            held = [given]
-        else:
-            array = np.asarray(off_device(given))
-            if not array.ndim:
-                raise ValueError(f"With Dask, {name} must have an entry for each row.")
-            held = np.array_split(array, len(array) // _ROWS_A_PIECE + 1)
+        held = _held_partitions(name, given)
         partitions = [dask.delayed(one, name=uuid.uuid4().hex, traverse=False) for one in held]
     write = staging.stage_table if name == "X" else staging.stage_by_row
     return [dask.delayed(partial(write, fit), name="gpuboost-stage")(one) for one in partitions]
+
+
+def _held_partitions(name: str, given: object) -> list:
+    """Of an argument that this process holds."""
+    if isinstance(given, OnCluster):
+        return given.source.divided()
+    if name == "X":
+        return [given]
+    array = np.asarray(off_device(given))
+    if not array.ndim:
+        raise ValueError(f"With Dask, {name} must have an entry for each row.")
+    return np.array_split(array, len(array) // _ROWS_A_PIECE + 1)
 
 
 def _joined(name: str, partitions: list[_Staged]) -> _Staged:
@@ -100,13 +110,11 @@ def divide(staged: list[dict[str, _Staged]], addresses: list[str], call: Call) -
         limits.check("rows", counts["X"], limits.ROWS)
         if len(set(counts.values())) > 1:
             raise ValueError(f"Found inconsistent numbers of samples: {counts}.")
-        for holder in {piece.holder for pieces, _ in table.values() for piece in pieces} - {
-            *addresses
-        }:
-            raise lost_worker(holder)
+        holders = {piece.holder for pieces, _ in table.values() for piece in pieces}
+        if lost := holders - set(addresses):
+            raise lost_worker(lost.pop())
         for rank, its_call in enumerate(calls):
             begin, end = (counts["X"] * edge // len(calls) for edge in (rank, rank + 1))
-            its_call.tables.append(
-                {name: staging.stretch_of(*one, begin, end) for name, one in table.items()}
-            )
+            stretches = {name: staging.stretch_of(*one, begin, end) for name, one in table.items()}
+            its_call.tables.append(stretches)
     return calls

@@ -14,7 +14,7 @@ from distributed import Worker, get_worker
 
 from gpuboost.cluster.workers import Workers
 from gpuboost.data.by_row import off_device
-from gpuboost.data.opening import open_source
+from gpuboost.data.opening import TableLike, open_source
 from gpuboost.data.sources import Matrix, Origin, Source
 
 _PIECES_A_BATCH = 4  # so that a piece in transit takes little memory
@@ -58,9 +58,10 @@ def folder_of(fit: str, worker: Worker) -> Path:
     return Path(worker.local_directory, f"gpuboost-{fit}")
 
 
-def stage_table(fit: str, partition: Any) -> tuple[list[Piece], Layout]:
+def stage_table(fit: str, partition: TableLike) -> tuple[list[Piece], Layout]:
     source = open_source(partition)
-    columns, pieces = range(source.n_columns), []
+    columns = range(source.n_columns)
+    pieces = []
     for piece in source.slices(columns, _PIECES_A_BATCH * len(columns)):
         if source.is_matrix:
             pieces.append(_written(fit, [off_device(piece)], piece.shape[0]))
@@ -71,15 +72,19 @@ def stage_table(fit: str, partition: Any) -> tuple[list[Piece], Layout]:
     return pieces, Layout(*form)
 
 
-def stage_by_row(fit: str, partition: Any) -> tuple[list[Piece], np.dtype]:
+def stage_by_row(fit: str, partition: object) -> tuple[list[Piece], np.dtype]:
     array = np.asarray(off_device(partition))
-    return [_written(fit, [array], len(array))] if len(array) else [], array.dtype
+    pieces = [_written(fit, [array], len(array))] if len(array) else []
+    return pieces, array.dtype
 
 
 def _written(fit: str, values: Iterable[object], n_rows: int) -> Piece:
-    worker, name, offsets = get_worker(), uuid.uuid4().hex, []
-    folder_of(fit, worker).mkdir(mode=0o700, exist_ok=True)
-    with (folder_of(fit, worker) / name).open("wb") as file:
+    worker = get_worker()
+    folder = folder_of(fit, worker)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    name = uuid.uuid4().hex
+    offsets = []
+    with (folder / name).open("wb") as file:
         for value in values:
             offsets.append(file.tell())
             pickle.dump(value, file, protocol=5)
@@ -87,7 +92,8 @@ def _written(fit: str, values: Iterable[object], n_rows: int) -> Piece:
 
 
 def stretch_of(pieces: list[Piece], form: Layout | np.dtype, begin: int, end: int) -> Stretch:
-    spans, first = [], 0
+    spans = []
+    first = 0
     for piece in pieces:
         if max(begin, first) < min(end, first + piece.n_rows):
             spans.append(Span(piece, max(0, begin - first), min(piece.n_rows, end - first)))
