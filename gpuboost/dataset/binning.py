@@ -59,7 +59,9 @@ class Numbers:
             first += len(batch)
 
     def _batches(self) -> Iterator[Array]:
-        for batch in self.schema.number_batches(self.source) if len(self.inputs) else ():
+        if not len(self.inputs):
+            return
+        for batch in self.schema.number_batches(self.source):
             if is_sparse(batch):
                 step = max(1, sources.BATCH_CELLS // len(self.inputs))
                 for begin in range(0, batch.shape[0], step):
@@ -85,25 +87,21 @@ def find_binning(
     monotone: Collection[int],
 ) -> Binning:
     """From a sample of the `kept` rows. A `monotone` date keeps only its instant."""
-    backend, columns = numbers.backend, np.array(numbers.schema.number_columns, int)[numbers.inputs]
+    backend = numbers.backend
+    columns = np.array(numbers.schema.number_columns, int)[numbers.inputs]
     if not len(columns):
         return NO_BINNING
-    rows = shard.sample(seed, sample_size(len(columns)))
-    rows = rows if kept is None else np.flatnonzero(kept)[rows]
-    sample = backend.zeros((len(columns), len(rows)), np.int64)
-    for first, batch in numbers:
-        begin, end = np.searchsorted(rows, [first, first + len(batch)]).tolist()
-        if end > begin:
-            backend.sample_rows(batch, rows[begin:end] - first, sample, begin)
-    sample = shard.collect(sample)
+    sample = _sample(numbers, kept, shard, seed)
     table, has_missing, has_values = backend.find_borders(sample, max_bin)
     borders = [_without_residue(row[row < np.inf]) for row in table]
     if sample.shape[1] < shard.total:
         flat = np.flatnonzero([not len(one) for one in borders] & ~(has_missing & has_values))
         for number, values in zip(flat, _rare_values(numbers, flat, kept, shard), strict=True):
             known = values[~np.isnan(values)]
-            has_missing[number], has_values[number] = len(known) < len(values), len(known) > 0
-            borders[number] = _borders_among(backend, known, max_bin)
+            has_missing[number] = len(known) < len(values)
+            has_values[number] = len(known) > 0
+            if len(known) > 1:
+                (borders[number],) = borders_among(backend, known[:, None], max_bin)
     is_calendar_part = np.diff(columns, prepend=-1) == 0
     varies = np.array([len(one) > 0 for one in borders]) | (has_missing & has_values)
     inputs = np.flatnonzero(varies & ~(is_calendar_part & np.isin(columns, [*monotone])))
@@ -115,6 +113,19 @@ def find_binning(
     return Binning(numbers.inputs[inputs], kept_borders, has_missing[inputs], unused)
 
 
+def _sample(numbers: Numbers, kept: np.ndarray | None, shard: Shard, seed: int) -> Array:
+    """(inputs, sampled rows of all workers), as `find_borders` takes them."""
+    backend = numbers.backend
+    rows = shard.sample(seed, sample_size(len(numbers.inputs)))
+    rows = rows if kept is None else np.flatnonzero(kept)[rows]
+    sample = backend.zeros((len(numbers.inputs), len(rows)), np.int64)
+    for first, batch in numbers:
+        begin, end = np.searchsorted(rows, [first, first + len(batch)]).tolist()
+        if end > begin:
+            backend.sample_rows(batch, rows[begin:end] - first, sample, begin)
+    return shard.collect(sample)
+
+
 def _text_columns(schema: Schema) -> list[int]:
     """Their tokens may vary though their length does not."""
     return [c for c in schema.term_columns if schema.fields[c].kind == "text"]
@@ -124,17 +135,19 @@ def _without_residue(borders: np.ndarray) -> np.ndarray:
     """Without those among values such as sin(pi), which should have been 0."""
     sizes = np.abs(borders)
     others = sizes[sizes >= _RESIDUE]
-    return (
-        borders[sizes >= _RESIDUE] if len(others) and others.min() > _FAR_FROM_RESIDUE else borders
-    )
+    if len(others) and others.min() > _FAR_FROM_RESIDUE:
+        return borders[sizes >= _RESIDUE]
+    return borders
 
 
 def _rare_values(
     numbers: Numbers, inputs: np.ndarray, kept: np.ndarray | None, shard: Shard
 ) -> list[np.ndarray]:
     """The distinct values, in all rows, of inputs of which the sample shows only one."""
+    if not len(inputs):
+        return []
     found: list[list[np.ndarray]] = [[np.zeros(0)] for _ in inputs]
-    for first, batch in numbers if len(inputs) else ():
+    for first, batch in numbers:
         some = to_host(batch[:, inputs.tolist()])
         some = some if kept is None else some[kept[first : first + len(some)]]
         if len(some):
@@ -147,13 +160,13 @@ def _rare_values(
     return [np.unique(np.concatenate(theirs)) for theirs in zip(*by_worker, strict=True)]
 
 
-def _borders_among(backend: Backend, values: np.ndarray, max_bin: int) -> np.ndarray:
-    if len(values) < 2:
-        return np.zeros(0)
-    sample = backend.zeros((1, len(values)), np.int64)
-    backend.sample_rows(values[:, None], np.arange(len(values)), sample, 0)
-    (borders,) = backend.find_borders(sample, max_bin)[0]
-    return borders[borders < np.inf]
+def borders_among(backend: Backend, values: np.ndarray, max_bin: int) -> list[np.ndarray]:
+    """For each column of a matrix on the host, from all of its rows."""
+    n_rows, n_columns = values.shape
+    sample = backend.zeros((n_columns, n_rows), np.int64)
+    backend.sample_rows(values, np.arange(n_rows), sample, 0)
+    table, _, _ = backend.find_borders(sample, max_bin)
+    return [row[row < np.inf] for row in table]
 
 
 def read_bins(
@@ -162,10 +175,13 @@ def read_bins(
     """Bin the table into `bins[:, at:]`. For each list of inputs in `hashed`, return every row's
     hash of those."""
     backend = numbers.backend
-    places, *hashed = (
-        np.searchsorted(numbers.inputs, one).astype(np.int32) for one in (binning.inputs, *hashed)
-    )
-    inputs, borders = backend.put(places), backend.put(padded(binning.borders))
+
+    def places_of(inputs: np.ndarray) -> np.ndarray:
+        return np.searchsorted(numbers.inputs, inputs).astype(np.int32)
+
+    hashed = [places_of(inputs) for inputs in hashed]
+    inputs = backend.put(places_of(binning.inputs))
+    borders = backend.put(padded(binning.borders))
     prints = np.zeros((len(hashed), numbers.source.n_rows), np.uint64)
     for first, batch in numbers:
         batch = backend.put(batch)

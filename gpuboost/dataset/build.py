@@ -49,7 +49,8 @@ class Input(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, codes: Codes, workers: Workers) -> "Input":
-        shard, kept = Shard.of(workers, table.source.n_rows), table.kept
+        shard = Shard.of(workers, table.source.n_rows)
+        kept = table.kept
         examples = Examples(
             shard, table.targets, table.sample_weights, table.class_weights, table.offset
         )
@@ -65,11 +66,11 @@ def build_dataset(
     inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
 ) -> Dataset:
     """`inputs` holds the training table, then those for evaluation."""
-    train, shard = inputs[0], inputs[0].examples.shard
-    everything = np.setdiff1d(
-        np.arange(len(schema.number_columns), dtype=np.int32), needs.sparse_inputs
-    )
-    numbers = Numbers(train.table.source, schema, everything, backend)
+    train = inputs[0]
+    shard = train.examples.shard
+    all_inputs = np.arange(len(schema.number_columns), dtype=np.int32)
+    dense_inputs = np.setdiff1d(all_inputs, needs.sparse_inputs)
+    numbers = Numbers(train.table.source, schema, dense_inputs, backend)
     binning = find_binning(
         numbers, train.table.kept, shard, needs.seed, needs.max_bin, needs.monotone_columns
     )
@@ -77,39 +78,37 @@ def build_dataset(
     schema = schema.with_unused(binning.unused | sparse_binning.unused)
     starts = np.cumsum([0, *(one.table.source.n_rows for one in inputs)]).tolist()
     bins = backend.zeros((len(binning.inputs), aligned(starts[-1])), np.uint8)
-    telling = np.setdiff1d(everything, copies.row_numbers(binning, shard.total))
+    telling = np.setdiff1d(dense_inputs, copies.row_numbers(binning, shard.total))
     sets, moves, digests = [], [], []
     for one, start, its_listed in zip(inputs, starts, listed, strict=False):
         labels = None if one.table.groups is None else one.weighty(one.table.groups)
         seeks_copies = one is train and labels is None and (needs.permuted or needs.holds_out)
-        hashed = [everything] if needs.digest else []
+        hashed = [dense_inputs] if needs.digest else []
         if seeks_copies:
             hashed.append(telling)
         if one is not train:
-            numbers = Numbers(one.table.source, schema, everything, backend)
+            numbers = Numbers(one.table.source, schema, dense_inputs, backend)
         prints = read_bins(numbers, binning, bins, start, hashed)
         prints = prints if one.rows is None else prints[:, one.rows]
         if hashed:
             prints = copies.mixed(prints, map(copies.row_prints, its_listed))
         if needs.digest:
-            digests.append(
-                _digest(copies.mixed(prints[0], map(one.weighty, one.codes)), one, labels)
-            )
+            digests.append(_digest(prints[0], one, labels))
         if seeks_copies:
             labels = _copy_labels(prints[-1], one, binning, telling, its_listed)
         del prints
         if one is train:
             examples, move = _training_order(one, labels, needs, bins, backend)
         else:
-            examples, move = one.examples, stored_order(one.examples.shard, labels, None)
+            examples = one.examples
+            move = stored_order(examples.shard, labels, None)
         sets.append(moved(examples, move, bundled=labels is not None) if move else examples)
         moves.append(move)
         if move:
             its_listed[:] = [move.of_rows(entries, stacked) for entries in its_listed]
     del numbers
-    bins, codes = _in_order(
-        [bins, backend.put(_joined_codes(inputs, schema))], inputs, moves, backend
-    )
+    codes = backend.put(_joined_codes(inputs, schema))
+    bins, codes = _in_order([bins, codes], inputs, moves, backend)
     dataset = Dataset(
         backend,
         schema,
@@ -129,7 +128,8 @@ def _listed(
     inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
 ) -> tuple[Binning, list[list[Entries]]]:
     """For each table, `Dataset.listed` of the rows that have a weight."""
-    binning, listed = NO_BINNING, []
+    binning = NO_BINNING
+    listed = []
     for one in inputs:
         source, shard = one.table.source, one.examples.shard
         listed.append([one.weighty(terms) for terms in schema.all_terms(source)])
@@ -178,7 +178,8 @@ def _shares(
     """The first row of a bundle draws for all of them."""
     shard = train.examples.shard
     leads = slice(None) if labels is None else np.flatnonzero(is_first_row(shard, labels))
-    targets, shares = train.examples.targets[leads, 0], np.zeros(shard.count, np.float32)
+    targets = train.examples.targets[leads, 0]
+    shares = np.zeros(shard.count, np.float32)
     leaders = Shard.of(shard.workers, len(targets))
     if needs.times is not None:
         shares[leads] = holdout.shares_in_time(leaders, needs.times[leads])
@@ -205,13 +206,15 @@ def _small_codes(train: Input, bins: Array, backend: Backend) -> np.ndarray:
 def _digest(prints: np.ndarray, one: Input, labels: np.ndarray | None) -> str:
     """A sum of hashes of the rows and their positions, so the same for any number of workers."""
     examples, shard = one.examples, one.examples.shard
+    prints = copies.mixed(prints, map(one.weighty, one.codes))
     columns = [shard.positions, *examples.targets.T]
     for by_row in (examples.sample_weights, examples.class_weights, labels):
         if by_row is not None:
             columns.append(by_row)
     if examples.offset is not None:
         columns += [*examples.offset.T]
-    return f"{sum(shard.workers.gather(int(copies.mixed(prints, columns).sum()))) % 2**64:x}"
+    own_sum = int(copies.mixed(prints, columns).sum())
+    return f"{sum(shard.workers.gather(own_sum)) % 2**64:x}"
 
 
 def _joined_codes(inputs: Sequence[Input], schema: Schema) -> np.ndarray:
@@ -229,7 +232,8 @@ def _in_order(
     """Arrays of columns without the rows of weight 0, and with each set moved."""
     if all(one.rows is None for one in inputs) and not any(moves):
         return arrays
-    rows, start = [], 0
+    rows = []
+    start = 0
     for one in inputs:
         rows.append(start + _picked(np.arange(one.table.source.n_rows, dtype=np.int32), one.rows))
         start += one.table.source.n_rows
@@ -240,7 +244,6 @@ def _in_order(
     for array in arrays:
         by_row = backend.get(array).T
         by_row = np.concatenate([move(by_row[own]) if move else by_row[own] for own, move in sets])
-        exchanged.append(
-            backend.put(np.pad(by_row.T, [(0, 0), (0, aligned(len(by_row)) - len(by_row))]))
-        )
+        n_spare = aligned(len(by_row)) - len(by_row)
+        exchanged.append(backend.put(np.pad(by_row.T, [(0, 0), (0, n_spare)])))
     return exchanged

@@ -22,13 +22,12 @@ _CROWDED, _MANY_ROWS, _FEW_COPIES = 0.8, 50, 10
 
 def row_numbers(binning: Binning, n_rows: int) -> np.ndarray:
     """The numeric inputs that may number the rows, and so tell copies apart."""
-    found = [
-        number
-        for number, borders in zip(binning.inputs, binning.borders, strict=True)
-        if len(borders) > 1
-        and 0.9 * n_rows <= float(borders[-1]) - float(borders[0]) <= 10 * n_rows
-        and not np.any(borders % 0.5)
-    ]
+    found = []
+    for number, borders in zip(binning.inputs, binning.borders, strict=True):
+        if len(borders) > 1:
+            span = float(borders[-1]) - float(borders[0])
+            if 0.9 * n_rows <= span <= 10 * n_rows and not np.any(borders % 0.5):
+                found.append(number)
     return np.array(found, np.int32)
 
 
@@ -55,8 +54,9 @@ def are_copied(
     if n_disagreeing > _DISAGREEMENT * n_expected:
         return False
     first = is_first_row(shard, prints)
-    chance, distinct = 1.0, Shard.of(shard.workers, int(first.sum()))
-    for count in n_bins:  # that two different rows agree in every column, if those are independent
+    distinct = Shard.of(shard.workers, int(first.sum()))
+    chance = 1.0  # that two different rows agree in every column, if those are independent
+    for count in n_bins:
         chance /= count
     for column in codes:
         chance *= _coincidence(column[first], distinct)
@@ -77,9 +77,8 @@ def _coincidence(values: np.ndarray, shard: Shard) -> float:
 def mixed(prints: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:
     """Rows' hashes, with further columns of integers or of float64 taken in."""
     for column in columns:
-        words = (
-            (column + 0.0).view(np.uint64) if column.dtype.kind == "f" else column.astype(np.uint64)
-        )
+        is_float = column.dtype.kind == "f"  # adding 0 then makes -0 into 0
+        words = (column + 0.0).view(np.uint64) if is_float else column.astype(np.uint64)
         prints = (prints ^ words) * np.uint64(0x9E3779B97F4A7C15)
         prints ^= prints >> np.uint64(29)
     return prints

@@ -12,7 +12,7 @@ from gpuboost.data.fields import CONSTANT, RARE
 from gpuboost.data.schema import Schema
 from gpuboost.data.sources import Source
 from gpuboost.data.wide.entries import Entries, as_entries, is_sparse, listed, no_entries, stacked
-from gpuboost.dataset.binning import SAMPLE_ROWS, Binning
+from gpuboost.dataset.binning import SAMPLE_ROWS, Binning, borders_among
 from gpuboost.runtime.cards import to_host
 
 LEAST_INPUTS = 100  # fewer are binned as others are
@@ -34,7 +34,8 @@ def find_sparse_inputs(
         return np.zeros(0, np.int32)
     rows = np.arange(shard.within(_FIRST_ROWS))
     rows = rows if kept is None else np.flatnonzero(kept)[rows]
-    counts, batches = np.zeros(len(is_plain), np.int64), schema.number_batches(source)
+    counts = np.zeros(len(is_plain), np.int64)
+    batches = schema.number_batches(source)
     while len(rows):
         batch = next(batches)
         inside = rows < batch.shape[0]
@@ -45,13 +46,15 @@ def find_sparse_inputs(
         rows = rows[~inside] - batch.shape[0]
     shard.workers.sum(counts)
     found = np.flatnonzero(is_plain & (counts <= _MOST_FILLED * min(shard.total, _FIRST_ROWS)))
-    return found[: 0 if len(found) < LEAST_INPUTS else None].astype(np.int32)
+    if len(found) < LEAST_INPUTS:
+        return np.zeros(0, np.int32)
+    return found.astype(np.int32)
 
 
 def read_entries(source: Source, schema: Schema, inputs: np.ndarray) -> Entries:
     """(rows, inputs): the values that are not 0."""
     pieces = []
-    for batch in schema.number_batches(source) if len(inputs) else ():
+    for batch in schema.number_batches(source):
         piece = as_entries((batch if is_sparse(batch) else to_host(batch))[:, inputs])  # a copy
         piece.eliminate_zeros()
         pieces.append(piece)
@@ -74,12 +77,18 @@ def find_sparse_binning(
     n_rows = min(SAMPLE_ROWS, _SAMPLE_ENTRIES * shard.total // max(1, int(counts.sum())))
     sample = stacked(shard.workers.gather(values[shard.sample(0, max(1, n_rows))])).tocsc()
     inner = _inner_borders(sample, backend, max_bin - 2)
-    n_entries, least = counts.sum(axis=0), _LEAST_ENTRIES if len(inputs) >= _VERY_WIDE else 1
-    varying, borders = np.flatnonzero(n_entries >= least), []
+    n_entries = counts.sum(axis=0)
+    least = _LEAST_ENTRIES if len(inputs) >= _VERY_WIDE else 1
+    varying = np.flatnonzero(n_entries >= least)
+    borders = []
     for number in varying.tolist():
-        around_zero = [_BELOW_ZERO] * int(has_negative[number]) + [0.0] * int(has_positive[number])
-        its_inner = inner.get(number, [])
-        borders.append(np.array(sorted({*around_zero, *its_inner})[: max_bin - 1]))
+        its_borders = set()
+        if has_negative[number]:
+            its_borders.add(_BELOW_ZERO)
+        if has_positive[number]:
+            its_borders.add(0.0)
+        its_borders.update(inner.get(number, []))
+        borders.append(np.array(sorted(its_borders)[: max_bin - 1]))
     columns = np.array(schema.number_columns)[inputs]
     unused = dict.fromkeys(columns[n_entries < least].tolist(), RARE if least > 1 else CONSTANT)
     return Binning(inputs[varying], borders, has_missing[varying], unused)
@@ -87,22 +96,24 @@ def find_sparse_binning(
 
 def _inner_borders(by_input: Entries, backend: Backend, max_bin: int) -> dict[int, list[float]]:
     """Among the sampled entries. Inputs with about as many of them are taken together."""
-    counts, found = np.diff(by_input.indptr), {}
+    found = {}
+    counts = np.diff(by_input.indptr)
     least = min(_MOST_ENTRIES_A_BIN, max(1, len(counts) // _INPUTS_AN_ENTRY))
     for power in range(1, int(counts.max()).bit_length() + 1):
         size = 1 << power
-        n_bins, step = min(max_bin, size // least), max(1, _CHUNK // max(size, PADDED))
+        n_bins = min(max_bin, size // least)
+        if n_bins <= 1:
+            continue
         alike = np.flatnonzero((counts > size // 2) & (counts <= size))
-        for begin in range(0, len(alike) if n_bins > 1 else 0, step):
-            some, places = alike[begin : begin + step], np.arange(size)[:, None]
+        step = max(1, _CHUNK // max(size, PADDED))
+        for begin in range(0, len(alike), step):
+            some = alike[begin : begin + step]
+            places = np.arange(size)[:, None]
             entries = by_input.data.take(by_input.indptr[some] + places, mode="clip")
             entries = np.where(places < counts[some], entries.astype(np.float64), np.nan)
-            sample = backend.zeros((len(some), size), np.int64)
-            backend.sample_rows(entries, np.arange(size), sample, 0)
-            for number, row in zip(
-                some.tolist(), backend.find_borders(sample, n_bins)[0], strict=True
-            ):
-                found[number] = row[row < np.inf].tolist()
+            all_borders = borders_among(backend, entries, n_bins)
+            for number, borders in zip(some.tolist(), all_borders, strict=True):
+                found[number] = borders.tolist()
     return found
 
 
@@ -112,12 +123,14 @@ def binned(values: Entries, inputs: np.ndarray, binning: Binning) -> Entries:
         values = values[:, np.searchsorted(inputs, binning.inputs)]
     sizes = np.array([len(one) + 1 for one in binning.borders], np.int64)
     flat = np.concatenate([[], *(part for one in binning.borders for part in (one, [np.inf]))])
-    ends, bins = np.cumsum(sizes), np.empty(values.nnz, np.uint8)
+    ends = np.cumsum(sizes)
+    bins = np.empty(values.nnz, np.uint8)
     for begin in range(0, values.nnz, _CHUNK):
-        some, features = values.data[begin : begin + _CHUNK], values.indices[begin : begin + _CHUNK]
+        chunk = slice(begin, begin + _CHUNK)
+        some, features = values.data[chunk], values.indices[chunk]
         last = ends[features] - 1
         at = start = last + 1 - sizes[features]
         for power in reversed(range(int(sizes.max()).bit_length())):  # all searches at once
             at = at + ((flat[np.minimum(at + (1 << power) - 1, last)] < some) << power)
-        bins[begin : begin + _CHUNK] = at - start + (some == some)
+        bins[chunk] = at - start + (some == some)
     return listed(bins, values.indices, values.indptr, len(sizes))
