@@ -74,7 +74,8 @@ def _border_between(low: float, high: float) -> float:
 @jit
 def _borders(sample: np.ndarray, max_bin: int, borders: np.ndarray) -> None:
     for f in range(len(sample)):
-        keys, n = sample[f], sample.shape[1]
+        keys = sample[f]
+        n = sample.shape[1]
         while n and keys[n - 1] == MISSING_KEY:
             n -= 1
         # A heavy value fills a bin alone; the light ones share the other bins evenly.
@@ -111,9 +112,8 @@ def bin_rows(
     first_place: int,
     columns: np.ndarray,
 ) -> None:
-    cpu.spread(
-        _bin_rows, len(numbers), 3 * len(inputs), numbers, inputs, borders, first_place, columns
-    )
+    cost = 3 * len(inputs)
+    cpu.spread(_bin_rows, len(numbers), cost, numbers, inputs, borders, first_place, columns)
 
 
 @jit
@@ -157,16 +157,17 @@ def _bin_rotated(
 
 
 def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_feature: int) -> None:
-    cpu.spread(
-        _fill_tiles, tiles.n_rows, bins.n_features - first_feature, bins, tiles, first_feature
-    )
+    cost = bins.n_features - first_feature
+    cpu.spread(_fill_tiles, tiles.n_rows, cost, bins, tiles, first_feature)
 
 
 @jit
 def _fill_tiles(bins: Bins, tiles: Tiles, first_feature: int, begin: int, end: int) -> None:
     for start in range(begin, end, _CHUNK):
         for f in range(first_feature, bins.n_features):
-            source, tile, lane = column(bins, f), tile_at(tiles, f // TILE_WIDTH), u(f % TILE_WIDTH)
+            source = column(bins, f)
+            tile = tile_at(tiles, f // TILE_WIDTH)
+            lane = u(f % TILE_WIDTH)
             for row in range(start, min(start + _CHUNK, end)):
                 tile[u(row), lane] = source[u(row)]
 

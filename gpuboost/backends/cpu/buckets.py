@@ -17,9 +17,8 @@ _PADDING = 64
 
 def fill_buckets(cpu: Threads, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None:
     shares = enumerate(row_shares(cpu, nodes))
-    cpu.each(
-        _scatter, [(nodes, packed.values, buckets, level, thread, *rows) for thread, rows in shares]
-    )
+    calls = [(nodes, packed.values, buckets, level, thread, *rows) for thread, rows in shares]
+    cpu.each(_scatter, calls)
 
 
 @inline
@@ -39,8 +38,10 @@ def _cursors(nodes: Nodes, starts: np.ndarray, level: int, thread: int) -> np.nd
     """
     counts = of_level(nodes.counts, nodes.n_parts, level)
     own_counts = of_level(nodes.own_counts, nodes.n_parts, level)
-    cursors, per_part, at = np.empty(counts.shape, np.int32), buckets_a_part(nodes, level), 0
+    per_part = buckets_a_part(nodes, level)
+    cursors = np.empty(counts.shape, np.int32)
     cursors[:] = -1
+    at = 0
     for part in range(nodes.n_parts):
         for bucket in range(per_part):
             node = built_node(counts, part, bucket, level, nodes.subtracts)
@@ -63,14 +64,17 @@ def _scatter(
     begin: int,
     end: int,
 ) -> None:
-    cursors, leaves = _cursors(nodes, buckets.starts, level, thread), nodes.leaves[0]
+    cursors = _cursors(nodes, buckets.starts, level, thread)
+    leaves = nodes.leaves[0]
+    chosen = np.empty(_CHUNK, np.uint32)
     # Small arrays of two threads could share a line of the cache.
-    chosen, wanted = np.empty(_CHUNK, np.uint32), np.empty((1 << level) + _PADDING, np.uint8)
+    wanted = np.empty((1 << level) + _PADDING, np.uint8)
     at = np.empty(len(wanted) + _PADDING, np.int32)[_PADDING:]
     bucket_rows, bucket_values = buckets.rows, buckets.values
     for p in range(nodes.n_parts):
         part = part_at(nodes.parts, p)
-        values, stop = packed[0][part.start :], min(end, part.end)
+        values = packed[0][part.start :]
+        stop = min(end, part.end)
         for node in range(1 << level):
             at[node], wanted[node] = cursors[p, node], cursors[p, node] >= 0
         for first in range(max(begin, part.begin), stop, _CHUNK):

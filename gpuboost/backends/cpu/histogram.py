@@ -88,22 +88,23 @@ def _add_packed(
     first, last, offsets, n_bins = lanes
     for i in range(len(rows)):
         prefetch(tile, rows[min(i + _AHEAD, len(rows) - 1)] * tile.shape[1])
-        row, value = u(rows[i]), (np.int64(values[i]) >> 16 << 32) + (values[i] & 0xFFFF)
+        row = u(rows[i])
+        value = (np.int64(values[i]) >> 16 << 32) + (values[i] & 0xFFFF)
         for word in range(first // 4, (last + 3) // 4):
             for lane in range(4):
                 sums[u(4 * word + lane), tile[row, u(4 * word + lane)]] += value
     for lane in range(first, last):
         for b in range(n_bins[lane]):
-            add_vector(
-                out, offsets[lane] + 2 * b, (sums[lane, b] >> 32, sums[lane, b] & 0xFFFFFFFF)
-            )
+            g, h = sums[lane, b] >> 32, sums[lane, b] & 0xFFFFFFFF
+            add_vector(out, offsets[lane] + 2 * b, (g, h))
 
 
 @inline
 def _add_row(
     tile: np.ndarray, lanes: _Lanes, row: int, out: np.ndarray, at: int, values: tuple
 ) -> None:
-    step, offsets = 2 * out.shape[1], lanes.offsets
+    step = 2 * out.shape[1]
+    offsets = lanes.offsets
     for lane in range(lanes.begin, lanes.end):
         add_vector(out, at + offsets[u(lane)] + step * tile[u(row), u(lane)], values)
 
@@ -132,7 +133,8 @@ def _add_direct(
     n_searched = out.shape[1]
     for i in range(len(rows)):
         prefetch(tile, rows[min(i + _AHEAD, len(rows) - 1)] * tile.shape[1])
-        slot, plane = start + rows[i], 0
+        slot = start + rows[i]
+        plane = 0
         while plane + 4 <= n_searched:
             first = pair(packed, plane, upper, slot) + pair(packed, plane + 1, upper, slot)
             second = pair(packed, plane + 2, upper, slot) + pair(packed, plane + 3, upper, slot)
@@ -145,7 +147,8 @@ def _add_direct(
 
 @inline
 def _lanes(histograms: Histograms, band: Band, tile: int, table: np.ndarray) -> _Lanes:
-    features, first = histograms.features, tile * TILE_WIDTH
+    features = histograms.features
+    first = tile * TILE_WIDTH
     begin, end = max(0, band.begin - first), min(TILE_WIDTH, band.end - first)
     origin = feature_at(features, band.begin).first_candidate
     for lane in range(begin, end):
@@ -168,28 +171,32 @@ def _histograms(
     share: tuple[int, int, int, int],
 ) -> int:
     """Sum a range of entries in a range of tiles. Return the bucket that went to `spare`, or -1."""
-    (begin, end, first_tile, end_tile), starts, per_part = (
-        share,
-        buckets.starts,
-        buckets_a_part(nodes, level),
-    )
-    upper, shared = packed.n_searched if is_wide(packed) else 0, -1
+    begin, end, first_tile, end_tile = share
+    starts = buckets.starts
+    per_part = buckets_a_part(nodes, level)
+    upper = packed.n_searched if is_wide(packed) else 0
+    shared = -1
     table = np.empty((2, TILE_WIDTH), np.int64)
     for bucket in range(nodes.n_parts * per_part):
-        part, stop = part_at(nodes.parts, bucket // per_part), min(end, starts[bucket + 1])
+        part = part_at(nodes.parts, bucket // per_part)
+        stop = min(end, starts[bucket + 1])
         for at in range(max(begin, starts[bucket]), stop, FLUSH_ROWS):
-            n, out = min(FLUSH_ROWS, stop - at), histograms.by_bin[bucket]
+            n = min(FLUSH_ROWS, stop - at)
+            out = histograms.by_bin[bucket]
             if starts[bucket] < begin:
-                shared, out = bucket, spare
+                shared = bucket
+                out = spare
             if level:
                 rows, values = buckets.rows[at : at + n], buckets.values[at : at + n]
             else:
                 row = part.begin + at - starts[bucket]
-                rows, values = np.empty(n, np.int32), packed.values[0][part.start + row :]
+                values = packed.values[0][part.start + row :]
+                rows = np.empty(n, np.int32)
                 for i in range(n):
                     rows[i] = row + i
             for t in range(first_tile, end_tile):
-                tile, lanes = tile_at(tiles, t), _lanes(histograms, band, t, table)
+                tile = tile_at(tiles, t)
+                lanes = _lanes(histograms, band, t, table)
                 if n >= _PACKED_FROM and packed.n_searched == 1 and not upper:
                     _add_packed(tile, lanes, rows, values, out)
                 else:

@@ -54,16 +54,20 @@ def _sum_leaves(
     begin: int,
     end: int,
 ) -> None:
-    (g_scale, h_scale), bag = scales(gradients.summary, bits), bag_of(draws)
-    all_g, all_h, weights = gradients.g, gradients.h, rows.weights
+    g_scale, h_scale = scales(gradients.summary, bits)
+    bag = bag_of(draws)
+    all_g, all_h = gradients.g, gradients.h
+    weights = rows.weights
     n_outputs, n_leaves = models.n_outputs, sums.shape[2]
-    kept, g, h = np.empty(_CHUNK, f32), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+    kept = np.empty(_CHUNK, f32)
+    g, h = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
     kept[:] = ONE
     for m in range(models.n_models):
         model = model_at(models.table, m)
         stop = min(end, model.start + model.body)
         for at in range(max(begin, model.start), stop, _CHUNK):
-            n, row = min(_CHUNK, stop - at), at - model.start
+            n = min(_CHUNK, stop - at)
+            row = at - model.start
             leaf_of = all_leaves[model.permutation][row : row + n]
             if draws.row_threshold < EVERYTHING:
                 for i in range(n):
@@ -102,12 +106,8 @@ def _leaf_values(
     refining: bool,
     rate: float,
 ) -> None:
-    (g_scale, h_scale), sums, steps, l2 = (
-        scales(summary, leaves.bits),
-        leaves.sums,
-        leaves.steps,
-        leaves.l2,
-    )
+    g_scale, h_scale = scales(summary, leaves.bits)
+    sums, steps, l2 = leaves.sums, leaves.steps, leaves.l2
     n_models, n_outputs, n_leaves = steps.shape
     for leaf in range(n_leaves):
         leaves.weights[leaf] = sums[first_final, n_outputs, leaf, 0] / WEIGHT_SCALE
@@ -115,7 +115,8 @@ def _leaf_values(
         for k in range(n_outputs):
             for leaf in range(n_leaves):
                 g, h = sums[m, k, leaf, 0] / g_scale, sums[m, k, leaf, 1] / h_scale
-                before, step = steps[m, k, leaf] if refining else 0.0, 0.0
+                before = steps[m, k, leaf] if refining else 0.0
+                step = 0.0
                 if quantiles.selects:
                     g = residual_of(quantiles.selection[m, k, leaf, 0]) * h
                 if h >= leaves.least_mass and h + l2 > 0.0:

@@ -34,19 +34,21 @@ def count_keys(cpu: Threads, keys: np.ndarray, count: np.ndarray) -> None:
 
 def number_keys(cpu: Threads, keys: np.ndarray, capacity: int) -> Levels:
     ids, met = _in_order_met(keys)
-    order, ranks, distinct = (
-        np.argsort(met),
-        np.empty(len(met), np.int32),
-        np.zeros(capacity, np.int64),
-    )
-    ranks[order], distinct[: len(met)] = np.arange(len(met)), met[order]
+    order = np.argsort(met)
+    ranks = np.empty(len(met), np.int32)
+    ranks[order] = np.arange(len(met))
+    distinct = np.zeros(capacity, np.int64)
+    distinct[: len(met)] = met[order]
     return Levels(ranks.take(ids), capacity, None, distinct, np.array([len(met)]))
 
 
 def _in_order_met(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place among the distinct keys, and those."""
-    ids, met = np.empty(len(keys), np.int32), np.empty(len(keys), np.int64)
-    return ids, met[: _number(keys, np.zeros(hash_table_size(len(keys)), np.int32), ids, met)]
+    ids = np.empty(len(keys), np.int32)
+    met = np.empty(len(keys), np.int64)
+    table = np.zeros(hash_table_size(len(keys)), np.int32)
+    n_met = _number(keys, table, ids, met)
+    return ids, met[:n_met]
 
 
 @inline
@@ -57,7 +59,8 @@ def _first_place(key: int, mask: np.uint64) -> np.uint64:
 @jit
 def _number(keys: np.ndarray, table: np.ndarray, ids: np.ndarray, met: np.ndarray) -> int:
     """A place of the hash table holds 1 + an id."""
-    count, mask = 0, u(len(table) - 1)
+    count = 0
+    mask = u(len(table) - 1)
     for row in range(len(keys)):
         prefetch(table, _first_place(keys[min(row + _AHEAD, len(keys) - 1)], mask))
         key = keys[row]

@@ -81,10 +81,8 @@ def _bounded(
     for level in range(depth - 1, -1, -1):
         for at in range(1 << level, 2 << level):
             a, b = at + (1 << level), at + (2 << level)
-            mean[at], weight[at] = (
-                _pooled(mean[a], weight[a], mean[b], weight[b]),
-                weight[a] + weight[b],
-            )
+            mean[at] = _pooled(mean[a], weight[a], mean[b], weight[b])
+            weight[at] = weight[a] + weight[b]
     low[1], high[1] = -np.inf, np.inf
     for level in range(depth):
         for at in range(1 << level, 2 << level):

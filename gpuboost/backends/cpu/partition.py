@@ -18,9 +18,8 @@ def row_shares(cpu: Threads, nodes: Nodes) -> list[tuple[int, int]]:
 def partition(cpu: Threads, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
     select_splits(search, nodes, level)
     shares = row_shares(cpu, nodes)
-    cpu.each(
-        _partition, [(bins, nodes, level, thread, *rows) for thread, rows in enumerate(shares)]
-    )
+    calls = [(bins, nodes, level, thread, *rows) for thread, rows in enumerate(shares)]
+    cpu.each(_partition, calls)
     if level + 1 < nodes.depth:
         _add_tallies(nodes.tallies, len(shares), level + 1, nodes.own_counts)
 
@@ -48,13 +47,12 @@ def select_splits(search: Search, nodes: Nodes, level: int) -> None:
                 winner, merit = f, scores[site, f, 0, Score.MERIT.value]
         low, high, gain = 0, 255, 0.0
         if winner >= 0:
-            candidate, feature = best[site, winner, 0], feature_at(search.features, winner)
-            low = (
-                candidate
-                if feature.candidates == Candidates.ONE_HOT
-                else candidate // feature.n_bins
-            )
-            high, gain = candidate % feature.n_bins, scores[site, winner, 0, Score.GAIN.value]
+            candidate = best[site, winner, 0]
+            feature = feature_at(search.features, winner)
+            one_hot = feature.candidates == Candidates.ONE_HOT
+            low = candidate if one_hot else candidate // feature.n_bins
+            high = candidate % feature.n_bins
+            gain = scores[site, winner, 0, Score.GAIN.value]
         for i in range(1 << level if nodes.symmetric else 1):
             at = (1 << level) - 1 + site + i
             splits[at, 0], splits[at, 1], splits[at, 2] = winner, low, high
@@ -66,22 +64,20 @@ def _descend_sparse(
     bins: Bins, splits: np.ndarray, column_of: np.ndarray, level: int, begin: int, mine: np.ndarray
 ) -> None:
     """A level at which some node splits on a sparse feature."""
-    starts, features, entry_bins, zero_bins = (
-        bins.row_starts,
-        bins.entry_features,
-        bins.entry_bins,
-        bins.zero_bins,
-    )
+    starts, features = bins.row_starts, bins.entry_features
+    entry_bins, zero_bins = bins.entry_bins, bins.zero_bins
     addresses = np.zeros(1 << level, np.int64)  # of the other nodes' columns
     for node in range(len(addresses)):
         if max(splits[node, 0], 0) < bins.n_features:
             addresses[node] = column(bins, column_of[max(splits[node, 0], 0)]).ctypes.data
     for i in range(len(mine)):
-        node, row = mine[i], begin + i
+        node = mine[i]
+        row = begin + i
         if addresses[node]:
             found = byte_at(addresses[node] + row)
         else:
-            sparse, end = max(splits[node, 0], 0) - bins.n_features, starts[u(row + 1)]
+            sparse = max(splits[node, 0], 0) - bins.n_features
+            end = starts[u(row + 1)]
             at = first_from(features, starts[u(row)], end, sparse)
             is_listed = at < end and features[u(at)] == sparse
             found = entry_bins[u(at)] if is_listed else zero_bins[u(sparse)]
@@ -90,7 +86,8 @@ def _descend_sparse(
 
 @inline
 def _descend(bins: Bins, nodes: Nodes, permutation: int, level: int, begin: int, end: int) -> None:
-    mine, column_of = nodes.leaves[permutation][begin:end], bins.column_of[permutation]
+    mine = nodes.leaves[permutation][begin:end]
+    column_of = bins.column_of[permutation]
     if level == 0:
         mine[:] = 0
     for site in range(n_sites(nodes, level)):
@@ -99,10 +96,8 @@ def _descend(bins: Bins, nodes: Nodes, permutation: int, level: int, begin: int,
             return
     if nodes.symmetric:
         split = split_at(nodes.splits, level, 0)
-        found, bit = (
-            column(bins, column_of[max(split.feature, 0)])[begin:],
-            mine.dtype.type(1 << level),
-        )
+        found = column(bins, column_of[max(split.feature, 0)])[begin:]
+        bit = mine.dtype.type(1 << level)
         low, span = np.uint8(split.low), np.uint8(split.high - split.low)
         for i in range(len(mine)):
             mine[i] = mine[i] | bit if np.uint8(found[i] - low) > span else mine[i]
@@ -128,7 +123,8 @@ def _partition(bins: Bins, nodes: Nodes, level: int, thread: int, begin: int, en
         part = part_at(nodes.parts, p)
         children = nodes.leaves[0][max(begin, part.begin) : min(end, part.end)]
         # Four counters a child, so that an increment seldom waits for the one before.
-        lanes, tally = np.zeros((2 << level, 4), np.int32), nodes.tallies[thread, p]
+        lanes = np.zeros((2 << level, 4), np.int32)
+        tally = nodes.tallies[thread, p]
         for i in range(len(children)):
             lanes[children[i], u(i & 3)] += 1
         for child in range(len(lanes)):

@@ -28,9 +28,8 @@ def quantize(
     cpu: Threads, models: Models, gradients: Gradients, packed: Packed, draws: Draws
 ) -> None:
     cost = 2 * packed.n_searched + models.n_outputs / 2
-    for squares, hessians in cpu.spread(
-        _quantize, packed.n_slots, cost, models, gradients, packed, draws
-    ):
+    by_thread = cpu.spread(_quantize, packed.n_slots, cost, models, gradients, packed, draws)
+    for squares, hessians in by_thread:
         packed.summary[_SQUARE_SUM] += squares
         packed.summary[_HESSIAN_SUM] += hessians
 
@@ -53,7 +52,8 @@ def _sketch(
 ) -> None:
     """One plane's sums, from slot `at` on. Each run of `n_searched` outputs is dealt to the
     planes from a hashed start."""
-    all_g, all_h, n_searched = gradients.g, gradients.h, packed.n_searched
+    all_g, all_h = gradients.g, gradients.h
+    n_searched = packed.n_searched
     for i in range(len(g)):
         g[i] = h[i] = ZERO
     for first in range(0, len(all_g), n_searched):
@@ -75,20 +75,23 @@ def _quantize(
     shift = PACKED_BITS if wide else 0
     g_scale, h_scale = scales(packed.summary, PACKED_BITS + shift)
     largest = (1 << (PACKED_BITS + shift)) - 1
-    sketch_key, bag = hashing.stream(draws.seed, Purpose.SKETCH, draws.tree[0]), bag_of(draws)
+    sketch_key = hashing.stream(draws.seed, Purpose.SKETCH, draws.tree[0])
+    bag = bag_of(draws)
     g, h = np.empty(_CHUNK, f32), np.empty(_CHUNK, f32)
     squares = total = 0
     for m in range(models.n_prefixes):
         model = model_at(models.table, m)
         stop = min(end, model.start + model.length)
         for at in range(max(begin, model.start), stop, _CHUNK):
-            n, row = min(_CHUNK, stop - at), at - model.start
+            n = min(_CHUNK, stop - at)
+            row = at - model.start
             for plane in range(packed.n_searched):
                 _sketch(gradients, packed, sketch_key, plane, at, g[:n], h[:n])
                 if draws.row_threshold < EVERYTHING:
                     for i in range(n):
                         g[i], h[i] = (g[i], h[i]) if in_bag(bag, row + i) else (ZERO, ZERO)
-                key, position = row_key(draws, plane), draws.first_row + row
+                key = row_key(draws, plane)
+                position = draws.first_row + row
                 lower = packed.values[plane][at:]
                 leading = packed.values[plane + packed.n_searched][at:] if wide else lower
                 for i in range(n):

@@ -18,9 +18,8 @@ def rank_gradients(
     for start, length, _, _ in models.table.tolist():
         if length:
             n_queries = int(queries.query_of[length - 1]) + 1
-            cpu.spread(
-                _lambdas, n_queries, 50 * length / n_queries, queries, rows, models, out, start
-            )
+            cost = 50 * length / n_queries
+            cpu.spread(_lambdas, n_queries, cost, queries, rows, models, out, start)
 
 
 @inline
@@ -55,24 +54,26 @@ def _lambdas(
     queries: Queries, rows: Rows, models: Models, out: Gradients, start: int, begin: int, end: int
 ) -> None:
     use_widest_vectors()
-    by_rank, most = queries.discounts, len(queries.discounts)
-    discounts, sums = np.empty(most, f32), np.empty((2, most), np.int32)
+    by_rank = queries.discounts
+    discounts = np.empty(len(by_rank), f32)
+    sums = np.empty((2, len(by_rank)), np.int32)
     leaders_sums = np.empty((2, RANK_CUTOFF), np.int64)
     for query in range(begin, end):
-        first, last, unit = queries.starts[query], queries.starts[query + 1], queries.units[query]
-        slots, n = slice(start + first, start + last), last - first
-        scores, gains, ranks = (
-            models.raw[0][slots],
-            rows.targets[0][first:last],
-            queries.ranks[slots],
-        )
+        first, last = queries.starts[query], queries.starts[query + 1]
+        n = last - first
+        unit = queries.units[query]
+        slots = slice(start + first, start + last)
+        scores = models.raw[0][slots]
+        gains = rows.targets[0][first:last]
+        ranks = queries.ranks[slots]
         leaders = queries.leaders[slots]
         count = _find_leaders(scores, ranks, leaders, first)
         for j in range(n):
             discounts[j] = by_rank[ranks[j] if ranks[j] < RANK_CUTOFF else (RANK_CUTOFF + n) // 2]
             sums[0, j] = sums[1, j] = 0
         for rank in range(count):
-            i, g_total, h_total = leaders[rank] - first, 0, 0
+            i = leaders[rank] - first
+            g_total = h_total = 0
             gain, score, discount = gains[i], scores[i], discounts[i]
             for j in range(n):
                 gap = discount - discounts[j] if ranks[j] > rank else ZERO

@@ -12,7 +12,8 @@ from gpuboost.runtime.threads import Threads
 
 def scan(cpu: Threads, histograms: Histograms, nodes: Nodes, level: int, band: Band) -> None:
     """Threads share out the features."""
-    n_features, n_buckets = band.end - band.begin, nodes.n_parts * buckets_a_part(nodes, level)
+    n_features = band.end - band.begin
+    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
     cost = 1.5 * band.n_candidates * histograms.n_searched * n_buckets / n_features
     cpu.spread(_scan, n_features, cost, histograms, nodes, level, band)
 
@@ -22,8 +23,10 @@ def _candidates(
     features: np.ndarray, band: Band, own: range, by_bin: np.ndarray, plane: int, out: np.ndarray
 ) -> None:
     """Fill `out[0]` and `out[1]` from one plane of a histogram, and clear that plane."""
-    step, flat = u(by_bin.shape[1] * 2), by_bin.reshape(by_bin.size)
-    g_out, h_out, origin = out[0], out[1], feature_at(features, band.begin).first_candidate
+    step = u(by_bin.shape[1] * 2)
+    flat = by_bin.reshape(by_bin.size)
+    g_out, h_out = out[0], out[1]
+    origin = feature_at(features, band.begin).first_candidate
     for f in own:
         feature = feature_at(features, f)
         first, n = u(feature.first_candidate - origin), u(feature.n_bins)
@@ -48,18 +51,17 @@ def _scan(
     histograms: Histograms, nodes: Nodes, level: int, band: Band, begin: int, end: int
 ) -> None:
     """The sums of a node without rows are left as they were; nothing reads them."""
-    sums, features, totals = histograms.sums, histograms.features, band.n_candidates
-    own, origin = (
-        range(band.begin + begin, band.begin + end),
-        feature_at(features, band.begin).first_candidate,
-    )
-    low, high = (
-        feature_at(features, own.start).first_candidate - origin,
-        feature_at(features, own.stop).first_candidate - origin,
-    )
-    counts, per_part = of_level(nodes.counts, nodes.n_parts, level), buckets_a_part(nodes, level)
+    sums, features = histograms.sums, histograms.features
+    totals = band.n_candidates  # their place, after the candidates
+    own = range(band.begin + begin, band.begin + end)
+    origin = feature_at(features, band.begin).first_candidate
+    low = feature_at(features, own.start).first_candidate - origin
+    high = feature_at(features, own.stop).first_candidate - origin
+    counts = of_level(nodes.counts, nodes.n_parts, level)
+    per_part = buckets_a_part(nodes, level)
     for bucket in range(nodes.n_parts * per_part):
-        part, parent, by_bin = bucket // per_part, bucket % per_part, histograms.by_bin[bucket]
+        part, parent = bucket // per_part, bucket % per_part
+        by_bin = histograms.by_bin[bucket]
         node = built_node(counts, part, parent, level, nodes.subtracts)
         built = level == 0 or counts[part, node] > 0
         for plane in range(histograms.n_searched):
@@ -71,8 +73,10 @@ def _scan(
             first, second = sums[part, parent, plane], sums[part, parent + per_part, plane]
             if built:
                 _candidates(features, band, own, by_bin, plane, second)
-            moves, is_second = built or counts[part, parent + per_part] > 0, node != parent
-            for statistic in range(2 if moves else 0):
+            moves = built or counts[part, parent + per_part] > 0
+            is_second = node != parent
+            n_moved = 2 if moves else 0  # with a constant count, LLVM doubles the code below
+            for statistic in range(n_moved):
                 a, b = first[statistic], second[statistic]
                 _subtract(a[low:high], b[low:high], built, is_second)
                 if begin == 0:

@@ -41,18 +41,24 @@ def _histograms(
     band: Band,
     features: tuple[int, int],
 ) -> None:
-    (begin, end), per_part = features, buckets_a_part(nodes, level)
-    upper, step = packed.n_searched if is_wide(packed) else 0, 2 * packed.n_searched
-    origin, table = feature_at(histograms.features, band.begin).first_candidate, histograms.features
+    begin, end = features
+    per_part = buckets_a_part(nodes, level)
+    upper = packed.n_searched if is_wide(packed) else 0
+    step = 2 * packed.n_searched
+    table = histograms.features
+    origin = feature_at(table, band.begin).first_candidate
     first, last = begin - bins.n_features, end - bins.n_features
     offsets = np.empty(end - begin + 1, np.int64)  # of each feature's first bin
     for f in range(len(offsets)):
         offsets[f] = (feature_at(table, begin + f).first_candidate - origin) * step
     row_starts, sparse_features, entry_bins = bins.row_starts, bins.entry_features, bins.entry_bins
     for bucket in range(nodes.n_parts * per_part):
-        part, out = part_at(nodes.parts, bucket // per_part), histograms.by_bin[bucket].reshape(-1)
+        part = part_at(nodes.parts, bucket // per_part)
+        out = histograms.by_bin[bucket].reshape(-1)
         start, stop = (buckets.starts[bucket], buckets.starts[bucket + 1]) if level else part[1:]
-        for plane in range(packed.n_searched if stop > start else 0):
+        if stop <= start:
+            continue
+        for plane in range(packed.n_searched):
             g_total = h_total = 0
             for at in range(start, stop):
                 row = buckets.rows[at] if level else at
@@ -65,12 +71,10 @@ def _histograms(
                     f = sparse_features[u(entry)]
                     if f >= last:
                         break
-                    add_vector(
-                        out, offsets[u(f - first)] + step * entry_bins[u(entry)] + 2 * plane, (g, h)
-                    )
-            _fill_zero_bins(
-                out[2 * plane :], offsets, bins.zero_bins[first:], step, g_total, h_total
-            )
+                    place = offsets[u(f - first)] + step * entry_bins[u(entry)] + 2 * plane
+                    add_vector(out, place, (g, h))
+            zero_bins = bins.zero_bins[first:]
+            _fill_zero_bins(out[2 * plane :], offsets, zero_bins, step, g_total, h_total)
 
 
 @inline

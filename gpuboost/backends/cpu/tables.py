@@ -32,15 +32,16 @@ def split_at(table: np.ndarray, level: int, node: int) -> Split:
 
 @inline
 def column(bins: Bins, number: int) -> np.ndarray:
-    return (
-        bins.numeric[number] if number < bins.n_numeric else bins.derived[number - bins.n_numeric]
-    )
+    if number < bins.n_numeric:
+        return bins.numeric[number]
+    return bins.derived[number - bins.n_numeric]
 
 
 @inline
 def tile_at(tiles: Tiles, tile: int) -> np.ndarray:
     """(rows, width)"""
-    start, width = tile * TILE_WIDTH * tiles.n_rows, tile_width(tiles, tile)
+    start = tile * TILE_WIDTH * tiles.n_rows
+    width = tile_width(tiles, tile)
     return tiles.bins[start : start + width * tiles.n_rows].reshape(tiles.n_rows, width)
 
 

@@ -19,7 +19,8 @@ def _term_sums(terms: Terms, fits: Fits, begin: int, end: int) -> np.ndarray:
     use_widest_vectors()
     places, values, weights = terms.places, terms.values, fits.weights
     totals = np.zeros(weights.shape, np.int64)
-    sums, amounts = np.empty(FITS, np.int64), np.empty(FITS, np.int32)
+    sums = np.empty(FITS, np.int64)
+    amounts = np.empty(FITS, np.int32)
     for row in range(begin, end):
         first, last = u(terms.row_starts[row]), u(terms.row_starts[row + 1])
         sums[:] = 0

@@ -49,12 +49,14 @@ def _add_increments(
     begin: int,
     end: int,
 ) -> None:
-    added, raw = np.empty(_CHUNK, f32), models.raw
+    added = np.empty(_CHUNK, f32)
+    raw = models.raw
     for m in range(models.n_models):
         model = model_at(models.table, m)
         stop = min(end, model.start + model.length)
         for at in range(max(begin, model.start), stop, _CHUNK):
-            n, leaf_of = min(_CHUNK, stop - at), all_leaves[model.permutation][at - model.start :]
+            n = min(_CHUNK, stop - at)
+            leaf_of = all_leaves[model.permutation][at - model.start :]
             for k in range(len(raw)):
                 values = increments[m, k]
                 for i in range(n):

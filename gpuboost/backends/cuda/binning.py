@@ -27,11 +27,9 @@ def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray
         sample[first : first + step].sort(axis=1)
     borders = gpu.cupy.empty((len(sample), PADDED), np.float64)
     gpu.launch("binning.find_borders", len(sample), 32, sample, sample.shape[1], max_bin, borders)
-    return (
-        to_host(borders),
-        to_host(sample[:, -1]) == MISSING_KEY,
-        to_host(sample[:, 0]) != MISSING_KEY,
-    )
+    has_missing = to_host(sample[:, -1]) == MISSING_KEY
+    has_values = to_host(sample[:, 0]) != MISSING_KEY
+    return to_host(borders), has_missing, has_values
 
 
 def fingerprints(gpu: Launcher, numbers: Array) -> np.ndarray:
@@ -45,15 +43,8 @@ def bin_rows(
 ) -> None:
     source = numbers, *numbers.shape, inputs, len(inputs), borders
     layers = (math.ceil(len(inputs) / 32),)
-    gpu.over(
-        "binning.bin_rows",
-        len(numbers),
-        *source,
-        columns,
-        columns.shape[1],
-        first_place,
-        layers=layers,
-    )
+    target = columns, columns.shape[1], first_place
+    gpu.over("binning.bin_rows", len(numbers), *source, *target, layers=layers)
 
 
 def bin_rotated(gpu: Launcher, first: Array, second: Array, table: Array, column: Array) -> None:

@@ -24,16 +24,16 @@ def count_keys(gpu: Launcher, keys: Array, count: Array) -> None:
 
 
 def number_keys(gpu: Launcher, keys: Array, capacity: int) -> Levels:
-    n, cupy = len(keys), gpu.cupy
-    ids, distinct, count = (
-        cupy.empty((n,), np.int32),
-        cupy.zeros((capacity,), np.int64),
-        cupy.zeros((1,), np.int64),
-    )
+    cupy = gpu.cupy
+    n = len(keys)
+    ids = cupy.empty((n,), np.int32)
+    distinct = cupy.zeros((capacity,), np.int64)
+    count = cupy.zeros((1,), np.int64)
     if not n:
         return Levels(ids, capacity, None, distinct, count)
     order = cupy.argsort(keys)
-    in_order, marks = keys.take(order), cupy.empty((n,), np.int64)
+    in_order = keys.take(order)
+    marks = cupy.empty((n,), np.int64)
     gpu.over("levels.mark_new_keys", n, in_order, n, marks)
     gpu.over("levels.number_keys", n, in_order, order, cupy.cumsum(marks), n, ids, distinct, count)
     return Levels(ids, capacity, order, distinct, count)

@@ -13,10 +13,9 @@ def partition(gpu: Launcher, search: Search, bins: Bins, nodes: Nodes, level: in
     ways = ways_at(search, nodes, level)
     if not nodes.symmetric or search.n_features * ways > _REPEATED_CHOICES:
         threads = min(128, whole_warps(search.n_features))
-        gpu.launch(
-            "partition.select_splits", n_sites(nodes, level), threads, search, nodes, level, ways
-        )
-        ways = 0
+        grid = n_sites(nodes, level)
+        gpu.launch("partition.select_splits", grid, threads, search, nodes, level, ways)
+        ways = 0  # which tells `partition` that the splits are chosen
     gpu.over("partition.partition", (nodes.n_rows + 3) // 4, search, bins, nodes, level, ways)
 
 

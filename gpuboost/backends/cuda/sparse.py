@@ -17,7 +17,8 @@ def add_sparse_histograms(
     level: int,
     band: Band,
 ) -> None:
-    planes, n_buckets = (packed.n_searched,), nodes.n_parts * buckets_a_part(nodes, level)
+    planes = (packed.n_searched,)
+    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
     arguments = bins, packed, nodes, buckets, histograms, level, band
     gpu.over("sparse.add_entries", _THREADS_A_ROW * packed.n_slots, *arguments, layers=planes)
     n_sums = 2 * n_buckets * (band.end - band.begin)

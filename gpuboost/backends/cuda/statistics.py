@@ -19,14 +19,17 @@ def level_totals(gpu: Launcher, ids: Array, n_levels: int, amounts: Array) -> Ar
 def earlier_sums(
     gpu: Launcher, levels: Levels, amounts: Array, bundles: Array | None
 ) -> tuple[Array, Array]:
-    cupy, n, (n_rows, n_amounts) = gpu.cupy, len(levels.ids), amounts.shape
+    cupy = gpu.cupy
+    n = len(levels.ids)
+    n_rows, n_amounts = amounts.shape
     nothing = cupy.empty((0,), np.int64)
     earlier = cupy.empty(amounts.shape, np.int64)
     own = nothing if bundles is None else cupy.empty(amounts.shape, np.int64)
     if n_rows:
         sums = LevelSums(levels.ids, earlier, own, nothing, nothing, n_amounts, n_rows, n)
         order = cupy.argsort(levels.ids) if levels.order is None else levels.order
-        keys, in_order = cupy.empty((n,), np.int64), cupy.empty((n_amounts * n,), np.int64)
+        keys = cupy.empty((n,), np.int64)
+        in_order = cupy.empty((n_amounts * n,), np.int64)
         gpu.over("statistics.gather_amounts", n, sums, amounts, bundles, order, keys, in_order)
         gpu.over("statistics.earlier_sums", n, sums, order, keys, cupy.cumsum(in_order))
     return earlier, amounts if bundles is None else own
