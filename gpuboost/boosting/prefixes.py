@@ -18,7 +18,8 @@ class Support(NamedTuple):
 
 def supporting_models(train: Examples, ordered: bool, n_permutations: int) -> Support:
     """Rows are stored in the order of the first permutation, so a prefix is a range of rows."""
-    n, ends = train.shard.total, {train.shard.total}
+    n = train.shard.total
+    ends = {n}
     if ordered:
         ends |= {train.bundle_start(n >> halvings) for halvings in range(1, PREFIXES + 1)} - {0}
     shapes = [(length, body, 0) for body, length in pairwise(sorted(ends))]
@@ -29,7 +30,9 @@ def supporting_models(train: Examples, ordered: bool, n_permutations: int) -> Su
         shapes += [(n, n, permutation) for permutation in range(1, n_permutations)]
     elif ordered:
         shapes.append((n, n, 0))
-    models, start, within = [], 0, train.shard.within
+    within = train.shard.within
+    models = []
+    start = 0
     for length, body, permutation in shapes:
         models.append(SupportingModel(start, within(length), within(body), permutation))
         start += aligned(within(length))

@@ -27,7 +27,8 @@ class Round:
         self.backend, self.workers = state.problem.backend, state.problem.workers
         self.plan, self.models, self.draws = state.plan, state.models, state.draws
         self.scratch, self.objective, self.rows, self.queries = scratch, objective, rows, queries
-        self.bins, self.tiles, self.search = bins, tiles, scratch.search
+        self.bins, self.tiles = bins, tiles
+        self.search = scratch.search
 
     def boost(self, evaluation: Evaluation) -> None:
         """Grow one tree and add it to every model."""
@@ -56,13 +57,10 @@ class Round:
 
     def _grow(self) -> None:
         """Level by level: leaves are fitted on each prefix's body and judged on its tail."""
-        backend, scratch, n_dense = self.backend, self.scratch, self.plan.n_dense
-        nodes, packed, buckets, histograms = (
-            scratch.nodes,
-            scratch.packed,
-            scratch.buckets,
-            scratch.histograms,
-        )
+        backend, scratch = self.backend, self.scratch
+        nodes, packed = scratch.nodes, scratch.packed
+        buckets, histograms = scratch.buckets, scratch.histograms
+        n_dense = self.plan.n_dense
         for level in range(nodes.depth):
             if level:
                 self._add_up_counts(level)
@@ -70,9 +68,8 @@ class Round:
             for band in self.plan.bands:
                 summed = packed, nodes, buckets, histograms, level
                 if band.begin < n_dense:
-                    backend.build_histograms(
-                        self.tiles, *summed, band._replace(end=min(band.end, n_dense))
-                    )
+                    dense_band = band._replace(end=min(band.end, n_dense))
+                    backend.build_histograms(self.tiles, *summed, dense_band)
                 if band.end > n_dense:
                     backend.add_sparse_histograms(self.bins, *summed, band)
                 self.workers.sum(histograms.by_bin[: nodes.n_parts * buckets_a_part(nodes, level)])
@@ -91,26 +88,21 @@ class Round:
     def _fit_leaves(self) -> None:
         """Give the structure to every model, with leaf values from its own body."""
         backend, models, scratch, plan = self.backend, self.models, self.scratch, self.plan
-        nodes, leaves, gradients, quantiles = (
-            scratch.nodes,
-            scratch.leaves,
-            scratch.gradients,
-            scratch.quantiles,
-        )
+        nodes, leaves = scratch.nodes, scratch.leaves
+        gradients, quantiles = scratch.gradients, scratch.quantiles
         if quantiles.selects:
             for shift in (24, 16, 8, 0):
                 backend.count_digits(quantiles, self.rows, models, nodes, self.draws, shift)
                 self.workers.sum(quantiles.digits)
                 backend.pick_digits(quantiles, leaves, models, shift)
         for step in range(plan.newton_steps):
-            refining, is_last = step > 0, step == plan.newton_steps - 1
+            refining = step > 0
             if refining:
                 backend.advance(models, nodes, leaves, gradients)
                 self._take_gradients(refining)
             backend.sum_leaves(leaves, gradients, self.rows, models, nodes, self.draws)
             self.workers.sum(leaves.sums)
-            backend.leaf_values(
-                leaves, gradients, quantiles, models, refining, plan.rate if is_last else 1.0
-            )
+            rate = plan.rate if step == plan.newton_steps - 1 else 1.0
+            backend.leaf_values(leaves, gradients, quantiles, models, refining, rate)
         if plan.constrained_outputs:
             backend.project(leaves, self.search, nodes, models, scratch.projection, plan.rate)

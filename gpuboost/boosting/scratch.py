@@ -87,7 +87,8 @@ def _packed(plan: Plan, zeros: Allocate, summary: Array) -> Packed:
 
 
 def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
-    n_parts, leaf_type = len(plan.parts), np.uint8 if plan.depth <= 8 else np.uint16
+    n_parts = len(plan.parts)
+    leaf_type = np.uint8 if plan.depth <= 8 else np.uint16
     own_counts = zeros((n_parts * plan.n_leaves,), np.int32)
     return Nodes(
         splits=zeros((plan.n_leaves - 1, 3), np.int32),
@@ -146,7 +147,8 @@ def _search(plan: Plan, zeros: Allocate, nodes: Nodes) -> Search:
 
 
 def _histograms(plan: Plan, zeros: Allocate, nodes: Nodes, features: Array) -> Histograms:
-    width, n_nodes = aligned(max(band.n_candidates for band in plan.bands) + 1), plan.n_leaves // 2
+    width = aligned(max(band.n_candidates for band in plan.bands) + 1)  # one more for the totals
+    n_nodes = plan.n_leaves // 2
     return Histograms(
         by_bin=zeros((_most_buckets(nodes), width, plan.n_searched, 2), np.int64),
         sums=zeros((nodes.n_parts, n_nodes, plan.n_searched, 2, width), np.int64),
@@ -176,7 +178,8 @@ def _leaves(plan: Plan, zeros: Allocate) -> Leaves:
 
 def _quantiles(plan: Plan, zeros: Allocate) -> Quantiles:
     selects = plan.gradient == Gradient.PINBALL
-    by_leaf = len(plan.models) if selects else 0, plan.n_outputs, plan.n_leaves
+    n_models = len(plan.models) if selects else 0
+    by_leaf = n_models, plan.n_outputs, plan.n_leaves
     return Quantiles(
         levels=zeros((plan.n_outputs,), np.float64),
         digits=zeros((*by_leaf, 256), np.int64),

@@ -26,7 +26,8 @@ class FitState:
 
     def __init__(self, problem: Problem, dataset: Dataset, plan: Plan) -> None:
         self.problem, self.dataset, self.plan = problem, dataset, plan
-        backend, n_slots = problem.backend, plan.slots(len(plan.models))
+        backend = problem.backend
+        n_slots = plan.slots(len(plan.models))
         self.models = Models(
             table=backend.put(np.array(plan.models, np.int64)),
             raw=backend.zeros((plan.n_outputs, n_slots), np.float32),
@@ -74,16 +75,15 @@ class FitState:
         return ((self.problem.bias + offset + shift - units.shift) / units.scale).T
 
     def save(self) -> Saved:
-        get, collect = self.problem.backend.get, self.dataset.train.shard.collect
+        get = self.problem.backend.get
+        collect = self.dataset.train.shard.collect
         predictions = [collect(get(raw)) for raw in self.by_model + self.by_set]
         return Saved(last_tree=int(get(self.draws.tree)[0]), predictions=predictions)
 
     def restore(self, saved: Saved) -> None:
         self.draws.tree[...] = saved["last_tree"]
         sets = [self.dataset.train] * len(self.plan.models) + [*self.dataset.evals]
-        for raw, examples, values in zip(
-            self.by_model + self.by_set, sets, saved["predictions"], strict=True
-        ):
-            raw[...] = self.problem.backend.put(
-                values[:, examples.shard.first :][:, : raw.shape[1]]
-            )
+        views = self.by_model + self.by_set
+        for raw, examples, values in zip(views, sets, saved["predictions"], strict=True):
+            first = examples.shard.first
+            raw[...] = self.problem.backend.put(values[:, first : first + raw.shape[1]])

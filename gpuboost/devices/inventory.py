@@ -41,7 +41,8 @@ def _card(index: int) -> Card:
 
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-        name, bus = pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetPciInfo(handle).busId
+        name = pynvml.nvmlDeviceGetName(handle)
+        bus = pynvml.nvmlDeviceGetPciInfo(handle).busId
     except pynvml.NVMLError as error:  # such as a card that a scheduler gave to another job
         return Card(f"A card that NVML cannot open ({error})")
     try:

@@ -49,9 +49,13 @@ def _cards_seen() -> list[str]:
 
 def _dealt(seen_by_worker: list[list[str]]) -> list[int]:
     """For each worker, the first of its cards that the fewest before it have taken."""
-    takers, indices = Counter[str](), []
+    takers = Counter[str]()
+    indices = []
     for seen in seen_by_worker:
-        loads = [takers[card] for card in seen]
-        indices.append(loads.index(min(loads)) if seen else 0)
-        takers.update(seen[indices[-1] :][:1])
+        index = 0
+        if seen:
+            loads = [takers[card] for card in seen]
+            index = loads.index(min(loads))
+            takers[seen[index]] += 1
+        indices.append(index)
     return indices

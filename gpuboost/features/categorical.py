@@ -35,7 +35,8 @@ class Categoricals(Family):
     """A member is (categorical input,)."""
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        self.problem, self.dataset, schema = problem, dataset, dataset.schema
+        self.problem, self.dataset = problem, dataset
+        schema = dataset.schema
         self.tables = [
             Category(i, len(schema.fields[c].levels)) for i, c in enumerate(schema.category_columns)
         ]
@@ -64,13 +65,13 @@ class Categoricals(Family):
         )
 
     def _shapes(self, table: Category) -> list[FeatureShape]:
-        treatment, shapes = self._treatment(table), []
+        treatment = self._treatment(table)
+        shapes = []
         if treatment.one_hot:
             shapes.append(FeatureShape(table.size + 1, Candidates.ONE_HOT))
         if treatment.rank_bins:
-            shapes += [FeatureShape(treatment.rank_bins, Candidates.ORDINAL)] * n_statistic_targets(
-                self.problem
-            )
+            rank = FeatureShape(treatment.rank_bins, Candidates.ORDINAL)
+            shapes += [rank] * n_statistic_targets(self.problem)
         if treatment.statistics:
             shapes += statistic_shapes(self.problem)
         return shapes
@@ -95,12 +96,12 @@ class Categoricals(Family):
             if self._treatment(table).statistics:
                 settled = NEVER if self.problem.has_time or self.problem.grouped else WELL_FILLED
                 first += len(self._lookups[number])
-                self._borders[number] = self.statistics.write(
-                    matrix, first, Levels(codes, table.size + 1), settled
-                )
+                levels = Levels(codes, table.size + 1)
+                self._borders[number] = self.statistics.write(matrix, first, levels, settled)
 
     def _levels_and_ranks(self, table: Category) -> list[Lookup]:
-        treatment, lookups = self._treatment(table), []
+        treatment = self._treatment(table)
+        lookups = []
         if treatment.one_hot:
             lookups.append(Lookup(table, np.arange(table.size + 1, dtype=np.uint8), "level"))
         if treatment.rank_bins:
@@ -118,7 +119,8 @@ class Categoricals(Family):
     def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
         features: dict[Member, Mapping[int, Feature]] = {}
         for (number,), places in wanted.items():
-            found, first = dict(enumerate(self._lookups[number])), len(self._lookups[number])
+            found = dict(enumerate(self._lookups[number]))
+            first = len(found)  # the place of the first statistic
             if recipes := [place - first for place in places if place >= first]:
                 lookups = self.statistics.lookups(
                     self.tables[number], self.codes(number), self._borders[number], recipes

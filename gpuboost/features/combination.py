@@ -20,6 +20,7 @@ SIZE_PENALTY = 0.15  # on the gain of a combination whose new table would have a
 REACHABLE_LEVELS, REACHABLE_DISCOUNT = 100, 0.5
 # Candidates for each seat still vacant, in each batch. A batch costs one wait for the device.
 _BATCHES = (1, 3, 8)
+_GROWING_SHARE = 0.67  # of the proposals, that extend a resident and not a column
 
 
 class Combinations(Family):
@@ -28,30 +29,32 @@ class Combinations(Family):
     competes = True
 
     def __init__(self, factors: Factors, complexity: int) -> None:
-        self.factors, self.complexity, self.categoricals = factors, complexity, factors.categoricals
-        self.problem, self.n_rows = self.categoricals.problem, factors.dataset.train.shard.total
-        seat, n = statistic_shapes(self.problem), len(self.categoricals.inputs)
+        self.factors, self.complexity = factors, complexity
+        self.categoricals = factors.categoricals
+        self.problem = self.categoricals.problem
+        self.n_rows = factors.dataset.train.shard.total
+        seat = statistic_shapes(self.problem)
+        n = len(self.categoricals.inputs)
         n_pairs = n * (n - 1) // 2 + n * len(factors.numerics.free)
         self.seats = [seat] * min(n_pairs * (complexity - 1), MOST_FEATURES // len(seat))
         self._paid: set[Member] = set()  # those whose tables the model already needs
-        self._paid_sets: set[frozenset[int]] = (
-            set()
-        )  # the same, whatever the order of their factors
+        self._paid_sets: set[frozenset[int]] = set()  # the same, with factors in any order
         self._borders: dict[Member, Array] = {}
 
     def propose(self, election: Election) -> dict[int, Member]:
-        residents, vacant, newcomers = list(election.residents), list(election.vacant), {}
+        residents, vacant = list(election.residents), list(election.vacant)
+        newcomers = {}
         proposals = islice(self._proposals(election), TRIES * len(vacant))
         for each in _BATCHES:
             batch: list[Member] = []
-            seen = {frozenset(member) for member in residents if member}
+            seated = [member for member in residents if member]
+            seen = {frozenset(member) for member in seated}
             while len(batch) < each * len(vacant) and (member := next(proposals, None)):
                 if frozenset(member) not in seen and self._is_allowed(member):
                     batch.append(member)
                     seen.add(frozenset(member))
-            seated = [member for member in residents if member]
-            parents = [part for member in batch for part in (member[:1], member[-1:])]
-            self.factors.measure([*_tables([*batch, *seated]), *self._paid, *parents])
+            singles = [single for member in batch for single in (member[:1], member[-1:])]
+            self.factors.measure([*_tables([*batch, *seated]), *self._paid, *singles])
             for member in batch:
                 if vacant and self._is_worth_a_seat(member, residents):
                     seat = vacant.pop(0)
@@ -68,9 +71,10 @@ class Combinations(Family):
             for member, gain in zip(election.residents, election.gains, strict=True)
             if member is not None and gain and len(member) < self.complexity
         }
-        parents, parent_odds = [*growing], np.cumsum([*growing.values()])
+        parents = list(growing)
+        parent_odds = np.cumsum(list(growing.values()))
         while True:
-            if next(election.draws) < 0.67 and parents:
+            if next(election.draws) < _GROWING_SHARE and parents:
                 parent = parents[election.pick(parent_odds)]
             else:
                 parent = (inputs[election.pick(input_odds)],)

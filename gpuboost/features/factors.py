@@ -25,12 +25,10 @@ class Factors:
     """
 
     def __init__(self, numerics: Numerics, categoricals: Categoricals) -> None:
-        self.numerics, self.categoricals, self.dataset = (
-            numerics,
-            categoricals,
-            categoricals.dataset,
-        )
-        self.backend, self.workers = self.dataset.backend, self.dataset.train.shard.workers
+        self.numerics, self.categoricals = numerics, categoricals
+        self.dataset = categoricals.dataset
+        self.backend = self.dataset.backend
+        self.workers = self.dataset.train.shard.workers
         self.n_categories = len(categoricals.tables)
         self.usable = categoricals.inputs + [self.n_categories + f for f in numerics.free]
         self.sizes: dict[Member, int] = {}  # levels among the training rows
@@ -43,9 +41,10 @@ class Factors:
 
     def measure(self, members: Iterable[Member]) -> None:
         """Find the sizes not known yet, with one wait for the device."""
-        unknown, n_rows = sorted(set(members) - self.sizes.keys()), len(self.dataset.train)
+        unknown = sorted(set(members) - self.sizes.keys())
         if not unknown:
             return
+        n_rows = len(self.dataset.train)
         all_keys = (self._keys(member)[:n_rows] for member in unknown)
         if self.workers.count > 1:
             distinct = (self._distinct(self.backend.number_keys(keys, n_rows)) for keys in all_keys)
@@ -78,10 +77,8 @@ class Factors:
                     parent, parent_ids = chain[member[: length - 1]]
                     pairs = self.backend.pair_keys(parent_ids, self._codes(member[length - 1]))
                     levels, keys = self._shared(self.backend.number_keys(pairs, n_rows))
-                    chain[member[:length]] = (
-                        Combination(parent, self._part(member[length - 1]), keys),
-                        levels.ids,
-                    )
+                    longer = Combination(parent, self._part(member[length - 1]), keys)
+                    chain[member[:length]] = longer, levels.ids
             table, ids = chain[member]
             assert isinstance(table, Combination)
             yield member, table, ids
@@ -103,9 +100,8 @@ class Factors:
             return levels, own
         keys = np.unique(np.concatenate(self.workers.gather(own)))
         places = np.append(np.searchsorted(keys, own), 0).astype(np.int32)  # never empty
-        return Levels(
-            self.backend.take(self.backend.put(places), levels.ids), len(keys), levels.order
-        ), keys
+        ids = self.backend.take(self.backend.put(places), levels.ids)
+        return Levels(ids, len(keys), levels.order), keys
 
     def _codes(self, factor: int) -> Array:
         if factor < self.n_categories:
@@ -124,9 +120,6 @@ class Factors:
             borders = fine.borders
             if len(borders) >= FEW_VALUES:
                 borders = borders[np.arange(1, COARSE_BINS) * len(borders) // COARSE_BINS]
-            code_of = coarser_bins(fine.borders, borders)
-            self._coarse[factor] = (
-                Numeric(fine.input, borders),
-                self.backend.put(code_of.astype(np.int32)),
-            )
+            code_of = coarser_bins(fine.borders, borders).astype(np.int32)
+            self._coarse[factor] = Numeric(fine.input, borders), self.backend.put(code_of)
         return self._coarse[factor]

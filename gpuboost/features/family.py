@@ -31,7 +31,8 @@ class Election(NamedTuple):
     def odds(self, columns: list[int]) -> np.ndarray:
         """Running odds of drawing each: by merit, with some left for those never used."""
         merit = self.merit[columns]
-        return np.cumsum(np.sqrt(merit + (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2))
+        floor = (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2
+        return np.cumsum(np.sqrt(merit + floor))
 
 
 class Family(ABC):

@@ -24,13 +24,10 @@ class Numerics(Family):
         # Those that may enter a combination or a rotated pair.
         self.free = [f for f, column in enumerate(self.column_of) if column not in directions]
         self.seats = []
-        for part, column, has_missing in zip(
-            self.parts, self.column_of, binning.has_missing, strict=True
-        ):
-            candidates = Candidates.WITH_MISSING if has_missing else Candidates.ORDINAL
-            self.seats.append(
-                [FeatureShape(len(part.borders) + 2, candidates, directions.get(column, 0))]
-            )
+        for f, part in enumerate(self.parts):
+            candidates = Candidates.WITH_MISSING if binning.has_missing[f] else Candidates.ORDINAL
+            direction = directions.get(self.column_of[f], 0)
+            self.seats.append([FeatureShape(len(part.borders) + 2, candidates, direction)])
 
     def propose(self, election: Election) -> dict[int, Member]:
         return {seat: (seat,) for seat in election.vacant}

@@ -60,16 +60,15 @@ class Pool:
     ) -> None:
         self.problem, self.matrix, self.search = problem, matrix, search
         self._benches: list[_Bench] = []
+        first_feature = 0
         for family in families:
-            self._benches.append(
-                _Bench(family, self._benches[-1].starts[-1] if self._benches else 0)
-            )
+            bench = _Bench(family, first_feature)
+            self._benches.append(bench)
+            first_feature = bench.starts[-1]
         self._competing = [
             bench for bench in self._benches if bench.family.competes and bench.residents
         ]
-        self.current = np.zeros(
-            search.n_features, np.int64
-        )  # each feature's place in the catalogue
+        self.current = np.zeros(search.n_features, np.int64)  # by feature: its catalogue place
         self.catalogue: list[tuple[int, Member, int]] = []  # (family, member, place in its seat)
         self._admitted: dict[tuple[int, Member], int] = {}  # each member's first place there
         self._recent = np.zeros(search.n_features)  # gains since the last refresh
@@ -83,9 +82,8 @@ class Pool:
                 self._elect(bench, [0.0] * len(bench.residents), iter(()))
                 self._fixed += range(bench.starts[0], bench.starts[-1])
                 for features, member in bench.seated():
-                    self._fixed_columns += bench.family.columns(member) * (
-                        features.stop - features.start
-                    )
+                    n_features = features.stop - features.start
+                    self._fixed_columns += bench.family.columns(member) * n_features
         self._publish(0)
 
     def credit(self, features: np.ndarray, gains: np.ndarray) -> None:
@@ -103,9 +101,8 @@ class Pool:
         ]
         self._settle(gains)
         n_draws = 4 * TRIES * sum(map(len, gains))
-        draws = iter(
-            (hashing.words(self.problem.seed, hashing.Purpose.POOL, tree, n_draws) / 2**32).tolist()
-        )
+        words = hashing.words(self.problem.seed, hashing.Purpose.POOL, tree, n_draws)
+        draws = iter((words / 2**32).tolist())
         for bench, its_gains in zip(self._competing, gains, strict=True):
             self._elect(bench, its_gains, draws)
         self._publish(self._competing[0].starts[0])
@@ -131,25 +128,22 @@ class Pool:
 
     def _elect(self, bench: _Bench, gains: list[float], draws: Iterator[float]) -> None:
         ranked = sorted(range(len(gains)), key=lambda seat: -gains[seat])
-        vacant = [
-            seat for rank, seat in enumerate(ranked) if rank >= len(ranked) // 2 or not gains[seat]
-        ]
+        n_kept = len(ranked) // 2
+        vacant = [seat for rank, seat in enumerate(ranked) if rank >= n_kept or not gains[seat]]
         vacant.sort(key=lambda seat: (bench.residents[seat] is not None, gains[seat], seat))
-        newcomers = bench.family.propose(
-            Election(bench.residents, gains, vacant, self._merit, draws)
-        )
+        election = Election(bench.residents, gains, vacant, self._merit, draws)
+        newcomers = bench.family.propose(election)
         self._install(bench, [*newcomers.items()])
 
     def _install(self, bench: _Bench, newcomers: list[tuple[int, Member]]) -> None:
-        number, family, constraints = (
-            self._benches.index(bench),
-            bench.family,
-            self.problem.constraints,
-        )
+        family = bench.family
+        number = self._benches.index(bench)
+        constraints = self.problem.constraints
         if newcomers:
             family.write(self.matrix, [(member, bench.starts[seat]) for seat, member in newcomers])
         for seat, member in newcomers:
-            bench.residents[seat], size = member, len(family.seats[seat])
+            bench.residents[seat] = member
+            size = len(family.seats[seat])
             if (number, member) not in self._admitted:
                 self._admitted[number, member] = len(self.catalogue)
                 self.catalogue += [(number, member, place) for place in range(size)]
@@ -202,11 +196,11 @@ class Pool:
         for number, member in saved["admitted"]:  # in their order, to rebuild the catalogue
             if self._benches[number].family.competes:
                 self._install(self._benches[number], [(0, tuple(member))])
-        for bench, used, residents in zip(
-            self._competing, saved["used"], saved["residents"], strict=True
-        ):
+        by_bench = zip(self._competing, saved["used"], saved["residents"], strict=True)
+        for bench, used, residents in by_bench:
             self._install(bench, [(seat, tuple(one)) for seat, one in enumerate(residents) if one])
             bench.used = set(map(tuple, used))
             bench.family.note_used([*bench.used])
-        self._recent[:], self._merit[:] = saved["recent"], saved["merit"]
+        self._recent[:] = saved["recent"]
+        self._merit[:] = saved["merit"]
         self._publish(0)

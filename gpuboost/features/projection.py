@@ -29,7 +29,8 @@ class Projections(Family):
     """A member is (a column's place among those with terms,)."""
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        self.problem, self.dataset, schema = problem, dataset, dataset.schema
+        self.problem, self.dataset = problem, dataset
+        schema = dataset.schema
         self.inputs = [n for n, c in enumerate(schema.term_columns) if not schema.fields[c].unused]
         n_targets = n_statistic_targets(problem)
         self.steps = STEPS if n_targets == 1 else STEPS_OF_SEVERAL
@@ -48,7 +49,8 @@ class Projections(Family):
                 matrix.column(feature)[: len(bins)] = self.dataset.backend.put(bins)
 
     def _fit(self, number: int) -> Iterator[tuple[Projection, np.ndarray]]:
-        train, terms = self.dataset.train, self.dataset.terms[number]
+        train = self.dataset.train
+        terms = self.dataset.terms[number]
         ridge = Ridge(self.dataset.backend, train, terms, self.problem.has_time)
         sampled = train.shard.sample(self.problem.seed, _BORDER_SAMPLE)
         for targets in self._targets().T:

@@ -8,6 +8,7 @@ discount what neighbouring tokens have already said.
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +26,9 @@ class Ridge:
 
     def __init__(self, backend: Backend, train: Examples, terms: Entries, in_time: bool) -> None:
         """`terms` begins with the rows of `train`."""
-        self.backend, self.shard, n_rows = backend, train.shard, len(train)
+        self.backend = backend
+        self.shard = train.shard
+        n_rows = len(train)
         starts = (train.bundle_start(train.shard.total * f // (FITS - 1)) for f in range(FITS - 1))
         self.cuts = [*map(train.shard.within, starts), n_rows]
         stretches, fits = np.arange(FITS - 1)[:, None], np.arange(FITS)
@@ -46,9 +49,8 @@ class Ridge:
         self.shard.workers.sum(counts)
         squares = np.square(np.arange(256, dtype=np.uint8).view(np.int8).astype(np.int64))
         self._penalty = STRENGTH * max(1, int(counts @ squares)) / max(1, int(counts.sum()))
-        self._longest = 127 * max(
-            1.0, self.shard.most(np.diff(row_starts) * 1.0)
-        )  # of a row's values
+        most_terms = max(1.0, self.shard.most(np.diff(row_starts) * 1.0))
+        self._longest = 127 * most_terms  # the most that the sizes of a row's values add up to
         self._heaviest = self.shard.most(self._row_weights)
         self._none = np.zeros((terms.shape[1], FITS), np.int32)
         self._diagonal = self._sums(self._none, (0.0, 0.0, 1.0), 1.0, squared=True) + self._penalty
@@ -56,26 +58,25 @@ class Ridge:
     def steps(self, targets: np.ndarray) -> Iterator[np.ndarray]:
         """The weights after each step: (terms, FITS)."""
         self._terms.targets[...] = self.backend.put(np.ascontiguousarray(targets))
-        residual = self._sums(
-            self._none, (1.0, 0.0, -self._means(targets)), 2 * self.shard.reach(targets)
-        )
-        weights, direction, former = (
-            np.zeros(residual.shape),
-            np.zeros(residual.shape),
-            np.ones(FITS),
-        )
+        means = self._means(targets)
+        residual = self._sums(self._none, (1.0, 0.0, -means), 2 * self.shard.reach(targets))
+        weights = np.zeros(residual.shape)
+        direction = np.zeros(residual.shape)
+        former_size = np.ones(FITS)
         while True:
             scaled = residual / self._diagonal
             size = _dot(residual, scaled)
-            direction = scaled + _ratio(size, former) * direction
+            direction = scaled + _ratio(size, former_size) * direction
             curved = self._curved(direction)
             step = _ratio(size, _dot(direction, curved))
-            weights, residual, former = weights + step * direction, residual - step * curved, size
+            weights = weights + step * direction
+            residual = residual - step * curved
+            former_size = size
             yield weights
 
     def _means(self, targets: np.ndarray) -> np.ndarray:
         """Of the rows that each fit sees."""
-        spans = [slice(*pair) for pair in zip(self.cuts, self.cuts[1:], strict=False)]
+        spans = [slice(begin, end) for begin, end in pairwise(self.cuts)]
         weighted = self._row_weights * targets
         sums = [
             [Fraction(self.shard.sum(one[span])) for span in spans]

@@ -54,23 +54,24 @@ class Rotations(Family):
     competes = True
 
     def __init__(self, axes: Axes, max_bin: int) -> None:
-        self.axes, self.n_bins, n = axes, min(max_bin, ROTATED_BINS), len(axes.pairable)
-        candidates = (
-            Candidates.WITH_MISSING
-            if axes.dataset.binning.has_missing.any()
-            else Candidates.ORDINAL
-        )
+        self.axes = axes
+        self.n_bins = min(max_bin, ROTATED_BINS)
+        has_missing = axes.dataset.binning.has_missing.any()
+        candidates = Candidates.WITH_MISSING if has_missing else Candidates.ORDINAL
+        n = len(axes.pairable)
         self.seats = [[FeatureShape(self.n_bins + 1, candidates)]] * min(n * (n - 1), SEATS)
         self._parts: dict[Member, Rotated] = {}
 
     def propose(self, election: Election) -> dict[int, Member]:
-        features, residents = self.axes.pairable, list(election.residents)
+        features = self.axes.pairable
+        residents = list(election.residents)
         newcomers: dict[int, Member] = {}
         odds = election.odds([self.axes.numerics.column_of[f] for f in features])
         for seat in election.vacant:
             for _ in range(TRIES):
                 first, second = sorted(features[election.pick(odds)] for _ in range(2))
-                pair = first, second, 1 if next(election.draws) < 0.5 else -1
+                sign = 1 if next(election.draws) < 0.5 else -1
+                pair = first, second, sign
                 is_new = first != second and pair not in residents
                 if is_new and self.axes.problem.constraints.allows(self.columns(pair)):
                     residents[seat] = newcomers[seat] = pair
@@ -80,24 +81,21 @@ class Rotations(Family):
     def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
         backend, bins = self.axes.dataset.backend, self.axes.dataset.bins
         parts = [self._part(pair) for pair, _ in newcomers]
-        tables = backend.put(
-            np.stack([padded([*part.coordinates, part.borders]) for part in parts])
-        )
+        on_host = np.stack([padded([*part.coordinates, part.borders]) for part in parts])
+        tables = backend.put(on_host)
         for i, ((first, second, _), feature) in enumerate(newcomers):
             backend.bin_rotated(bins[first], bins[second], tables[i], matrix.column(feature))
 
     def _part(self, pair: Member) -> Rotated:
         if pair not in self._parts:
             first, second, sign = pair
-            (across, sampled_across), (up, sampled_up) = map(
-                self.axes.standardised, (first, second)
-            )
+            across, sampled_across = self.axes.standardised(first)
+            up, sampled_up = self.axes.standardised(second)
             values = np.sort(sampled_across + sign * sampled_up)
             borders = even_borders(values[~np.isnan(values)], self.n_bins)
             numerics = self.axes.numerics.parts
-            self._parts[pair] = Rotated(
-                numerics[first], numerics[second], np.stack([across, sign * up]), borders
-            )
+            coordinates = np.stack([across, sign * up])
+            self._parts[pair] = Rotated(numerics[first], numerics[second], coordinates, borders)
         return self._parts[pair]
 
     def columns(self, member: Member) -> list[int]:

@@ -11,12 +11,16 @@ from gpuboost.model.trees import Trees
 
 def unseen_rows(categoricals: Categoricals, least_share: float) -> dict[int, np.ndarray]:
     """By column, which of this worker's evaluation rows need a shift, if over that share do."""
-    dataset, found = categoricals.dataset, {}
+    dataset = categoricals.dataset
     n_evaluated = sum(one.shard.total for one in dataset.evals)
-    for table in categoricals.shifted if n_evaluated else ():
+    if not n_evaluated:
+        return {}
+    found = {}
+    for table in categoricals.shifted:
         codes = dataset.backend.get(categoricals.codes(table.input)[len(dataset.train) :])
-        if dataset.train.shard.tally(codes >= table.size) > least_share * n_evaluated:
-            found[dataset.schema.category_columns[table.input]] = codes >= table.size
+        is_unseen = codes >= table.size
+        if dataset.train.shard.tally(is_unseen) > least_share * n_evaluated:
+            found[dataset.schema.category_columns[table.input]] = is_unseen
     return found
 
 
@@ -24,7 +28,8 @@ class UnseenRows:
     """Adds each tree's part of `model.ensemble.unseen_shifts`. That makes the host wait for it."""
 
     def __init__(self, marks: dict[int, np.ndarray], state: FitState, matrix: BinMatrix) -> None:
-        self.state, self.matrix, self.backend = state, matrix, state.problem.backend
+        self.state, self.matrix = state, matrix
+        self.backend = state.problem.backend
         # The first such row stands for all, since every feature gives them one bin.
         self._witnesses = {
             column: state.plan.n_rows + int(rows.argmax())

@@ -34,12 +34,15 @@ def free_bytes() -> int:
         if limit and limit[0].isdigit():
             use = _table(group / "memory.stat")
             held = sum(use.get(kind, 0) for kind in ("anon", "total_rss"))
-            swap_limit = _words(group / "memory.swap.max")
-            its_swap = (
-                min(swap, int(swap_limit[0])) if swap_limit and swap_limit[0].isdigit() else swap
-            )
-            amounts.append(int(limit[0]) - held + its_swap)
+            amounts.append(int(limit[0]) - held + _allowed_swap(group, swap))
     return max(0, min(amounts))
+
+
+def _allowed_swap(group: Path, free_swap: int) -> int:
+    limit = _words(group / "memory.swap.max")
+    if limit and limit[0].isdigit():
+        return min(free_swap, int(limit[0]))
+    return free_swap
 
 
 def _groups(controller: str) -> Iterator[Path]:

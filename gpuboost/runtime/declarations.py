@@ -90,9 +90,14 @@ def _lines(module_name: str) -> Iterator[str]:
             yield f"namespace {name} {{ enum {{ {members} }}; }}"
         elif name in STRUCTS:
             _, fields, layout = STRUCTS[name]
-            members = " ".join(f"{one.type}{'*' * one.pointer} {one.name};" for one in fields)
+            members = " ".join(_member(field) for field in fields)
             yield f"struct {name} {{ {members} }};"
             yield f'static_assert(sizeof({name}) == {layout.itemsize}, "the layout of {name}");'
+
+
+def _member(field: Parameter) -> str:
+    star = "*" if field.pointer else ""
+    return f"{field.type}{star} {field.name};"
 
 
 def _constant_type(value: float) -> str:

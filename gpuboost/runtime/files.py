@@ -32,7 +32,8 @@ def _scratch_for(path: PathLike) -> Path:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place if the block succeeds."""
-    target, scratch = Path(path).resolve(), _scratch_for(path)
+    target = Path(path).resolve()
+    scratch = _scratch_for(path)
     try:
         if target.exists():
             shutil.copymode(target, scratch)

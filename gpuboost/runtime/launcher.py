@@ -127,7 +127,8 @@ class Launcher:
     def _checked(
         self, name: str, parameter: Parameter, value: Argument, variant: Variant
     ) -> object:
-        kind, what = parameter.type, f"{name}: {parameter.name}"
+        kind = parameter.type
+        what = f"{name}: {parameter.name}"
         if parameter.pointer:
             return self._checked_array(what, parameter, value, variant)
         if kind in STRUCTS:
@@ -141,13 +142,15 @@ class Launcher:
     def _checked_array(
         self, what: str, parameter: Parameter, array: Argument, variant: Variant
     ) -> object:
-        kind, on_device = parameter.type, isinstance(array, self.cupy.ndarray)
+        kind = parameter.type
+        on_device = isinstance(array, self.cupy.ndarray)
         if array is None or (on_device and not array.size):  # type: ignore[union-attr]
             return np.uint64(0)
         dtype = getattr(array, "dtype", None)
         if kind in kernels.VARIABLE_TYPES:
             narrow, wide = kernels.VARIABLE_TYPES[kind]
-            kind = variant[parameter.type] = wide if dtype == SCALARS[wide] else narrow
+            kind = wide if dtype == SCALARS[wide] else narrow
+            variant[parameter.type] = kind
         usable = on_device and array.flags.c_contiguous  # type: ignore[union-attr]
         if not usable or dtype != element_type(kind):
             raise TypeError(f"{what} must be a C-ordered device array of {kind}")

@@ -1,9 +1,12 @@
 """A float's bits as an integer, and back, in Python and in compiled code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from llvmlite import ir
 from numba import from_dtype
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike
 
@@ -16,13 +19,17 @@ def _bit_cast(source: type, target: type) -> Callable:
 
     @intrinsic
     def compiled(_typing: object, value: object) -> tuple:
-        return wanted(given), lambda context, builder, _, args: builder.bitcast(
-            args[0], context.get_value_type(wanted)
-        )
+        def generate(
+            context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
+            return builder.bitcast(args[0], context.get_value_type(wanted))
 
-    overload(in_python, jit_options={"forceinline": True}, strict=False)(
-        lambda values: lambda values: compiled(values)
-    )
+        return wanted(given), generate
+
+    @overload(in_python, jit_options={"forceinline": True}, strict=False)
+    def _in_compiled_code(values: object) -> Callable:
+        return lambda values: compiled(values)
+
     return in_python
 
 

@@ -55,11 +55,13 @@ def add_planes(
         out, tables, rows = (element(context, builder, signature, args, i) for i in (0, 2, 4))
         kind = ir.FunctionType(_BYTES, [_BYTES, _BYTES])
         shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
-        twice, eight = ir.VectorType(_I32, LANES)([*range(16)] * 2), _SHORTS([8] * 16)
+        twice = ir.VectorType(_I32, LANES)([*range(16)] * 2)
+        eight = _SHORTS([8] * 16)
         totals = [cgutils.alloca_once_value(builder, _SHORTS(None)) for _ in range(8)]
         with cgutils.for_range(builder, args[6]) as loop:
             offset = builder.mul(loop.index, _I64(256))
-            leaf, table = _load(builder, rows, offset, _BYTES), builder.gep(tables, [offset])
+            leaf = _load(builder, rows, offset, _BYTES)
+            table = builder.gep(tables, [offset])
             # A shuffle gives 0 for a negative index, so a leaf meets only the quarters up to its
             # own. The planes hold each quarter as its difference from the one before.
             indices = [builder.sub(leaf, _BYTES([16 * quarter] * LANES)) for quarter in range(4)]
@@ -70,9 +72,8 @@ def add_planes(
                     held = builder.shuffle_vector(held, held, twice)
                     found = builder.xor(found, builder.call(shuffle, [held, index]))
                 pairs = builder.bitcast(found, _SHORTS)
-                for total, added in zip(
-                    totals[2 * byte :], (pairs, builder.lshr(pairs, eight)), strict=False
-                ):
+                both, odd = totals[2 * byte : 2 * byte + 2]
+                for total, added in ((both, pairs), (odd, builder.lshr(pairs, eight))):
                     builder.store(builder.add(builder.load(total), added), total)
         for byte in range(4):
             both, odd = (builder.load(total) for total in totals[2 * byte : 2 * byte + 2])
@@ -106,14 +107,12 @@ def find_leaves(
         found = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, args[6]) as loop:
             rule = builder.gep(rules, [builder.mul(loop.index, _I64(2))])
-            its_bins = _load(
-                builder, columns, builder.sext(_load(builder, rule, 0, _I32), _I64), vector
-            )
+            offset = builder.sext(_load(builder, rule, 0, _I32), _I64)
+            its_bins = _load(builder, columns, offset, vector)
             pair = builder.bitcast(builder.gep(rule, [_I64(1)]), cgutils.voidptr_t)
             shift, limit = (spread(builder, _load(builder, pair, i, _I8), 128) for i in range(2))
-            second = builder.sext(
-                builder.icmp_signed(">", builder.add(its_bins, shift), limit), vector
-            )
+            is_second = builder.icmp_signed(">", builder.add(its_bins, shift), limit)
+            second = builder.sext(is_second, vector)
             so_far = builder.load(found)
             builder.store(builder.sub(builder.add(so_far, so_far), second), found)
         _store(builder, builder.load(found), out, 0)
@@ -143,7 +142,8 @@ def bin_sums(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> None:
         out, one, pairs = (element(context, builder, signature, args, i) for i in (0, 2, 5))
-        vector, apart = ir.VectorType(_I16, 64), builder.sub(args[4], args[3])
+        vector = ir.VectorType(_I16, 64)
+        apart = builder.sub(args[4], args[3])
         values = builder.add(_load(builder, one, 0, vector), _load(builder, one, apart, vector))
         found = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, args[7]) as loop:

@@ -53,9 +53,8 @@ def add_vector(
         vector = ir.Constant(vector_type, ir.Undefined)
         for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
             vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
-        target = builder.bitcast(
-            element(context, builder, signature, args), vector_type.as_pointer()
-        )
+        address = element(context, builder, signature, args)
+        target = builder.bitcast(address, vector_type.as_pointer())
         total = builder.add(builder.load(target, align=8, typ=vector_type), vector)
         builder.store(total, target, align=8)
 
@@ -79,9 +78,8 @@ def count_below(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
         limit = spread(builder, args[2], 16)
-        source = builder.bitcast(
-            element(context, builder, signature, args), limit.type.as_pointer()
-        )
+        address = element(context, builder, signature, args)
+        source = builder.bitcast(address, limit.type.as_pointer())
         below = builder.fcmp_ordered("<", builder.load(source, align=4, typ=limit.type), limit)
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), ir.IntType(64)))
 
@@ -183,9 +181,9 @@ def add_looked_up(
     ) -> ir.Value:
         if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
             return cgutils.false_bit
-        reals, words, octets = (
-            ir.VectorType(kind, 8) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(8))
-        )
+        reals = ir.VectorType(ir.DoubleType(), 8)
+        words = ir.VectorType(ir.IntType(64), 8)
+        octets = ir.VectorType(ir.IntType(8), 8)
         permute = cgutils.get_or_insert_function(
             builder.module,
             ir.FunctionType(reals, [reals, words, reals]),
