@@ -32,9 +32,8 @@ def judged(source: Source, table: Source) -> Field:
 
 
 def numbers(source: Source, reading: Reading) -> np.ndarray:
-    return Schema((Field(name_of(source), "number", reading=reading),), True).first_numbers(
-        source, 0
-    )
+    field = Field(name_of(source), "number", reading=reading)
+    return Schema((field,), named=True).first_numbers(source, 0)
 
 
 def labels(source: Source) -> np.ndarray:
@@ -52,20 +51,21 @@ def booleans(source: Source) -> bool:
     """Whether a column that is read as numbers spells nothing but true and false."""
     words = source.declared.missing_words()
     for (piece,) in source.slices([0]):
-        if len(texts := columns.levels(piece)[0]) > FEW_LEVELS:
+        texts, _ = columns.levels(piece)
+        if len(texts) > FEW_LEVELS:
             return False
-        present = [
-            text for text in texts.drop_null().to_pylist() if not spellings.is_missing(text, words)
-        ]
-        if any(text.strip().lower() not in spellings.BOOLEANS for text in present):
-            return False
+        for text in texts.drop_null().to_pylist():
+            is_boolean = text.strip().lower() in spellings.BOOLEANS
+            if not is_boolean and not spellings.is_missing(text, words):
+                return False
     return True
 
 
 def class_numbers(source: Source, classes: np.ndarray) -> np.ndarray:
     """Each row's place among a model's classes; NaN if it has no label."""
     known = tuple(map(values.level, classes.tolist()))
-    field, reader = Field(name_of(source), "category", known, _of_labels(source)), Reader(source)
+    field = Field(name_of(source), "category", known, _of_labels(source))
+    reader = Reader(source)
     found = []
     for (piece,) in source.slices([0]):
         texts, places = columns.levels(piece)
@@ -85,11 +85,10 @@ def _of_labels(source: Source) -> Reading:
 
 
 def are_missing(by_row: np.ndarray) -> np.ndarray:
-    return (
-        np.equal(by_row, np.array(None)) | (by_row != by_row)
-        if by_row.dtype == object
-        else by_row != by_row
-    )
+    is_nan = by_row != by_row
+    if by_row.dtype == object:
+        return np.equal(by_row, np.array(None)) | is_nan
+    return is_nan
 
 
 def refuse_missing(missing: np.ndarray, source: Source, cure: str = "") -> None:

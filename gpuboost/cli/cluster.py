@@ -13,15 +13,16 @@ from typer import Option
 from gpuboost.data.opening import OnCluster
 from gpuboost.runtime.threads import Threads
 
+_Workers = Annotated[
+    int | None, Option(min=1, help="Train in so many processes, each with a card if there are.")
+]
+_Scheduler = Annotated[str | None, Option(help="Train on the Dask cluster at this address.")]
+
 
 @dataclass(frozen=True)
 class Cluster:
-    workers: Annotated[
-        int | None, Option(min=1, help="Train in so many processes, each with a card if there are.")
-    ] = None
-    scheduler: Annotated[str | None, Option(help="Train on the Dask cluster at this address.")] = (
-        None
-    )
+    workers: _Workers = None
+    scheduler: _Scheduler = None
 
     @property
     def is_wanted(self) -> bool:

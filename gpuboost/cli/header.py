@@ -31,23 +31,34 @@ class _Row(NamedTuple):
     n_filled: int
 
 
+class _Rank(NamedTuple):
+    """How much a row looks like the header. Earlier fields count for more."""
+
+    n_found: int  # of the known names
+    has_several: bool  # filled cells
+    is_full: bool  # compared with the row below
+    earliness: int
+    n_filled: int
+
+
 def find_header(
     lines: list[str], delimiter: str | None, known: Sequence[str], path: Path
 ) -> Header:
     """The header is the row that holds the `known` names, so a title above it needs no guess."""
-    delimiters, wanted = _delimiters(lines, delimiter, path), set(map(folded, known))
+    delimiters = _delimiters(lines, delimiter, path)
+    wanted = set(map(folded, known))
     for n_rows in (_QUICK_ROWS, LINES):
         ranked = [one for mark in delimiters for one in _ranked(lines, mark, n_rows, wanted)]
-        (n_found, *is_likely, _, _), header = max(ranked, key=lambda pair: pair[0])
-        if n_found == len(wanted) and all(is_likely) and header.n_lines == 1:
+        rank, header = max(ranked, key=lambda pair: pair[0])
+        is_likely = rank.n_found == len(wanted) and rank.has_several and rank.is_full
+        if is_likely and header.n_lines == 1:
             break
     parsed = (spellings.parse(name, "number", ".") for name in header.names)
     numbers = [number for number in parsed if number is not None]
     try:
-        if not n_found:
-            find_all(
-                known, header.names, f"{path}, split at {header.delimiter!r} (see --delimiter),"
-            )
+        if not rank.n_found:
+            file = f"{path}, split at {header.delimiter!r} (see --delimiter),"
+            find_all(known, header.names, file)
         _check_names(header.names, numbers, path)
     except ValueError as error:
         raise ValueError(f"{error} {NO_HEADER}" if numbers else error) from None
@@ -62,9 +73,8 @@ def numbered_header(lines: list[str], delimiter: str | None, path: Path) -> Head
         widths = {len(row.cells) for row in rows}
         if rows:
             is_likely = len(widths) == 1 and min(widths) > 1
-            headers.append(
-                (is_likely, Header([f"x{c}" for c in range(len(rows[0].cells))], mark, 0))
-            )
+            names = [f"x{c}" for c in range(len(rows[0].cells))]
+            headers.append((is_likely, Header(names, mark, 0)))
     return max(headers, key=lambda pair: pair[0])[1]
 
 
@@ -96,12 +106,16 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
 
 def _ranked(
     lines: list[str], delimiter: str, n_rows: int, wanted: set[str]
-) -> Iterator[tuple[tuple[int, ...], Header]]:
+) -> Iterator[tuple[_Rank, Header]]:
     rows = list(islice(_rows(lines, delimiter), n_rows))
     for row, following in zip(rows, rows[1:] + rows[-1:], strict=True):
-        n_found = len(wanted.intersection(map(folded, row.cells)))
-        is_full = 2 * row.n_filled > following.n_filled
-        rank = n_found, row.n_filled > 1, is_full, -row.n_lines, row.n_filled
+        rank = _Rank(
+            n_found=len(wanted.intersection(map(folded, row.cells))),
+            has_several=row.n_filled > 1,
+            is_full=2 * row.n_filled > following.n_filled,
+            earliness=-row.n_lines,
+            n_filled=row.n_filled,
+        )
         yield rank, Header(row.cells, delimiter, row.n_lines)
 
 
@@ -121,7 +135,8 @@ def _with_width_of_rows(header: Header, lines: list[str]) -> Header:
     widths = {len(row.cells) for row in rows}
     if len(widths) != 1:
         return header
-    (width,), names = widths, header.names
+    (width,) = widths
+    names = header.names
     if any(names[width:]) or any(any(row.cells[len(names) :]) for row in rows):
         return header
     return header._replace(names=names[:width] + [""] * (width - len(names)))

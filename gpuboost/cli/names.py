@@ -10,11 +10,13 @@ def folded(name: str) -> str:
 
 def find_all(wanted: Iterable[str], names: Sequence[str], file: object) -> list[int]:
     """The place of each wanted name."""
-    exact, alike = {name: c for c, name in enumerate(names)}, dict[str, list[int]]()
-    wanted, places = list(wanted), []
-    if not exact.keys() >= {*wanted}:
+    wanted = list(wanted)
+    exact = {name: c for c, name in enumerate(names)}
+    alike: dict[str, list[int]] = {}
+    if not all(name in exact for name in wanted):
         for name, c in exact.items():
             alike.setdefault(folded(name), []).append(c)
+    places = []
     for name in wanted:
         matches = [exact[name]] if name in exact else alike.get(folded(name), [])
         if len(matches) > 1:

@@ -51,5 +51,6 @@ def _as_text(column: pa.Array) -> pa.Array:
     """An apostrophe before text that a spreadsheet would run as a formula."""
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
-    risky = pc.and_not(*(pc.match_substring_regex(column, one) for one in (_FORMULA, _NUMBER)))
+    is_formula = pc.match_substring_regex(column, _FORMULA)
+    risky = pc.and_not(is_formula, pc.match_substring_regex(column, _NUMBER))
     return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)

@@ -68,7 +68,8 @@ class _ParquetTable(Table):
             raise self._no_rows()
         source = copy(self.source)
         source.keep([self.names[c] for c in places])
-        source.names, source.origin = tuple(names), self.origin
+        source.names = tuple(names)
+        source.origin = self.origin
         return source
 
     def _batches(self, places: list[int], keep_empty: bool) -> Iterator[list[pa.Array]]:
@@ -82,7 +83,8 @@ class _TextTable(Table):
         self._cells: list[list[pa.Array]] = []
 
     def whole(self, places: list[int], names: Sequence[str]) -> Source:
-        self._cells = self._cells or [one.columns for one in self.file.batches(keep_empty=False)]
+        if not self._cells:
+            self._cells = [batch.columns for batch in self.file.batches(keep_empty=False)]
         if not self._cells:
             raise self._no_rows()
         return Arrow([[batch[c] for c in places] for batch in self._cells], names, self.origin)
@@ -142,10 +144,8 @@ def model_batches(
     names = model.feature_names
     for columns, origin in table.stream(table.find([*names, *extra]), keep_empty):
         others = zip(columns[len(names) :], extra, strict=True)
-        yield (
-            Arrow([columns[: len(names)]], names, origin),
-            [Arrow([[column]], [name], origin) for column, name in others],
-        )
+        X = Arrow([columns[: len(names)]], names, origin)
+        yield X, [Arrow([[column]], [name], origin) for column, name in others]
 
 
 def offset_column(option: str | None, model: Model, table: Table) -> str | None:

@@ -45,7 +45,8 @@ class TextFile:
 
         Rows of empty cells are left out, but with `keep_empty` only those at the end.
         """
-        n_rows, n_waiting = 0, 0  # empty rows wait for a filled one
+        n_rows = 0
+        n_waiting = 0  # empty rows wait for a filled one
         for batch in self._joined():
             self._refuse_repeated_header(batch, n_rows + (n_waiting if keep_empty else 0))
             filled = _filled_rows(batch)
@@ -59,7 +60,8 @@ class TextFile:
                 kept = pa.concat_batches([pa.record_batch(empty, schema=batch.schema), kept])
             elif not keep_empty and len(filled) < len(kept):
                 kept = batch.take(filled)
-            n_rows, n_waiting = n_rows + len(kept), n_trailing
+            n_rows += len(kept)
+            n_waiting = n_trailing
             yield kept
         if not n_waiting:  # so the row that `_blocks` adds has become part of a cell
             raise ValueError(f"{self.path}: a quote in data row {n_rows} is never closed.")
@@ -145,9 +147,10 @@ class TextFile:
             repeats = pc.and_(repeats, pc.equal(cells, name.lower()))
             if name[0].isdigit() or not pc.any(repeats).as_py():
                 return
+        row = first_row + pc.index(repeats, True).as_py() + 1
         raise ValueError(
-            f"{self.path}: data row {first_row + pc.index(repeats, True).as_py() + 1} repeats the "
-            "header, as where files were joined. Remove it."
+            f"{self.path}: data row {row} repeats the header, as where files were joined. "
+            "Remove it."
         )
 
 
@@ -157,7 +160,8 @@ class _Feed:
     closed = False
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._lock = blocks, threading.Lock()
+        self._blocks = blocks
+        self._lock = threading.Lock()
 
     def read(self, _size: int) -> bytes:
         with self._lock:

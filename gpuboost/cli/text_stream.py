@@ -34,9 +34,9 @@ class TextStream:
         self._most = max(limits.TEXT_GRACE_BYTES, limits.TEXT_EXPANSION * path.stat().st_size)
         with self._explaining():
             unpacked = _UNPACKERS.get(path.suffix.lower(), io.FileIO)(path)
-        self._text = io.TextIOWrapper(
-            unpacked, "utf-8-sig" if codec == "utf-8" else codec, newline=""
-        )
+        if codec == "utf-8":
+            codec = "utf-8-sig"  # which drops a byte order mark
+        self._text = io.TextIOWrapper(unpacked, codec, newline="")
 
     def close(self) -> None:
         self._text.close()
@@ -54,11 +54,15 @@ class TextStream:
     def blocks(self, start: str) -> Iterator[str]:
         """`start`, and what is left. A block ends with a line, if it can outside quotes."""
         while block := start + self._read() + self.line():
-            lines, size, n_quotes = [block], len(block), block.count('"') if '"' in block else 0
+            lines = [block]
+            size = len(block)
+            n_quotes = block.count('"') if '"' in block else 0  # finding is quicker than counting
             while n_quotes % 2 and size < _BLOCK + limits.ROW_BYTES and (line := self.line()):
                 lines.append(line)
-                size, n_quotes = size + len(line), n_quotes + line.count('"')
-            start, self._size = "", self._size + size
+                size += len(line)
+                n_quotes += line.count('"')
+            start = ""
+            self._size += size
             if self._size > self._most and self.path.is_file():
                 raise ValueError(
                     f"{self.path} unpacks to over {limits.TEXT_EXPANSION:,} times its size, which "

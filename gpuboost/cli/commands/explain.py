@@ -27,9 +27,11 @@ def explain(
 ) -> None:
     """Print the columns that matter most to a model."""
     refuse_overwriting(plot, model, data)
-    loaded, X = load_model(model), None
+    loaded = load_model(model)
     if data is None:
-        title, scores = "share of gain", loaded.feature_importances_
+        X = None
+        title = "share of gain"
+        scores = loaded.feature_importances_
     else:
         X = _sample(loaded, data, dialect)
         title = f"mean |SHAP| over {X.n_rows:,} rows"
@@ -41,9 +43,8 @@ def explain(
 
 def ranking(names: list[str], scores: np.ndarray, top: int, title: str) -> str:
     shown = np.argsort(-scores, kind="stable")[:top]
-    return "\n".join(
-        [f"Top columns by {title}:", *(f"  {scores[c]:>9.4g}  {names[c]}" for c in shown)]
-    )
+    lines = [f"  {scores[c]:>9.4g}  {names[c]}" for c in shown]
+    return "\n".join([f"Top columns by {title}:", *lines])
 
 
 def _sample(model: Model, data: Path, dialect: Dialect) -> Source:
@@ -59,10 +60,9 @@ def _draw(model: Model, X: Source | None, top: int, path: Path) -> None:
         from gpuboost import plots
     except ImportError:
         raise ImportError("--plot needs matplotlib: install gpuboost's `plot` extra.") from None
-    ax = (
-        plots.plot_importance(model, top)
-        if X is None
-        else plots.plot_shap_summary(model, X, top=top)
-    )
+    if X is None:
+        ax = plots.plot_importance(model, top)
+    else:
+        ax = plots.plot_shap_summary(model, X, top=top)
     with replacing(path) as scratch:
         ax.figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=150)  # type: ignore[union-attr]

@@ -45,9 +45,8 @@ def predict(
     loaded = load_model(model)
     loaded.n_jobs = n_jobs
     with open_table(data, dialect, loaded.feature_names, layouts_of(loaded)) as table:
-        write_tables(
-            _results(loaded, table, ids or [], offset_column(offset, loaded, table)), output
-        )
+        results = _results(loaded, table, ids or [], offset_column(offset, loaded, table))
+        write_tables(results, output)
 
 
 def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> Iterator[pa.Table]:
@@ -66,11 +65,8 @@ def _results(model: Model, table: Table, ids: list[str], offset: str | None) -> 
 def _predictions(model: Model, X: Source, offset: np.ndarray | int) -> dict[str, np.ndarray]:
     link, classes = model.ensemble.link, model.classes
     if link == Link.GAUSSIAN:
-        return dict(
-            zip(
-                ("prediction", "std"), model.predict(X, return_std=True, offset=offset), strict=True
-            )
-        )
+        mean, deviation = model.predict(X, return_std=True, offset=offset)
+        return {"prediction": mean, "std": deviation}
     if classes is None:
         found = model.predict(X, offset=offset)
         if found.ndim == 1:
@@ -81,8 +77,6 @@ def _predictions(model: Model, X: Source, offset: np.ndarray | int) -> dict[str,
     columns = {
         f"probability_{label}": column for label, column in zip(classes, shares.T, strict=True)
     }
-    return (
-        columns
-        if link == Link.MULTILABEL
-        else {"prediction": classes[shares.argmax(axis=1)]} | columns
-    )
+    if link == Link.MULTILABEL:
+        return columns
+    return {"prediction": classes[shares.argmax(axis=1)]} | columns
