@@ -61,7 +61,9 @@ template <int padded = 256>
 DEVICE u8 find_bin(const f64* borders, f64 value) {
   int below = 0;
 #pragma unroll
-  for (int step = padded / 2; step; step >>= 1) below += borders[below + step - 1] < value ? step : 0;
+  for (int step = padded / 2; step; step >>= 1) {
+    below += borders[below + step - 1] < value ? step : 0;
+  }
   return value == value ? below + 1 : 0;
 }
 

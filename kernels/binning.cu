@@ -9,7 +9,8 @@ DEVICE i64 flip(i64 bits) { return bits ^ ((bits >> 63) & MISSING_KEY); }
 
 DEVICE i64 key_of(number_t number) {
   f64 value = widen(number);
-  return value == 0.0 ? 0 : value == value ? flip(__double_as_longlong(value)) : MISSING_KEY;
+  if (value == 0.0) return 0;  // and so for -0
+  return value == value ? flip(__double_as_longlong(value)) : MISSING_KEY;
 }
 
 // A thread owns a sampled row. numbers: (rows, n_inputs); sample: (n_inputs, sample_size).
@@ -70,14 +71,16 @@ KERNEL(32) find_borders(const i64* sample, i64 sample_size, i64 max_bin, f64* al
   // From here on, these count what is still to be put in a bin.
   values = reduce_warp(Sum{values}).value;
   heavy = reduce_warp(Sum{heavy}).value;
-  i64 light_rows = n - reduce_warp(Sum{heavy_rows}).value, made = 0, bin_start = 0;
+  i64 light_rows = n - reduce_warp(Sum{heavy_rows}).value;
+  i64 made = 0, bin_start = 0;
   for (i64 from = 1; from < n && made < max_bin - 1;) {
     i64 at = from + threadIdx.x, bins_left = max_bin - made;
     bool changes = sorted.changes_at(at);
     u32 changing = __ballot_sync(WHOLE_WARP, changes);
     i64 values_after = values - __popc(changing << (31 - threadIdx.x));
-    bool cuts = changes && (values_after < bins_left || sorted.heavy_until(at) ||
-                            sorted.heavy_from(at) || (at - bin_start) * (bins_left - heavy) >= light_rows);
+    bool cuts = changes && (values_after < bins_left ||
+                            sorted.heavy_until(at) || sorted.heavy_from(at) ||
+                            (at - bin_start) * (bins_left - heavy) >= light_rows);
     u32 cutting = __ballot_sync(WHOLE_WARP, cuts);
     int last_lane = cutting ? __ffs(cutting) - 1 : 31;
     values -= __popc(changing << (31 - last_lane));

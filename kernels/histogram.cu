@@ -38,7 +38,8 @@ template <bool counting>
 DEVICE void accumulate(Entries entries, const u8* tile, u32 width, Lane lane, i32* sums) {
   u32 words = width / 4;
   const u32* my_word = (const u32*)tile + threadIdx.x % words;
-  i32 first = entries.begin / 8 * 8 + threadIdx.x / words * 4, stride = blockDim.x / words * 4;
+  i32 first = entries.begin / 8 * 8 + threadIdx.x / words * 4;
+  i32 stride = blockDim.x / words * 4;
   for (i32 at = first; at < entries.end; at += stride) {
     Quad<i32> rows = {at, at + 1, at + 2, at + 3}, values = {};
     if (entries.rows) rows = *(const Quad<i32>*)(entries.rows + at);
@@ -102,7 +103,8 @@ KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets b
     i64 stop = lesser(lesser(end, at + FLUSH_ROWS), first_entry(nodes, buckets, level, bucket + 1));
     Part part = nodes.parts[bucket / per_part];
     const i32* by_row = packed.values + plane * packed.n_slots + part.start;
-    Entries entries = {buckets.rows, plane ? by_row : buckets.values, plane > 0, (i32)at, (i32)stop};
+    const i32* values = plane ? by_row : buckets.values;
+    Entries entries = {buckets.rows, values, plane > 0, (i32)at, (i32)stop};
     if (level == 0) {
       i64 to_row = part.begin - first_entry(nodes, buckets, level, bucket);
       entries = {nullptr, by_row, false, (i32)(at + to_row), (i32)(stop + to_row)};

@@ -20,7 +20,8 @@ KERNEL(256) sum_leaves(Leaves leaves, Gradients gradients, Rows rows, Models mod
   IN_BLOCK(i, 2 * n_staged) words[i] = 0;
   __syncthreads();
   FOR_ROWS(row, model.body) {
-    i64 values[2] = {0, 0}, slot = blockIdx.z * models.n_slots + model.start + row;
+    i64 values[2] = {0, 0};
+    i64 slot = blockIdx.z * models.n_slots + model.start + row;
     if (of_weights) {
       values[0] = fixed(weight_of(rows, row), WEIGHT_BITS);
     } else if (bag.holds(row)) {
@@ -64,7 +65,9 @@ KERNEL(256) leaf_values(Leaves leaves, Gradients gradients, Quantiles quantiles,
     if (h >= leaves.least_mass && h + l2 > 0.0) {
       step = (g - l2 * before) / (h + l2);
       f64 value = before + step;
-      if (greater(value, -value) > knee && h > 0.0) step = (g - l2 * (value > 0.0 ? knee : -knee)) / h;
+      if (greater(value, -value) > knee && h > 0.0) {
+        step = (g - l2 * (value > 0.0 ? knee : -knee)) / h;
+      }
     }
     step = before + greater(-leaves.max_step, lesser(leaves.max_step, step));
     leaves.steps[at] = step;

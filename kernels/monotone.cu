@@ -83,7 +83,8 @@ DEVICE void bounded(Tree tree, const f64* mass, f64* v, f64* work) {
 }
 
 // `scratch` has 8 values for each leaf. A thread ends with the leaves that it wrote last.
-KERNEL(64) project(Leaves leaves, Search search, Nodes nodes, Models models, f64* scratch, f64 rate) {
+KERNEL(64) project(Leaves leaves, Search search, Nodes nodes, Models models, f64* scratch,
+                   f64 rate) {
   i64 first = ((i64)blockIdx.x * models.n_outputs + blockIdx.y) << nodes.depth;
   Tree tree = {search.features, nodes.splits, nodes.depth};
   f64* steps = leaves.steps + first;

@@ -1,4 +1,5 @@
-// Finding a node's count and a bucket's node. The twin of cpu/nodes.py.
+// Finding a node's count and a bucket's node.
+// The twins are in backends/layout.py and backends/cpu/buckets.py.
 #include "backends/structs.py"
 
 // Where a (part, node) of a level is, in the counts or the cursors.
@@ -27,6 +28,8 @@ DEVICE int built_node(const Nodes& nodes, int level, int part, int bucket) {
 DEVICE i64 first_entry(const Nodes& nodes, const Buckets& buckets, int level, int bucket) {
   if (level) return buckets.starts[bucket];
   i64 total = 0;
-  for (int part = 0; part < bucket; part++) total += nodes.parts[part].end - nodes.parts[part].begin;
+  for (int part = 0; part < bucket; part++) {
+    total += nodes.parts[part].end - nodes.parts[part].begin;
+  }
   return total;
 }

@@ -29,7 +29,8 @@ DEVICE Choice choose(const Search& search, int site, int ways) {
   i64 first = (i64)site * search.n_features * search.most_ways;
   Best best = {0.0, -1};
   IN_BLOCK(f, search.n_features) {
-    int way = best_way(search, first + f * search.most_ways, ways), at = f * search.most_ways + way;
+    int way = best_way(search, first + f * search.most_ways, ways);
+    int at = f * search.most_ways + way;
     if (way < 0) continue;
     const f64* scores = search.scores + 3 * (first + at);
     if (scores[Score::GAIN] > search.min_split_gain && scores[Score::MERIT] > -infinity()) {
@@ -41,7 +42,8 @@ DEVICE Choice choose(const Search& search, int site, int ways) {
   int f = best.index / search.most_ways, candidate = search.best[first + best.index];
   Feature feature = search.features[f];
   int low = feature.candidates == Candidates::ONE_HOT ? candidate : candidate / feature.n_bins;
-  return {{f, low, candidate % feature.n_bins}, search.scores[3 * (first + best.index) + Score::GAIN]};
+  int high = candidate % feature.n_bins;
+  return {{f, low, high}, search.scores[3 * (first + best.index) + Score::GAIN]};
 }
 
 // By the whole block. The first node of a symmetric level holds the gain of all.
@@ -74,7 +76,8 @@ KERNEL(256) partition(Search search, Bins bins, Nodes nodes, i32 level, i32 ways
     common = splits[0];
   }
   // Few counts are kept in several copies, so that the lanes of a warp seldom wait for each other.
-  int n_parts = level + 1 < nodes.depth ? nodes.n_parts : 0, n_counts = n_parts << (level + 1);
+  int n_parts = level + 1 < nodes.depth ? nodes.n_parts : 0;
+  int n_counts = n_parts << (level + 1);
   int copies = 32;
   while (copies * n_counts > SHARED_COUNTS) copies /= 2;
   IN_BLOCK(i, copies * n_counts) counts[i] = 0;

@@ -17,8 +17,8 @@ KERNEL(256) run_steps(Program program, i64 n_steps, const number_t* numbers, i64
         bins[out] = find_bin(reals + 256 * b, widen(numbers[row * n_inputs + a]));
       } else if (operation == Operation::ROTATED) {
         f64 first = reals[256 * d + bins[a * n_rows + row]];
-        bins[out] =
-            find_bin(reals + 256 * c, first + reals[256 * (d + 1) + bins[b * n_rows + row]]);
+        f64 second = reals[256 * (d + 1) + bins[b * n_rows + row]];
+        bins[out] = find_bin(reals + 256 * c, first + second);
       } else if (operation == Operation::CATEGORY) {
         i32 code = codes[a * n_rows + row];
         entries[out] = code < b ? code : -1;
@@ -76,7 +76,10 @@ KERNEL(256) apply_link(i32 link, const f64* raw, i64 n_rows, i64 n_outputs, i64 
     } else if (link == Link::SOFTMAX) {
       f64 top = z[0], total = 0.0;
       for (i64 k = 0; k < n_outputs; k++) top = greater(top, z[k]);
-      for (i64 k = 0; k < n_outputs; k++) total += out[k] = exact_exp(z[k] - top);
+      for (i64 k = 0; k < n_outputs; k++) {
+        out[k] = exact_exp(z[k] - top);
+        total += out[k];
+      }
       for (i64 k = 0; k < n_outputs; k++) out[k] /= total;
     } else if (link == Link::SORTED) {
       for (i64 k = 0; k < n_outputs; k++) {
@@ -85,8 +88,9 @@ KERNEL(256) apply_link(i32 link, const f64* raw, i64 n_rows, i64 n_outputs, i64 
         out[at] = z[k];
       }
     } else {
-      for (i64 k = 0; k < n_outputs; k++)
+      for (i64 k = 0; k < n_outputs; k++) {
         out[k] = link == Link::EXP ? exact_exp(z[k]) : sigmoid(z[k]);
+      }
     }
   }
 }

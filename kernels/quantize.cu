@@ -13,7 +13,8 @@ KERNEL(256) quantize(Models models, Gradients gradients, Packed packed, Draws dr
   bool wide = is_wide(packed);
   int n_searched = packed.n_searched, shift = wide ? PACKED_BITS : 0;
   Exponents exponents(packed.summary, PACKED_BITS + shift);
-  i64 largest = (1 << (PACKED_BITS + shift)) - 1, squares = 0, total = 0;
+  i64 largest = (1 << (PACKED_BITS + shift)) - 1;
+  i64 squares = 0, total = 0;
   Bag bag(draws);
   u64 sketch = stream(draws.seed, Purpose::SKETCH, *draws.tree);
   for (int plane = 0; plane < n_searched; plane++) {

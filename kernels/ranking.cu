@@ -29,7 +29,8 @@ KERNEL(256) lambdas(Queries queries, Rows rows, Models models, Gradients out) {
     bool leads = ranks[i] < RANK_CUTOFF;
     i64 g = 0, h = 0;
     for (i32 at = first; at < first + (leads ? size : RANK_CUTOFF); at++) {
-      i32 j = leads ? at : leaders[at], ahead = ranks[i] < ranks[j] ? i : j, behind = i + j - ahead;
+      i32 j = leads ? at : leaders[at];
+      i32 ahead = ranks[i] < ranks[j] ? i : j, behind = i + j - ahead;
       f32 lead = (gains[ahead] - gains[behind]) * queries.units[query];
       f32 margin = scores[ahead] - scores[behind];
       f32 gap = queries.discounts[ranks[ahead]] -

@@ -1,4 +1,5 @@
-// Reductions and scans over a block of whole warps. Every thread must call them, and gets the result.
+// Reductions and scans over a block of whole warps.
+// Every thread must call them, and gets the result.
 
 struct Sum {
   i64 value;
@@ -8,7 +9,9 @@ struct Sum {
 
 struct Largest {
   i32 value;
-  DEVICE Largest from_lane(int offset) const { return {__shfl_xor_sync(WHOLE_WARP, value, offset)}; }
+  DEVICE Largest from_lane(int offset) const {
+    return {__shfl_xor_sync(WHOLE_WARP, value, offset)};
+  }
   DEVICE void take(Largest other) { value = greater(value, other.value); }
 };
 

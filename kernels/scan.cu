@@ -22,8 +22,10 @@ KERNEL(256) scan(Histograms histograms, Nodes nodes, i32 level, Band band) {
   __shared__ i64 missing[2];
   int n_features = band.end - band.begin, n_searched = histograms.n_searched;
   int f = blockIdx.x % n_features, plane = blockIdx.y, bucket = blockIdx.x / n_features;
-  int per_part = buckets_a_part(nodes, level), part = bucket / per_part, parent = bucket % per_part;
-  int node = built_node(nodes, level, part, parent), bin = threadIdx.x;
+  int per_part = buckets_a_part(nodes, level);
+  int part = bucket / per_part, parent = bucket % per_part;
+  int node = built_node(nodes, level, part, parent);
+  int bin = threadIdx.x;
   bool paired = level && nodes.subtracts;
   // The sums of a node without rows are never read, but its sibling may have to move.
   bool sibling_moves = paired && has_rows(nodes, level, part, parent + per_part);
@@ -31,7 +33,8 @@ KERNEL(256) scan(Histograms histograms, Nodes nodes, i32 level, Band band) {
 
   Feature feature = histograms.features[band.begin + f];
   i64 at = feature.first_candidate - histograms.features[band.begin].first_candidate + bin;
-  i64 own[2] = {0, 0}, width = histograms.width, node_stride = n_searched * 2 * width;
+  i64 own[2] = {0, 0};
+  i64 width = histograms.width, node_stride = n_searched * 2 * width;
   if (bin < feature.n_bins) {
     i64* sums = histograms.by_bin + ((bucket * width + at) * n_searched + plane) * 2;
 #pragma unroll

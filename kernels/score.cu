@@ -59,7 +59,8 @@ struct Site {
     if (!has_rows(nodes, level, body_part, node) || !has_rows(nodes, level, tail_part, node)) {
       return {0.0, 0.0};
     }
-    Sums body = at(body_part, node, plane, candidate), all_body = at(body_part, node, plane, totals_at);
+    Sums body = at(body_part, node, plane, candidate);
+    Sums all_body = at(body_part, node, plane, totals_at);
     Sums tail = body, all_tail = all_body;
     if (ordered()) {
       tail = at(tail_part, node, plane, candidate);
@@ -122,7 +123,8 @@ DEVICE bool allowed(const Search& search, const Split* splits, i64 f, int level,
 // Column sampling, with one hashed feature always in.
 DEVICE bool sampled(const Search& search, const Draws& draws, int f, int level) {
   u64 key = draw(stream(draws.seed, Purpose::COLUMNS, *draws.tree), level);
-  return f == high_word(key) % search.n_features || high_word(draw(key, f)) < draws.column_threshold;
+  i64 forced = high_word(key) % search.n_features;
+  return f == forced || high_word(draw(key, f)) < draws.column_threshold;
 }
 
 // The size of the square root of a gain that comes from chance alone.
@@ -157,7 +159,8 @@ RESIDENT_KERNEL(SCORE_THREADS, 2) score(Search search, Histograms histograms, No
   int number = blockIdx.x / (band.end - band.begin);
   i64 out = ((i64)number * search.n_features + f) * search.most_ways + blockIdx.y;
   bool is_closed = !nodes.symmetric && level && closed(nodes, level, number);
-  if (is_closed || !sampled(search, draws, f, level) || !allowed(search, nodes.splits, f, level, number)) {
+  if (is_closed || !sampled(search, draws, f, level) ||
+      !allowed(search, nodes.splits, f, level, number)) {
     if (threadIdx.x == 0) search.best[out] = -1;
     return;
   }

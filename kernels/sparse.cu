@@ -4,22 +4,27 @@
 #include "scales.cuh"
 
 DEVICE i64* sums_at(const Histograms& histograms, i64 bucket, i64 place, int plane) {
-  return histograms.by_bin + ((bucket * histograms.width + place) * histograms.n_searched + plane) * 2;
+  i64 pair = (bucket * histograms.width + place) * histograms.n_searched + plane;
+  return histograms.by_bin + pair * 2;
 }
 
 // A warp owns a stretch of the buckets' rows, a lane some of a row's entries, and grid y a plane.
-KERNEL(256) add_entries(Bins bins, Packed packed, Nodes nodes, Buckets buckets, Histograms histograms,
-                        i32 level, Band band) {
+KERNEL(256) add_entries(Bins bins, Packed packed, Nodes nodes, Buckets buckets,
+                        Histograms histograms, i32 level, Band band) {
   int per_part = buckets_a_part(nodes, level), n_buckets = nodes.n_parts * per_part;
   int plane = blockIdx.y, lane = threadIdx.x % 32;
-  i64 total = first_entry(nodes, buckets, level, n_buckets), n_warps = (i64)gridDim.x * blockDim.x / 32;
-  i64 share = (total + n_warps - 1) / n_warps, at = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / 32 * share;
-  i64 end = lesser(at + share, total), origin = histograms.features[band.begin].first_candidate;
+  i64 total = first_entry(nodes, buckets, level, n_buckets);
+  i64 n_warps = (i64)gridDim.x * blockDim.x / 32;
+  i64 share = (total + n_warps - 1) / n_warps;
+  i64 warp = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / 32;
+  i64 at = warp * share, end = lesser(at + share, total);
+  i64 origin = histograms.features[band.begin].first_candidate;
   bool wide = is_wide(packed);
   int bucket = level ? lower_bound(buckets.starts, 0, n_buckets, (i32)at + 1) - 1 : 0;
   while (at < end) {
     while (first_entry(nodes, buckets, level, bucket + 1) <= at) bucket++;
-    i64 start = first_entry(nodes, buckets, level, bucket), g_total = 0, h_total = 0;
+    i64 start = first_entry(nodes, buckets, level, bucket);
+    i64 g_total = 0, h_total = 0;
     Part part = nodes.parts[bucket / per_part];
     for (i64 stop = lesser(end, first_entry(nodes, buckets, level, bucket + 1)); at < stop; at++) {
       i64 row = level ? buckets.rows[at] : part.begin + at - start;
@@ -39,7 +44,8 @@ KERNEL(256) add_entries(Bins bins, Packed packed, Nodes nodes, Buckets buckets, 
       }
     }
     if (lane < 2) {
-      add_atomically(sums_at(histograms, bucket, band.n_candidates, plane) + lane, lane ? h_total : g_total);
+      i64* totals = sums_at(histograms, bucket, band.n_candidates, plane);
+      add_atomically(totals + lane, lane ? h_total : g_total);
     }
   }
 }
@@ -51,7 +57,8 @@ KERNEL(256) fill_zero_bins(Bins bins, Histograms histograms, i32 n_buckets, Band
   FOR_EACH(i, 2LL * n_buckets * n_features) {
     int statistic = i % 2, f = first + i / 2 % n_features, bucket = i / 2 / n_features;
     Feature feature = histograms.features[f];
-    i64* sums = sums_at(histograms, bucket, feature.first_candidate - origin, blockIdx.y) + statistic;
+    i64 place = feature.first_candidate - origin;
+    i64* sums = sums_at(histograms, bucket, place, blockIdx.y) + statistic;
     i64 left = sums_at(histograms, bucket, band.n_candidates, blockIdx.y)[statistic];
     for (int bin = 0; bin < feature.n_bins; bin++) left -= sums[bin * step];
     sums[bins.zero_bins[f - bins.n_features] * step] += left;

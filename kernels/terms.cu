@@ -3,7 +3,8 @@
 
 KERNEL(256) term_sums(Terms terms, Fits fits, i64* totals) {
   FOR_EACH(i, (i64)terms.n_rows * FITS) {
-    i64 row = i / FITS, fit = i % FITS, begin = terms.row_starts[row], end = terms.row_starts[row + 1];
+    i64 row = i / FITS, fit = i % FITS;
+    i64 begin = terms.row_starts[row], end = terms.row_starts[row + 1];
     const signed char* values = (const signed char*)terms.values;
     i64 sum = 0;
     for (i64 at = begin; at < end; at++) {

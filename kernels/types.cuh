@@ -33,8 +33,9 @@ struct __align__(4 * sizeof(T)) Quad {
        index += (i64)gridDim.x * blockDim.x)
 
 // The same for rows, whose numbers fit 32 bits. benchmarks/gpu_budget.py looks inside these loops.
-#define FOR_ROWS(row, count) \
-  for (i32 row = blockIdx.x * blockDim.x + threadIdx.x; row < (i32)(count); row += gridDim.x * blockDim.x)
+#define FOR_ROWS(row, count)                                                \
+  for (i32 row = blockIdx.x * blockDim.x + threadIdx.x; row < (i32)(count); \
+       row += gridDim.x * blockDim.x)
 
 // The calling thread's share of `count` items that its block has to itself.
 #define IN_BLOCK(index, count) for (i32 index = threadIdx.x; index < (count); index += blockDim.x)

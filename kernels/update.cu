@@ -4,7 +4,8 @@
 #include "single.cuh"
 
 // A layer of the grid owns a supporting model, and a thread a row. `out` may be `models.raw`.
-DEVICE void add_increments(const Models& models, const Nodes& nodes, const Leaves& leaves, f32* out) {
+DEVICE void add_increments(const Models& models, const Nodes& nodes, const Leaves& leaves,
+                           f32* out) {
   SupportingModel model = models.table[blockIdx.y];
   const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
   const f32* increments = leaves.increments + (i64)blockIdx.y * models.n_outputs * leaves.n_leaves;
@@ -34,8 +35,8 @@ DEVICE f32 leaf_value(const Models& models, const Leaves& leaves, i64 at, f64 ra
 }
 
 // The first layer also copies the tree to the ring, and clears what the tree has counted.
-RESIDENT_KERNEL(256, 4) add_tree(Models models, Nodes nodes, Leaves leaves, Gradients gradients, Ring ring,
-                     Draws draws) {
+RESIDENT_KERNEL(256, 4) add_tree(Models models, Nodes nodes, Leaves leaves, Gradients gradients,
+                                 Ring ring, Draws draws) {
   add_increments(models, nodes, leaves, models.raw);
   if (blockIdx.y) return;
   i64 at = *draws.tree % ring.size, n_leaves = leaves.n_leaves, n_outputs = models.n_outputs;
@@ -60,6 +61,8 @@ KERNEL(256) add_to_evaluation(Models models, Nodes nodes, Ring ring, Draws draws
   const f32* values = ring.values + (*draws.tree % ring.size << nodes.depth) * models.n_outputs;
   FOR_ROWS(row, models.n_eval_rows) {
     const f32* leaf = values + nodes.leaves[nodes.n_rows + row] * models.n_outputs;
-    for (i64 k = 0; k < models.n_outputs; k++) models.eval_raw[k * models.n_eval_rows + row] += leaf[k];
+    for (i64 k = 0; k < models.n_outputs; k++) {
+      models.eval_raw[k * models.n_eval_rows + row] += leaf[k];
+    }
   }
 }
