@@ -25,15 +25,15 @@ STATISTICS = ("ordered", "greedy", "leave-one-out")
 
 def encoded(data: Dataset, statistic: str) -> Dataset:
     """Each categorical column replaced by one target statistic, so that only its kind differs."""
-    encoder, columns = OrderedTargetEncoder(device="cpu"), data.categorical
+    encoder = OrderedTargetEncoder(device="cpu")
+    columns = data.categorical
     train = encoder.fit_transform(data.X[columns], data.y)
     if statistic != "ordered":
         train = encoder.transform(data.X[columns])
     if statistic == "leave-one-out":
         counts = np.column_stack([data.X.groupby(c)[c].transform("size") for c in columns])
-        train = (train * (counts + encoder.smooth) - data.y[:, None]) / (
-            counts - 1 + encoder.smooth
-        )
+        others_sum = train * (counts + encoder.smooth) - data.y[:, None]
+        train = others_sum / (counts - 1 + encoder.smooth)
     pairs = (data.X, train), (data.X_test, encoder.transform(data.X_test[columns]))
     X, X_test = (frame.assign(**dict(zip(columns, new.T, strict=True))) for frame, new in pairs)
     return replace(data, X=X, X_test=X_test, categorical=[])
@@ -51,8 +51,9 @@ def measure(data: Dataset, threads: int) -> dict[str, float]:
     for name, change in CHANGES.items():
         if name != "no combinations" or data.categorical:
             losses[name] = usual if chosen | change == chosen else fitted(data, chosen | change)[1]
-    for statistic in STATISTICS if data.categorical and data.task != "multiclass" else ():
-        losses[f"{statistic} statistic alone"] = fitted(encoded(data, statistic), chosen)[1]
+    if data.categorical and data.task != "multiclass":
+        for statistic in STATISTICS:
+            losses[f"{statistic} statistic alone"] = fitted(encoded(data, statistic), chosen)[1]
     return losses
 
 

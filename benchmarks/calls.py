@@ -48,8 +48,6 @@ def small_tables() -> Table:
             forms |= {
                 "1 row, Arrow": pa.Table.from_pandas(one),
                 "1 row, polars": pl.from_pandas(one),
-            }
-            forms |= {
                 "1 row, list of dicts": one.to_dict("records"),
                 "100 rows, pandas": data.X[:100],
             }
@@ -62,15 +60,8 @@ def small_tables() -> Table:
                     times.append(None)
             fastest = min(filter(None, times[1:]), default=None)
             rows.append([name, n_columns, *times, fastest and times[0] / fastest])
-    return [
-        "call",
-        "columns",
-        "gpuboost ms",
-        "LightGBM",
-        "XGBoost",
-        "CatBoost",
-        "over the fastest",
-    ], rows
+    times_header = ["gpuboost ms", "LightGBM", "XGBoost", "CatBoost"]
+    return ["call", "columns", *times_header, "over the fastest"], rows
 
 
 def ranking() -> Table:
@@ -79,25 +70,24 @@ def ranking() -> Table:
 
     X, (signal,) = numbers(200_000, 20, 0)
     y = np.digitize(signal + np.random.default_rng(0).normal(size=len(X)), [1, 2.5, 4])
-    rows, n = [], 100_000
+    n = 100_000
+    rows = []
     for size in (20, 1_000, 10_000, 100_000):
         ours = GPUBoostRanker(max_depth=6, learning_rate=0.1, device="cpu", verbose=False)
         theirs = LGBMRanker(max_depth=6, num_leaves=64, verbose=-1)
-        contenders = [
-            (ours, {"group_id": np.arange(n) // size}),
-            (theirs, {"group": [size] * (n // size)}),
-        ]
+        contenders = [(ours, {"group_id": np.arange(n) // size})]
+        if size <= 10_000:  # LightGBM's limit
+            contenders.append((theirs, {"group": [size] * (n // size)}))
         found: list = []
-        for model, groups in contenders[: 1 if size > 10_000 else 2]:  # LightGBM's limit
+        for model, groups in contenders:
             fit = partial(model.fit, X[:n], y[:n], **groups)
             model.set_params(n_estimators=1)
             few = seconds(fit, 3)
             model.set_params(n_estimators=41)
             many = seconds(fit)
             tested = min(size, 10_000)
-            ndcg = ndcg_score(
-                y[n:].reshape(-1, tested), model.predict(X[n:]).reshape(-1, tested), k=10
-            )
+            scores = model.predict(X[n:]).reshape(-1, tested)
+            ndcg = ndcg_score(y[n:].reshape(-1, tested), scores, k=10)
             found += [1e3 * (many - few) / 40, ndcg]
         rows.append([size, *found, *[None] * (4 - len(found))])
     return ["rows a group", "ms a tree", "NDCG@10", "LightGBM ms", "LightGBM NDCG@10"], rows
@@ -106,15 +96,16 @@ def ranking() -> Table:
 def onnx() -> Table:
     import onnxruntime
 
-    data, rows = _regression(20_000, 28), []
+    data = _regression(20_000, 28)
+    rows = []
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
     settings = {"n_estimators": 500, "max_depth": 6, "learning_rate": 0.05}
     with TemporaryDirectory() as folder:
         path = str(Path(folder, "model.onnx"))
-        libraries.build("catboost", data, 2, **settings).fit(data.X, data.y).save_model(
-            path, "onnx"
-        )
+        peer = libraries.build("catboost", data, 2, **settings).fit(data.X, data.y)
+        peer.save_model(path, "onnx")
         theirs = onnxruntime.InferenceSession(path, options)
         for rotated in (False, True):
             model = libraries.build("gpuboost", data, 2, rotated_splits=rotated, **settings)
@@ -136,9 +127,8 @@ def onnx() -> Table:
 
 def _deep_fit(library: str) -> list[float]:
     data = _regression(10_000, 28)
-    taken = seconds(
-        partial(libraries.build(library, data, 2, n_estimators=5, max_depth=16).fit, data.X, data.y)
-    )
+    model = libraries.build(library, data, 2, n_estimators=5, max_depth=16)
+    taken = seconds(partial(model.fit, data.X, data.y))
     return [resident_bytes("VmHWM") / 1e6, taken]
 
 

@@ -42,13 +42,11 @@ class Dataset:
 
 def _calendar_parts(X: pd.DataFrame) -> pd.DataFrame:
     dates = X.select_dtypes("datetime")
-    parts = {
-        f"{name}_{part}": numbers
-        for name, column in dates.items()
-        for part, numbers in zip(
-            CALENDAR, calendar(column.to_numpy("datetime64[s]").astype(float)), strict=True
-        )
-    }
+    parts = {}
+    for name, column in dates.items():
+        instants = column.to_numpy("datetime64[s]").astype(float)
+        for part, numbers in zip(CALENDAR, calendar(instants), strict=True):
+            parts[f"{name}_{part}"] = numbers
     return X.drop(columns=dates.columns).assign(**parts)
 
 

@@ -39,10 +39,12 @@ def _by_the_twin(stage: str) -> Callable[..., None]:
 def default_fit(dtype: type, n_categories: int) -> tuple[Counter, list[Counter]]:
     """The emulator's counts for the whole fit, and for each refresh of a pool."""
     rng = np.random.default_rng(0)
-    numbers, codes = rng.random((N_ROWS, N_NUMERIC), np.float32), rng.integers(0, 12, (N_ROWS, 3))
+    numbers = rng.random((N_ROWS, N_NUMERIC), np.float32)
+    codes = rng.integers(0, 12, (N_ROWS, 3))
     y = numbers[:, 0] + numbers[:, 1] + (codes[:, 0] + codes[:, 1]) % 2 > 3 * rng.random(N_ROWS)
     X = np.column_stack([numbers, codes[:, :n_categories]]).astype(dtype)
-    refresh, write, refreshes = Pool.refresh, Combinations.write, []
+    refresh, write = Pool.refresh, Combinations.write
+    refreshes = []
 
     def counted_refresh(pool: Pool, tree: int) -> None:
         before = Counter(card.totals)

@@ -38,13 +38,14 @@ def one_tree(
     """The emulator's counts by kernel, and under "all" those of the whole round."""
     signal = (X[:, :DEPTH] > 0.5) @ np.linspace(2, 1, DEPTH)
     signal += np.random.default_rng(1).logistic(size=len(X))
-    edges = np.quantile(signal, np.arange(1, n_classes) / max(1, n_classes))
-    kind, y = (
-        (GPUBoostClassifier, np.searchsorted(edges, signal))
-        if n_classes
-        else (GPUBoostRegressor, signal)
-    )
-    repeatable, counted = Launcher.repeatable, {}
+    if n_classes:
+        kind = GPUBoostClassifier
+        y = np.searchsorted(np.quantile(signal, np.arange(1, n_classes) / n_classes), signal)
+    else:
+        kind = GPUBoostRegressor
+        y = signal
+    repeatable = Launcher.repeatable
+    counted = {}
 
     def counting(gpu: Launcher, work: object) -> object:
         boost = repeatable(gpu, work)
@@ -103,10 +104,8 @@ def _row_loop_lines() -> set[sass.Place]:
 
 def float64_in_row_loops(kernel: str) -> int:
     """All branches count. So does all of a kernel that walks rows in a loop of its own kind."""
-    instructions, lines = (
-        sass.disassembled(_code_of(kernel), ARCHITECTURE)[kernel],
-        _row_loop_lines(),
-    )
+    instructions = sass.disassembled(_code_of(kernel), ARCHITECTURE)[kernel]
+    lines = _row_loop_lines()
     by_row = [one for one in instructions if lines.intersection(one.places)]
     if not by_row and kernel in plain_tree(FEWER_ROWS) and bytes_a_row(kernel) >= 1:
         by_row = instructions
@@ -131,6 +130,7 @@ def histogram_loop_instructions() -> int:
 
 def budget() -> dict[str, float]:
     tree = plain_tree(FEWER_ROWS)
+    registers = sass.registers(kernels.source("buckets"), ARCHITECTURE)
     figures = {
         "histogram_loop_instructions": histogram_loop_instructions(),
         "float64_operations_a_row": float64_operations_a_row(tree),
@@ -141,9 +141,7 @@ def budget() -> dict[str, float]:
         "waits_a_tree": tree["all"]["waits"],
         "histogram_atomics_a_row": round(growth_a_row("build_histograms", "shared_atomics"), 1),
         "histogram_bank_conflicts": tree["build_histograms"]["bank_conflicts"],
-        "scatter_registers": sass.registers(kernels.source("buckets"), ARCHITECTURE)[
-            "scatter_staged"
-        ],
+        "scatter_registers": registers["scatter_staged"],
         "float64_instructions_an_evaluation_row": float64_in_row_loops("pointwise"),
     }
     for name, (n_classes, changes) in VARIANTS.items():
@@ -156,7 +154,8 @@ def budget() -> dict[str, float]:
 def main(arguments: list[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=report.RESULTS / "gpu-budget.json")
-    output, figures = parser.parse_args(arguments).output, budget()
+    output = parser.parse_args(arguments).output
+    figures = budget()
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(json.dumps(figures, indent=1) + "\n")
     print(report.table(["count", "value"], figures.items()))

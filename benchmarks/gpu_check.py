@@ -33,14 +33,8 @@ def parts(emulate: bool) -> dict[str, Part]:
     if find_spec("xdist"):
         tests += ["-n", "auto"]
     # CuPy provokes API errors and handles them, which the sanitizer would count.
-    sanitizer = [
-        "compute-sanitizer",
-        "--error-exitcode",
-        "1",
-        "--report-api-errors",
-        "no",
-        "--tool",
-    ]
+    sanitizer = ["compute-sanitizer", "--error-exitcode", "1"]
+    sanitizer += ["--report-api-errors", "no", "--tool"]
     found = {
         "known answers": Part(own("known_answers", 0), 60),
         "tests": Part(tests, 170),
@@ -98,7 +92,8 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--parts", nargs="+", help="by default, all")
     parser.add_argument("--commit", help="to record, where the tree has no git history")
     parser.add_argument("--output", type=Path, help="by default in benchmarks/results")
-    options, machine = parser.parse_args(arguments), inventory()
+    options = parser.parse_args(arguments)
+    machine = inventory()
     if not (machine.cards or options.emulate):
         parser.error("no GPU was found; --emulate rehearses without one")
     offered = parts(options.emulate)
@@ -107,7 +102,8 @@ def main(arguments: list[str] | None = None) -> int:
     card = "emulator: its times say nothing of a GPU" if options.emulate else machine.cards[0].name
     default = Path("build/rehearsal.json") if options.emulate else report.RESULTS / "gpu-check.json"
     about = {"card": card, "driver": machine.driver}
-    about |= {"commit": options.commit} if options.commit else {}
+    if options.commit:
+        about["commit"] = options.commit
     results: dict[str, dict] = {}
     deadline = time.perf_counter() + TOTAL_SECONDS
     for name in options.parts or offered:

@@ -68,7 +68,8 @@ def parity(rows: int) -> dict[str, Any]:
     """Whole fits with the usual derived features, on the GPU and on the CPU."""
     found = {}
     for name, mode in product(("tall", "categories", "classes"), ("plain", "ordered")):
-        data, models = generate(SHAPES[name], rows), set()
+        data = generate(SHAPES[name], rows)
+        models = set()
         for device in ("cuda", "cpu"):
             model = GPUBoostClassifier(n_estimators=_trees(data), boosting_type=mode, device=device)
             model.set_params(max_depth=6 if rows >= _REAL_ROWS else 2)
@@ -79,7 +80,8 @@ def parity(rows: int) -> dict[str, Any]:
 
 def long_parity(rows: int) -> dict[str, Any]:
     """With enough rows for every loop of every kernel to go round on a whole card."""
-    data, found = generate(SHAPES["tall"], rows), {}
+    data = generate(SHAPES["tall"], rows)
+    found = {}
     for name in ("gpuboost", "gpuboost ordered"):
         fits = (_fit(data, name, n_estimators=2, device=device) for device in ("cuda", "cpu"))
         found[name] = len({to_bytes(one.model_.ensemble) for one in fits}) == 1
@@ -98,7 +100,8 @@ def known_answers(_rows: int) -> dict[str, Any]:
 
 
 def default_fits(rows: int) -> dict[str, Any]:
-    data, found = generate(SHAPES["tall"], rows), {}
+    data = generate(SHAPES["tall"], rows)
+    found = {}
     for library in libraries.installed(("gpuboost", "catboost")):
         estimator = libraries.build(library, data, threads=-1, device="cuda")
         fit_s = seconds(partial(estimator.fit, data.X, data.y))
@@ -128,7 +131,9 @@ def kernels(rows: int) -> dict[str, Any]:
     """Milliseconds in each kernel over a whole fit, by CUDA events."""
     import cupy
 
-    data, issue, marks = generate(SHAPES["tall"], rows), launcher.Launcher.issue, []
+    data = generate(SHAPES["tall"], rows)
+    issue = launcher.Launcher.issue
+    marks = []
 
     def marked(gpu: launcher.Launcher, launch: launcher.Launch) -> None:
         before, after = cupy.cuda.Event(), cupy.cuda.Event()
@@ -153,7 +158,8 @@ def kernels(rows: int) -> dict[str, Any]:
 
 def sweep(rows: int) -> dict[str, Any]:
     """The device's own launch shapes first, then others."""
-    data, usual = generate(SHAPES["tall"], rows), launcher.usual_shapes(0)
+    data = generate(SHAPES["tall"], rows)
+    usual = launcher.usual_shapes(0)
     tried = [usual, *(replace(usual, row_blocks_per_sm=n) for n in (2, 16, 32))]
     for threads, blocks in ((1024, 2), (512, 2), (512, 3), (256, 3)):
         tried.append(replace(usual, histogram_threads=threads, histogram_blocks_per_sm=blocks))
@@ -168,7 +174,8 @@ def workers(rows: int) -> dict[str, Any]:
     """One rank that sums through NCCL; and two shards on the one card, through the host."""
     data = generate(SHAPES["categories"], rows)
     model = GPUBoostClassifier(n_estimators=_trees(data), max_depth=3, device="cpu")
-    expected, ended = to_bytes(model.fit(data.X, data.y).model_.ensemble), threading.Event()
+    expected = to_bytes(model.fit(data.X, data.y).model_.ensemble)
+    ended = threading.Event()
 
     def same_model(workers: Workers) -> bool:
         own = slice(*(rows * edge // workers.count for edge in (workers.rank, workers.rank + 1)))

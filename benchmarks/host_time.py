@@ -4,6 +4,7 @@ import time
 from argparse import ArgumentParser
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 from unittest import mock
@@ -51,6 +52,10 @@ def text_table(n_rows: int) -> tuple[pa.Table, np.ndarray]:
     return pa.table(columns), rng.normal(size=n_rows)
 
 
+def _default_fit(data: datasets.Dataset) -> None:
+    libraries.build("gpuboost", data, 1).fit(data.X, data.y)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     datasets.add_arguments(parser)
@@ -68,9 +73,7 @@ def main(arguments: list[str] | None = None) -> None:
     }
     for name in options.sets or ():
         data = datasets.load(name, options.data)
-        works[f"a default fit of {name}"] = lambda data=data: libraries.build(
-            "gpuboost", data, 1
-        ).fit(data.X, data.y)
+        works[f"a default fit of {name}"] = partial(_default_fit, data)
     seconds = {
         name: median(outside_stages(work) for _ in range(options.repeats))
         for name, work in works.items()

@@ -97,9 +97,8 @@ def regression_losses(data: Dataset) -> dict[str, dict[str, float]]:
 def intervals(data: Dataset) -> dict[str, float]:
     """The share of test rows inside an 80% interval, with default settings."""
     build = partial(libraries.build, "gpuboost", data, -1)
-    low, high = (
-        build(loss="quantile", quantile=[0.1, 0.9]).fit(data.X, data.y).predict(data.X_test).T
-    )
+    quantiles = build(loss="quantile", quantile=[0.1, 0.9]).fit(data.X, data.y)
+    low, high = quantiles.predict(data.X_test).T
     mean, std = build(loss="gaussian").fit(data.X, data.y).predict(data.X_test, return_std=True)
     return {
         "quantiles": float(np.mean((low <= data.y_test) & (data.y_test <= high))),

@@ -21,8 +21,10 @@ def _used_on_cards() -> int:
 @contextmanager
 def peak_growth(on_device: bool) -> Iterator[list[int]]:
     """Yields a list whose largest entry is, afterwards, the growth in bytes. It is sampled."""
-    used, stop = _used_on_cards if on_device else resident_bytes, threading.Event()
-    before, samples = used(), [0]
+    used = _used_on_cards if on_device else resident_bytes
+    stop = threading.Event()
+    before = used()
+    samples = [0]
 
     def sample() -> None:
         while not stop.wait(0.01):

@@ -23,7 +23,8 @@ Fits = list[dict[str, Any]]
 
 def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any] | None:
     seed, name, contender = job
-    library, data = contender.split()[0], datasets.load(name, folder)
+    library = contender.split()[0]
+    data = datasets.load(name, folder)
     if contender == WITH_GROUPS and data.groups is None:
         return None
     if library == "gpuboost":
@@ -33,16 +34,18 @@ def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any] | 
     estimator = libraries.build(library, data, threads=1, random_state=seed)
     began = time.process_time()
     estimator.fit(data.X, data.y, **({"groups": data.groups} if contender == WITH_GROUPS else {}))
-    seconds, predicted = time.process_time() - began, libraries.predicted(estimator, data)
+    seconds = time.process_time() - began
+    predicted = libraries.predicted(estimator, data)
     found = {
         "set": name,
         "kind": data.kind,
         "rows": len(data.y),
         "library": contender,
         "seed": seed,
+        "loss": data.loss(predicted),
+        "cpu_seconds": seconds,
+        "bytes": libraries.saved_bytes(estimator),
     }
-    found |= {"loss": data.loss(predicted), "cpu_seconds": seconds}
-    found["bytes"] = libraries.saved_bytes(estimator)
     if library == "gpuboost":
         (found["reported"],) = estimator.validation_scores_.values()
     if contender == WITH_GROUPS:
@@ -52,8 +55,10 @@ def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any] | 
 
 def _sampling_error(data: Dataset, predicted: np.ndarray) -> float:
     """The test loss's deviation over resampled entities."""
-    rng, entities = np.random.default_rng(0), np.unique(data.test_groups, return_inverse=True)[1]
-    losses, count = [], entities.max() + 1
+    rng = np.random.default_rng(0)
+    _, entities = np.unique(data.test_groups, return_inverse=True)
+    count = entities.max() + 1
+    losses = []
     for _ in range(_RESAMPLES):
         times = np.bincount(rng.integers(0, count, count), minlength=count)
         rows = np.repeat(np.arange(len(entities)), times[entities])
@@ -79,7 +84,8 @@ def _listed(fits: Fits, key: str) -> list[str]:
 
 def ordinary_summary(fits: Fits) -> str:
     """Means over the seeds, then geometric means of the ratios to CatBoost."""
-    sets, names, mean = _listed(fits, "set"), _listed(fits, "library"), partial(_mean, fits)
+    sets, names = _listed(fits, "set"), _listed(fits, "library")
+    mean = partial(_mean, fits)
     compared = [library for library in ("gpuboost", "catboost") if library in names]
     columns = [(library, "loss", 1.0) for library in names]
     columns += [(library, "cpu_seconds", 1.0) for library in compared]
@@ -98,7 +104,8 @@ def ordinary_summary(fits: Fits) -> str:
 
 def dependent_summary(fits: Fits) -> str:
     """Test losses with what gpuboost reported, and its ratio to the better of two peers."""
-    names, mean = _listed(fits, "library"), partial(_mean, fits)
+    names = _listed(fits, "library")
+    mean = partial(_mean, fits)
     columns = [(library, "loss") for library in names]
     columns += [(library, "reported") for library in names if library.startswith("gpuboost")]
     if WITH_GROUPS in names:
@@ -129,7 +136,8 @@ def main(arguments: list[str] | None = None) -> None:
     contenders = list(options.libraries)
     if "gpuboost" in contenders:
         contenders.insert(1, WITH_GROUPS)
-    jobs, fits = product(range(options.seeds), sets, contenders), []
+    jobs = product(range(options.seeds), sets, contenders)
+    fits = []
     with ProcessPoolExecutor(options.workers) as workers:
         for fit in filter(None, workers.map(partial(measure, options.data), jobs)):
             fits.append(fit)

@@ -32,11 +32,11 @@ def write_table(path: Path, n_rows: int, n_columns: int, mixed: bool) -> None:
     """Six significant digits. If `mixed`, some columns are counts, words or dates."""
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(n_rows, n_columns))).add_prefix("c")
-    for name in frame.columns[1::5] if mixed else ():
-        frame[name] = rng.choice([f"level {n}" for n in range(50)], n_rows)
-    for name in frame.columns[2::5] if mixed else ():
-        frame[name] = rng.integers(0, 1_000, n_rows)
     if mixed:
+        for name in frame.columns[1::5]:
+            frame[name] = rng.choice([f"level {n}" for n in range(50)], n_rows)
+        for name in frame.columns[2::5]:
+            frame[name] = rng.integers(0, 1_000, n_rows)
         frame["c3"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(frame["c2"], "D")
     frame.to_csv(path, index=False, float_format="%.6g")
 

@@ -35,11 +35,7 @@ def provenance() -> dict[str, Any]:
     files = sorted([*ROOT.glob("gpuboost/**/*.py"), *ROOT.glob("kernels/*.cu*")])
     owners = metadata.packages_distributions()
     return {
-        "instructions": "AVX-512"
-        if has_feature("avx512f")
-        else "AVX2"
-        if has_feature("avx2")
-        else "other",
+        "instructions": _instruction_set(),
         "commit": _commit(),
         "sources": hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16],
         "cpu": f"{_cpu_name()}, {os.cpu_count()} cores",
@@ -73,6 +69,12 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 1e4 else f"{value:.4g}"
     return "" if value is None else str(value)
+
+
+def _instruction_set() -> str:
+    if has_feature("avx512f"):
+        return "AVX-512"
+    return "AVX2" if has_feature("avx2") else "other"
 
 
 def _commit() -> str | None:

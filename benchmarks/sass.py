@@ -34,7 +34,8 @@ def compiled(code: str, architecture: int) -> tuple[bytes, str]:
     """The cubin, and the assembler's report."""
     from cupy.cuda.compiler import _NVRTCProgram
 
-    log, target = io.StringIO(), f"-arch=sm_{architecture}"
+    log = io.StringIO()
+    target = f"-arch=sm_{architecture}"
     options = (*kernels.OPTIONS, "-ftz=true", target, "--ptxas-options=-v", "--generate-line-info")
     with mock.patch.dict(os.environ, CUDA_CACHE_DISABLE="1"):  # a cached result reports nothing
         cubin = _NVRTCProgram(code, "kernel.cu", method="cubin").compile(options, log)[0]
@@ -61,14 +62,17 @@ def disassembled(code: str, architecture: int) -> dict[str, list[Instruction]]:
 
 def _instructions(text: str) -> list[Instruction]:
     instructions: list[Instruction] = []
-    labels, places, noted = {}, (), []
+    labels = {}
+    places = ()  # which hold until new ones are noted
+    noted = []
     for line in text.splitlines():
         if "//## File" in line:
             noted += [(Path(f).name, int(n)) for f, n in re.findall(r'"(.+?)", line (\d+)', line)]
         elif label := re.match(r"(\.L\w+):", line):
             labels[label[1]] = len(instructions)
         elif found := _INSTRUCTION.search(line):
-            places, noted = tuple(noted) or places, []
+            places = tuple(noted) or places
+            noted = []
             target = re.search(r"\.L\w+", found[2]) if found[1].startswith("BRA") else None
             instructions.append(Instruction(found[1], places, target and labels.get(target[0])))
     return instructions

@@ -65,7 +65,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--fraction", type=float, default=1.0, help="of the usual rows")
     parser.add_argument("--output", type=Path, default=report.RESULTS / "scale.json")
     options = parser.parse_args(arguments)
-    million, results = int(1_000_000 * options.fraction), {}
+    million = int(1_000_000 * options.fraction)
+    results = {}
     for n_files in (_FILES // 10, _FILES):
         with TemporaryDirectory() as folder:
             write_parquet(Path(folder), million, n_files)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from argparse import ArgumentParser
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,9 +32,14 @@ def _pair(data: Dataset, peer: str, trees: int, **ours: Any) -> list[Any]:
     ]
 
 
-def _compared(amount: float, *works: Any) -> dict[str, float]:
-    """`amount` a second for ours and for the peer's, after one call to warm up."""
-    ours, theirs = (amount / (work(), seconds(work, 5))[1] for work in works)
+def _rate(amount: float, work: Callable[[], object]) -> float:
+    work()  # to warm up
+    return amount / seconds(work, 5)
+
+
+def _compared(amount: float, *works: Callable[[], object]) -> dict[str, float]:
+    """`amount` a second for ours and for the peer's."""
+    ours, theirs = (_rate(amount, work) for work in works)
     return {"gpuboost": ours, "peer": theirs, "times_as_fast": ours / theirs}
 
 
@@ -56,8 +62,10 @@ def small_calls(ours: Any, catboost: Any, data: Dataset) -> dict[str, dict]:
     from catboost import Pool
 
     rows = data.X[:500].to_dict("records")
-    lists, model = [[*row.values()] for row in rows], ours.model_
-    model.n_jobs, X = 1, data.X[:1_000]
+    lists = [list(row.values()) for row in rows]
+    model = ours.model_
+    model.n_jobs = 1
+    X = data.X[:1_000]
     pool = Pool(X, cat_features=data.categorical)
     return {
         "single rows a second": _compared(

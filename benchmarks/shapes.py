@@ -46,7 +46,8 @@ def numbers(n_rows: int, n_columns: int, seed: int, n_signals: int = 1) -> tuple
 
 
 def generate(shape: Shape, n_rows: int) -> Dataset:
-    n, rng = n_rows + min(n_rows // 2, _TEST_ROWS), np.random.default_rng(2)
+    n = n_rows + min(n_rows // 2, _TEST_ROWS)
+    rng = np.random.default_rng(2)
     X, signals = numbers(n, shape.numeric, 1, shape.classes - 1)
     columns = {}
     for c, size in enumerate(np.geomspace(4, n_rows / 10, shape.categorical).astype(int)):

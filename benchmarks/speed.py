@@ -32,7 +32,8 @@ CONTENDERS: dict[str, dict[str, Any]] = {
 
 def measure(name: str, path: Path, device: str, threads: int, trees: int, repeats: int) -> dict:
     """A tree's time is the difference between fits of `trees` and of one tree, over the trees."""
-    library, data = name.split()[0], pickle.loads(path.read_bytes())
+    library = name.split()[0]
+    data = pickle.loads(path.read_bytes())
 
     def estimator(n: int) -> Any:
         settings = COMMON | CONTENDERS[name] | {"n_estimators": n}

@@ -61,17 +61,16 @@ def _default_fit(library: str, data: Dataset, seeds: int, **settings: Any) -> li
 def columns(folder: Path, parts: list[str], seeds: int, peer: bool) -> list[list]:
     rows = []
     for name, (data, texts) in _reviews(folder).items():
-        rng, words = np.random.default_rng(0), " ".join(texts).split()
+        rng = np.random.default_rng(0)
+        words = " ".join(texts).split()
         cases: dict[str, tuple[Any, str | None]] = {}
         if "text" in parts:
             noise = [" ".join(words[w] for w in rng.integers(0, len(words), 30)) for _ in texts]
             cases = {"none": (None, None), "random words": (noise, None), "text": (texts, "text")}
         if "vectors" in parts:
             counts = TfidfVectorizer(sublinear_tf=True).fit_transform(texts)
-            cases["SVD"] = (
-                list(TruncatedSVD(_SVD_PARTS, random_state=0).fit_transform(counts)),
-                "embedding",
-            )
+            vectors = TruncatedSVD(_SVD_PARTS, random_state=0).fit_transform(counts)
+            cases["SVD"] = list(vectors), "embedding"
         for case, (cells, kind) in cases.items():
             its_data = data if cells is None else _with_column(data, "extra", cells)
             theirs: list = [None, None]
@@ -82,7 +81,8 @@ def columns(folder: Path, parts: list[str], seeds: int, peer: bool) -> list[list
 
 
 def generated(n_rows: int, n_columns: int = 50_000, density: float = 0.001) -> Dataset:
-    rng, each = np.random.default_rng(0), int(n_columns * density)
+    rng = np.random.default_rng(0)
+    each = int(n_columns * density)
     places = rng.integers(0, n_columns // each, (n_rows, each), np.int32)
     places += np.arange(each, dtype=np.int32) * (n_columns // each)
     starts = np.arange(n_rows + 1, dtype=np.int32) * each
@@ -105,11 +105,10 @@ def _sparse_fit(library: str, make: Any, n_trees: int) -> list[float]:
         libraries.build, library, data, 2, learning_rate=0.1, **_SPARSE_SETTINGS[library]
     )
     build(n_estimators=1).fit(data.X[:2_000], data.y[:2_000]).predict(data.X_test)
-    one, model = (
-        seconds(partial(build(n_estimators=1).fit, data.X, data.y)),
-        build(n_estimators=n_trees),
-    )
-    whole, began = seconds(partial(model.fit, data.X, data.y)), time.perf_counter()
+    one = seconds(partial(build(n_estimators=1).fit, data.X, data.y))
+    model = build(n_estimators=n_trees)
+    whole = seconds(partial(model.fit, data.X, data.y))
+    began = time.perf_counter()
     predicted = libraries.predicted(model, data)
     predicting = time.perf_counter() - began
     peak = resident_bytes("VmHWM") / 1e6

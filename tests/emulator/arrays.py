@@ -23,9 +23,8 @@ def _flushed(values):
     """CuPy compiles its own kernels with -ftz=true too."""
     if getattr(values, "dtype", None) != np.float32:
         return values
-    return np.where(
-        np.abs(values) < np.finfo(np.float32).tiny, np.copysign(np.float32(0), values), values
-    )
+    is_denormal = np.abs(values) < np.finfo(np.float32).tiny
+    return np.where(is_denormal, np.copysign(np.float32(0), values), values)
 
 
 def _converted(values, dtype):

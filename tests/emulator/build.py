@@ -45,10 +45,8 @@ def _library(text, flags, linked=()):
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             compiled, library = f"{folder}/code.o", f"{folder}/code.so"
-            _gpp(
-                ["-std=c++17", "-fPIC", f"-I{HERE}", *flags, "-xc++", "-c", "-", "-o", compiled],
-                text,
-            )
+            options = ["-std=c++17", "-fPIC", f"-I{HERE}", *flags]
+            _gpp([*options, "-xc++", "-c", "-", "-o", compiled], text)
             # Without -Bsymbolic, a kernel named like a C library function is replaced by it.
             _gpp(["-shared", "-Wl,-z,defs,-Bsymbolic", compiled, *linked, "-o", library])
             os.replace(library, target)
@@ -68,7 +66,7 @@ def runtime():
 
 
 def kernel_library(code, name):
-    """A library whose `entry` runs one kernel of `code`, which is compiled as it stands."""
+    """The library of `code`, which is compiled as it stands, and the symbol of one kernel in it."""
     return _kernel_file(code), f"entry_{name}"
 
 

@@ -55,7 +55,8 @@ def get_default_memory_pool():
 
 class _Device:
     def __init__(self, index=0):
-        self.index, self.pci_bus_id = index, f"0000:0{index}:00.0"
+        self.index = index
+        self.pci_bus_id = f"0000:0{index}:00.0"
         self.compute_capability = machine.current.profile.capability
 
     def __enter__(self):
@@ -107,7 +108,8 @@ class _Stream(nullcontext):
         machine.current.thread.capture = []
 
     def end_capture(self):
-        launches, machine.current.thread.capture = machine.current.capture, None
+        launches = machine.current.capture
+        machine.current.thread.capture = None
 
         def launch():
             machine.current.totals["graph_launches"] += 1

@@ -94,10 +94,8 @@ class Machine:
         """Poisoned, and aligned as CuPy's pool aligns."""
         self.forbid_in_capture("An allocation")
         self.make_context(self.device)
-        size, default_pool = (
-            int(np.prod(shape)) * np.dtype(dtype).itemsize,
-            not self.thread.allocator,
-        )
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        default_pool = not self.thread.allocator
         if default_pool:
             self.cached -= min(size, self.cached)
         if size > self.free:

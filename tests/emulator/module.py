@@ -58,22 +58,19 @@ def _fits(value, wanted):
     if wanted.is_pointer:
         right_kind = isinstance(value, ndarray) and value.flags.c_contiguous
     else:
-        right_kind = isinstance(value, np.generic) or (
-            isinstance(value, np.ndarray) and value.size == 1
-        )
-    return right_kind and (value.dtype.itemsize, value.dtype.kind == "f") == (
-        wanted.size,
-        wanted.is_real,
-    )
+        is_struct = isinstance(value, np.ndarray) and value.size == 1
+        right_kind = isinstance(value, np.generic) or is_struct
+    if not right_kind:
+        return False
+    is_real = value.dtype.kind == "f"
+    return value.dtype.itemsize == wanted.size and is_real == wanted.is_real
 
 
 def _buffers(reached):
     """In order of address. Arrays that overlap become one, so that races between them show."""
     buffers = []
-    for start, size, item_size, writable in sorted(
-        (memory.ctypes.data, memory.nbytes, memory.itemsize, writable)
-        for memory, writable in reached
-    ):
+    spans = [(one.ctypes.data, one.nbytes, one.itemsize, writable) for one, writable in reached]
+    for start, size, item_size, writable in sorted(spans):
         last = buffers[-1] if buffers else None
         if last and start < last.start + last.size:
             last.size = max(last.size, start + size - last.start)
@@ -97,7 +94,8 @@ class RawKernel:
     max_dynamic_shared_size_bytes = 48 << 10
 
     def __init__(self, code, name):
-        self.name, self.most_threads = name, build.launch_bounds(code)[name]
+        self.name = name
+        self.most_threads = build.launch_bounds(code)[name]
         self.path, symbol = build.kernel_library(code, name)
         self.library = c.CDLL(self.path)
         self.library.dynamic_memory.restype = c.c_void_p
@@ -106,7 +104,8 @@ class RawKernel:
         self.entry = describe().contents
 
     def __call__(self, grid, block, args, shared_mem=0):
-        card, grid = machine.current, (*grid, 1, 1)[:3]
+        card = machine.current
+        grid = (*grid, 1, 1)[:3]
         card.make_context(card.device)
         if min(grid) < 1 or grid[0] >= 2**31 or max(grid[1:]) > 65535:
             raise KernelFault(f"{self.name}: the grid {grid} is out of range")
@@ -172,7 +171,7 @@ class RawKernel:
             )
 
     def _lines(self, offset):
+        if not offset:
+            return ""
         command = ["addr2line", "--inlines", "--basenames", "-e", self.path, hex(offset)]
-        return (
-            subprocess.run(command, text=True, capture_output=True).stdout.split() if offset else ""
-        )
+        return subprocess.run(command, text=True, capture_output=True).stdout.split()
