@@ -15,7 +15,8 @@ def resident_bytes(field: str = "VmRSS") -> int:
 
 
 def _used_on_cards() -> int:
-    return sum((card.total_bytes or 0) - (card.free_bytes or 0) for card in inventory().cards)
+    cards = inventory.__wrapped__().cards  # as they are now, past the cache
+    return sum((card.total_bytes or 0) - (card.free_bytes or 0) for card in cards)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+from docs import fill
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.cli import run
 
@@ -23,6 +24,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for code, command in EXAMPLE.findall(PAGES[page]):
+        if "import onnxruntime" in code:
+            pytest.importorskip("onnxruntime")
         exec(compile(code, page, "exec"), names)
         assert not command or run(shlex.split(command)) == 0, command
 
@@ -34,8 +37,30 @@ def test_every_parameter_is_described():
     assert {name for name in names if f"`{name}`" not in PAGES["parameters.md"]} == set()
 
 
+@pytest.mark.parametrize("page", fill.PAGES)
+def test_the_tables_say_what_help_says(page):
+    assert fill.filled(PAGES[page]) == PAGES[page], "run `python -m docs.fill`"
+
+
+def test_every_foreign_parameter_on_the_migration_page_gets_an_error_with_ours():
+    table = PAGES["migration.md"].partition("## Parameters")[2].partition("##")[0]
+    rows = [re.findall(r"`(\w+)`", line) for line in table.splitlines() if line.startswith("| `")]
+    known = GPUBoostClassifier().get_params() | GPUBoostRegressor().get_params()
+    pairs = [(row[0], theirs) for row in rows for theirs in row[1:] if theirs not in known]
+    assert len(pairs) > 20
+    for ours, theirs in pairs:
+        with pytest.raises(TypeError, match=f"'{theirs}'. .*{ours}"):
+            GPUBoostClassifier(**{theirs: 1})
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     folder = ROOT if page == "README.md" else ROOT / "docs"
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
-    assert [target for target in targets if not (folder / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", PAGES[page]):
+        target = folder / (file or page)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", PAGES[target.name], re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+            ]

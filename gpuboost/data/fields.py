@@ -69,6 +69,10 @@ class Field:
     exact: bool = False  # whether a typed value matches only the level that it spells exactly
     scales: tuple[tuple[float, float], ...] = ()  # of a vector: each part's centre and spread
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without the caches, whose key None skops cannot save."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
     @property
     def parts(self) -> Sequence[str]:
         """A name for each of its numeric inputs."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
@@ -96,6 +96,14 @@ def names_columns(y: object, names: Collection[str]) -> TypeGuard[Sequence[str]]
     return all(isinstance(one, str) and one in names for one in y) and len(set(y)) == len(y)
 
 
+def taken_from(file: Any, by_row: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with the columns that some of them name taken out of a Parquet source."""
+    found = {name: file.pop(one) if isinstance(one, str) else one for name, one in by_row.items()}
+    if names_columns(by_row["y"], file.names):
+        found["y"] = np.column_stack([file.pop(name) for name in by_row["y"]])
+    return found
+
+
 def given(
     X: TableLike,
     y: ByRow | None,
@@ -112,12 +120,8 @@ def given(
     source = open_source(X)
     groups_name, groups = ("groups", groups) if group_id is None else ("group_id", group_id)
     if isinstance(X, str | os.PathLike):  # per-row arguments may then name columns of the file
-        pop: Callable[[str], Any] = source.pop  # type: ignore[attr-defined]
-        y, sample_weight, offset, groups = (
-            pop(v) if isinstance(v, str) else v for v in (y, sample_weight, offset, groups)
-        )
-        if names_columns(y, source.names or ()):
-            y = np.column_stack([np.asarray(pop(name)) for name in y])
+        by_row = {"y": y, "weights": sample_weight, "offset": offset, "groups": groups}
+        y, sample_weight, offset, groups = taken_from(source, by_row).values()
     shape = source.n_rows, source.n_columns
     if whole and 0 in shape:
         what = "sample(s)" if source.n_columns else "feature(s)"

@@ -15,6 +15,8 @@ from gpuboost.runtime.threads import Threads
 
 _ROWS, _CELLS = 1_000, 1 << 24  # at most, in the sample
 _POINTS = 100
+# For each of `values.CALENDAR`, the longest step between points that shows its cycle, in days.
+_LONGEST_STEPS = np.array([np.inf, 92, 5, 1, 0.125])
 
 
 class Dependence(NamedTuple):
@@ -39,19 +41,31 @@ def partial_dependence(
         values, counts = np.unique(codes, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:most_levels]
         values, shares = values[commonest], counts[commonest] / len(codes)
-        settings, place = values, sample.codes[first]
+        table, settings = sample.codes, values
+        place: tuple = (first,)
     else:
-        inputs = slice(first, first + len(field.parts))  # a date's calendar parts move with it
+        inputs = np.arange(first, first + len(field.parts))
         numbers = np.concatenate([dense(batch.numbers[:, inputs]) for batch in batches])
         rows, shares = _grid(numbers[:, 0])
-        values, settings, place = numbers[rows, 0], numbers[rows], sample.numbers[:, inputs]
+        values, moving = numbers[rows, 0], _moving_parts(field, numbers[:, 0])
+        table, place = sample.numbers, np.s_[:, inputs[moving]]
+        settings = numbers[rows][:, moving]
     means = []
     for setting in settings:
-        place[...] = setting
+        table[place] = setting
         raw = ensemble.start(sample.codes)
         predictor.add_trees(sample, raw, threads)
         means.append(apply_link(ensemble.link, raw).mean(axis=0))
     return Dependence(values, shares, np.array(means))
+
+
+def _moving_parts(field: Field, numbers: np.ndarray) -> np.ndarray:
+    """The inputs that follow the column. Where points are too far apart to show a date's hours or
+    weekdays, rows keep their own, or the curve would have a cycle that is not there."""
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if field.kind != "datetime" or len(distinct) <= _POINTS:
+        return np.arange(len(field.parts))
+    return np.flatnonzero(np.ptp(distinct) / 86_400 / _POINTS <= _LONGEST_STEPS)
 
 
 def _check(field: Field, batches: list[Batch]) -> None:

@@ -178,7 +178,8 @@ def _linked(g: Graph, link: Link, raw: str, width: int) -> str:
             return g("TopK", raw, [width], largest=0)
         case Link.SOFTMAX:
             return g("Softmax", raw)
-        case Link.BINARY | Link.MULTILABEL:  # runtimes approximate Sigmoid in its tails
+        case Link.BINARY | Link.MULTILABEL | Link.SIGMOID:
+            # Runtimes approximate the operator Sigmoid in its tails.
             signs = [1.0, -1.0] if link == Link.BINARY else -1.0
             return g("Div", 1.0, g("Add", g("Exp", g("Mul", raw, signs)), 1.0))
     return raw

@@ -43,8 +43,8 @@ def test_a_fit_with_fixed_trees_is_scored_too(gpuboost):
     assert "Validation: log_loss 0." in gpuboost(FIT.replace("--no-score", "")).out
 
 
-def test_progress_shows_the_time_left(gpuboost):
-    assert "/20 [00:00<" in gpuboost(FIT, "--verbose").err
+def test_progress_is_logged(gpuboost):
+    assert "[20/20]" in gpuboost(FIT, "--verbose").err
 
 
 def test_a_validation_file_is_read_as_the_training_file_was(gpuboost):
@@ -91,7 +91,9 @@ def test_evaluate_gives_the_metrics_of_scikit_learn(gpuboost):
         "log_loss": metrics.log_loss(y, shares),
         "accuracy": metrics.accuracy_score(y, shares > 0.5),
         "f1": metrics.f1_score(y, shares > 0.5),
+        "brier": metrics.brier_score_loss(y, shares),
         "auc": metrics.roc_auc_score(y, shares),
+        "average_precision": metrics.average_precision_score(y, shares),
     }
     assert json.loads(gpuboost("evaluate model.gpb clean.csv --json").out) == pytest.approx(
         expected

@@ -22,7 +22,7 @@ from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, Orde
 from gpuboost.cli import run
 from gpuboost.cli.cluster import _local
 from tests.emulator import emulated
-from tests.tables import classes_of, content, linear, mixed, reviews, sparse_table
+from tests.tables import censored, classes_of, content, linear, mixed, reviews, sparse_table
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,15 @@ def test_columns_may_be_named_and_stay_in_line_through_a_shuffle(client):
     for arguments in ((frame, "y"), (frame.drop(columns="y"), frame.y)):
         model = GPUBoostRegressor(n_estimators=30, learning_rate=0.3).fit(*arguments)
         assert model.score(X, y) > 0.8
+
+
+def test_bounds_may_be_named_and_the_log_reaches_the_users_process(client, capfd):
+    X, y = censored(mixed(60))
+    model = GPUBoostRegressor(loss="aft", aft_loss_distribution_scale=1, n_estimators=3, verbose=2)
+    model.set_params(return_train_score=True, eval_metric="concordance")
+    model.fit(spread(X.assign(low=y[:, 0], high=y[:, 1])), ["low", "high"])
+    assert f"train concordance {model.score(X, y):.5g}" in capfd.readouterr().err
+    assert outcome(model) == outcome(clone(model).fit(X, y))
 
 
 def test_predictions_are_lazy_and_keep_the_index(client):

@@ -94,7 +94,7 @@ def test_choices_match_in_any_letter_case():
 )
 def test_help_describes_every_parameter_method_and_argument(name):
     kind = getattr(gpuboost, name)
-    for parameter in getattr(kind, "__dataclass_fields__", ()):
+    for parameter in kind().get_params() if name != "Model" else ():
         assert f"{parameter} : default=" in pydoc.render_doc(kind)
     for method, function in inspect.getmembers(kind, inspect.isfunction):
         if method[0] != "_" and function.__module__.startswith("gpuboost"):

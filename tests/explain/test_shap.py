@@ -62,11 +62,11 @@ def brute_force(ensemble, bins):
 def test_values_equal_brute_force_shapley_values(case, grow_policy):
     model = case.fit(grow_policy=grow_policy).model_
     batch = next(model.host_batches(open_source(case.table[0][:5])))
-    ((_, found),) = model._explainer.by_feature(batch, 0, 5)
-    ((_, _, bins),) = model._predictor.blocks(batch, 0, 5)
+    ((_, bins),) = model._explainer.runs_of_rows(batch, 0, 5)
+    found = model._explainer.by_feature(bins)
     for row in range(5):
         np.testing.assert_allclose(
-            found[..., row], brute_force(model.ensemble, bins[row, :, 0]), atol=1e-12
+            found[..., row], brute_force(model.ensemble, bins[:, row]), atol=1e-12
         )
 
 

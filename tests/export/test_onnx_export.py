@@ -1,6 +1,5 @@
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -9,6 +8,8 @@ from tests.kernels.cases import SMALL, Case, numbers, with_target
 from tests.tables import mixed
 
 RICH = {"max_ctr_complexity": 3, "rotated_splits": True, "n_estimators": 40, "max_depth": 5}
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def run(model, columns, folder, missing=""):
@@ -48,6 +49,13 @@ def test_onnxruntime_gives_the_predictions(task, options, grow_policy, tmp_path)
         expected = model.predict(X, return_std=True)
     for found, wanted in zip(run(model, X, tmp_path), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "aft"])
+def test_probabilities_and_times_are_exported(loss, tmp_path):
+    X, y = mixed()
+    model = Case((X, 1 / (1 + np.exp(y))), loss=loss).fit()
+    np.testing.assert_allclose(run(model, X, tmp_path)[0], model.predict(X), rtol=1e-9, strict=True)
 
 
 def test_a_date_is_passed_as_seconds(tmp_path):

@@ -23,6 +23,7 @@ CASES = {
     "softmax": Case(numbers(), 3),
     "exp": Case(with_target(numbers(), np.exp), loss="poisson"),
     "sorted": Case(numbers(), loss="quantile", quantile=[0.45, 0.5, 0.55], **LONG),
+    "probabilities": Case(with_target(numbers(), lambda y: (y > 0) * 0.8), loss="log_loss"),
     "gaussian": Case(numbers(), loss="gaussian"),
 }
 

@@ -1,7 +1,6 @@
 """Fits that build on an earlier model, or on an offset."""
 
 import numpy as np
-import onnxruntime
 import pytest
 from sklearn.metrics import r2_score
 
@@ -79,6 +78,6 @@ def test_a_model_trained_with_an_offset_asks_for_one(tmp_path):
     assert model.predict(X, offset=0).mean() == pytest.approx(0.01, rel=0.05)
     assert model.score(X, y, offset=offset) > 0.4
     model.export_onnx(tmp_path / "m.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "m.onnx")
     (found,) = session.run(None, {"x0": X, "offset": offset[:, None]})
     assert found == pytest.approx(model.predict(X, offset=offset))

@@ -13,7 +13,7 @@ from gpuboost import limits
 from gpuboost.cluster.link import lost_worker
 from gpuboost.data.by_row import off_device
 from gpuboost.data.opening import OnCluster, is_dask, open_source
-from gpuboost.estimators.arguments import Call
+from gpuboost.estimators.arguments import Call, names_columns, taken_from
 from gpuboost.estimators.on_dask import staging
 
 _ROWS_A_PIECE = 500_000  # of an argument that this process holds
@@ -43,22 +43,21 @@ def _resolved(table: dict[str, Any]) -> dict[str, Any]:
     if table["y"] is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     given = {name: value for name, value in table.items() if value is not None}
-    named = {name: value for name, value in given.items() if name != "X" and isinstance(value, str)}
-    return given | _taken_apart(table["X"], named)
-
-
-def _taken_apart(X: Any, named: dict[str, str]) -> dict[str, object]:
-    """The `named` columns by argument, and as X the rest."""
+    X = table["X"]
     if isinstance(X, str | os.PathLike):
-        source: Any = open_source(X)
-        return {"X": source} | {name: source.pop(column) for name, column in named.items()}
-    if not named:
-        return {}
-    for column in named.values():
-        if column not in getattr(X, "columns", ()):
+        source = open_source(X)
+        return {"X": source} | taken_from(source, {n: v for n, v in given.items() if n != "X"})
+    columns = list(getattr(X, "columns", ()))
+    named = {name: value for name, value in given.items() if isinstance(value, str)}
+    taken = set(named.values())
+    for column in taken:
+        if column not in columns:
             raise ValueError(f"X has no column {column!r}.")
-    rest = X.drop(columns=list(set(named.values())))
-    return {"X": rest} | {name: X[column] for name, column in named.items()}
+    given |= {name: X[column] for name, column in named.items()}
+    if names_columns(table["y"], columns):
+        given["y"] = X[list(table["y"])]
+        taken.update(table["y"])
+    return given | {"X": X.drop(columns=list(taken))} if taken else given
 
 
 def _staging_tasks(fit: str, name: str, given: Any) -> list:
