@@ -28,7 +28,7 @@ def of_models(name: str, data: Dataset, n_trees: int) -> Iterator[tuple[str, Cal
         libraries.build(library, data, -1, n_estimators=n_trees, **SETTINGS).fit(X, y)
         for library in LIBRARIES
     )
-    for n_rows in (1, 1_000):
+    for n_rows in (1, 100):
         pool = Pool(X[:n_rows], cat_features=data.categorical)
         matrix = partial(xgboost.DMatrix, X[:n_rows], enable_categorical=True)
         calls: Calls = {
@@ -44,6 +44,12 @@ def of_models(name: str, data: Dataset, n_trees: int) -> Iterator[tuple[str, Cal
             "xgboost": partial(xgb.apply, rows),
         }
         yield f"leaves of {len(rows):,} row(s), {name}", calls
+
+
+def _warm_seconds(call: Callable[[], Any]) -> float:
+    """The median of three after a first call, unless that took so long that warmth is nothing."""
+    first = seconds(call)
+    return first if first > 15 else seconds(call, 3)
 
 
 def _a_tree(fit: Callable[[int], Any]) -> float:
@@ -139,9 +145,8 @@ def main(arguments: list[str] | None = None) -> None:
     times = {}
     for table, data in tables.items():
         for name, calls in of_models(table, data, options.trees):
-            for call in calls.values():
-                call()  # to warm up
-            times[name] = {library: seconds(call, 3) for library, call in calls.items()}
+            times[name] = {library: _warm_seconds(call) for library, call in calls.items()}
+            print(name, times[name], flush=True)
     times |= dict(tree_times(options.rows)) | dict(metric_times(options.rows))
     rows = []
     for name, found in times.items():

@@ -155,7 +155,7 @@ ARGUMENTS = {
     "sample_weight": (
         "A weight for each row. They are scaled to a mean of 1, so 2 is not the same as a "
         "repeated row. Rows of weight 0 leave no trace. A ranker also takes one for each "
-        "query: a dict by id, or an array if the ids first appear in ascending order."
+        "query: a dict or Series by id, or an array if the ids first appear in ascending order."
     ),
     "groups": (
         "Marks rows that belong together, such as a customer's, where the model is for new groups."

@@ -143,18 +143,19 @@ def our_name(name: str) -> str | None:
     return _NAMES.get(name)
 
 
-def advice(name: str, accepted: Collection[str]) -> str:
-    """For a keyword that is not among those that a call has `accepted`."""
+def advice(name: str, place: str, accepted: Collection[str]) -> str:
+    """For a keyword that is not `accepted` in a `place`: a method, or "the constructor"."""
     if name in _ADVICE:
         return _ADVICE[name]
     ours = _NAMES.get(name, name)
     if ours in accepted:
         return f"gpuboost calls it {ours}."
     if ours in PARAMETERS:
-        return f"Give {ours} to the constructor, of an estimator that has it."
-    if ours in ARGUMENTS:
-        method = "predict" if ours in ("n_trees", "return_std") else "fit"
-        return f"Give {ours} to {method}, of an estimator that takes it."
+        home = "the constructor"
+    else:
+        home = "predict" if ours in ("n_trees", "return_std") else "fit"
+    if ours in PARAMETERS or ours in ARGUMENTS:
+        return f"This estimator has no {ours}." if home == place else f"Give {ours} to {home}."
     alike = difflib.get_close_matches(name, accepted, 1)
     return f"Did you mean {alike[0]}?" if alike else "help() lists those that it takes."
 

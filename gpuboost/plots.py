@@ -15,10 +15,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 
+from gpuboost.data.encoding import Batch
 from gpuboost.data.fields import Field
 from gpuboost.data.opening import TableLike
 from gpuboost.explain.dependence import Dependence, partial_dependence
 from gpuboost.export.describe import nested_tree
+from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.threads import Threads
@@ -72,7 +74,7 @@ def plot_shap_summary(
     """A dot for each row and column: its SHAP value, coloured by the rank of a numeric value."""
     model = _model(model)
     schema, values = model.ensemble.schema, np.atleast_3d(model.shap_values(X))[:, :-1, output]
-    batches = list(model.host_batches(model.source(X)))
+    batches = _batches(model, X)
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:top][::-1]
     ax = ax or _axes(8, 1.5 + 0.35 * len(shown))
     jitter = np.random.default_rng(0).uniform(-0.4, 0.4, len(values))
@@ -105,7 +107,7 @@ def plot_partial_dependence(
     category. Several outputs are all drawn, unless one is chosen. An offset counts as 0."""
     model = _model(model)
     ensemble, position = model.ensemble, model.ensemble.schema.position(column, "column")
-    batches, field = list(model.host_batches(model.source(X))), ensemble.schema.fields[position]
+    batches, field = _batches(model, X), ensemble.schema.fields[position]
     found = partial_dependence(ensemble, batches, position, top, Threads(model.n_jobs))
     if output is None:
         outputs = _USUAL_OUTPUTS.get(ensemble.link, range(found.means.shape[1]))
@@ -202,6 +204,10 @@ def plot_tree(model: Any, tree: int = 0, max_depth: int = 4, ax: Axes | None = N
 
 def _model(model: Any) -> Model:
     return getattr(model, "model_", model)
+
+
+def _batches(model: Model, X: TableLike) -> list[Batch]:
+    return list(Inputs(model.ensemble.schema).on_host(X)[0])
 
 
 def _axes(width: float, height: float) -> Axes:

@@ -71,6 +71,8 @@ def weights_by_row(weights: Any, group_id: ByRow, name: str, n_rows: int) -> Any
         return weights
     ids = host_array(group_id, "group_id", n_rows)
     distinct, first_rows, places = np.unique(ids, return_index=True, return_inverse=True)
+    if hasattr(weights, "to_dict") and set(getattr(weights, "index", ())) == set(distinct.tolist()):
+        weights, by_id = weights.to_dict(), True  # a pandas Series by id
     if by_id:
         absent = [one for one in distinct.tolist() if one not in weights]
         if absent:

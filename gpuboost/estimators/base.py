@@ -105,20 +105,20 @@ class Booster(BaseEstimator):
 
     @with_arguments
     def load_model(self, path: PathLike) -> Self:
-        """Become the fitted estimator of a saved model, and return itself. Parameters still at
-        their defaults take the file's loss, settings and kinds of columns, so that a clone trains
-        alike. A file holds no constraints, class weights or curves."""
+        """Become the fitted estimator of a saved model, and return itself. It takes the file's
+        loss, settings and kinds of columns as its parameters, so that a clone trains alike. A
+        file holds no constraints, class weights or curves."""
         model = load_model(path)
         wanted = saved.estimator_name(model)
         if wanted not in [kind.__name__ for kind in type(self).__mro__]:
             raise ValueError(f"{path} holds the model of a {wanted}. Load it with that.")
-        self.set_params(**saved.untouched(self, saved.parameters_of(model)))
+        self.set_params(**saved.parameters_of(model))
         self._adopt(saved.result_of(model))
         return self
 
     def set_params(self, **params: object) -> Self:
         """Set parameters of the constructor, and return the estimator."""
-        if faults := complaint(type(self).__name__, params, self.get_params(deep=False)):
+        if faults := complaint(type(self), "__init__", params, self.get_params(deep=False)):
             raise ValueError(faults)
         return super().set_params(**params)
 

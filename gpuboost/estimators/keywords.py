@@ -13,11 +13,14 @@ _Kind = TypeVar("_Kind", bound=type)
 _GUIDED = ("__init__", "fit", "predict", "predict_proba")
 
 
-def complaint(call: str, names: Iterable[str], accepted: Collection[str]) -> str:
+def complaint(kind: type, method: str, names: Iterable[str], accepted: Collection[str]) -> str:
     """Of all unknown names at once, so that one round ports a whole call. Empty if none is."""
-    unknown = [name for name in names if name not in accepted]
+    call, place = f"{kind.__name__}.{method}", method
+    if method == "__init__":
+        call, place = kind.__name__, "the constructor"
+    unknown = (name for name in names if name not in accepted)
     return "\n".join(
-        f"{call} takes no {name!r}. {peers.advice(name, accepted)}" for name in unknown
+        f"{call} takes no {name!r}. {peers.advice(name, place, accepted)}" for name in unknown
     )
 
 
@@ -25,18 +28,17 @@ def guiding(kind: _Kind) -> _Kind:
     """For an estimator's class. Its signatures stay as they are, since scikit-learn reads them."""
     for name in _GUIDED:
         if hasattr(kind, name):
-            call = kind.__name__ if name == "__init__" else name
-            setattr(kind, name, _guided(call, getattr(kind, name)))
+            setattr(kind, name, _guided(kind, getattr(kind, name)))
     return kind
 
 
-def _guided(call: str, method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def _guided(kind: type, method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     accepted = inspect.signature(method).parameters.keys() - {"self"}
 
     @wraps(method)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         if not accepted.issuperset(kwargs):
-            raise TypeError(complaint(call, kwargs, accepted))
+            raise TypeError(complaint(kind, method.__name__, kwargs, accepted))
         return method(*args, **kwargs)
 
     return checked

@@ -32,7 +32,10 @@ def read_labels(table: Given) -> np.ndarray:
         if is_text != {True} and y.dtype.kind not in "biuf":
             raise ValueError(f"Unknown label type: {name} must hold all text or all numbers.")
     if y.dtype.kind == "f" and np.any(y % 1):
-        raise ValueError(f"Unknown label type: {name} is continuous. Use GPUBoostRegressor for it.")
+        raise ValueError(
+            f"Unknown label type: {name} is continuous. Use GPUBoostRegressor for it, with "
+            "loss='log_loss' if it holds probabilities."
+        )
     return y
 
 

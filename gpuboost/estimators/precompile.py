@@ -19,6 +19,8 @@ def precompile() -> None:
     y, levels = X[:, 0] + X[:, 1], rng.integers(0, 30, (300, 1))
     as_text = {"number": [f"{value:.4f}" for value in y], "level": levels[:, 0].astype(str)}
     with warnings.catch_warnings(action="ignore"):
+        survival = GPUBoostRegressor(loss="aft", n_estimators=2, device="cpu", verbose=False)
+        survival.fit(X, np.exp(y)).score(X, np.exp(y))
         for settings in (
             {"max_depth": 6},
             {"max_depth": 8},
@@ -33,5 +35,6 @@ def precompile() -> None:
                 for rows in (X, X.astype(np.float32)):
                     for form in (rows, rows[:1], as_entries(rows)):
                         estimator.predict(form)
-                        estimator.shap_values(form)
+                        estimator.shap_interaction_values(form)
+                        estimator.apply(form)
                     next(estimator.staged_predict(rows))

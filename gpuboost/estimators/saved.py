@@ -2,8 +2,7 @@
 
 from dataclasses import fields
 
-from sklearn.base import BaseEstimator
-
+from gpuboost import descriptions
 from gpuboost.model.model import Model
 from gpuboost.training.fit import Result
 from gpuboost.training.parameters import Settings, SomeSettings
@@ -42,23 +41,16 @@ def loss_of(model: Model) -> dict[str, object]:
 
 
 def parameters_of(model: Model) -> dict[str, object]:
-    found = loss_of(model) | _chosen(model)
+    found: dict[str, object] = {}
+    if estimator_name(model) == "GPUBoostRegressor":  # so that no option of another loss stays
+        found = dict.fromkeys(descriptions.LOSSES.keys() - {"loss", "class_weight"})
+        found["quantile_shift"] = "auto"
     schema = model.ensemble.schema
     for parameter, kind in (("cat_features", "category"), ("text_features", "text")):
         columns = [c for c, field in enumerate(schema.fields) if field.kind == kind]
-        if columns:
-            found[parameter] = [schema.names[c] for c in columns] if schema.named else columns
-    return found
-
-
-def untouched(estimator: BaseEstimator, parameters: dict[str, object]) -> dict[str, object]:
-    """Those of the parameters that the estimator has at their defaults."""
-    found = {}
-    for field in fields(estimator):
-        own = getattr(estimator, field.name)
-        if field.name in parameters and type(own) is type(field.default) and own == field.default:
-            found[field.name] = parameters[field.name]
-    return found
+        names = [schema.names[c] for c in columns]
+        found[parameter] = (names if schema.named else columns) or None
+    return found | loss_of(model) | _chosen(model)
 
 
 def result_of(model: Model) -> Result:

@@ -51,7 +51,9 @@ def forest_of(trees: Trees) -> Forest:
     nodes = trees.nodes
     starts, _, packed, target, values = pack_nodes(nodes)
     levels = (
-        pack_levels(trees)[0] if isinstance(trees, SymmetricTrees) else np.zeros((0, 0), np.int64)
+        pack_levels(trees).splits
+        if isinstance(trees, SymmetricTrees)
+        else np.zeros((0, 0), np.int64)
     )
     points, weights = np.polynomial.legendre.leggauss(max(1, (len(nodes.levels) + 1) // 2))
     rule = np.stack([(points + 1) / 2, weights / 2])

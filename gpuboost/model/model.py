@@ -9,23 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuboost.data.by_row import offset_matrix
-from gpuboost.data.encoding import Batch
 from gpuboost.data.fields import ColumnReport
-from gpuboost.data.opening import ByRow, TableLike, is_dask, open_source
-from gpuboost.data.sources import Source
+from gpuboost.data.opening import ByRow, TableLike, is_dask
 from gpuboost.descriptions import with_arguments
 from gpuboost.explain.credit import Credit
 from gpuboost.explain.interactions import Interactions
 from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.few_rows import rows_of
+from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link, apply_link, decide, squeezed
-from gpuboost.model.one_row import as_one_row
 from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.model.prediction.leaves import find_leaves
 from gpuboost.model.prediction.stages import stages
-from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads, lazy
@@ -146,25 +142,23 @@ class Model:
     @with_arguments
     def apply(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
         """The leaf that each row reaches in each tree, numbered from 0: (rows, trees)."""
-        source, predictor = self.source(X), self._first(n_trees)._predictor
-        return find_leaves(
-            predictor, self.host_batches(source), source.n_rows, Threads(self.n_jobs)
-        )
+        predictor = self._first(n_trees)._predictor
+        return find_leaves(predictor, *self._inputs.on_host(X), Threads(self.n_jobs))
 
     @with_arguments
     def shap_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
         """Path-dependent SHAP values of the raw output: (rows, columns + 1), with the base value
         last. Several outputs add a last axis."""
-        source, explainer = self.source(X), self._first(n_trees)._explainer
-        values = explainer.by_column(self.host_batches(source), source.n_rows, Threads(self.n_jobs))
+        explainer = self._first(n_trees)._explainer
+        values = explainer.by_column(*self._inputs.on_host(X), Threads(self.n_jobs))
         return values[..., 0] if values.shape[-1] == 1 else values
 
     @with_arguments
     def shap_interaction_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
         """SHAP values by pair of columns: (rows, columns, columns), symmetric, with main effects on
         the diagonal. Each line sums to a column's SHAP value. Several outputs add a last axis."""
-        source, pairs = self.source(X), self._first(n_trees)._interactions
-        values = pairs.by_column(self.host_batches(source), source.n_rows, Threads(self.n_jobs))
+        pairs = self._first(n_trees)._interactions
+        values = pairs.by_column(*self._inputs.on_host(X), Threads(self.n_jobs))
         return values[..., 0] if values.shape[-1] == 1 else values
 
     @with_arguments
@@ -173,7 +167,7 @@ class Model:
         them. It must be installed."""
         from gpuboost.explain.explanation import explanation
 
-        source = self.source(X)
+        source = self._inputs.source(X)
         return explanation(self.ensemble, source, self.shap_values(source, n_trees=n_trees))
 
     @with_arguments
@@ -214,6 +208,10 @@ class Model:
         return shorter
 
     @lazy
+    def _inputs(self) -> Inputs:
+        return Inputs(self.ensemble.schema)
+
+    @lazy
     def _predictor(self) -> Predictor:
         return Predictor(self.ensemble)
 
@@ -249,14 +247,12 @@ class Model:
 
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         self._check_offset(offset)
-        row = as_one_row(X, self._vector_names)
-        rows = rows_of(X) if row is None else [row]
-        if rows and self.ensemble.schema.named and offset is None:
-            batch = self.ensemble.schema.encode_rows(rows)
-            raw = self.ensemble.start(batch.codes)
-            self._predictor.add_to_rows(batch, raw, 0, len(rows))
+        few = self._inputs.few_rows(X) if offset is None else None
+        if few is not None:
+            raw = self.ensemble.start(few.codes)
+            self._predictor.add_to_rows(few, raw, 0, len(raw))
             return raw
-        source = self.source(X)
+        source = self._inputs.source(X)
         if offset is not None:
             offset = offset_matrix(offset, source.n_rows, len(self.ensemble.bias))
         if source.device is not None:
@@ -270,27 +266,11 @@ class Model:
             begin += len(part)
         return raw if offset is None else raw + offset
 
-    def host_batches(self, source: Source) -> Iterator[Batch]:
-        """For gpuboost's own use: the table as the trees see it, on the host wherever it was."""
-        for batch in self.ensemble.schema.batches(source):
-            yield batch if source.device is None else batch._replace(numbers=to_host(batch.numbers))
-
-    def source(self, X: TableLike) -> Source:
-        """For gpuboost's own use: X, opened as a table or as one row."""
-        row = as_one_row(X, self._vector_names)
-        return open_source(X if row is None else [row])
-
-    @lazy
-    def _vector_names(self) -> set[str]:
-        return {field.name for field in self.ensemble.schema.fields if field.kind == "vector"}
-
     def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
         self._check_offset(offset)
-        source = self.source(X)
-        offset = offset_matrix(
-            0 if offset is None else offset, source.n_rows, len(self.ensemble.bias)
-        )
-        for raw in stages(self._predictor, list(self.host_batches(source))):
+        batches, n_rows = self._inputs.on_host(X)
+        offset = offset_matrix(0 if offset is None else offset, n_rows, len(self.ensemble.bias))
+        for raw in stages(self._predictor, list(batches)):
             yield raw + offset
 
     def _linked(self, raw: Array) -> Array:

@@ -27,7 +27,8 @@ class _Predictions(BaseEstimator):
 
 
 class _Values(RegressorMixin, _Predictions):
-    pass
+    def predict_proba(self, raw: np.ndarray) -> np.ndarray:
+        raise ValueError("This eval_metric scores probabilities of classes; use a classifier.")
 
 
 class _Labels(ClassifierMixin, _Predictions):
@@ -88,4 +89,6 @@ class Borrowed:
         if link == Link.BINARY and classes is not None and "pos_label" in parameters:
             positive = parameters["pos_label"].default
             options["pos_label"] = positive if positive in classes.tolist() else classes[1]
+        if "multi_class" in parameters and parameters["multi_class"].default == "raise":
+            options["multi_class"] = "ovr"
         return metrics.make_scorer(self.given, response_method=method, **options)

@@ -12,6 +12,7 @@ from gpuboost.data.schema import Schema
 from gpuboost.data.sources import Source
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.model.prediction.cpu import Predictor
@@ -40,7 +41,7 @@ def check_constraints(
             "init_model joins columns that interaction_constraints keep apart. Train both models "
             "with the constraints."
         )
-    batch = next(model.host_batches(source), None)
+    batch = next(Inputs(ensemble.schema).on_host(source)[0], None)
     for column, direction in constraints.directions.items():
         reading = [
             one for one, its in zip(ensemble.features, columns, strict=True) if column in its

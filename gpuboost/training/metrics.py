@@ -8,7 +8,7 @@ from typing import SupportsFloat
 from gpuboost import peers
 from gpuboost.boosting.custom import LossChange
 from gpuboost.boosting.logbook import WEIGHTED, OwnMetric
-from gpuboost.boosting.losses import Custom, Loss
+from gpuboost.boosting.losses import Custom, LambdaMart, Loss
 from gpuboost.boosting.metrics import METRIC_NAMES, offered_metrics
 from gpuboost.boosting.problem import Problem
 from gpuboost.runtime.cards import to_host
@@ -53,6 +53,10 @@ def name_of(metric: AnyMetric) -> str:
 
 def check_metric(metric: AnyMetric, loss: Loss) -> None:
     offered = offered_metrics(loss)
+    if isinstance(metric, Borrowed) and isinstance(loss, LambdaMart):
+        raise ValueError(
+            f"The eval_metric {metric.name} would ignore the queries. Choose from {offered}."
+        )
     if not isinstance(metric, str) or re.sub(r"@[1-9]\d{0,5}$", "@K", metric) in offered:
         return
     ours = peers.choice("eval_metric", metric)

@@ -124,16 +124,16 @@ OTHERS = {
     "a wide tree": Case(with_target(numbers(3_000), with_outlier), boosting_type="ordered").call(),
     "several targets": Case(with_target(mixed(), lambda y: np.c_[y, y * y])).call(),
     "censored times, with their scale from trials": Case(
-        censored(mixed()), weighted=True, evaluated=True, loss="aft", boosting_type="ordered"
+        censored(mixed(80)), weighted=True, evaluated=True, loss="aft", boosting_type="ordered"
     ).call(),
-    "censored times in trials": (GPUBoostRegressor(**BRIEF, loss="aft"), *censored(mixed()), {}),
+    "censored times in trials": (GPUBoostRegressor(**BRIEF, loss="aft"), *censored(mixed(60)), {}),
     "probabilities": Case(
         with_target(mixed(), expit), loss="log_loss", boosting_type="ordered"
     ).call(),
     "gaps": Case(with_gaps(mixed()), evaluated=True, eval_metric=["mape", "r2"]).call(),
     "gaps in trials": (
         GPUBoostRegressor(**BRIEF, loss="absolute_error"),
-        *with_gaps(mixed(90)),
+        *with_gaps(mixed(40)),
         {},
     ),
     "areas of several classes, on the training rows too": Case(

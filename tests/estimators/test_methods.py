@@ -67,9 +67,11 @@ def test_a_clone_of_a_loaded_regressor_trains_the_same_model(tmp_path, settings)
     assert content(clone(loaded).fit(X, np.exp(Y))) == content(fitted)
 
 
-def test_loading_keeps_what_was_set_and_refuses_another_kind(tmp_path):
+def test_loading_replaces_the_loss_keeps_the_device_and_refuses_another_kind(tmp_path):
     GPUBoostRegressor(**QUICK).fit(X, Y).save_model(tmp_path / "m.gpb")
-    assert GPUBoostRegressor(n_estimators=3).load_model(tmp_path / "m.gpb").n_estimators == 3
+    loaded = GPUBoostRegressor(loss="quantile", quantile=0.9, device="cpu")
+    loaded.load_model(tmp_path / "m.gpb")
+    assert (loaded.loss, loaded.quantile, loaded.device) == ("squared_error", None, "cpu")
     for kind in (GPUBoostClassifier, GPUBoostRanker):
         with pytest.raises(ValueError, match="the model of a GPUBoostRegressor"):
             kind().load_model(tmp_path / "m.gpb")
@@ -88,7 +90,7 @@ def test_a_file_of_any_format_becomes_an_estimator(pytestconfig, version):
 
 def test_estimators_have_every_method_of_a_model():
     methods = {name for name, _ in inspect.getmembers(Model, inspect.isfunction) if name[0] != "_"}
-    assert methods - set(dir(GPUBoostClassifier)) == {"source", "host_batches"}
+    assert "predict_raw" in methods and methods <= set(dir(GPUBoostClassifier))
 
 
 @pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
@@ -165,7 +167,7 @@ def test_the_rankers_score_is_ndcg_with_weights_by_query():
     expected = ndcg_score(
         y.reshape(20, 15), model.predict(X).reshape(20, 15), k=10, sample_weight=weights
     )
-    for given in (weights[query], weights, dict(enumerate(weights))):
+    for given in (weights[query], weights, dict(enumerate(weights)), pd.Series(weights)[::-1]):
         assert content(clone(model).fit(X, y, given, group_id=query)) == content(model)
         assert model.score(X, y, given, group_id=query) == pytest.approx(expected)
     with pytest.raises(ValueError, match="dict by id"):

@@ -38,6 +38,7 @@ def test_every_foreign_name_of_a_call_is_translated_at_once():
         (lambda m: m.predict(X, ntree_end=3), "calls it n_trees"),
         (lambda m: m.predict(X, output_margin=True), "predict_raw"),
         (lambda m: GPUBoostRanker().fit(X, Y, qid=Y), "calls it group_id"),
+        (lambda m: GPUBoostRanker(objective="rank:ndcg"), "This estimator has no loss"),
         (lambda m: GPUBoostRegressor(max_dept=3), "Did you mean max_depth"),
     ],
 )
@@ -100,4 +101,4 @@ def test_help_describes_every_parameter_method_and_argument(name):
         if method[0] != "_" and function.__module__.startswith("gpuboost"):
             arguments = inspect.signature(function).parameters.keys() & descriptions.ARGUMENTS
             lines = function.__doc__.splitlines()
-            assert lines[0] and (arguments <= set(lines) or "own use" in lines[0]), method
+            assert lines[0] and arguments <= set(lines), method

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 from gpuboost import GPUBoostRegressor
-from gpuboost.data.opening import open_source
 from gpuboost.explain.effects import mean_effects
 from tests.kernels.cases import Case, numbers
 from tests.tables import mixed
@@ -61,7 +60,7 @@ def brute_force(ensemble, bins):
 )
 def test_values_equal_brute_force_shapley_values(case, grow_policy):
     model = case.fit(grow_policy=grow_policy).model_
-    batch = next(model.host_batches(open_source(case.table[0][:5])))
+    batch = next(model._inputs.on_host(case.table[0][:5])[0])
     ((_, bins),) = model._explainer.runs_of_rows(batch, 0, 5)
     found = model._explainer.by_feature(bins)
     for row in range(5):

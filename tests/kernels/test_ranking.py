@@ -26,7 +26,7 @@ def test_lambdas_and_ndcg_of_a_long_query_equal_their_twins(twins):
     ranker.fit(
         X, y > 0.5, eval_set=(X, y > 0), group_id_eval_set=[arguments["group_id"]], **arguments
     )
-    assert twins.calls["rank_gradients"] == twins.calls["measure_ndcg"] == 3
+    assert twins.calls["rank_gradients"] == twins.calls["measure_queries"] == 3
 
 
 def lambdas_by_swapping(scores, gains):

@@ -177,6 +177,17 @@ def test_a_metric_of_scikit_learn_stops_a_fit_in_its_own_direction(gpu, metric):
     )
 
 
+def test_scikit_learns_auc_takes_several_classes_as_ours_does():
+    model = GPUBoostClassifier(**QUICK, eval_metric=["auc", sk.roc_auc_score])
+    logged = last_logged(model, lambda y: classes_of(y, 3), None)[0]
+    assert logged["roc_auc_score"] == pytest.approx(logged["auc"])
+
+
+def test_a_ranker_refuses_a_metric_that_knows_no_queries():
+    with pytest.raises(ValueError, match="would ignore the queries"):
+        ranked(eval_metric=sk.ndcg_score)
+
+
 def test_a_function_whose_direction_is_unknown_is_refused():
     with pytest.raises(ValueError, match=r"whether more is better.*make_scorer"):
         GPUBoostRegressor(eval_metric=lambda y, predicted: 0).fit(*noisy(0), eval_set=noisy(1))

@@ -49,26 +49,26 @@ class Predictor:
         self._projections = Projections(ensemble.features)
         self._borders = {8: self.program.reals, 4: single_borders(self.program.reals)}  # by bytes
         self._shortcuts = find_shortcuts(ensemble.features, trees)
-        self._forest: PackedLevels | PackedNodes
+        self.forest: PackedLevels | PackedNodes
         self._add_by_row: _AddTrees
         if isinstance(trees, SymmetricTrees) and trees.depth <= 8:  # a leaf's number fits a byte
-            self._forest = pack_levels(trees)
-            self._add_by_row = partial(_levels_by_row, *self._forest)
+            self.forest = pack_levels(trees)
+            self._add_by_row = partial(_levels_by_row, *self.forest)
         else:
-            self._forest = pack_nodes(trees.nodes)
-            self._add_by_row = partial(_nodes_by_row, self._forest)
+            self.forest = pack_nodes(trees.nodes)
+            self._add_by_row = partial(_nodes_by_row, self.forest)
 
     @lazy
     def _add_by_block(self) -> _AddTrees:
-        if isinstance(self._forest, PackedNodes):
-            return partial(_nodes, self._forest)
+        if isinstance(self.forest, PackedNodes):
+            return partial(_nodes, self.forest)
         trees = self.ensemble.trees
         assert isinstance(trees, SymmetricTrees)
-        rules = pack_rules(self._forest.splits, BLOCK)
+        rules = pack_rules(self.forest.splits, BLOCK)
         unit = leaf_unit(self.ensemble)
         if unit and trees.depth <= 6 and has_feature("avx2") and not has_feature("avx512f"):
             return partial(_planes, rules, pack_planes(trees, unit), unit)
-        return partial(_levels, rules, self._forest.values)
+        return partial(_levels, rules, self.forest.values)
 
     @lazy
     def _sparse_steps(self) -> SparseSteps:

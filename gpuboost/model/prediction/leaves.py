@@ -1,12 +1,13 @@
 """The leaf that each row reaches in each tree."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 from gpuboost.data.encoding import Batch
 from gpuboost.model.prediction.cpu import Predictor, outside
-from gpuboost.model.prediction.program import PackedNodes, pack_levels, pack_nodes
+from gpuboost.model.prediction.program import PackedLevels, PackedNodes, pack_levels
 from gpuboost.model.trees import SymmetricTrees
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
@@ -19,15 +20,18 @@ def find_leaves(
     predictor: Predictor, batches: Iterable[Batch], n_rows: int, threads: Threads
 ) -> np.ndarray:
     """(rows, trees): a leaf's place among those of its tree, in the order of the model's file."""
-    trees = predictor.ensemble.trees
-    if isinstance(trees, SymmetricTrees):
-        fill, forest = _of_levels, pack_levels(trees)[0]
+    trees, forest = predictor.ensemble.trees, predictor.forest
+    fill: Callable[[np.ndarray, np.ndarray], None]
+    if isinstance(forest, PackedLevels):
+        fill = partial(_of_levels, forest.splits)
+    elif isinstance(trees, SymmetricTrees):  # too deep for the predictor to keep as levels
+        fill = partial(_of_levels, pack_levels(trees).splits)
     else:
-        fill, forest = _of_nodes, pack_nodes(trees)  # type: ignore[assignment]
+        fill = partial(_of_nodes, forest)
 
     def fill_rows(batch: Batch, part: np.ndarray, begin: int, end: int) -> None:
         for first, last, blocks in predictor.blocks(batch, begin, end):
-            fill(forest, blocks, part[first:last])
+            fill(blocks, part[first:last])
 
     out, begin = np.empty((n_rows, len(trees)), np.int32), 0
     for batch in batches:

@@ -1,0 +1,62 @@
+"""From whatever a user passes to a model to its encoded rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuboost.data.encoding import Batch
+from gpuboost.data.opening import TableLike, is_column, open_source
+from gpuboost.data.schema import Schema
+from gpuboost.data.sources import Source, text_names
+from gpuboost.data.wide.vectors import is_vector
+from gpuboost.model.few_rows import rows_of
+from gpuboost.runtime.cards import to_host
+
+_SCALARS = {float, int, str, bool, type(None)}
+
+
+class Inputs:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._vector_names = {field.name for field in schema.fields if field.kind == "vector"}
+
+    def source(self, X: TableLike) -> Source:
+        row = self._one_row(X)
+        return open_source(X if row is None else [row])
+
+    def few_rows(self, X: TableLike) -> Batch | None:
+        """X, if it has so few rows that building columns would cost more than all the rest."""
+        if not self.schema.named:
+            return None
+        row = self._one_row(X)
+        rows = rows_of(X) if row is None else [row]
+        return self.schema.encode_rows(rows) if rows else None
+
+    def on_host(self, X: TableLike) -> tuple[Iterator[Batch], int]:
+        """The batches, wherever X was, and the number of their rows."""
+        few = self.few_rows(X)
+        if few is not None:
+            return iter([few]), few.n_rows
+        source = self.source(X)
+        batches = self.schema.batches(source)
+        if source.device is not None:
+            batches = (batch._replace(numbers=to_host(batch.numbers)) for batch in batches)
+        return batches, source.n_rows
+
+    def _one_row(self, X: Any) -> Mapping | None:
+        """A dict of cells, or a pandas Series. Only the model knows whether a list is a vector."""
+        if isinstance(X, Mapping):
+            for name, value in X.items():
+                is_cell = type(value) in _SCALARS or not is_column(value)
+                if not is_cell and not (name in self._vector_names and _is_one_vector(value)):
+                    return None
+            return X
+        if type(X).__name__ == "Series" and type(X).__module__.partition(".")[0] == "pandas":
+            return dict(zip(text_names(X.index.tolist()), X.tolist(), strict=True))
+        return None
+
+
+def _is_one_vector(value: Sequence) -> bool:
+    parts = np.asarray(value) if hasattr(value, "dtype") else list(value)
+    return is_vector(parts) and any(part is not None for part in value)
