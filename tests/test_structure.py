@@ -15,22 +15,10 @@ TREES = {
     for path in (ROOT / "gpuboost").rglob("*.py")
 }
 # Each may import those before it. `Model` is the face of the three layers before it.
-LAYERS = [
-    *(
-        "limits",
-        "peers",
-        "descriptions",
-        "runtime",
-        "cluster",
-        "data",
-        "model",
-        "explain",
-        "export",
-        "model.model",
-    ),
-    *("scores", "backends", "dataset", "boosting", "features", "training", "devices", "estimators"),
-    *("plots", "cli", "__main__"),
-]
+LAYERS = """
+    limits descriptions peers runtime cluster data model explain export model.model scores backends
+    dataset boosting features training devices estimators plots cli __main__
+""".split()  # noqa: SIM905
 
 
 def imports(module):

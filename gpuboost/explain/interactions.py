@@ -195,11 +195,9 @@ def _interact_in_tree(
     rule, size, width = forest.rule, len(tree.feature), min(len(rows), WIDTH)
     feature, parent, n_points = tree.feature, tree.parent, rule.shape[1]
     follows, product = np.ones((size, width), np.bool_), np.ones((size, n_points, width))
-    below, factor, credit = (
-        np.empty_like(product),
-        np.empty_like(product),
-        np.empty((n_points, width)),
-    )
+    below = np.empty_like(product)
+    factor = np.empty_like(product)
+    credit = np.empty((n_points, width))
     for first in range(0, len(rows), width):
         n = min(width, len(rows) - first)
         pass_down(tree, rule, bins, rows[first : first + n], follows, product)

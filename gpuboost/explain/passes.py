@@ -63,11 +63,9 @@ def forest_of(trees: Trees) -> Forest:
 @inline
 def tree_of(forest: Forest, number: int) -> Tree:
     root, end = forest.starts[number], forest.starts[number + 1]
-    feature, share, target = (
-        forest.feature[root:end],
-        forest.share[root:end],
-        forest.target[root:end].copy(),
-    )
+    feature = forest.feature[root:end]
+    share = forest.share[root:end]
+    target = forest.target[root:end].copy()
     parent, earlier = np.zeros(len(feature), np.int64), np.zeros(len(feature), np.int64)
     z = np.ones(len(feature))
     for node in range(len(feature)):

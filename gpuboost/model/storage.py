@@ -209,7 +209,8 @@ def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
 
 def read_trees(entry: dict, n_features: int, n_outputs: int) -> Trees:
     symmetric = "starts" not in entry
-    feature = _integers(entry["feature"], NO_SPLIT, n_features, *[None] * (1 + symmetric))
+    any_shape = (None, None) if symmetric else (None,)
+    feature = _integers(entry["feature"], NO_SPLIT, n_features, *any_shape)
     low, high = (_integers(entry[end], 0, 256, *feature.shape) for end in ("low", "high"))
     require(np.all((low == high) | (low < high) & (low <= 1)), "a split's range is invalid")
     gain = _reals(entry["gain"], *feature.shape)

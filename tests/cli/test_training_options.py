@@ -53,6 +53,8 @@ def test_censored_times_have_an_empty_upper_bound(gpuboost):
     assert_predicts_as(gpuboost, model, X)
     found = json.loads(gpuboost("evaluate model.gpb rows.csv --json").out)
     assert found["concordance"] == pytest.approx(model.score(X, y))
+    gpuboost(f"fit rows.csv --target low {QUICK} --init-model model.gpb -o more.gpb")
+    assert_predicts_as(gpuboost, model.fit(X, y, init_model=model.model_), X, "more.gpb")
 
 
 def test_the_log_loss_takes_fractions_as_probabilities(gpuboost):

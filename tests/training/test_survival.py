@@ -96,6 +96,11 @@ def test_the_chosen_parameters_give_the_model_again_and_a_continued_model_keeps_
         assert more.model_.ensemble.info[option] == model.model_.ensemble.info[option]
 
 
+def test_with_the_length_set_an_evaluation_set_only_logs():
+    model, (X, y) = GPUBoostRegressor(loss="aft", n_estimators=3), censored(linear())
+    assert content(model.fit(X, y)) == content(model.fit(X, y, eval_set=(X[:50], y[50:100])))
+
+
 def test_the_columns_of_a_file_may_be_named_as_bounds(tmp_path):
     X, y = censored(mixed())
     X.assign(first=y[:, 0], last=y[:, 1]).to_parquet(tmp_path / "times.parquet")

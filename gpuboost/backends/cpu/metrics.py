@@ -85,9 +85,10 @@ def _tally_term(
         correct, predicted, actual = top == targets[0, row], top == k, targets[0, row] == k
     else:
         correct, predicted, actual = True, raw[k, at] > 0, targets[k, row] > 0
-        for j in range(len(raw) if kind == Measure.CORRECT else 0):
-            is_gap = targets[j, row] != targets[j, row]
-            correct &= is_gap or (raw[j, at] > 0) == (targets[j, row] > 0)
+        if kind == Measure.CORRECT:
+            for j in range(len(raw)):
+                is_gap = targets[j, row] != targets[j, row]
+                correct &= is_gap or (raw[j, at] > 0) == (targets[j, row] > 0)
     if kind == Measure.CORRECT:
         return correct
     return predicted and (actual or kind == Measure.PREDICTED)

@@ -32,10 +32,8 @@ def _level_totals(ids: np.ndarray, amounts: np.ndarray, totals: np.ndarray) -> N
 def earlier_sums(
     cpu: Threads, levels: Levels, amounts: np.ndarray, bundles: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    earlier, running = (
-        np.empty_like(amounts),
-        np.zeros((levels.capacity, amounts.shape[1]), np.int64),
-    )
+    earlier = np.empty_like(amounts)
+    running = np.zeros((levels.capacity, amounts.shape[1]), np.int64)
     own = amounts if bundles is None else np.empty_like(amounts)
     _earlier_sums(
         levels.ids, amounts, _NO_BUNDLES if bundles is None else bundles, running, earlier, own
@@ -77,13 +75,11 @@ def _sums_before(
     sums: LevelSums, rows: np.ndarray, permutation: int, a: int, out: np.ndarray
 ) -> None:
     """An amount's sum over the rows of each row's level that come before it in a permutation."""
-    ids, totals, earlier, first_half, own = (
-        sums.ids,
-        sums.totals,
-        sums.earlier,
-        sums.first_half,
-        sums.own,
-    )
+    ids = sums.ids
+    totals = sums.totals
+    earlier = sums.earlier
+    first_half = sums.first_half
+    own = sums.own
     amount, count = u(a), u(sums.n_amounts)
     for i in range(len(rows)):
         row = u(rows[i])
@@ -180,10 +176,8 @@ def _bin_statistics(
             for r in range(recipes.n_recipes):
                 if permutation and not recipes.targets[r]:  # a count is the same in all
                     continue
-                out, at = (
-                    column(bins, bins.column_of[permutation, first_feature + r])[first:],
-                    r * STATISTIC_BINS,
-                )
+                out = column(bins, bins.column_of[permutation, first_feature + r])[first:]
+                at = r * STATISTIC_BINS
                 for i in range(n):
                     out[i] = (
                         1

@@ -1,3 +1,5 @@
+"""`gpuboost explain`"""
+
 from pathlib import Path
 from typing import Annotated
 

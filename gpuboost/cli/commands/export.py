@@ -1,3 +1,5 @@
+"""`gpuboost export`"""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -50,7 +50,10 @@ def fit(
         raise ValueError("--group trains a ranker, whose queries stay whole without --groups.")
     check_model_name(output)
     cluster.check()
-    earlier = None if init_model is None else load_model(init_model)
+    earlier = None
+    if init_model is not None:
+        earlier = load_model(init_model)
+        roles = _continuing(roles, earlier)
     parameters = _parameters(settings, roles, earlier)
     task = _known_task(task, parameters.get("loss"), roles, earlier)
     with open_table(data, dialect, [target]) as table:
@@ -81,6 +84,17 @@ def fit(
     print(ranking(model.feature_names, model.feature_importances_, 10, "share of gain"))
 
 
+def _continuing(roles: Roles, earlier: Model) -> Roles:
+    """The queries and the upper bounds stay in the columns that the earlier model had them in."""
+    info = earlier.ensemble.info
+    roles = replace(
+        roles, group=roles.group or info.get("group"), upper=roles.upper or info.get("upper")
+    )
+    if (info.get("loss") == "lambdamart") != bool(roles.group):
+        raise ValueError("--init-model must be a ranker with --group, and no ranker without it.")
+    return roles
+
+
 def _parameters(settings: Settings, roles: Roles, earlier: Model | None) -> dict[str, Any]:
     """A continued model keeps its loss, unless another is named."""
     from gpuboost.estimators.saved import loss_of
@@ -101,17 +115,15 @@ def _known_task(
     """What the options say, before the target is read."""
     from gpuboost.estimators.regressor import LOSSES
 
-    if earlier is not None and (earlier.ensemble.info.get("loss") == "lambdamart") != bool(
-        roles.group
-    ):
-        raise ValueError("--init-model must be a ranker with --group, and no ranker without it.")
     if task is not None or roles.group:
         return task and task.lower()
     if earlier is not None:
         return "regression" if earlier.classes is None else "classification"
     if loss in _CLASS_LOSSES:
         return "classification"
-    return "regression" if loss != "log_loss" and loss in LOSSES else None
+    if loss in LOSSES and loss != "log_loss":  # which both tasks have
+        return "regression"
+    return None
 
 
 def _keep(estimator: Any, rows: TrainingRows, output: Path) -> str:

@@ -1,3 +1,5 @@
+"""`gpuboost info`"""
+
 from gpuboost import __version__
 from gpuboost.runtime.threads import Threads
 

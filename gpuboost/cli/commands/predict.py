@@ -1,3 +1,5 @@
+"""`gpuboost predict`"""
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated

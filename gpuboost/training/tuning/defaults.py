@@ -88,7 +88,8 @@ def choose(
     pinned, n_rows = parameters.pinned, dataset.train.shard.total
     search = _Search(parameters, problem, dataset)
     if runs_trials(parameters, problem.loss) and n_rows >= TRIAL_ROWS:
-        search.try_out(judged, audience)
+        # With the length set, an evaluation set has no say in the trees.
+        search.try_out(judged and parameters.seeks_length, audience)
     length = _trees_and_rate(pinned, search.travel, _tree_budget(n_rows))
     patience = parameters.early_stopping_rounds
     if patience and judged:
@@ -152,9 +153,8 @@ class _Search:
             problem = _rescaled(self.problem, self.noise_scale)
             trials = Trials(problem, [fold], [loss.metric], bar, deadline)
             n_trees = round(trials.run(settings).n_trees)
-            self.noise_scale = loss.best_scale(
-                *trials.held_out(replace(settings, n_estimators=n_trees))
-            )
+            (held_out,) = trials.held_out(replace(settings, n_estimators=n_trees))
+            self.noise_scale = loss.best_scale(held_out)
             if self.noise_scale > _SETTLED_SCALE * before:
                 break
 
