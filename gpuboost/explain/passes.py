@@ -50,11 +50,9 @@ class Tree(NamedTuple):
 def forest_of(trees: Trees) -> Forest:
     nodes = trees.nodes
     starts, _, packed, target, values = pack_nodes(nodes)
-    levels = (
-        pack_levels(trees).splits
-        if isinstance(trees, SymmetricTrees)
-        else np.zeros((0, 0), np.int64)
-    )
+    levels = np.zeros((0, 0), np.int64)
+    if isinstance(trees, SymmetricTrees):
+        levels = pack_levels(trees).splits
     points, weights = np.polynomial.legendre.leggauss(max(1, (len(nodes.levels) + 1) // 2))
     rule = np.stack([(points + 1) / 2, weights / 2])
     return Forest(starts, nodes.feature, packed, target, nodes.share, values, levels, rule)

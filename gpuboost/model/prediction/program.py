@@ -173,7 +173,7 @@ def pack_levels(trees: SymmetricTrees) -> PackedLevels:
     _, n_leaves, n_outputs = trees.values.shape
     spare = max(0, 64 - n_leaves) if n_outputs == 1 else 0
     values = np.pad(np.ascontiguousarray(trees.values), [(0, 0), (0, spare), (0, 0)])
-    return PackedLevels(_pack(trees), values)
+    return PackedLevels(np.ascontiguousarray(_pack(trees)), values)
 
 
 def pack_rules(splits: np.ndarray, block: int) -> np.ndarray:
