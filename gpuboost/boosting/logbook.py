@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost import limits
 from gpuboost.backends.structs import LIMB_BITS, LIMBS, Measure, Measurement
 from gpuboost.boosting.custom import UserFunction
-from gpuboost.boosting.metrics import Metric, build_metric, cutoff_of
+from gpuboost.boosting.metrics import BY_QUERY, Metric, build_metric, cutoff_of
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
@@ -17,7 +17,6 @@ from gpuboost.dataset.examples import Examples
 History = dict[str, dict[str, list[float]]]  # by set, then by metric, then by tree
 TRAINING = "train"  # the name of the training rows' log
 WEIGHTED = "weighted_"  # before a metric's name: with the class weights too
-BY_QUERY = (Measure.NDCG, Measure.MAP)
 
 
 class OwnMetric(Protocol):
@@ -101,7 +100,7 @@ class Logbook:
         metric, jobs = build_metric(wanted.removeprefix(WEIGHTED), self.problem, examples), []
         for measure, parameters in metric.sums:
             cutoff = 0
-            if measure in BY_QUERY:  # its parameters are by query, counted over all sets
+            if measure in BY_QUERY.values():  # its parameters are by query, counted over all sets
                 earlier = sum(len(one.bundle_sizes) for one in self.dataset.sets[: which + 1])
                 parameters = np.concatenate([np.zeros(earlier), parameters])
                 cutoff = cutoff_of(wanted) or limits.GROUP_ROWS
@@ -125,7 +124,7 @@ class Logbook:
             link=int(self.problem.loss.link),
             begin=span.start,
             end=span.stop,
-            width=1 if measure in BY_QUERY else len(parameters),
+            width=1 if measure in BY_QUERY.values() else len(parameters),
             at=self.n_sums,
             cutoff=cutoff,
             out_of_bag=out_of_bag,

@@ -194,7 +194,7 @@ def _known_shares(rows: Examples) -> np.ndarray:
 
 _REGRESSION = (Link.IDENTITY, Link.EXP, Link.SORTED, Link.GAUSSIAN, Link.SIGMOID)
 _TWO_SIDED = (Link.BINARY, Link.MULTILABEL)
-_BY_QUERY = {"ndcg": Measure.NDCG, "map": Measure.MAP}
+BY_QUERY = {"ndcg": Measure.NDCG, "map": Measure.MAP}
 _METRICS: dict[str, tuple[Callable[[Problem, Examples], Metric], tuple[Link, ...]]] = {
     "rmse": (_rmse, _REGRESSION),
     "mae": (_mae, _REGRESSION),
@@ -234,7 +234,7 @@ def cutoff_of(name: str) -> int | None:
 
 
 def build_metric(name: str, problem: Problem, rows: Examples) -> Metric:
-    if measure := _BY_QUERY.get(name.partition("@")[0]):
+    if measure := BY_QUERY.get(name.partition("@")[0]):
         return _by_query(measure, rows, cutoff_of(name))
     metric = _METRICS[name][0](problem, rows)
     if not rows.has_gaps or name == "accuracy":  # which judges a row as a whole

@@ -179,7 +179,7 @@ def add_transfers(transfers: Transfers, batch: Batch, out: np.ndarray) -> None:
 
 def _codes(axis: Axis, batch: Batch, rows: slice) -> np.ndarray:
     if isinstance(axis, parts.Numeric):
-        return bins_of(axis.borders, dense(batch.numbers[rows][:, [axis.input]])[:, 0])
+        return bins_of(axis.borders, dense(batch.numbers[rows, [axis.input]])[:, 0])
     return np.minimum(batch.codes[axis.input, rows].view(np.uint32), axis.size)
 
 

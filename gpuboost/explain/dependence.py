@@ -62,10 +62,11 @@ def partial_dependence(
 def _moving_parts(field: Field, numbers: np.ndarray) -> np.ndarray:
     """The inputs that follow the column. Where points are too far apart to show a date's hours or
     weekdays, rows keep their own, or the curve would have a cycle that is not there."""
-    distinct = np.unique(numbers[np.isfinite(numbers)])
-    if field.kind != "datetime" or len(distinct) <= _POINTS:
-        return np.arange(len(field.parts))
-    return np.flatnonzero(np.ptp(distinct) / 86_400 / _POINTS <= _LONGEST_STEPS)
+    if field.kind == "datetime":
+        distinct = np.unique(numbers[np.isfinite(numbers)])
+        if len(distinct) > _POINTS:
+            return np.flatnonzero(np.ptp(distinct) / 86_400 / _POINTS <= _LONGEST_STEPS)
+    return np.arange(len(field.parts))
 
 
 def _check(field: Field, batches: list[Batch]) -> None:

@@ -150,7 +150,7 @@ def _interact(
             slot_of[one] = -1
             for other_slot in range(slot):
                 pair, other = pair_of[slot, other_slot], features[other_slot]
-                if pair < 0:
+                if pair < 0 or _meet(shares, one, other):
                     continue
                 for k in range(left.shape[1]):
                     for r in range(n_rows):
@@ -168,8 +168,6 @@ def _hand_over(
     pairs: np.ndarray,
     left: np.ndarray,
 ) -> None:
-    if _meet(shares, one, other):
-        return
     for feature in (one, other):
         its_left = left[feature, k]
         for r in range(len(amounts)):
