@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks import dependent
-from gpuboost.data.values import CALENDAR, calendar
+from gpuboost.tables.values import CALENDAR, calendar
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ N_ROWS, N_NUMERIC = 1_000, 5
 # Scaled down with the table, which then stands for one of 4M rows, read in batches.
 _SMALL = {
     "gpuboost.dataset.binning.SAMPLE_ROWS": N_ROWS // 20,
-    "gpuboost.data.sources.BATCH_CELLS": 1_000,
+    "gpuboost.tables.sources.BATCH_CELLS": 1_000,
 }
 # The emulator is too slow for a thousand trees. Their twins give the same arrays.
 _TREE_STAGES = (

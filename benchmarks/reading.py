@@ -16,7 +16,7 @@ from benchmarks.timing import seconds
 from gpuboost.cli.options import Dialect
 from gpuboost.cli.tables import open_table
 from gpuboost.cli.training_rows import Roles, TrainingRows
-from gpuboost.data.inference import Declared, infer_schema
+from gpuboost.tables.inference import Declared, infer_schema
 
 SHAPES = [(400_000, 25, False), (400_000, 25, True), (200, 1_000, False)]
 _ONE_THREAD = csv.ReadOptions(use_threads=False)

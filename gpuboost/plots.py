@@ -15,15 +15,15 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 
-from gpuboost.data.encoding import Batch
-from gpuboost.data.fields import Field
-from gpuboost.data.opening import TableLike
 from gpuboost.explain.dependence import Dependence, partial_dependence
 from gpuboost.export.describe import nested_tree
 from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.encoding import Batch
+from gpuboost.tables.fields import Field
+from gpuboost.tables.opening import TableLike
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False}  # a column may be called "$ spent ($)"
 _USUAL_OUTPUTS: dict[Link, Sequence[int]] = {Link.BINARY: [1], Link.GAUSSIAN: [0]}

@@ -16,8 +16,8 @@ TREES = {
 }
 # Each may import those before it. `Model` is the face of the three layers before it.
 LAYERS = """
-    limits descriptions peers runtime cluster data model explain export model.model scores backends
-    dataset boosting features training devices estimators plots cli __main__
+    limits descriptions peers runtime cluster tables model explain export model.model scores
+    backends dataset boosting features training devices estimators plots cli __main__
 """.split()  # noqa: SIM905
 
 
@@ -49,7 +49,7 @@ def test_imports_make_no_cycle():
     order = [
         *graphlib.TopologicalSorter({module: imports(module) for module in TREES}).static_order()
     ]
-    assert order.index("gpuboost.data.sources") < order.index("gpuboost.data.frames")
+    assert order.index("gpuboost.tables.sources") < order.index("gpuboost.tables.frames")
 
 
 def test_nothing_takes_ten_positional_arguments():

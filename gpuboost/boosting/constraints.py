@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.boosting.losses import Loss
-from gpuboost.data.schema import Schema
 from gpuboost.model.links import Link
+from gpuboost.tables.schema import Schema
 
 Monotone = Mapping[str | int, int] | Sequence[int] | None
 Interactions = Sequence[Iterable[str | int]] | str | None

@@ -8,14 +8,14 @@ import numpy as np
 
 from gpuboost.cli.header import NO_HEADER
 from gpuboost.cluster.workers import ALONE
-from gpuboost.data import columns, values
-from gpuboost.data.fields import Field, Reading
-from gpuboost.data.judge import Judge
-from gpuboost.data.reader import Reader
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source
-from gpuboost.data.text import spellings
-from gpuboost.data.text.guessing import FEW_LEVELS
+from gpuboost.tables import columns, values
+from gpuboost.tables.fields import Field, Reading
+from gpuboost.tables.judge import Judge
+from gpuboost.tables.parsing import spellings
+from gpuboost.tables.parsing.guessing import FEW_LEVELS
+from gpuboost.tables.reader import Reader
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Source
 
 _SUMMARY_ROWS = 3  # at either end of a table
 _LEAST_SUMMED = 9

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gpuboost.data.opening import OnCluster
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.opening import OnCluster
 
 _Workers = Annotated[
     int | None, Option(min=1, help="Train in so many processes, each with a card if there are.")

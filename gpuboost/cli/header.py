@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpuboost import limits
 from gpuboost.cli.names import find_all, folded
-from gpuboost.data.text import spellings
+from gpuboost.tables.parsing import spellings
 
 LINES = 100  # the header must be among the first so many
 _QUICK_ROWS = 3  # which show the header of most files

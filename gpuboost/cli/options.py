@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from gpuboost.data.fields import Reading
 from gpuboost.runtime.files import check_writable
+from gpuboost.tables.fields import Reading
 
 ModelFile = Annotated[Path, typer.Argument(help="A model that `gpuboost fit` saved.")]
 DataFile = Annotated[

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from gpuboost.data.fields import ColumnReport
+from gpuboost.tables.fields import ColumnReport
 
 _SCORED_FRACTION = 0.2
 _LISTED = 12  # columns in a line of the summary

@@ -1,4 +1,4 @@
-"""A data file of any supported kind, as sources for `data/`."""
+"""A data file of any supported kind, as sources for `tables/`."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,10 +12,10 @@ from gpuboost.cli.names import find_all
 from gpuboost.cli.options import Dialect
 from gpuboost.cli.text_files import TextFile
 from gpuboost.cli.text_stream import TextStream
-from gpuboost.data.frames import Arrow, Parquet
-from gpuboost.data.sources import Origin, Source
-from gpuboost.data.text.forms import Forms
 from gpuboost.model.model import Model
+from gpuboost.tables.frames import Arrow, Parquet
+from gpuboost.tables.parsing.forms import Forms
+from gpuboost.tables.sources import Origin, Source
 
 
 class Table:

@@ -1,4 +1,4 @@
-"""A delimited file's cells, from Arrow's streaming reader. `data/` says what they mean."""
+"""A delimited file's cells, from Arrow's streaming reader. `tables/` says what they mean."""
 
 import re
 import threading

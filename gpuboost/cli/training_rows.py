@@ -11,8 +11,8 @@ from gpuboost.cli import by_row
 from gpuboost.cli.options import DropMissing
 from gpuboost.cli.settings import Names
 from gpuboost.cli.tables import Table
-from gpuboost.data.fields import Reading
-from gpuboost.data.sources import Source
+from gpuboost.tables.fields import Reading
+from gpuboost.tables.sources import Source
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ import numpy as np
 
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.shard import Shard
-from gpuboost.data import sources
-from gpuboost.data.bins import padded
-from gpuboost.data.encoding import dense
-from gpuboost.data.fields import CONSTANT, EMPTY
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source
-from gpuboost.data.wide.entries import is_sparse
 from gpuboost.runtime.cards import beside, on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables import sources
+from gpuboost.tables.bins import padded
+from gpuboost.tables.encoding import dense
+from gpuboost.tables.fields import CONSTANT, EMPTY
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Source
+from gpuboost.tables.wide.entries import is_sparse
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 50_000_000  # wide tables sample fewer rows, down to MIN_SAMPLE_ROWS

@@ -11,15 +11,15 @@ from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.moves import Move, at_first_row, is_first_row
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.inference import Codes
-from gpuboost.data.schema import Schema
-from gpuboost.data.wide.entries import Entries, stacked
 from gpuboost.dataset import copies, holdout, sparse
 from gpuboost.dataset.binning import NO_BINNING, Binning, Numbers, find_binning, read_bins
 from gpuboost.dataset.dataset import Dataset, gathered
 from gpuboost.dataset.examples import Examples, Table
 from gpuboost.dataset.order import moved, stored_order
 from gpuboost.runtime.declarations import Array
+from gpuboost.tables.inference import Codes
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.wide.entries import Entries, stacked
 
 _SEARCHED_COLUMNS = 32  # of each kind, in which entities are sought
 

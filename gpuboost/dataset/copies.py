@@ -6,10 +6,10 @@ import numpy as np
 
 from gpuboost.cluster.moves import count_distinct, is_first_row
 from gpuboost.cluster.shard import Shard
-from gpuboost.data.inference import Codes
-from gpuboost.data.wide.entries import Entries
 from gpuboost.dataset.binning import Binning
 from gpuboost.dataset.examples import Examples
+from gpuboost.tables.inference import Codes
+from gpuboost.tables.wide.entries import Entries
 
 _SAMPLE = 100_000
 _HASHED_ENTRIES = 1 << 20  # at a time

@@ -8,12 +8,12 @@ import numpy as np
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
-from gpuboost.data.bins import coarser_bins
-from gpuboost.data.schema import Schema
-from gpuboost.data.wide.entries import Entries
 from gpuboost.dataset.binning import NO_BINNING, Binning
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
+from gpuboost.tables.bins import coarser_bins
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.wide.entries import Entries
 
 # A column of more levels has statistics, which give an absent one the prior.
 _MOST_RENUMBERED = 4_096

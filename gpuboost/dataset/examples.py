@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.cluster.shard import Shard
-from gpuboost.data.sources import Source
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.sources import Source
 
 _QUANTILE_SAMPLE = 1 << 20
 _BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles", "shares")

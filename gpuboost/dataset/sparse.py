@@ -7,13 +7,13 @@ import numpy as np
 
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.shard import Shard
-from gpuboost.data.bins import PADDED
-from gpuboost.data.fields import CONSTANT, RARE
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source
-from gpuboost.data.wide.entries import Entries, as_entries, is_sparse, listed, no_entries, stacked
 from gpuboost.dataset.binning import SAMPLE_ROWS, Binning, borders_among
 from gpuboost.runtime.cards import to_host
+from gpuboost.tables.bins import PADDED
+from gpuboost.tables.fields import CONSTANT, RARE
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Source
+from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse, listed, no_entries, stacked
 
 LEAST_INPUTS = 100  # fewer are binned as others are
 _MOST_FILLED = 0.1  # of the first rows

@@ -16,11 +16,11 @@ import numpy as np
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.protocol import Backend
 from gpuboost.boosting import losses
-from gpuboost.data.sources import Cells, Matrix
 from gpuboost.dataset.examples import Table
 from gpuboost.model import storage
 from gpuboost.model.links import Link
 from gpuboost.runtime import hashing
+from gpuboost.tables.sources import Cells, Matrix
 from gpuboost.training.fit import Result, fit
 from gpuboost.training.parameters import Parameters
 from gpuboost.training.task import Task

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol, TypeGuard
 import numpy as np
 
 from gpuboost import limits
-from gpuboost.data.by_row import host_array, off_device, offset_matrix, sample_weights
-from gpuboost.data.opening import ByRow, TableLike, open_source
-from gpuboost.data.sources import Source
 from gpuboost.dataset.examples import Table
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import PathLike
+from gpuboost.tables.by_row import host_array, off_device, offset_matrix, sample_weights
+from gpuboost.tables.opening import ByRow, TableLike, open_source
+from gpuboost.tables.sources import Source
 
 
 class _Fitted(Protocol):

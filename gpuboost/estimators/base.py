@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.data.opening import ByRow, OnCluster, TableLike, is_dask
 from gpuboost.descriptions import described_as, with_arguments
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import saved
@@ -27,6 +26,7 @@ from gpuboost.estimators.keywords import complaint
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
+from gpuboost.tables.opening import ByRow, OnCluster, TableLike, is_dask
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.fit import Result, fit
 from gpuboost.training.metrics import CustomMetric

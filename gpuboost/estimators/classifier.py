@@ -10,8 +10,6 @@ from sklearn.utils import Tags
 
 from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.by_row import off_device
-from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.descriptions import (
     ATTRIBUTES,
     PARAMETERS,
@@ -27,6 +25,8 @@ from gpuboost.estimators.targets import targets_with_gaps
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
+from gpuboost.tables.by_row import off_device
+from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.training.fit import Result
 from gpuboost.training.parameters import folded, one_of, require
 from gpuboost.training.task import Task

@@ -10,9 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.backends.protocol import Backend, Levels
 from gpuboost.cluster.workers import ALONE
-from gpuboost.data.by_row import host_array
-from gpuboost.data.inference import Declared, infer_schema
-from gpuboost.data.opening import ByRow, TableLike, open_source
 from gpuboost.dataset import copies
 from gpuboost.dataset.build import Input
 from gpuboost.dataset.order import moved, stored_order
@@ -23,6 +20,9 @@ from gpuboost.estimators.arguments import Given, given
 from gpuboost.estimators.targets import real_targets
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.runtime.declarations import Array
+from gpuboost.tables.by_row import host_array
+from gpuboost.tables.inference import Declared, infer_schema
+from gpuboost.tables.opening import ByRow, TableLike, open_source
 from gpuboost.training.parameters import FLAG, check_other, folded, one_of, real, require
 
 

@@ -9,9 +9,9 @@ from sklearn.utils import column_or_1d
 from gpuboost import limits
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.data.by_row import host_array, shaped, with_gaps
 from gpuboost.dataset.examples import Table
 from gpuboost.estimators.arguments import Given
+from gpuboost.tables.by_row import host_array, shaped, with_gaps
 
 _MOST_GUESSED_CLASSES = 10
 

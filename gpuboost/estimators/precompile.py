@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 
 from gpuboost.backends.cpu import CpuBackend
-from gpuboost.data.wide.entries import as_entries
 from gpuboost.devices.known_answers import answers
 from gpuboost.estimators.classifier import GPUBoostClassifier
 from gpuboost.estimators.regressor import GPUBoostRegressor
+from gpuboost.tables.wide.entries import as_entries
 
 
 def precompile() -> None:

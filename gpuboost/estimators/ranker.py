@@ -6,8 +6,6 @@ from typing import ClassVar, Self
 
 from gpuboost.boosting.losses import LambdaMart
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.by_row import off_device, real_array, refuse, sample_weights
-from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.descriptions import (
     ATTRIBUTES,
     PARAMETERS,
@@ -29,6 +27,8 @@ from gpuboost.estimators.keywords import guiding
 from gpuboost.estimators.targets import real_targets
 from gpuboost.model.model import Model
 from gpuboost.scores.ndcg import mean_ndcg
+from gpuboost.tables.by_row import off_device, real_array, refuse, sample_weights
+from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.training.task import Task
 
 

@@ -14,8 +14,6 @@ from gpuboost import limits
 from gpuboost.backends.structs import Distribution
 from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.by_row import off_device, sample_weights
-from gpuboost.data.opening import ByRow, TableLike
 from gpuboost.descriptions import (
     ATTRIBUTES,
     PARAMETERS,
@@ -31,6 +29,8 @@ from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
 from gpuboost.scores.concordance import concordance
+from gpuboost.tables.by_row import off_device, sample_weights
+from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.training.parameters import folded, one_of, real, require
 from gpuboost.training.task import Task
 

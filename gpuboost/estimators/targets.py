@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuboost.data.by_row import real_array, refuse, shaped, with_gaps
-from gpuboost.data.opening import ByRow, is_column
+from gpuboost.tables.by_row import real_array, refuse, shaped, with_gaps
+from gpuboost.tables.opening import ByRow, is_column
 
 _BOUNDS = (
     "With loss='aft', y has two columns: a time's lower and upper bound, which is inf if it is "

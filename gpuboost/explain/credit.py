@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.bins import bins_of
-from gpuboost.data.encoding import Batch, dense
 from gpuboost.explain.effects import N_BINS, mean_effects
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.trees import NO_SPLIT
 from gpuboost.runtime import hashing
+from gpuboost.tables.bins import bins_of
+from gpuboost.tables.encoding import Batch, dense
 
 Axis = parts.Numeric | parts.Category
 # By the axis whose code picks a row, and then the column that gains: (codes, outputs).

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch, dense
-from gpuboost.data.fields import Field
-from gpuboost.data.wide.entries import stacked
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import apply_link
 from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.encoding import Batch, dense
+from gpuboost.tables.fields import Field
+from gpuboost.tables.wide.entries import stacked
 
 _ROWS, _CELLS = 1_000, 1 << 24  # at most, in the sample
 _POINTS = 100

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gpuboost.data import values
-from gpuboost.data.encoding import dense
-from gpuboost.data.fields import Field
-from gpuboost.data.reader import Reader
-from gpuboost.data.sources import Source
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.tables import values
+from gpuboost.tables.encoding import dense
+from gpuboost.tables.fields import Field
+from gpuboost.tables.reader import Reader
+from gpuboost.tables.sources import Source
 
 try:
     import shap

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch
 from gpuboost.explain.passes import (
     WIDTH,
     Forest,
@@ -27,6 +26,7 @@ from gpuboost.explain.shap import Explainer
 from gpuboost.runtime import container
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.encoding import Batch
 
 _ROWS_A_RUN = 2_048
 _CELLS_A_RUN = 1 << 24  # of (pairs of columns, outputs, rows), for each thread

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch
 from gpuboost.explain.credit import Credit, add_transfers
 from gpuboost.explain.passes import (
     WIDTH,
@@ -22,6 +21,7 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads, check_interrupt
+from gpuboost.tables.encoding import Batch
 
 _CELLS = 1 << 22  # of (features, outputs, rows) at a time, for each thread
 _VISITS_A_RUN = 1 << 24  # of a row to a node, between looks at Ctrl-C

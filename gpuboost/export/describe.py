@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.data import values
-from gpuboost.data.schema import Schema
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
+from gpuboost.tables import values
+from gpuboost.tables.schema import Schema
 
 _LISTED_LEVELS = 6
 _STATISTICS = ("mean", "count")  # the meanings of a lookup whose bins do not stand for levels

@@ -7,14 +7,14 @@ from numpy.typing import DTypeLike
 from onnx import ModelProto, TensorProto, helper
 
 from gpuboost import __version__
-from gpuboost.data.bins import PADDED, padded
-from gpuboost.data.fields import Field
 from gpuboost.export.onnx_features import FeatureGraph, missing_token
 from gpuboost.export.onnx_graph import OPSETS, Graph
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.features import Feature, Lookup
 from gpuboost.model.links import Link, width_after
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
+from gpuboost.tables.bins import PADDED, padded
+from gpuboost.tables.fields import Field
 
 _LEQ, _EQ = 0, 4  # TreeEnsemble's node modes
 _TREES_AT_ONCE = 16  # whose vector leaves are in memory together

@@ -7,11 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from gpuboost.data.bins import PADDED, padded
-from gpuboost.data.fields import UNSEEN, Field
-from gpuboost.data.schema import Schema
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.model import features as parts
+from gpuboost.tables.bins import PADDED, padded
+from gpuboost.tables.fields import UNSEEN, Field
+from gpuboost.tables.schema import Schema
 
 
 def missing_token(field: Field) -> str:

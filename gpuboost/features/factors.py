@@ -6,12 +6,12 @@ import numpy as np
 
 from gpuboost.backends.protocol import Levels
 from gpuboost.cluster.moves import count_distinct
-from gpuboost.data.bins import coarser_bins
 from gpuboost.features.categorical import Categoricals
 from gpuboost.features.family import Member
 from gpuboost.features.numeric import Numerics
 from gpuboost.model.features import Category, Combination, Numeric
 from gpuboost.runtime.declarations import Array
+from gpuboost.tables.bins import coarser_bins
 
 FEW_VALUES = 32  # a numeric factor with more bins than this is cut to COARSE_BINS
 COARSE_BINS = 12

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from gpuboost.backends.structs import Candidates
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
-from gpuboost.data.schema import Schema
 from gpuboost.dataset.binning import Binning
 from gpuboost.features.family import Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature, Numeric
+from gpuboost.tables.schema import Schema
 
 
 class Numerics(Family):

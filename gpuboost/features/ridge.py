@@ -14,8 +14,8 @@ import numpy as np
 
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import FITS, Fits, Terms
-from gpuboost.data.wide.entries import Entries
 from gpuboost.dataset.examples import Examples
+from gpuboost.tables.wide.entries import Entries
 
 STRENGTH = 30.0  # the penalty, in rows that hold a term
 _WEIGHT_BITS = 20

@@ -8,7 +8,6 @@ import numpy as np
 from gpuboost.backends.structs import Candidates
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
-from gpuboost.data.bins import PADDED, even_borders, padded
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.family import TRIES, Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
@@ -17,6 +16,7 @@ from gpuboost.model.features import Feature, Rotated
 from gpuboost.model.grid import rounded_coordinates
 from gpuboost.runtime.arithmetic import log, mean
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.bins import PADDED, even_borders, padded
 
 SEATS = 16
 ROTATED_BINS = 64

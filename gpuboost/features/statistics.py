@@ -10,13 +10,13 @@ from gpuboost.backends.protocol import Backend, Levels
 from gpuboost.backends.structs import STATISTIC_BINS, Candidates, LevelSums, Recipes
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
-from gpuboost.data.bins import bins_of
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Category, Combination, Lookup
 from gpuboost.model.links import Link
 from gpuboost.runtime.declarations import Array
+from gpuboost.tables.bins import bins_of
 
 NEVER = 1 << 31  # a `settled` count that no level reaches
 MOST_TARGETS = 8  # classes or targets that get statistics of their own

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.data.fields import NOT_SPLIT_ON
-from gpuboost.data.schema import Schema
 from gpuboost.model import features as parts
 from gpuboost.model.links import Link
 from gpuboost.model.trees import NO_SPLIT, Trees, concatenate, renumbered
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.fields import NOT_SPLIT_ON
+from gpuboost.tables.schema import Schema
 
 
 class UnseenShift(NamedTuple):

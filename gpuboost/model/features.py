@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.schema import Schema
+from gpuboost.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

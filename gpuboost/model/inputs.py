@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch
-from gpuboost.data.opening import TableLike, is_column, open_source
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source, text_names
-from gpuboost.data.wide.vectors import is_vector
 from gpuboost.model.few_rows import rows_of
 from gpuboost.runtime.cards import to_host
+from gpuboost.tables.encoding import Batch
+from gpuboost.tables.opening import TableLike, is_column, open_source
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Source, text_names
+from gpuboost.tables.wide.vectors import is_vector
 
 _SCALARS = {float, int, str, bool, type(None)}
 

@@ -7,8 +7,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from gpuboost.data.opening import is_dask
 from gpuboost.runtime.cards import to_host
+from gpuboost.tables.opening import is_dask
 
 
 def lazily(model: object, method: str, X: Any, offset: Any) -> Any:

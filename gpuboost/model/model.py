@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuboost.data.by_row import offset_matrix
-from gpuboost.data.fields import ColumnReport
-from gpuboost.data.opening import ByRow, TableLike, is_dask
 from gpuboost.descriptions import with_arguments
 from gpuboost.explain.credit import Credit
 from gpuboost.explain.interactions import Interactions
@@ -25,6 +22,9 @@ from gpuboost.model.prediction.stages import stages
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads, lazy
+from gpuboost.tables.by_row import offset_matrix
+from gpuboost.tables.fields import ColumnReport
+from gpuboost.tables.opening import ByRow, TableLike, is_dask
 
 if TYPE_CHECKING:
     import shap

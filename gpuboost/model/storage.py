@@ -9,15 +9,15 @@ from typing import Any, BinaryIO, get_args
 import numpy as np
 
 from gpuboost import limits
-from gpuboost.data.fields import Field, Reading
-from gpuboost.data.schema import Schema
-from gpuboost.data.values import Kind
 from gpuboost.model import archive
 from gpuboost.model import features as parts
 from gpuboost.model.archive import require
 from gpuboost.model.ensemble import Ensemble, UnseenShift, without_unused
 from gpuboost.model.links import CLASS_LINKS, Link
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
+from gpuboost.tables.fields import Field, Reading
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.values import Kind
 
 FORMAT = "gpuboost model"
 VERSION = 2

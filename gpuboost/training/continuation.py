@@ -7,9 +7,6 @@ import numpy as np
 
 from gpuboost.boosting.constraints import Constraints
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.encoding import Batch, dense
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.inputs import Inputs
@@ -17,6 +14,9 @@ from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.runtime.hashing import spread_sample
+from gpuboost.tables.encoding import Batch, dense
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Source
 
 _PROBED_ROWS = 500
 _ROUNDING = 1e-6  # of the size of the outputs

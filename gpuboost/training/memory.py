@@ -12,11 +12,11 @@ from gpuboost.boosting.problem import Problem
 from gpuboost.boosting.rows import STEP_ROWS
 from gpuboost.boosting.scratch import scratch_bytes
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import BATCH_CELLS
 from gpuboost.dataset.binning import sample_size
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.statistics import n_statistic_targets
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import BATCH_CELLS
 
 _SMALL_TABLES_BYTES = 1 << 16
 _SMALLEST_HISTOGRAM_BYTES = 1 << 24

@@ -14,10 +14,6 @@ from gpuboost.boosting.losses import Custom, LambdaMart, Loss
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.moves import count_distinct
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.fields import RULES
-from gpuboost.data.inference import Codes, Declared, extend_schema, infer_schema
-from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source
 from gpuboost.dataset.build import Input, Needs, build_dataset
 from gpuboost.dataset.copies import mixed
 from gpuboost.dataset.dataset import Dataset
@@ -27,6 +23,10 @@ from gpuboost.dataset.timeline import find_times
 from gpuboost.model.links import Link
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.notices import warn
+from gpuboost.tables.fields import RULES
+from gpuboost.tables.inference import Codes, Declared, extend_schema, infer_schema
+from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Source
 from gpuboost.training.continuation import check_constraints
 from gpuboost.training.memory import check_reading
 from gpuboost.training.parameters import Parameters

@@ -65,7 +65,7 @@ def test_a_sliced_and_chunked_table_acts_as_a_plain_copy():
 def test_files_read_in_small_batches_give_the_model_of_memory(tmp_path, monkeypatch):
     (X, y), numbers = mixed(), linear(300)[0]
     expected = [content(fitted(table, y)) for table in (X, numbers)]
-    monkeypatch.setattr("gpuboost.data.sources.BATCH_CELLS", 100)
+    monkeypatch.setattr("gpuboost.tables.sources.BATCH_CELLS", 100)
     (tmp_path / "parts").mkdir()
     for n, rows in enumerate([slice(120), slice(120, None)]):
         X.assign(y=y)[rows].to_parquet(tmp_path / "parts" / f"{n}.parquet", row_group_size=50)

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 from gpuboost import GPUBoostRegressor, OrderedTargetEncoder
-from gpuboost.data.fields import Field, Reading
-from gpuboost.data.opening import open_source
-from gpuboost.data.schema import Schema
+from gpuboost.tables.fields import Field, Reading
+from gpuboost.tables.opening import open_source
+from gpuboost.tables.schema import Schema
 from tests.tables import content
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

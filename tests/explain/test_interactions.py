@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from gpuboost import GPUBoostRegressor
-from gpuboost.data.bins import bins_of
 from gpuboost.runtime import container
+from gpuboost.tables.bins import bins_of
 from tests.explain.test_shap import RICH, expected_output
 from tests.kernels.cases import Case, numbers
 from tests.tables import mixed, sparse_table

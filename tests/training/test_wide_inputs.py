@@ -67,7 +67,7 @@ def test_the_model_holds_no_rare_token_and_a_bounded_number(monkeypatch):
     X.loc[10:19, "review"] = "copied secret good"
     tokens = fitted(X, y).model_.ensemble.schema.fields[0].levels
     assert {"good", "not good"} <= set(tokens) and not {"zelda", "secret"} & set(tokens)
-    monkeypatch.setattr("gpuboost.data.wide.tokens.MOST_TOKENS", 25)
+    monkeypatch.setattr("gpuboost.tables.wide.tokens.MOST_TOKENS", 25)
     assert fitted(X, y).columns_[0]["levels"] == 25
 
 

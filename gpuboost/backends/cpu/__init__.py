@@ -27,11 +27,11 @@ from gpuboost.backends.cpu import (
     terms,
     update,
 )
-from gpuboost.data.sources import on_device
 from gpuboost.runtime import container
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.sources import on_device
 
 
 class CpuBackend(Threads):

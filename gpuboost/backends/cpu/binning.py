@@ -4,12 +4,12 @@ import numpy as np
 
 from gpuboost.backends.cpu.tables import column, tile_at, u
 from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, TILE_WIDTH, Bins, Tiles
-from gpuboost.data.bins import PADDED, SCRATCH, find_bins
 from gpuboost.runtime.hashing import draw
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import double_bits, double_from_bits
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.bins import PADDED, SCRATCH, find_bins
 
 _CHUNK = 256  # rows whose inputs stay in the cache while each feature is visited
 

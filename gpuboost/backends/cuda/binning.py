@@ -6,10 +6,10 @@ import numpy as np
 
 from gpuboost.backends.layout import tiles_of
 from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Tiles
-from gpuboost.data.bins import PADDED
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
+from gpuboost.tables.bins import PADDED
 
 _SORTED_CELLS = 1 << 21  # at a time: CuPy's sort along an axis takes several times their memory
 

@@ -11,13 +11,13 @@ from gpuboost.cli import by_row
 from gpuboost.cli.options import DataFile, Dialect, DropMissing, ModelFile, Offset, with_groups
 from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table
 from gpuboost.cli.training_rows import upper_bounds
-from gpuboost.data import columns
-from gpuboost.data.by_row import real_array, sample_weights
-from gpuboost.data.sources import Source
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
 from gpuboost.scores import ndcg
 from gpuboost.scores.concordance import concordance
+from gpuboost.tables import columns
+from gpuboost.tables.by_row import real_array, sample_weights
+from gpuboost.tables.sources import Source
 
 
 @with_groups

@@ -9,11 +9,11 @@ from typer import Argument, Option
 
 from gpuboost.cli.options import Dialect, ModelFile, refuse_overwriting, with_groups
 from gpuboost.cli.tables import layouts_of, model_batches, open_table
-from gpuboost.data.frames import Arrow
-from gpuboost.data.sources import Source
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import replacing
 from gpuboost.runtime.hashing import spread_sample
+from gpuboost.tables.frames import Arrow
+from gpuboost.tables.sources import Source
 
 _EXPLAINED_ROWS = 2_000
 

@@ -21,9 +21,9 @@ from gpuboost.cli.options import (
 )
 from gpuboost.cli.output import write_tables
 from gpuboost.cli.tables import Table, layouts_of, model_batches, offset_column, open_table
-from gpuboost.data.sources import Source
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
+from gpuboost.tables.sources import Source
 
 
 @with_groups

@@ -11,10 +11,10 @@ from distributed import Client
 
 from gpuboost import limits
 from gpuboost.cluster.link import lost_worker
-from gpuboost.data.by_row import off_device
-from gpuboost.data.opening import OnCluster, is_dask, open_source
 from gpuboost.estimators.arguments import Call, names_columns, taken_from
 from gpuboost.estimators.on_dask import staging
+from gpuboost.tables.by_row import off_device
+from gpuboost.tables.opening import OnCluster, is_dask, open_source
 
 _ROWS_A_PIECE = 500_000  # of an argument that this process holds
 _Staged = tuple[list[staging.Piece], Any]  # with their `Layout` for X, or else their dtype

@@ -13,9 +13,9 @@ import pyarrow as pa
 from distributed import Worker, get_worker
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.by_row import off_device
-from gpuboost.data.opening import TableLike, open_source
-from gpuboost.data.sources import Matrix, Origin, Source
+from gpuboost.tables.by_row import off_device
+from gpuboost.tables.opening import TableLike, open_source
+from gpuboost.tables.sources import Matrix, Origin, Source
 
 _PIECES_A_BATCH = 4  # so that a piece in transit takes little memory
 

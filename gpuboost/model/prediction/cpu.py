@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.few_rows import FEW_ROWS
 from gpuboost.model.grid import leaf_unit
@@ -30,6 +29,7 @@ from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bytewise import LANES, add_planes, find_leaves, has_feature
 from gpuboost.runtime.machine.intrinsics import add_looked_up, descend, use_widest_vectors
 from gpuboost.runtime.threads import Threads, check_interrupt, lazy
+from gpuboost.tables.encoding import Batch
 
 BLOCK = 256
 _BLOCKS_A_RUN = 32

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuboost.data.sources import Source
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
 from gpuboost.model.prediction.program import PackedNodes, Program, pack_nodes
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
+from gpuboost.tables.sources import Source
 
 _SCRATCH_BYTES = 1 << 28  # for the bins and table entries of the rows in flight
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch
 from gpuboost.model.prediction.cpu import Predictor, outside
 from gpuboost.model.prediction.program import PackedLevels, PackedNodes, pack_levels
 from gpuboost.model.trees import SymmetricTrees
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables.encoding import Batch
 
 _TREES_TOGETHER = 16  # whose leaves fill a cache line of a row
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one

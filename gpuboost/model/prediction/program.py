@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.bins import PADDED, padded
 from gpuboost.model import features as parts
 from gpuboost.model.grid import COORDINATE_REACH, COORDINATE_UNIT, rounded_coordinates
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 from gpuboost.runtime.declarations import F64, I32, I64, U8, struct
+from gpuboost.tables.bins import PADDED, padded
 
 _LEAST_SUM = -2 * COORDINATE_REACH
 _MISSING = -16_000  # a coordinate that takes any sum below that

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch
 from gpuboost.model.prediction.cpu import Predictor
+from gpuboost.tables.encoding import Batch
 
 
 def stages(predictor: Predictor, batches: list[Batch]) -> Iterator[np.ndarray]:

@@ -3,11 +3,11 @@
 
 import numpy as np
 
-from gpuboost.data.bins import SCRATCH, find_bins
 from gpuboost.model.prediction.program import Operation, Program, Shortcuts
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bytewise import bin_sums
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
+from gpuboost.tables.bins import SCRATCH, find_bins
 
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpuboost.data.bins import bins_of
-from gpuboost.data.wide.entries import Entries
 from gpuboost.model.features import Feature, Projection
 from gpuboost.model.prediction.program import Operation, Program
 from gpuboost.runtime.jit import jit
+from gpuboost.tables.bins import bins_of
+from gpuboost.tables.wide.entries import Entries
 
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
-from gpuboost.data import sources
-from gpuboost.data.columns import Column
-from gpuboost.data.encoding import matrix_columns
-from gpuboost.data.fields import EMPTY, IDS, Field
-from gpuboost.data.reader import Reader
-from gpuboost.data.sources import Source
-from gpuboost.data.text.guessing import FEW_LEVELS
-from gpuboost.data.wide import tokens, vectors
+from gpuboost.tables import sources
+from gpuboost.tables.columns import Column
+from gpuboost.tables.encoding import matrix_columns
+from gpuboost.tables.fields import EMPTY, IDS, Field
+from gpuboost.tables.parsing.guessing import FEW_LEVELS
+from gpuboost.tables.reader import Reader
+from gpuboost.tables.sources import Source
+from gpuboost.tables.wide import tokens, vectors
 
 _FIRST_CELLS = 200
 _TEXT_ROWS, _VECTOR_ROWS = 30_000, 2_000

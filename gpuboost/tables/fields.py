@@ -6,10 +6,10 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from gpuboost.data.text import spellings
-from gpuboost.data.values import CALENDAR, Kind
-from gpuboost.data.wide.tokens import Vocabulary
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.parsing import spellings
+from gpuboost.tables.values import CALENDAR, Kind
+from gpuboost.tables.wide.tokens import Vocabulary
 
 UNSEEN = -1  # the code of a level that training never met
 # Why a column is not read. Rules leave out all but the last.

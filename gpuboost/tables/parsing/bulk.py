@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuboost.data import columns
-from gpuboost.data.text import spellings
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.tables import columns
+from gpuboost.tables.parsing import spellings
 
 # Shapes: digits alone; with a point or a comma; the same, where it could mark thousands.
 _WHOLE, _POINT, _COMMA, _POINT_OR_GROUP, _COMMA_OR_GROUP, _EMPTY, _OTHER = range(7)

@@ -12,9 +12,9 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from gpuboost.data.columns import Column, as_column
-from gpuboost.data.sources import Origin, Source, text_names
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.columns import Column, as_column
+from gpuboost.tables.sources import Origin, Source, text_names
 
 if TYPE_CHECKING:
     from pyarrow.dataset import ParquetFileFragment

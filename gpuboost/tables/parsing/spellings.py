@@ -12,8 +12,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from gpuboost.data import values
-from gpuboost.data.values import Kind
+from gpuboost.tables import values
+from gpuboost.tables.values import Kind
 
 # In lower case. They include all that pandas takes for missing.
 MISSING_LEVELS = (

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuboost.data import values
-from gpuboost.data.fields import UNSEEN, Field, Reading
-from gpuboost.data.sources import Source
-from gpuboost.data.text import spellings
-from gpuboost.data.text.forms import Chosen, Forms, Unreadable
-from gpuboost.data.wide import vectors
 from gpuboost.runtime.notices import warn
+from gpuboost.tables import values
+from gpuboost.tables.fields import UNSEEN, Field, Reading
+from gpuboost.tables.parsing import spellings
+from gpuboost.tables.parsing.forms import Chosen, Forms, Unreadable
+from gpuboost.tables.sources import Source
+from gpuboost.tables.wide import vectors
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gpuboost.data.columns import Column
+    from gpuboost.tables.columns import Column
 
 _FEW_TEXTS = 200
 _BATCH_ROWS = 10  # fewer say nothing of their column
@@ -75,7 +75,7 @@ class Reader:
         return np.array(numbers, np.float64)
 
     def _of_array(self, field: Field, column: "pa.Array", last_try: bool) -> np.ndarray:
-        from gpuboost.data import columns
+        from gpuboost.tables import columns
 
         texts = columns.text_of(column)
         if texts is None:
@@ -90,7 +90,7 @@ class Reader:
         return self._of_cells(field, distinct.to_pylist(), last_try)[places]
 
     def _spelled_numbers(self, field: Field, texts: "pa.Array", last_try: bool) -> np.ndarray:
-        from gpuboost.data.text import bulk
+        from gpuboost.tables.parsing import bulk
 
         survey = bulk.survey(texts)
         if not survey.n_other:
@@ -106,7 +106,7 @@ class Reader:
         return numbers
 
     def _iso_instants(self, field: Field, texts: "pa.Array") -> np.ndarray | None:
-        from gpuboost.data.text import bulk
+        from gpuboost.tables.parsing import bulk
 
         reading = self._reading(field)
         if "%Y-%d" in (reading.date_format or ""):  # it looks like ISO 8601, but the day is first
@@ -167,7 +167,7 @@ class Reader:
 
     def codes(self, field: Field, column: "Column") -> np.ndarray:
         """Each row's level."""
-        from gpuboost.data import columns
+        from gpuboost.tables import columns
 
         if field.unused:
             return np.full(len(column), UNSEEN, np.int32)
@@ -221,7 +221,7 @@ class Reader:
 
     def _check_lost_spellings(self, field: Field, column: "Column", texts: "pa.Array") -> None:
         """Another reader may have made one value of several levels."""
-        from gpuboost.data import columns
+        from gpuboost.tables import columns
 
         is_text = columns.kind_of(column, field.name) in (None, "category")
         if is_text and not (texts.null_count and len(column) >= _BATCH_ROWS):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpuboost.data.fields import Reading
-from gpuboost.data.text import spellings
-from gpuboost.data.text.spellings import FORMS, ISO
-from gpuboost.data.values import Kind
+from gpuboost.tables.fields import Reading
+from gpuboost.tables.parsing import spellings
+from gpuboost.tables.parsing.spellings import FORMS, ISO
+from gpuboost.tables.values import Kind
 
 _OPTIONS = {"number": "--decimal", "datetime": "--date-format"}
 

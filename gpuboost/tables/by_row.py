@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.data import values
-from gpuboost.data.opening import ByRow, is_dask
-from gpuboost.data.sources import as_cupy, on_device
 from gpuboost.runtime.cards import to_host
+from gpuboost.tables import values
+from gpuboost.tables.opening import ByRow, is_dask
+from gpuboost.tables.sources import as_cupy, on_device
 
 
 def off_device(given: Any) -> Any:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.data.fields import Reading
-from gpuboost.data.text.forms import Forms
-from gpuboost.data.wide.entries import is_sparse
 from gpuboost.runtime.cards import on_card
+from gpuboost.tables.fields import Reading
+from gpuboost.tables.parsing.forms import Forms
+from gpuboost.tables.wide.entries import is_sparse
 
 BATCH_CELLS = 1 << 23  # so that a batch of float64 takes 64 MiB
 _DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -133,7 +133,7 @@ class Cells(Source):
         self.n_rows = lengths.pop() if lengths else 0
 
     def _read(self, columns: Sequence[int], begin: int, end: int) -> Any:
-        from gpuboost.data.columns import as_column
+        from gpuboost.tables.columns import as_column
 
         return [as_column(self.columns[c][begin:end]) for c in columns]
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.data import columns
-from gpuboost.data.fields import CONSTANT, EMPTY, IDS, UNSEEN, Field, Reading
-from gpuboost.data.reader import Reader, row_of
-from gpuboost.data.sources import Source
-from gpuboost.data.text import guessing, spellings
-from gpuboost.data.text.dictionaries import Dictionary, read_dictionary, tidied
-from gpuboost.data.text.forms import Unreadable
-from gpuboost.data.values import Kind
-from gpuboost.data.wide.samples import Sampler
+from gpuboost.tables import columns
+from gpuboost.tables.fields import CONSTANT, EMPTY, IDS, UNSEEN, Field, Reading
+from gpuboost.tables.parsing import guessing, spellings
+from gpuboost.tables.parsing.dictionaries import Dictionary, read_dictionary, tidied
+from gpuboost.tables.parsing.forms import Unreadable
+from gpuboost.tables.reader import Reader, row_of
+from gpuboost.tables.sources import Source
+from gpuboost.tables.values import Kind
+from gpuboost.tables.wide.samples import Sampler
 
 _ID_REPEATS = 0.02  # the share of an id column's rows that may repeat another
 _RARE_SHARE = 0.1  # with more rows alone in their level, new levels are to be expected

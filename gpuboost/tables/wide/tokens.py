@@ -8,7 +8,7 @@ from itertools import chain, pairwise, repeat
 
 import numpy as np
 
-from gpuboost.data.wide.entries import Entries, listed
+from gpuboost.tables.wide.entries import Entries, listed
 
 LEAST_TEXTS = 5  # a token of fewer different texts could identify one
 MOST_TOKENS = 50_000

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuboost.data import values
-from gpuboost.data.text import spellings
-from gpuboost.data.wide.entries import Entries, as_entries
+from gpuboost.tables import values
+from gpuboost.tables.parsing import spellings
+from gpuboost.tables.wide.entries import Entries, as_entries
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data import values
-from gpuboost.data.fields import Field
-from gpuboost.data.reader import Reader
-from gpuboost.data.sources import Source, on_device
-from gpuboost.data.wide import vectors
-from gpuboost.data.wide.entries import Entries, as_entries, is_sparse, stacked
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables import values
+from gpuboost.tables.fields import Field
+from gpuboost.tables.reader import Reader
+from gpuboost.tables.sources import Source, on_device
+from gpuboost.tables.wide import vectors
+from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse, stacked
 
 _NO_TABLE = Source()  # for rows that come one by one
 _WITH_TERMS = ("text", "vector")
@@ -216,6 +216,6 @@ def dense(matrix: Entries) -> np.ndarray:
 
 
 def matrix_columns(matrix: "Array | Entries") -> list:
-    from gpuboost.data.columns import as_column
+    from gpuboost.tables.columns import as_column
 
     return [as_column(column) for column in dense(matrix).T]

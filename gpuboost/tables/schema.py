@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuboost.data.encoding import Batch, Encoding, dense
-from gpuboost.data.sources import Source
-from gpuboost.data.wide.entries import Entries, no_entries, stacked
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.encoding import Batch, Encoding, dense
+from gpuboost.tables.sources import Source
+from gpuboost.tables.wide.entries import Entries, no_entries, stacked
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuboost.data import values
-from gpuboost.data.values import Kind
-from gpuboost.data.wide import vectors
+from gpuboost.tables import values
+from gpuboost.tables.values import Kind
+from gpuboost.tables.wide import vectors
 
 Column: TypeAlias = pa.Array | list
 _DECODED_ROWS = 10_000  # a shorter categorical column is decoded, as its dictionary may be longer

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.data.columns import distinct, levels
-from gpuboost.data.encoding import matrix_columns
-from gpuboost.data.sources import Source
-from gpuboost.data.text import bulk, spellings
+from gpuboost.tables.columns import distinct, levels
+from gpuboost.tables.encoding import matrix_columns
+from gpuboost.tables.parsing import bulk, spellings
+from gpuboost.tables.sources import Source
 
 _UNTIDY = r"^ | $|[^ -~]"  # the only texts that `spellings.cleaned` may change
 

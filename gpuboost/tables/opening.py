@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuboost import limits
-from gpuboost.data.sources import Cells, Matrix, Source, as_cupy, on_device
-from gpuboost.data.wide.entries import as_entries, is_sparse
+from gpuboost.tables.sources import Cells, Matrix, Source, as_cupy, on_device
+from gpuboost.tables.wide.entries import as_entries, is_sparse
 
 
 class _Shaped(Protocol):
@@ -67,7 +67,7 @@ def _open(X: Any) -> Source:
         return _checked_matrix(as_entries(X))
     if on_device(X):
         return _checked_matrix(as_cupy(X))
-    from gpuboost.data import frames
+    from gpuboost.tables import frames
 
     if isinstance(X, str | os.PathLike):
         return frames.Parquet(X)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.data.fields import RULES, Field
-from gpuboost.data.schema import Schema, find_column
-from gpuboost.data.sources import Source
-from gpuboost.data.values import Kind
+from gpuboost.tables.fields import RULES, Field
+from gpuboost.tables.schema import Schema, find_column
+from gpuboost.tables.sources import Source
+from gpuboost.tables.values import Kind
 
 Codes = list[np.ndarray]  # for each categorical input, by row
 _Found = dict[int, tuple[Field, np.ndarray | None]]  # by place in the source; with its codes
@@ -58,7 +58,7 @@ def extend_schema(
             continue
         used = replace(field, unused=None)
         if field.kind == "category":
-            from gpuboost.data.judge import Judge  # Arrow is slow to import
+            from gpuboost.tables.judge import Judge  # Arrow is slow to import
 
             found[place] = Judge(source, kept, workers).extended(used, place)
         else:
@@ -90,6 +90,6 @@ def _new_fields(
     kinds: dict[int, Kind] = {**dict.fromkeys(typed, "category"), **declared.kinds(names)}
     if source.is_matrix and not kinds:
         return {c: (Field(names[c], "number"), None) for c in places}
-    from gpuboost.data.judge import Judge
+    from gpuboost.tables.judge import Judge
 
     return Judge(source, kept, workers).fields({c: names[c] for c in places}, kinds)

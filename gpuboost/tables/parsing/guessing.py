@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.data import columns
-from gpuboost.data.sources import Source
-from gpuboost.data.text import bulk, spellings
-from gpuboost.data.text.dictionaries import Dictionary
-from gpuboost.data.text.forms import Unreadable
-from gpuboost.data.values import Kind
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.runtime.threads import Threads
+from gpuboost.tables import columns
+from gpuboost.tables.parsing import bulk, spellings
+from gpuboost.tables.parsing.dictionaries import Dictionary
+from gpuboost.tables.parsing.forms import Unreadable
+from gpuboost.tables.sources import Source
+from gpuboost.tables.values import Kind
 
 FEW_LEVELS = 16  # so few different values may be categories, whatever they spell
 _STRAY_WORDS = 3  # with more different words than this among values, a column is one of codes
