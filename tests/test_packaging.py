@@ -96,6 +96,7 @@ def test_the_cuda_12_image_accepts_every_driver_of_cuda_12(pytestconfig):
     [
         ("cupy-cuda12x", "14.0.1", "14.1"),
         ("cupy-cuda13x", "14.0.1", "14.1"),
+        ("dask", "2026.8.0", "2026.11.0"),
         ("typer", "0.15.4", "0.20"),
     ],
 )
