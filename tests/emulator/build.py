@@ -37,7 +37,7 @@ _KERNEL_FLAGS = [
 ]
 
 
-def _library(text, flags, linked=()):
+def shared_library(text, flags, linked=()):
     headers = [path.read_text() for path in sorted(HERE.glob("*.h"))]
     name = hashlib.sha256(repr((text, flags, linked, headers)).encode()).hexdigest()[:24]
     target = CACHE / f"{name}.so"
@@ -62,7 +62,7 @@ def _gpp(arguments, text=None):
 @cache
 def runtime():
     text = "".join((HERE / name).read_text() for name in ("scheduler.cpp", "checker.cpp"))
-    return _library(text, ["-O2", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition"])
+    return shared_library(text, ["-O2", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition"])
 
 
 def kernel_library(code, name):
@@ -83,7 +83,7 @@ def _kernel_file(code):
         glue.append(
             f'extern "C" const Entry* entry_{name}() {{ return describe<{name}>({name}); }}'
         )
-    return _library("\n".join([code, *glue]), _KERNEL_FLAGS, (runtime(),))
+    return shared_library("\n".join([code, *glue]), _KERNEL_FLAGS, (runtime(),))
 
 
 @cache
