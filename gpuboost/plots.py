@@ -23,6 +23,7 @@ from gpuboost.model.model import Model
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.encoding import Batch
 from gpuboost.tables.fields import Field
+from gpuboost.tables.names import printable
 from gpuboost.tables.opening import TableLike
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False}  # a column may be called "$ spent ($)"
@@ -50,7 +51,7 @@ def plot_learning_curves(estimator: Any, metric: str | None = None, ax: Axes | N
         best = estimator.best_iteration_ + 1
         ax.axvline(best, color="0.5", linestyle=":", label=f"best: {best} trees")
     ax.set_xlabel("trees")
-    ax.set_ylabel(metric, **_AS_TEXT)
+    ax.set_ylabel(printable(metric), **_AS_TEXT)
     ax.legend()
     return ax
 
@@ -63,7 +64,7 @@ def plot_importance(model: Any, top: int = 20, ax: Axes | None = None) -> Axes:
     bars = ax.barh(range(len(shown)), 100 * model.feature_importances_[shown])
     ax.bar_label(bars, fmt="%.1f", padding=2)
     ax.margins(x=0.1)
-    ax.set_yticks(range(len(shown)), [model.feature_names[c] for c in shown], **_AS_TEXT)
+    ax.set_yticks(range(len(shown)), [printable(model.feature_names[c]) for c in shown], **_AS_TEXT)
     ax.set_xlabel("share of gain (%)")
     return ax
 
@@ -80,14 +81,14 @@ def plot_shap_summary(
     jitter = np.random.default_rng(0).uniform(-0.4, 0.4, len(values))
     for height, c in enumerate(shown):
         ranks = np.full(len(values), np.nan)
-        if schema.fields[c].kind not in ("category", "text", "vector"):
+        if schema.fields[c].value_kind is not None:
             number = schema.first_inputs[schema.names[c]]
             ranks = _ranks(np.concatenate([batch.number(number) for batch in batches]))
         counts, edges = np.histogram(values[:, c], 40)
         crowding = np.sqrt(counts[np.digitize(values[:, c], edges[1:-1])] / counts.max())
         ax.scatter(values[:, c], height + jitter * crowding, 6, _COLOURS(ranks), linewidths=0)
     ax.axvline(0, color="0.8", zorder=0)
-    ax.set_yticks(range(len(shown)), [schema.names[c] for c in shown], **_AS_TEXT)
+    ax.set_yticks(range(len(shown)), [printable(schema.names[c]) for c in shown], **_AS_TEXT)
     ax.set_xlabel("SHAP value (grey: a missing value, or one without an order)")
     bar = ax.figure.colorbar(ScalarMappable(cmap=_COLOURS), ax=ax, aspect=40)
     bar.set_ticks([0, 1], labels=["low", "high"])
@@ -115,7 +116,7 @@ def plot_partial_dependence(
         outputs = [output]
     else:
         raise ValueError(f"output must be from 0 to {found.means.shape[1] - 1}; got {output}.")
-    curves = {ensemble.output_names[k]: found.means[:, k] for k in outputs}
+    curves = {printable(ensemble.output_names[k]): found.means[:, k] for k in outputs}
     label = "mean prediction" if ensemble.classes is None else "mean probability"
     if len(curves) == 1 and found.means.shape[1] > 1:
         label += f": {next(iter(curves))}"
@@ -140,10 +141,10 @@ def _draw_levels(
     names = []
     for code, share in zip(found.values[order], found.shares[order], strict=True):
         level = "new levels" if code < 0 else field.levels[code]
-        names.append(f"{'missing' if level is None else level} ({share:.1%})")
+        names.append(f"{'missing' if level is None else printable(level)} ({share:.1%})")
     ax.set_yticks(heights, names, **_AS_TEXT)
     ax.set_ylim(-0.6, len(names) - 0.4)
-    ax.set_ylabel(f"{field.name} (share of rows)", **_AS_TEXT)
+    ax.set_ylabel(f"{printable(field.name)} (share of rows)", **_AS_TEXT)
     ax.grid(axis="y", color="0.9")
     return [ax.plot(means[order], heights, "o")[0] for means in curves.values()]
 
@@ -163,9 +164,11 @@ def _draw_curves(
             ax.axhline(means[-1], color=lines[-1].get_color(), linestyle=":")
     ax.plot(values, np.zeros(len(values)), "|", color="0.5", transform=ax.get_xaxis_transform())
     label = f"{field.name} (seconds)" if field.kind in ("time", "duration") else field.name
+    if field.kind == "ordinal":
+        ax.set_xticks(values, [printable(field.levels[int(one)]) for one in values], **_AS_TEXT)
     if not known.all():
         label += f"; dotted: missing, in {found.shares[-1]:.1%} of the rows"
-    ax.set_xlabel(label, **_AS_TEXT)
+    ax.set_xlabel(printable(label), **_AS_TEXT)
     return lines
 
 
@@ -186,7 +189,7 @@ def plot_tree(model: Any, tree: int = 0, max_depth: int = 4, ax: Axes | None = N
         yes, no = (place(node[side], depth + 1) for side in ("then", "else"))
         middle = (yes + no) / 2
         edges.extend([(depth, middle, yes, "yes"), (depth, middle, no, "no")])
-        boxes.append((depth, middle, textwrap.fill(node["if"], 28), "#e3ecf7"))
+        boxes.append((depth, middle, textwrap.fill(printable(node["if"]), 28), "#e3ecf7"))
         return middle
 
     place(nested_tree(model.ensemble, tree), 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuboost.boosting.losses import Loss
 from gpuboost.model.links import Link
+from gpuboost.tables.names import by_column
 from gpuboost.tables.schema import Schema
 
 Monotone = Mapping[str | int, int] | Sequence[int] | None
@@ -53,20 +54,16 @@ def resolve_constraints(
 def _directions(given: Monotone, schema: Schema) -> dict[int, int]:
     if given is None:
         return {}
-    if isinstance(given, Mapping):
-        by_column = {schema.position(c, "monotone_constraints"): d for c, d in given.items()}
-    elif len(given) == len(schema.fields):
-        by_column = dict(enumerate(given))
-    else:
-        raise ValueError(
-            f"monotone_constraints has {len(given)} entries, and X {len(schema.fields)} columns."
-        )
-    for c, direction in by_column.items():
+    directions = by_column(given, schema.names, schema.named, "monotone_constraints")
+    for c, direction in directions.items():
         name = schema.names[c]
         if direction not in (-1, 0, 1):
             raise ValueError(
                 f"monotone_constraints for {name!r} must be -1, 0 or 1: {direction!r}."
             )
-        if direction and schema.fields[c].kind in ("category", "text", "vector"):
-            raise ValueError(f"monotone_constraints names {name!r}, whose values have no order.")
-    return {c: int(direction) for c, direction in by_column.items() if direction}
+        if direction and schema.fields[c].value_kind is None:
+            raise ValueError(
+                f"monotone_constraints names {name!r}, whose values have no order. For levels that "
+                "have one, use an ordered categorical type."
+            )
+    return {c: int(direction) for c, direction in directions.items() if direction}

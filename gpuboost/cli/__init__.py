@@ -16,6 +16,7 @@ from gpuboost.cli.commands.fit import fit
 from gpuboost.cli.commands.info import info
 from gpuboost.cli.commands.predict import predict
 from gpuboost.cli.settings import Settings
+from gpuboost.tables.names import printable
 
 app = typer.Typer(
     help="Ordered gradient boosting on the GPU, with the same model on every device.",
@@ -64,4 +65,4 @@ def _our_option(error: Exception) -> str:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"gpuboost: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+    print(f"gpuboost: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)

@@ -8,42 +8,58 @@ import numpy as np
 
 from gpuboost.cli.header import NO_HEADER
 from gpuboost.cluster.workers import ALONE
+from gpuboost.runtime.notices import warn
 from gpuboost.tables import columns, values
+from gpuboost.tables.by_row import strict_numbers
 from gpuboost.tables.fields import Field, Reading
-from gpuboost.tables.judge import Judge
 from gpuboost.tables.parsing import spellings
-from gpuboost.tables.parsing.guessing import FEW_LEVELS
+from gpuboost.tables.parsing.dictionaries import FEW_LEVELS
+from gpuboost.tables.parsing.guessing import Guess
+from gpuboost.tables.parsing.judge import Judge
 from gpuboost.tables.reader import Reader
-from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Source
 
 _SUMMARY_ROWS = 3  # at either end of a table
 _LEAST_SUMMED = 9
+_FEW_STRAYS = 3
+_USUAL = Reading()
 
 
 def name_of(source: Source) -> str:
     return (source.names or ())[0]
 
 
-def judged(source: Source, table: Source) -> Field:
-    """How a column is read as a feature. The rest of its `table` may settle its form."""
+def spells_numbers(source: Source, may_be_classes: bool) -> bool:
+    """Tell whether a target is one of numbers. A few strays among many make it a faulty one."""
+    guess = _guess(source)
+    if guess.kind != "number" or not guess.strays:
+        return guess.kind == "number" and not guess.may_be_codes
+    n_levels = len(Judge(source, None, ALONE).levels(0, source.declared).texts)
+    return not may_be_classes and len(guess.strays) <= _FEW_STRAYS and n_levels > FEW_LEVELS
+
+
+def number_reading(source: Source, table: Source) -> Reading:
+    """Return how a column of numbers is read. The rest of its `table` may settle its form."""
     column = (table.names or ()).index(name_of(source))
-    return Judge(table, None, ALONE).fields({column: name_of(source)}, {})[column][0]
+    return Judge(table, None, ALONE).number(column, name_of(source), _guess(source)).reading
+
+
+def _guess(source: Source) -> Guess:
+    return Judge(source, None, ALONE).guess(0, name_of(source))
 
 
 def numbers(source: Source, reading: Reading) -> np.ndarray:
-    field = Field(name_of(source), "number", reading=reading)
-    return Schema((field,), named=True).first_numbers(source, 0)
+    return strict_numbers(source, Field(name_of(source), "number", reading=reading))
 
 
-def labels(source: Source) -> np.ndarray:
+def labels(source: Source, known: Reading = _USUAL) -> np.ndarray:
     """As objects, with None for missing ones, unless they have a type and none is missing."""
     if source.typed:
         pieces = [piece for (piece,) in source.slices([0])]
         if all(isinstance(piece, list) or piece.null_count == 0 for piece in pieces):
             return np.concatenate([np.asarray(piece) for piece in pieces])
         return np.array([cell for piece in pieces for cell in piece.to_pylist()], object)
-    found = Judge(source, None, ALONE).levels(0, _of_labels(source))
+    found = Judge(source, None, ALONE).levels(0, _of_labels(source, known))
     return found.texts.to_numpy(zero_copy_only=False)[found.codes]
 
 
@@ -61,10 +77,10 @@ def booleans(source: Source) -> bool:
     return True
 
 
-def class_numbers(source: Source, classes: np.ndarray) -> np.ndarray:
+def class_numbers(source: Source, classes: np.ndarray, reading: Reading) -> np.ndarray:
     """Each row's place among a model's classes; NaN if it has no label."""
     known = tuple(map(values.level, classes.tolist()))
-    field = Field(name_of(source), "category", known, _of_labels(source))
+    field = Field(name_of(source), "category", known, _of_labels(source, reading))
     reader = Reader(source)
     found = []
     for (piece,) in source.slices([0]):
@@ -80,8 +96,8 @@ def class_numbers(source: Source, classes: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _of_labels(source: Source) -> Reading:
-    return Reading(missing=source.declared.missing or spellings.MISSING_LABELS)
+def _of_labels(source: Source, known: Reading) -> Reading:
+    return Reading(missing=source.declared.missing or known.missing or spellings.MISSING_LABELS)
 
 
 def are_missing(by_row: np.ndarray) -> np.ndarray:
@@ -99,12 +115,36 @@ def refuse_missing(missing: np.ndarray, source: Source, cure: str = "") -> None:
         )
 
 
-def kept_rows(y: np.ndarray, source: Source, drop_missing: bool) -> np.ndarray:
+def kept_rows(y: np.ndarray, source: Source, drop_missing: bool, are_classes: bool) -> np.ndarray:
     """Which rows have a target."""
     missing = are_missing(y)
+    word = _first_word(missing, source) if are_classes else None
+    if word is not None:
+        text, row = word
+        message = (
+            f"Column {name_of(source)!r} holds {text!r}{source.place(row)}, which is read as a "
+            "missing value. If it is a class, add --missing '' so that only empty cells are."
+        )
+        if not drop_missing:
+            raise ValueError(f"{message} If not, add --drop-missing-target.")
+        warn(message)
     if not drop_missing:
         refuse_missing(missing, source, ", or add --drop-missing-target")
     return ~missing
+
+
+def _first_word(missing: np.ndarray, source: Source) -> tuple[str, int] | None:
+    """Return the first usual word for a missing value among the marked rows, and its row."""
+    if source.typed or source.declared.missing or not missing.any():
+        return None
+    first_row, words = 0, spellings.MISSING_LABELS
+    for (piece,) in source.slices([0]):
+        rows = np.flatnonzero(missing[first_row : first_row + len(piece)])
+        for row, cell in zip(rows.tolist(), piece.take(rows).to_pylist(), strict=True):
+            if isinstance(cell, str) and cell.strip() and spellings.is_missing(cell, words):
+                return cell, first_row + row
+        first_row += len(piece)
+    return None
 
 
 def refuse_lost_header(y: np.ndarray, source: Source) -> None:

@@ -14,6 +14,8 @@ import pyarrow.parquet
 
 from gpuboost.cli.tables import is_parquet
 from gpuboost.runtime.files import replacing
+from gpuboost.tables import columns
+from gpuboost.tables.names import printable
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?[0-9.]+$"
@@ -25,7 +27,11 @@ def write_tables(tables: Iterator[pa.Table], path: Path | None) -> None:
         with TemporaryDirectory(prefix="gpuboost-") as folder:
             write_tables(tables, Path(folder, "out.csv"))
             with Path(folder, "out.csv").open("rb") as written:
-                shutil.copyfileobj(written, sys.stdout.buffer)
+                if sys.stdout.isatty():  # which would obey the escape characters in a cell
+                    for line in written:
+                        print(printable(line.decode().removesuffix("\n")))
+                else:
+                    shutil.copyfileobj(written, sys.stdout.buffer)
         return
     if path.suffix.lower() in (".xz", ".zip", ".xlsx"):
         raise ValueError(f"Cannot write {path}: use .csv, .tsv, .parquet, .gz, .bz2 or .zst.")
@@ -49,8 +55,14 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 
 def _as_text(column: pa.Array) -> pa.Array:
     """An apostrophe before text that a spreadsheet would run as a formula."""
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+    kinds = pa.types
+    harmless = kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean
+    if kinds.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if kinds.is_temporal(column.type) or any(is_kind(column.type) for is_kind in harmless):
         return column
+    texts, places = columns.levels(columns.as_column(column))  # bytes are written as text too
+    column = texts.take(places)
     is_formula = pc.match_substring_regex(column, _FORMULA)
     risky = pc.and_not(is_formula, pc.match_substring_regex(column, _NUMBER))
     return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuboost.tables.fields import ColumnReport
+from gpuboost.tables.names import printable
 
 _SCORED_FRACTION = 0.2
 _LISTED = 12  # columns in a line of the summary
@@ -17,7 +18,7 @@ def report(estimator: Any, n_rows: int, output: Path, seconds: float) -> None:
     print(f"Device: {estimator.device_}; {n_rows:,} rows in {seconds:.1f} s")
     for heading, names in _readings(estimator.columns_).items():
         more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-        print(f"{heading}: {', '.join(names[:_LISTED])}{more}")
+        print(printable(f"{heading}: {', '.join(names[:_LISTED])}{more}"))
     print(f"Settings: {', '.join(f'{name}={value}' for name, value in estimator.params_.items())}")
 
 
@@ -27,7 +28,8 @@ def _readings(columns: list[ColumnReport]) -> dict[str, list[str]]:
     unused: dict[str, list[str]] = {}
     for column in columns:
         form = column["date_format"] or ("decimal comma" if column["decimal"] == "," else "")
-        heading = f"Read as {column['kind']}" + (f" ({form})" if form else "")
+        kinds = " and as ".join([column["kind"], *column["also"]])
+        heading = f"Read as {kinds}" + (f" ({form})" if form else "")
         read.setdefault(heading, []).append(column["name"])
         if not column["used"]:
             unused.setdefault(f"Not used, as {column['reason']}", []).append(column["name"])

@@ -13,6 +13,7 @@ from gpuboost.cli.options import Dialect
 from gpuboost.cli.text_files import TextFile
 from gpuboost.cli.text_stream import TextStream
 from gpuboost.model.model import Model
+from gpuboost.tables.fields import Field
 from gpuboost.tables.frames import Arrow, Parquet
 from gpuboost.tables.parsing.forms import Forms
 from gpuboost.tables.sources import Origin, Source
@@ -129,11 +130,16 @@ def _fitting(layouts: Sequence[list[str]], table: Table) -> list[str]:
     )
 
 
+def target_of(model: Model) -> Field:
+    """Return the model's first target. Its name is empty if training had none."""
+    return next(iter(model.ensemble.targets), Field("", "number"))
+
+
 def layouts_of(model: Model) -> list[list[str]]:
     """The columns of the training file, those without the target, and the model's own."""
     info = model.ensemble.info
     trained = [f"x{c}" for c in range(info.get("numbered_columns", 0))]
-    without_target = [name for name in trained if name != info.get("target")]
+    without_target = [name for name in trained if name != target_of(model).name]
     return [names for names in (trained, without_target, model.feature_names) if names]
 
 

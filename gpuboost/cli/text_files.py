@@ -113,7 +113,11 @@ class TextFile:
         cells = self._start[:_PADDING_SAMPLE].split(delimiter)
         is_padded = any(re.match(r' +"[^"\r\n]', cell) for cell in cells)
         for block in self.stream.blocks(self._start):
-            yield (padded_quote.sub("", block) if is_padded else block).encode()
+            block = padded_quote.sub("", block) if is_padded else block
+            end = _runaway_quote(block, delimiter, len(self.header.names))
+            yield block[:end].encode()
+            if end is not None:  # so the quote stays open, and `batches` names its row
+                break
         yield f'\n""{delimiter * (len(self.header.names) - 1)}\n'.encode()
 
     def _on_misfit(self, row: csv.InvalidRow) -> str:
@@ -170,6 +174,29 @@ class _Feed:
     def close(self) -> None:
         with self._lock:
             self._blocks = iter(())
+
+
+def _runaway_quote(block: str, delimiter: str, n_columns: int) -> int | None:
+    """Return the end of the first line that opens a quote which only another row's would close.
+
+    Such a quote ends in the middle of a cell. Programs that write tabs often quote nothing, so
+    between tabs it also shows in that each line that it spans is a whole row.
+    """
+    mark = f"\\x{ord(delimiter):02x}"
+    stays_open = rf'(?m)(^|[{mark}\r])"([^"\n]|"")*$'
+    if '"' not in block or not pc.match_substring_regex(block, stays_open).as_py():
+        return None
+    for cell in re.finditer(rf'"(?<![^{mark}\r\n]")(?:[^"]++|"")*+" *', block):
+        if "\n" not in cell[0]:
+            continue
+        begin, end = block.rfind("\n", 0, cell.start()) + 1, block.find("\n", cell.end())
+        is_runaway = block[cell.end() : cell.end() + 1] not in (delimiter, "\r", "\n", "")
+        if delimiter == "\t" and "\t" in cell[0]:
+            lines = filter(str.strip, block[begin : None if end < 0 else end].split("\n"))
+            is_runaway |= all(line.count("\t") == n_columns - 1 for line in lines)
+        if is_runaway:
+            return block.index("\n", cell.start())
+    return None
 
 
 def _filled_rows(batch: pa.RecordBatch) -> np.ndarray:

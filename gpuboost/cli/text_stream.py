@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from gpuboost import limits
 
+_USUAL_ENCODINGS = ("utf-8", "cp1252", "utf-16")
 _BLOCK = 1 << 19  # characters; Arrow reads up to 32 blocks ahead
 
 
@@ -75,9 +76,11 @@ class TextStream:
             return self._text.read(_BLOCK)
 
     def wrong_encoding(self) -> ValueError:
+        given = codecs.lookup(self.encoding).name
+        others = " or ".join(f"--encoding {name}" for name in _USUAL_ENCODINGS if name != given)
         return ValueError(
-            f"{self.path} is not {self.encoding} text. Give its encoding, such as --encoding "
-            "cp1252 or --encoding utf-16; save a workbook as CSV first."
+            f"{self.path} is not {self.encoding} text. Give its encoding, such as {others}, or "
+            "that of its language, such as cp1250, cp932 or gb18030; save a workbook as CSV first."
         )
 
     @contextmanager

@@ -11,8 +11,11 @@ from gpuboost.cli import by_row
 from gpuboost.cli.options import DropMissing
 from gpuboost.cli.settings import Names
 from gpuboost.cli.tables import Table
-from gpuboost.tables.fields import Reading
+from gpuboost.tables.fields import Field, Reading
 from gpuboost.tables.sources import Source
+from gpuboost.tables.values import Kind
+
+_USUAL = Reading()
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,12 @@ class Roles:
 class TrainingRows:
     """It remembers how it read the training table, and reads an evaluation table likewise."""
 
-    def __init__(self, table: Table, target: str, roles: Roles, task: str | None) -> None:
+    def __init__(
+        self, table: Table, target: str, roles: Roles, task: str | None, known: Reading = _USUAL
+    ) -> None:
+        """`known` is how the model that is continued read its target."""
         self.roles, self.task = roles, task
+        self._known = known.overruled(table.origin.declared)
         given = {
             "y": target,
             "sample_weight": roles.weight,
@@ -73,16 +80,22 @@ class TrainingRows:
         self._width = len(table.names) if table.numbered else None
         self.arguments = self._arguments(table, self._target(table), self.columns)
 
+    def targets(self, are_classes: bool) -> tuple[Field, ...]:
+        """Return the target's column, and that of any upper bounds, for the model to remember."""
+        names = [self.columns[key] for key in ("y", "upper") if key in self.columns]
+        usual = Reading(missing=self._known.missing)
+        kind: Kind = "category" if are_classes else "number"
+        return tuple(Field(name, kind, reading=self.readings.get(name, usual)) for name in names)
+
     @property
     def info(self) -> dict[str, Any]:
         """What later commands need to know."""
         readings = {
             name: [reading.decimal, reading.missing and list(reading.missing)]
             for name, reading in self.readings.items()
-            if reading != Reading()
+            if reading != Reading() and name != self.columns["y"]
         }
         info = {
-            "target": self.columns["y"],
             "upper": self.columns.get("upper"),
             "group": self.columns.get("group_id"),
             "readings": readings,
@@ -96,7 +109,7 @@ class TrainingRows:
             y = self._numbers(table, self.columns["y"])
         else:
             classes = np.unique(trained)
-            places = by_row.class_numbers(source, classes)
+            places = by_row.class_numbers(source, classes, self._known)
             labels = classes[np.nan_to_num(places).astype(int)]
             y = np.where(np.isnan(places), np.array(None), labels)
         columns = {key: name for key, name in self.columns.items() if key != "groups"}
@@ -118,9 +131,9 @@ class TrainingRows:
         source = _column(table, name)
         if self.task != "regression":
             if name in self.categorical:
-                return by_row.labels(source)
-            if by_row.judged(source, _everything(table)).kind != "number":
-                y = by_row.labels(source)
+                return by_row.labels(source, self._known)
+            if not by_row.spells_numbers(source, may_be_classes=self.task == "classification"):
+                y = by_row.labels(source, self._known)
                 by_row.refuse_lost_header(y, source)
                 if self.task is None:
                     by_row.refuse_measures(y, source)
@@ -134,13 +147,18 @@ class TrainingRows:
 
     def _numbers(self, table: Table, name: str) -> np.ndarray:
         source = _column(table, name)
-        if name not in self.readings:
-            self.readings[name] = by_row.judged(source, _everything(table)).reading
+        if name == self.columns["y"] and self._known.decimal:
+            self.readings[name] = self._known
+        elif name not in self.readings:
+            self.readings[name] = by_row.number_reading(source, _everything(table))
+            if name == self.columns["y"]:
+                self.readings[name] = self.readings[name]._replace(missing=self._known.missing)
         return by_row.numbers(source, self.readings[name])
 
     def _arguments(self, table: Table, y: np.ndarray, columns: dict[str, str]) -> dict[str, Any]:
         """Rows without a target get the weight 0, which leaves no trace of them."""
-        kept = by_row.kept_rows(y, _column(table, columns["y"]), self.roles.drop_missing_target)
+        target, are_classes = _column(table, columns["y"]), columns["y"] not in self.readings
+        kept = by_row.kept_rows(y, target, self.roles.drop_missing_target, are_classes)
         if not kept.any():
             raise ValueError(f"No row of {table.path} has a target.")
         found: dict[str, Any] = {}

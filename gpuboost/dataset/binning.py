@@ -107,7 +107,7 @@ def find_binning(
     inputs = np.flatnonzero(varies & ~(is_calendar_part & np.isin(columns, [*monotone])))
     unused = dict.fromkeys(columns[has_values].tolist(), CONSTANT)
     unused = dict.fromkeys(columns.tolist(), EMPTY) | unused
-    for column in (*columns[varies].tolist(), *_text_columns(numbers.schema)):
+    for column in (*columns[varies].tolist(), *_read_otherwise(numbers.schema)):
         unused.pop(column, None)
     kept_borders = [borders[number] for number in inputs]
     return Binning(numbers.inputs[inputs], kept_borders, has_missing[inputs], unused)
@@ -126,9 +126,10 @@ def _sample(numbers: Numbers, kept: np.ndarray | None, shard: Shard, seed: int) 
     return shard.collect(sample)
 
 
-def _text_columns(schema: Schema) -> list[int]:
-    """Their tokens may vary though their length does not."""
-    return [c for c in schema.term_columns if schema.fields[c].kind == "text"]
+def _read_otherwise(schema: Schema) -> list[int]:
+    """Return the columns whose levels or tokens may vary though their numeric inputs do not."""
+    texts = [c for c in schema.term_columns if schema.fields[c].vocabularies]
+    return [*texts, *schema.category_columns]
 
 
 def _without_residue(borders: np.ndarray) -> np.ndarray:

@@ -29,7 +29,9 @@ _CHUNK = 1 << 18
 def find_sparse_inputs(
     source: Source, schema: Schema, kept: np.ndarray | None, shard: Shard
 ) -> np.ndarray:
-    is_plain = np.array([schema.fields[c].kind == "number" for c in schema.number_columns], bool)
+    is_plain = np.array(
+        [schema.fields[c].kinds == ("number",) for c in schema.number_columns], bool
+    )
     if is_plain.sum() < LEAST_INPUTS:
         return np.zeros(0, np.int32)
     rows = np.arange(shard.within(_FIRST_ROWS))

@@ -9,9 +9,11 @@ import numpy as np
 
 from gpuboost import limits
 from gpuboost.dataset.examples import Table
+from gpuboost.estimators.targets import named_targets
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import PathLike
 from gpuboost.tables.by_row import host_array, off_device, offset_matrix, sample_weights
+from gpuboost.tables.names import NamedColumns, in_row_order
 from gpuboost.tables.opening import ByRow, TableLike, open_source
 from gpuboost.tables.sources import Source
 
@@ -34,16 +36,20 @@ class Given(NamedTuple):
     offset: Any
     groups: np.ndarray | None  # labels of `groups`, or of a ranker's `group_id`
     label: str  # for messages: "" for the training data
+    target_names: Sequence[str] = ()
 
     @property
     def y_to_read(self) -> tuple[Any, str, int]:
         """With its name in messages, and the number of rows that it must have."""
         return self.y, f"y{self.label}", self.source.n_rows
 
-    def table(self, targets: np.ndarray, n_outputs: int) -> Table:
+    def table(self, targets: np.ndarray, n_outputs: int, names: Sequence[str] = ()) -> Table:
+        """`names` are those of the outputs, by which an offset's columns may go."""
         offset = self.offset
         if offset is not None:
-            offset = offset_matrix(offset, self.source.n_rows, n_outputs)
+            offset = offset_matrix(
+                offset, self.source.n_rows, n_outputs, names or self.target_names
+            )
         return Table(self.source, targets, self.weights, offset, self.groups)
 
 
@@ -101,8 +107,11 @@ def names_columns(y: object, names: Collection[str]) -> TypeGuard[Sequence[str]]
 def taken_from(file: Any, by_row: dict[str, Any]) -> dict[str, Any]:
     """The arguments, with the columns that some of them name taken out of a Parquet source."""
     found = {name: file.pop(one) if isinstance(one, str) else one for name, one in by_row.items()}
-    if names_columns(by_row["y"], file.names):
-        found["y"] = np.column_stack([file.pop(name) for name in by_row["y"]])
+    y = by_row["y"]
+    if isinstance(y, str):
+        found["y"] = NamedColumns(np.asarray(found["y"]), [y])
+    elif names_columns(y, file.names):
+        found["y"] = NamedColumns(np.column_stack([file.pop(name) for name in y]), y)
     return found
 
 
@@ -124,6 +133,8 @@ def given(
     if isinstance(X, str | os.PathLike):  # per-row arguments may then name columns of the file
         by_row = {"y": y, "weights": sample_weight, "offset": offset, "groups": groups}
         y, sample_weight, offset, groups = taken_from(source, by_row).values()
+    sample_weight = in_row_order(sample_weight, X, "sample_weight")
+    offset, groups = in_row_order(offset, X, "offset"), in_row_order(groups, X, groups_name)
     shape = source.n_rows, source.n_columns
     if whole and 0 in shape:
         what = "sample(s)" if source.n_columns else "feature(s)"
@@ -135,7 +146,7 @@ def given(
         )
     return Given(
         source,
-        y,
+        named_targets(y, X),
         sample_weights(sample_weight, f"sample_weight{label}", source.n_rows, whole),
         offset,
         None if groups is None else group_labels(groups, groups_name + label, source.n_rows),

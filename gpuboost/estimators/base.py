@@ -1,8 +1,8 @@
 """What the three boosting estimators share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -23,10 +23,14 @@ from gpuboost.estimators.arguments import (
     one_spelling,
 )
 from gpuboost.estimators.keywords import complaint
+from gpuboost.estimators.targets import describe_targets, named_targets, read_targets
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
+from gpuboost.tables.fields import ColumnReport
+from gpuboost.tables.names import in_row_order, with_labels
 from gpuboost.tables.opening import ByRow, OnCluster, TableLike, is_dask
+from gpuboost.tables.values import Kind
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.fit import Result, fit
 from gpuboost.training.metrics import CustomMetric
@@ -43,6 +47,8 @@ EvalMetric = str | CustomMetric | Callable[..., float]
 @dataclass(kw_only=True, eq=False, repr=False)
 class Booster(BaseEstimator):
     """The parameters that all three have. `descriptions.py` says what they mean."""
+
+    _target_kind: ClassVar[Kind] = "number"
 
     n_estimators: int | Auto = "auto"
     learning_rate: float | Auto = "auto"
@@ -128,16 +134,39 @@ class Booster(BaseEstimator):
 
             # What workers need of this estimator leaves out its callbacks, and any earlier model.
             bare = type(self)(**self.get_params(deep=False) | {"callbacks": None})
-            fit_on_cluster(self._parameters(), bare._task, call, self._adopt)
+            fit_on_cluster(self._parameters(), bare._named_task, call, self._adopt)
             return self
         train, evals = call.opened()
-        parameters, task = self._parameters(), self._task(train, evals, call.init_model, ALONE)
+        parameters = self._parameters()
+        task = self._named_task(train, evals, call.init_model, ALONE)
         backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
         fit(parameters, task, backend, self._adopt)
         return self
 
     def _parameters(self) -> Parameters:
-        return check_parameters(self.get_params(deep=False))
+        given = self.get_params(deep=False)
+        for name in ("cat_features", "text_features", "monotone_constraints"):
+            given[name] = with_labels(given[name])
+        return check_parameters(given)
+
+    def _named_task(
+        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
+    ) -> Task:
+        """Return the task, with every table's targets in one order and read in one way."""
+        kind, earlier = self._target_kind, () if init_model is None else init_model.ensemble.targets
+        targets = describe_targets(train.y, kind, earlier, workers)
+        names = [field.name for field in targets]
+        train, *evals = (
+            one._replace(y=read_targets(one.y, targets, kind, f"y{one.label}"), target_names=names)
+            for one in (train, *evals)
+        )
+        return replace(self._task(train, evals, init_model, workers), targets=targets)
+
+    def _scored(self, X: TableLike, y: ByRow, sample_weight: Any) -> tuple[Any, Any]:
+        """Return the targets and the weights of a `score`, matched and read as in training."""
+        targets = self._fitted.ensemble.targets
+        y = read_targets(named_targets(y, X), targets, self._target_kind, "y")
+        return y, in_row_order(sample_weight, X, "sample_weight")
 
     def _task(
         self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
@@ -149,7 +178,6 @@ class Booster(BaseEstimator):
             self.__dict__.pop(stale, None)
         self.model_ = result.model
         self.params_ = result.chosen
-        self.columns_ = result.model.columns
         self.device_ = result.device
         self.n_estimators_ = result.model.n_trees
         self.best_iteration_ = result.best_iteration
@@ -166,6 +194,11 @@ class Booster(BaseEstimator):
         check_is_fitted(self)
         self.model_.n_jobs = self.n_jobs
         return self.model_
+
+    @property
+    def columns_(self) -> list[ColumnReport]:
+        """How each column is read, and whether it is used."""
+        return self._fitted.columns
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -27,6 +28,7 @@ from gpuboost.model.model import Model
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import off_device
 from gpuboost.tables.opening import ByRow, TableLike
+from gpuboost.tables.values import Kind
 from gpuboost.training.fit import Result
 from gpuboost.training.parameters import folded, one_of, require
 from gpuboost.training.task import Task
@@ -42,6 +44,8 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
 
     What is "auto" is chosen from the data, and `params_` says how.
     """
+
+    _target_kind: ClassVar[Kind] = "category"
 
     loss: str | Callable[[Array, Array], tuple] = "log_loss"
     class_weight: Mapping | str | None = None
@@ -64,10 +68,13 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
             require("loss", folded(self.loss), one_of(*_LOSSES))
             loss = _LOSSES[folded(self.loss)](n_outputs, link)
         tables = []
+        names = [str(label) for label in classes] if link == Link.SOFTMAX else []
         for table, its_y in [(train, y), *((one, labels.read_labels(one)) for one in evals)]:
             if its_y.shape[1:] != y.shape[1:]:
                 raise ValueError(f"y{table.label} must have the columns of the training y.")
-            tables.append(table.table(labels.class_numbers(its_y, classes, table), n_outputs))
+            tables.append(
+                table.table(labels.class_numbers(its_y, classes, table), n_outputs, names)
+            )
         factors = labels.class_weights(self.class_weight, classes, tables[0], workers)
         first, *rest = tables
         if factors is not None:
@@ -114,7 +121,8 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         offset: ByRow | None = None,
     ) -> float:
         """The accuracy. With several labels, a row counts if all that it has are right."""
-        predicted, y = off_device(self.predict(X, offset=offset)), off_device(y)
+        predicted = off_device(self.predict(X, offset=offset))
+        y, sample_weight = self._scored(X, y, sample_weight)
         if predicted.ndim == 2:
             y = targets_with_gaps(y, "y", len(predicted))
             y = np.where(np.isnan(y), predicted, y)

@@ -12,6 +12,7 @@ from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.examples import Table
 from gpuboost.estimators.arguments import Given
 from gpuboost.tables.by_row import host_array, shaped, with_gaps
+from gpuboost.tables.names import is_pandas
 
 _MOST_GUESSED_CLASSES = 10
 
@@ -105,6 +106,8 @@ def class_weights(
             index, len(classes), table.sample_weights
         )
         return totals.max() / np.where(totals > 0, totals, np.inf)
+    if is_pandas(class_weight, "Series"):  # whose index holds the labels, even if they count from 0
+        class_weight = class_weight.to_dict()  # type: ignore[union-attr]
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
     unweighted = [label for label in classes.tolist() if label not in class_weight]

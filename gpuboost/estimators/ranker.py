@@ -28,6 +28,7 @@ from gpuboost.estimators.targets import real_targets
 from gpuboost.model.model import Model
 from gpuboost.scores.ndcg import mean_ndcg
 from gpuboost.tables.by_row import off_device, real_array, refuse, sample_weights
+from gpuboost.tables.names import in_row_order
 from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.training.task import Task
 
@@ -95,6 +96,8 @@ class GPUBoostRanker(Booster):
                 "passes it on after sklearn.set_config(enable_metadata_routing=True)."
             )
         scores = off_device(self.predict(X, offset=offset))
+        y, sample_weight = self._scored(X, y, sample_weight)
+        group_id = in_row_order(group_id, X, "group_id")
         n_rows = len(scores)
         weights = weights_by_row(sample_weight, group_id, "sample_weight", n_rows)
         gains, queries = real_array(y, "y", n_rows), group_labels(group_id, "group_id", n_rows)

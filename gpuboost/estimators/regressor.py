@@ -158,6 +158,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
     ) -> float:
         """R², as a mean over the targets; for censored times, Harrell's concordance."""
         predicted = off_device(self.predict(X, offset=offset))
+        y, sample_weight = self._scored(X, y, sample_weight)
         n_rows = len(predicted)
         weights = sample_weights(sample_weight, "sample_weight", n_rows)
         if self.model_.ensemble.info.get("loss") == "aft":

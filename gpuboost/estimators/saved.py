@@ -47,7 +47,8 @@ def parameters_of(model: Model) -> dict[str, object]:
         found["quantile_shift"] = "auto"
     schema = model.ensemble.schema
     for parameter, kind in (("cat_features", "category"), ("text_features", "text")):
-        columns = [c for c, field in enumerate(schema.fields) if field.kind == kind]
+        its_columns = schema.category_columns if kind == "category" else schema.term_columns
+        columns = [c for c in dict.fromkeys(its_columns) if schema.fields[c].kinds == (kind,)]
         names = [schema.names[c] for c in columns]
         found[parameter] = (names if schema.named else columns) or None
     return found | loss_of(model) | _chosen(model)

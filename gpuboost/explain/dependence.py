@@ -34,27 +34,33 @@ def partial_dependence(
     schema = ensemble.schema
     field = schema.fields[column]
     _check(field, batches)
-    first = schema.first_inputs[field.name]
     sample = _sample(batches, min(_ROWS, max(1, _CELLS // max(1, len(schema.number_columns)))))
+    inputs = np.flatnonzero(np.equal(schema.number_columns, column))
+    coded = np.flatnonzero(np.equal(schema.category_columns, column))
+    numbers = np.concatenate([dense(batch.numbers[:, inputs]) for batch in batches])
+    codes = np.hstack([batch.codes[coded] for batch in batches])
+    terms = {
+        number: stacked([batch.terms[number] for batch in batches])
+        for number, its_column in enumerate(schema.term_columns)
+        if its_column == column
+    }
+    moving = np.arange(len(inputs))
     if field.kind == "category":
-        codes = np.concatenate([batch.codes[first] for batch in batches])
-        values, counts = np.unique(codes, return_counts=True)
+        values, rows, counts = np.unique(codes[0], return_index=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:most_levels]
-        values, shares = values[commonest], counts[commonest] / len(codes)
-        table, settings = sample.codes, values
-        place: tuple = (first,)
+        values, rows, shares = values[commonest], rows[commonest], counts[commonest] / counts.sum()
     else:
-        inputs = np.arange(first, first + len(field.parts))
-        numbers = np.concatenate([dense(batch.numbers[:, inputs]) for batch in batches])
         rows, shares = _grid(numbers[:, 0])
         values, moving = numbers[rows, 0], _moving_parts(field, numbers[:, 0])
-        table, place = sample.numbers, np.s_[:, inputs[moving]]
-        settings = numbers[rows][:, moving]
     means = []
-    for setting in settings:
-        table[place] = setting
+    for row in rows:  # whose cell all rows of the sample get, in each of its readings
+        sample.numbers[:, inputs[moving]] = numbers[row, moving]
+        sample.codes[coded] = codes[:, [row]]
+        all_terms = list(sample.terms)
+        for number, its_terms in terms.items():
+            all_terms[number] = its_terms[np.full(sample.n_rows, row)]
         raw = ensemble.start(sample.codes)
-        predictor.add_trees(sample, raw, threads)
+        predictor.add_trees(sample._replace(terms=tuple(all_terms)), raw, threads)
         means.append(apply_link(ensemble.link, raw).mean(axis=0))
     return Dependence(values, shares, np.array(means))
 
@@ -65,7 +71,8 @@ def _moving_parts(field: Field, numbers: np.ndarray) -> np.ndarray:
     if field.kind == "datetime":
         distinct = np.unique(numbers[np.isfinite(numbers)])
         if len(distinct) > _POINTS:
-            return np.flatnonzero(np.ptp(distinct) / 86_400 / _POINTS <= _LONGEST_STEPS)
+            is_too_fine = np.ptp(distinct) / 86_400 / _POINTS > _LONGEST_STEPS
+            return np.delete(np.arange(len(field.parts)), np.flatnonzero(is_too_fine))
     return np.arange(len(field.parts))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.runtime import notices
 from gpuboost.tables import values
 from gpuboost.tables.encoding import dense
 from gpuboost.tables.fields import Field
@@ -51,7 +52,7 @@ def _shown(field: Field, column: np.ndarray | pa.Array | list) -> np.ndarray | l
     if field.kind == "number":
         if isinstance(column, np.ndarray):
             return column
-        with suppress(ValueError):  # a column that no tree uses may hold anything
+        with suppress(ValueError), notices.collecting():  # an unused column may hold anything
             return Reader(Source()).numbers([replace(field, unused=None)], [column])[0]
         return np.full(len(column), np.nan)
     cells = column.to_pylist() if isinstance(column, pa.Array) else list(column)

@@ -47,9 +47,12 @@ def condition(feature: parts.Feature, low: int, high: int, schema: Schema) -> st
     if high == 0 or high > len(feature.borders):
         return f"{name} is not missing" if low else f"{name} is missing"
     border = feature.borders[high - 1]
+    field = schema.fields[parts.source_columns(feature, schema)[0]]
     is_instant = isinstance(feature, parts.Numeric) and name.endswith(f"({values.CALENDAR[0]})")
     if is_instant and abs(border) < 1e12:
         shown = str(np.datetime64(int(border), "s"))
+    elif isinstance(feature, parts.Numeric) and field.kind == "ordinal" and field.levels:
+        shown = repr(field.levels[int(np.clip(border, 0, len(field.levels) - 1))])
     else:
         shown = f"{border:.8g}"
     return f"{name} <= {shown}" if low else f"{name} <= {shown} or missing"
@@ -89,8 +92,10 @@ def to_json(ensemble: Ensemble) -> str:
         "settings": ensemble.info,
         "link": ensemble.link.name.lower(),
         "classes": None if classes is None else classes.tolist(),
+        "targets": ensemble.target_names,
         "columns": [
-            {"name": f.name, "kind": f.kind, "levels": len(f.levels)} for f in schema.fields
+            {"name": f.name, "kind": f.kind, "also": f.also, "levels": f.report()["levels"] or 0}
+            for f in schema.fields
         ],
         "features": [feature_name(feature, schema) for feature in ensemble.features],
         "bias": ensemble.bias.tolist(),

@@ -10,9 +10,10 @@ from gpuboost import __version__
 from gpuboost.export.onnx_features import FeatureGraph, missing_token
 from gpuboost.export.onnx_graph import OPSETS, Graph
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.features import Feature, Lookup
+from gpuboost.model.features import Feature, Lookup, Numeric, in_dependency_order
 from gpuboost.model.links import Link, width_after
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
+from gpuboost.runtime.notices import warn
 from gpuboost.tables.bins import PADDED, padded
 from gpuboost.tables.fields import Field
 
@@ -46,12 +47,7 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
     schema = ensemble.schema
     if "" in schema.names:
         raise ValueError("ONNX cannot name an input after a column whose name is empty.")
-    for field in (schema.fields[c] for c in schema.term_columns):
-        if not field.unused:
-            raise ValueError(
-                f"ONNX cannot read the {field.kind} column {field.name!r} as this model does. "
-                "Serve the model from Python, or train without that column."
-            )
+    _check_terms(ensemble)
     g = Graph(schema.names)
     inputs = [_input(field) for field in schema.fields]
     raw = _raw(g, ensemble)
@@ -71,10 +67,45 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
     )
 
 
+def _check_terms(ensemble: Ensemble) -> None:
+    """ONNX cannot cut a text into tokens. It can look up what those of a known level give."""
+    schema = ensemble.schema
+    for field in (schema.fields[c] for c in dict.fromkeys(schema.term_columns)):
+        if field.unused:
+            continue
+        if not field.is_category:
+            raise ValueError(
+                f"ONNX cannot read the {field.kind} column {field.name!r} as this model does. "
+                "Serve the model from Python, or train without that column."
+            )
+        if not _reads_words(ensemble, field):
+            continue
+        cure = f"For a graph that always agrees, train with cat_features=[{field.name!r}]."
+        if field.kind != "category":
+            raise ValueError(f"ONNX cannot read the words of the column {field.name!r}. {cure}")
+        warn(
+            f"In ONNX, a text of the column {field.name!r} that training never met is only a new "
+            f"level, while this model reads its words too. {cure}"
+        )
+
+
+def _reads_words(ensemble: Ensemble, field: Field) -> bool:
+    """Tell whether any feature takes a text's tokens or its length, which is its last input."""
+    schema = ensemble.schema
+    length = schema.first_inputs[field.name] + len(field.parts) - 1
+    return any(field.term_sizes) or any(
+        isinstance(part, Numeric) and part.input == length
+        for part in in_dependency_order(ensemble.features)
+    )
+
+
 def _input(field: Field) -> object:
-    if field.kind in ("category", "text"):
+    if field.is_category or field.kind in ("ordinal", "text"):
         kind = TensorProto.STRING
         meaning = f"a missing value is {missing_token(field)!r}"
+        if field.is_category and field.value_kind:
+            unit = _MEANINGS[field.value_kind] or "a plain number"
+            meaning += f"; a value that is no level is written as {unit}"
     else:
         kind = TensorProto.DOUBLE
         meaning = _MEANINGS[field.kind]

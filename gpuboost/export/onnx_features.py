@@ -9,9 +9,15 @@ import numpy as np
 
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.model import features as parts
+from gpuboost.runtime import notices
 from gpuboost.tables.bins import PADDED, padded
-from gpuboost.tables.fields import UNSEEN, Field
+from gpuboost.tables.encoding import Batch
+from gpuboost.tables.fields import OTHER, UNSEEN, Field
 from gpuboost.tables.schema import Schema
+from gpuboost.tables.sources import Cells
+from gpuboost.tables.wide.entries import stacked
+
+_PLAIN_NUMBER = r"[+-]?(\d{1,99}\.?\d*|\.\d{1,99})([eE][+-]?\d\d?)?"
 
 
 def missing_token(field: Field) -> str:
@@ -35,6 +41,7 @@ class FeatureGraph:
     def __init__(self, graph: Graph, schema: Schema, features: tuple[parts.Feature, ...]) -> None:
         self.graph, self.schema = graph, schema
         self.codes = cache(self._codes)
+        self._levels = cache(self._encoded_levels)
         self._inputs = cache(self._numeric_inputs)
         self.of: dict[parts.Part, str] = {}  # a feature's bins, or a table's entries
         ordered = parts.in_dependency_order(features)
@@ -54,18 +61,22 @@ class FeatureGraph:
         numeric = [one for one in features if isinstance(one, parts.Numeric)]
         rotated = [one for one in features if isinstance(one, parts.Rotated)]
         lookups = [one for one in features if isinstance(one, parts.Lookup)]
+        projections = [one for one in features if isinstance(one, parts.Projection)]
         pieces = [self._number(one.input) for one in numeric]
+        pieces += map(self._projected, projections)
         if rotated:
             pieces.append(self._rotated(rotated))
         if lookups:
             bins = g("Concat", *(self.of[one] for one in lookups), axis=1)
             pieces.append(g("Where", g("Equal", bins, 0), np.nan, g.cast(bins, np.float64)))
-        in_order: list[parts.Feature] = [*numeric, *rotated, *lookups]
+        in_order: list[parts.Feature] = [*numeric, *projections, *rotated, *lookups]
         places = {one: c for c, one in enumerate(in_order)}
         return g("Concat", *pieces, axis=1), np.array([places[one] for one in features])
 
     def _codes(self, number: int) -> str:
-        field = self.schema.fields[self.schema.category_columns[number]]
+        return self._code_in(self.schema.fields[self.schema.category_columns[number]])
+
+    def _code_in(self, field: Field) -> str:
         codes = {} if field.exact else _other_spellings(field)
         for level, code in field.codes.items():
             codes[missing_token(field) if level is None else level] = code
@@ -74,8 +85,30 @@ class FeatureGraph:
             field.name,
             keys_strings=list(codes),
             values_int64s=list(codes.values()),
-            default_int64=-1,
+            default_int64=field.codes.get(OTHER, UNSEEN),
         )
+
+    def _encoded_levels(self, column: int) -> Batch:
+        """Return the inputs that each of a column's levels gives, and last a missing value's."""
+        field = self.schema.fields[column]
+        texts = [None if level == OTHER else level for level in field.levels]
+        with notices.collecting():  # they were met in training
+            batches = list(Schema((field,), named=False).batches(Cells([[*texts, None]])))
+        numbers, codes, terms = zip(*batches, strict=True)
+        by_input = zip(*terms, strict=True)
+        return Batch(np.vstack(numbers), np.hstack(codes), tuple(map(stacked, by_input)))
+
+    def _by_level(self, column: int, table: np.ndarray) -> str:
+        """Look up a number for each row's level. The code of a new level takes the last."""
+        codes = self.codes(self.schema.category_columns.index(column))
+        return self.graph("Gather", table.astype(np.float64), codes)
+
+    def _projected(self, projection: parts.Projection) -> str:
+        column = self.schema.term_columns[projection.input]
+        terms = self._levels(column).terms[
+            projection.input - self.schema.term_columns.index(column)
+        ]
+        return self._by_level(column, terms @ projection.weights)
 
     def _looked_up(self, part: parts.Part) -> str:
         g = self.graph
@@ -122,10 +155,28 @@ class FeatureGraph:
     def _numeric_inputs(self, column: int) -> list[str]:
         g = self.graph
         field = self.schema.fields[column]
-        numbers = field.name
+        numbers, inputs = field.name, []
+        if field.kind == "ordinal":
+            codes = self._code_in(field)
+            return [g("Where", g("Less", codes, 0), np.nan, g.cast(codes, np.float64))]
+        if field.is_category and field.value_kind:
+            numbers = self._spelled(column)
         for missing in field.reading.missing_numbers():
             numbers = g("Where", g("Equal", numbers, missing), np.nan, numbers)
-        return _calendar(g, numbers) if field.kind == "datetime" else [numbers]
+        if field.value_kind:
+            inputs = _calendar(g, numbers) if field.value_kind == "datetime" else [numbers]
+        if field.vocabularies:
+            inputs.append(self._by_level(column, self._levels(column).numbers[:, -1]))
+        return inputs
+
+    def _spelled(self, column: int) -> str:
+        """Return the values of a string input: a level's, or else that of a plain number."""
+        g, name = self.graph, self.schema.names[column]
+        of_level = self._by_level(column, self._levels(column).numbers[:, 0])
+        is_plain = g("RegexFullMatch", name, pattern=_PLAIN_NUMBER)
+        digits = g("Where", is_plain, name, np.array("0", object))
+        plain = g("Where", is_plain, g.cast(digits, np.float64), np.nan)
+        return g("Where", g("IsNaN", of_level), plain, of_level)
 
 
 def _calendar(g: Graph, instants: str) -> list[str]:

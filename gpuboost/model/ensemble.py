@@ -10,7 +10,8 @@ from gpuboost.model import features as parts
 from gpuboost.model.links import Link
 from gpuboost.model.trees import NO_SPLIT, Trees, concatenate, renumbered
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables.fields import NOT_SPLIT_ON
+from gpuboost.tables.fields import NOT_SPLIT_ON, Field
+from gpuboost.tables.inference import joined_schema
 from gpuboost.tables.schema import Schema
 
 
@@ -41,6 +42,7 @@ class Ensemble:
     link: Link
     classes: np.ndarray | None  # the labels of a classifier
     info: dict[str, Any]  # the loss and the settings of training, as JSON values
+    targets: tuple[Field, ...] = ()  # the names of y's columns and how they were read, if known
 
     @property
     def needs_offset(self) -> bool:
@@ -48,8 +50,16 @@ class Ensemble:
         return bool(self.info.get("offset"))
 
     @property
+    def target_names(self) -> list[str]:
+        """Empty unless all of y's columns had names."""
+        names = [field.name for field in self.targets]
+        return names if all(names) else []
+
+    @property
     def output_names(self) -> list[str]:
         """For people, of a model that has several raw outputs."""
+        if len(self.target_names) == len(self.bias) > 1:
+            return self.target_names
         if self.classes is not None:
             return [str(label) for label in self.classes]
         if self.link == Link.SORTED:
@@ -116,31 +126,59 @@ def used_features(trees: Trees) -> tuple[np.ndarray, Trees]:
 
 
 def without_unused(schema: Schema, features: tuple[parts.Feature, ...]) -> Schema:
-    """The schema, reading only the columns that a feature needs, and with only their levels."""
+    """Return the schema that reads only the columns that a feature needs, and holds only their
+    levels and the vocabularies that a projection needs."""
     read = {c for feature in features for c in parts.source_columns(feature, schema)}
+    projected = {one.input for one in features if isinstance(one, parts.Projection)}
     fields = list(schema.fields)
     for c, one in enumerate(fields):
         if c in read and one.unused:
             fields[c] = replace(one, unused=None)
         elif c not in read and (one.levels or not one.unused):
             fields[c] = replace(one, levels=(), unused=one.unused or NOT_SPLIT_ON)
+        if one.vocabularies:
+            inputs = enumerate(one.vocabularies, schema.term_columns.index(c))
+            kept = (its if n in projected else replace(its, tokens=()) for n, its in inputs)
+            fields[c] = replace(fields[c], vocabularies=tuple(kept))
     return replace(schema, fields=tuple(fields))
 
 
 def continued(first: Ensemble, second: Ensemble) -> Ensemble:
-    """The sum of two ensembles, the second trained on an extension of the first's schema."""
-    old, new = first.schema, second.schema
-    numeric = [new.first_inputs[name] + part for name, part in old.number_parts]
-    categorical = [new.first_inputs[old.names[c]] for c in old.category_columns]
-    term_of = {new.names[c]: number for number, c in enumerate(new.term_columns)}
-    with_terms = [term_of.get(old.names[c], -1) for c in old.term_columns]
-    inputs = {parts.Numeric: numeric, parts.Category: categorical, parts.Projection: with_terms}
-    shifts = tuple(shift._replace(input=categorical[shift.input]) for shift in first.shifts)
+    """Return the sum of two ensembles, the second trained on an extension of the first's schema."""
+    schema = joined_schema(first.schema, second.schema)
+    first, second = _in_schema(first, schema), _in_schema(second, schema)
     later = renumbered(second.trees, np.arange(len(second.features)) + len(first.features))
     return replace(
         second,
-        features=parts.with_inputs(first.features, inputs) + second.features,
+        features=first.features + second.features,
         trees=concatenate([first.trees, later]),
         bias=first.bias + second.bias,
-        shifts=shifts + second.shifts,
+        shifts=first.shifts + second.shifts,
     )
+
+
+def _in_schema(ensemble: Ensemble, schema: Schema) -> Ensemble:
+    """Renumber an ensemble's inputs for a schema that has all those that its features read."""
+    inputs, all_keys = {}, _input_keys(schema)
+    for kind, own_keys in _input_keys(ensemble.schema).items():
+        number_of = {key: number for number, key in enumerate(all_keys[kind])}
+        inputs[kind] = [number_of.get(key, -1) for key in own_keys]
+    categorical = inputs[parts.Category]
+    return replace(
+        ensemble,
+        schema=schema,
+        features=parts.with_inputs(ensemble.features, inputs),
+        shifts=tuple(shift._replace(input=categorical[shift.input]) for shift in ensemble.shifts),
+    )
+
+
+def _input_keys(schema: Schema) -> dict[type, list]:
+    """Return by kind of part what tells each input from the others, in any schema."""
+    with_terms = [schema.fields[c] for c in dict.fromkeys(schema.term_columns)]
+    return {
+        parts.Numeric: [(field.name, part) for field in schema.fields for part in field.parts],
+        parts.Category: [schema.names[c] for c in schema.category_columns],
+        parts.Projection: [
+            (one.name, its) for one in with_terms for its in one.vocabularies or [0]
+        ],
+    }

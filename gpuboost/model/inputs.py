@@ -8,9 +8,11 @@ import numpy as np
 from gpuboost.model.few_rows import rows_of
 from gpuboost.runtime.cards import to_host
 from gpuboost.tables.encoding import Batch
+from gpuboost.tables.names import is_pandas, named_row
 from gpuboost.tables.opening import TableLike, is_column, open_source
 from gpuboost.tables.schema import Schema
-from gpuboost.tables.sources import Source, text_names
+from gpuboost.tables.sources import Source
+from gpuboost.tables.wide.entries import is_sparse
 from gpuboost.tables.wide.vectors import is_vector
 
 _SCALARS = {float, int, str, bool, type(None)}
@@ -19,7 +21,9 @@ _SCALARS = {float, int, str, bool, type(None)}
 class Inputs:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._vector_names = {field.name for field in schema.fields if field.kind == "vector"}
+        self._vector_names = {
+            schema.names[c] for c in schema.term_columns if schema.fields[c].kind == "vector"
+        }
 
     def source(self, X: TableLike) -> Source:
         row = self._one_row(X)
@@ -45,18 +49,25 @@ class Inputs:
         return batches, source.n_rows
 
     def _one_row(self, X: Any) -> Mapping | None:
-        """A dict of cells, or a pandas Series. Only the model knows whether a list is a vector."""
+        """A dict of cells, a Series or a named tuple. Only the model knows whether a list is a
+        vector."""
         if isinstance(X, Mapping):
+            if type(X) is not dict and is_sparse(X):
+                return None
             for name, value in X.items():
                 is_cell = type(value) in _SCALARS or not is_column(value)
                 if not is_cell and not (name in self._vector_names and _is_one_vector(value)):
                     return None
             return X
-        if type(X).__name__ == "Series" and type(X).__module__.partition(".")[0] == "pandas":
-            return dict(zip(text_names(X.index.tolist()), X.tolist(), strict=True))
-        return None
+        if isinstance(X, tuple | np.void):
+            row = named_row(X)
+            return None if row is None else self._one_row(row)
+        return named_row(X) if is_pandas(X, "Series") else None
 
 
 def _is_one_vector(value: Sequence) -> bool:
+    if is_sparse(value):
+        return True
     parts = np.asarray(value) if hasattr(value, "dtype") else list(value)
-    return is_vector(parts) and any(part is not None for part in value)
+    first = next((part for part in parts if part is not None), None)
+    return first is not None and not is_column(first) and is_vector(parts)

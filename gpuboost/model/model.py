@@ -24,6 +24,7 @@ from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads, lazy
 from gpuboost.tables.by_row import offset_matrix
 from gpuboost.tables.fields import ColumnReport
+from gpuboost.tables.names import in_row_order
 from gpuboost.tables.opening import ByRow, TableLike, is_dask
 
 if TYPE_CHECKING:
@@ -66,6 +67,11 @@ class Model:
     def feature_names(self) -> list[str]:
         """The columns' names; `x0`, `x1` and so on if training had none."""
         return list(self.ensemble.schema.names)
+
+    @property
+    def target_names(self) -> list[str]:
+        """The names of the targets, in the order of the outputs; empty if `y` had none."""
+        return self.ensemble.target_names
 
     @property
     def columns(self) -> list[ColumnReport]:
@@ -254,7 +260,7 @@ class Model:
             return raw
         source = self._inputs.source(X)
         if offset is not None:
-            offset = offset_matrix(offset, source.n_rows, len(self.ensemble.bias))
+            offset = self._offset(offset, X, source.n_rows)
         if source.device is not None:
             return self._on_device(source.device).raw(source, offset)
         raw = np.empty((source.n_rows, len(self.ensemble.bias)))
@@ -269,9 +275,14 @@ class Model:
     def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
         self._check_offset(offset)
         batches, n_rows = self._inputs.on_host(X)
-        offset = offset_matrix(0 if offset is None else offset, n_rows, len(self.ensemble.bias))
+        offset = self._offset(0 if offset is None else offset, X, n_rows)
         for raw in stages(self._predictor, list(batches)):
             yield raw + offset
+
+    def _offset(self, offset: ByRow, X: TableLike, n_rows: int) -> np.ndarray:
+        n_outputs = len(self.ensemble.bias)
+        names = self.ensemble.output_names if n_outputs > 1 else ()
+        return offset_matrix(in_row_order(offset, X, "offset"), n_rows, n_outputs, names)
 
     def _linked(self, raw: Array) -> Array:
         if isinstance(raw, np.ndarray):

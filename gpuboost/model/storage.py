@@ -4,7 +4,7 @@ Reading trusts nothing: compiled code indexes with these numbers and checks none
 """
 
 from dataclasses import fields
-from typing import Any, BinaryIO, get_args
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,15 +14,12 @@ from gpuboost.model import features as parts
 from gpuboost.model.archive import require
 from gpuboost.model.ensemble import Ensemble, UnseenShift, without_unused
 from gpuboost.model.links import CLASS_LINKS, Link
+from gpuboost.model.stored_columns import columns_document, read_schema, read_targets
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
-from gpuboost.tables.fields import Field, Reading
 from gpuboost.tables.schema import Schema
-from gpuboost.tables.values import Kind
 
 FORMAT = "gpuboost model"
-VERSION = 2
-_COLUMN_FACTS = {"unused": str | None, "zoned": bool | None, "closed": bool, "exact": bool}
-_PLAIN_COLUMN = Reading()._asdict() | {name: getattr(Field, name) for name in _COLUMN_FACTS}
+VERSION = 3
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
@@ -42,8 +39,7 @@ def to_document(ensemble: Ensemble) -> dict:
             "dtype": "<U" if classes.dtype.kind == "U" else classes.dtype.str,
             "labels": _labels(classes),
         },
-        "named": ensemble.schema.named,
-        "columns": [_column_document(field) for field in ensemble.schema.fields],
+        **columns_document(ensemble.schema, ensemble.targets),
         "parts": [_part_document(part, numbers) for part in ordered],
         "features": [numbers[feature] for feature in ensemble.features],
         "bias": ensemble.bias,
@@ -58,14 +54,6 @@ def from_file(file: BinaryIO, name: str) -> Ensemble:
 
 def trees_document(trees: Trees) -> dict[str, np.ndarray]:
     return {field.name: _compact(getattr(trees, field.name)) for field in fields(trees)}
-
-
-def _column_document(field: Field) -> list:
-    about = field.reading._asdict() | {name: getattr(field, name) for name in _COLUMN_FACTS}
-    about = {key: value for key, value in about.items() if value != _PLAIN_COLUMN[key]}
-    if field.kind == "vector":
-        about["scales"] = field.scale_table
-    return [field.name, field.kind, field.levels, about]
 
 
 def _labels(classes: np.ndarray) -> list:
@@ -103,8 +91,8 @@ def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
 
 
 def _ensemble(document: dict) -> Ensemble:
-    require(document["version"] in (1, VERSION), "its version is unknown")
-    schema = _schema(document)
+    require(document["version"] in range(1, VERSION + 1), "its version is unknown")
+    schema = read_schema(document)
     known: list[parts.Part] = []
     for entry in document["parts"]:
         known.append(_part(entry, known, schema))
@@ -127,39 +115,8 @@ def _ensemble(document: dict) -> Ensemble:
     require(isinstance(document["info"], dict), "its info is not an object")
     if document["version"] == 1:
         schema = without_unused(schema, features)
-    return Ensemble(schema, features, trees, bias, shifts, link, classes, document["info"])
-
-
-def _schema(document: dict) -> Schema:
-    entries = document["columns"]
-    if document["version"] == 1:
-        entries = [[*entry, {"exact": True}] for entry in entries]
-    columns = tuple(_field(*entry) for entry in entries)
-    require(1 <= len(columns) <= limits.COLUMNS, "its number of columns is out of range")
-    for column in columns:
-        require(isinstance(column.name, str), "a column's name is not text")
-        require(column.kind in get_args(Kind), "a column's kind is unknown")
-        require(set(map(type, column.levels)) <= {str, type(None)}, "a level is not text")
-        require(len(column.codes) == len(column.levels), "a level is repeated")
-    require(len({column.name for column in columns}) == len(columns), "a column is repeated")
-    return Schema(columns, bool(document["named"]))
-
-
-def _field(name: str, kind: Kind, levels: list, about: dict) -> Field:
-    about, scales = _PLAIN_COLUMN | about, []
-    if kind == "vector":
-        scales = _reals(about["scales"], None, 2).tolist()
-        require(scales and all(spread > 0 for _, spread in scales), "a vector's scales are wrong")
-    require(kind != "text" or all(levels), "a token is empty")
-    decimal, date_format, missing = (about[key] for key in Reading._fields)
-    require(decimal in (None, ".", ","), "a decimal mark is unknown")
-    require(isinstance(date_format, str | None), "a date format is not text")
-    require(all(isinstance(word, str) for word in missing or ()), "a missing word is not text")
-    for fact, its_type in _COLUMN_FACTS.items():
-        require(isinstance(about[fact], its_type), f"a column's {fact!r} has a wrong type")
-    reading = Reading(decimal, date_format, None if missing is None else tuple(missing))
-    facts = {fact: about[fact] for fact in _COLUMN_FACTS}
-    return Field(name, kind, tuple(levels), reading, scales=tuple(map(tuple, scales)), **facts)
+    info, targets = document["info"], read_targets(document)
+    return Ensemble(schema, features, trees, bias, shifts, link, classes, info, targets)
 
 
 def _classes(entry: dict | None, link: Link, n_outputs: int) -> np.ndarray | None:
@@ -184,8 +141,8 @@ def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
             first, second = (_earlier(one, known, parts.Numeric) for one in (first, second))
             return parts.Rotated(first, second, _array(coordinates, "f", 2, 256), _borders(borders))
         case ["projection", number, weights, borders]:
-            field = schema.fields[schema.term_columns[_index(number, len(schema.term_columns))]]
-            weights = _integers(weights, -(1 << 15), 1 << 15, field.n_terms)
+            n_terms = schema.term_sizes[_index(number, len(schema.term_sizes))]
+            weights = _integers(weights, -(1 << 15), 1 << 15, n_terms)
             return parts.Projection(number, weights, _borders(borders))
         case ["category", number, size]:
             column = schema.category_columns[_index(number, len(schema.category_columns))]

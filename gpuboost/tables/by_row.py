@@ -1,5 +1,6 @@
 """The arguments that hold one entry a row: targets, weights, offsets and groups."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from gpuboost.runtime.cards import to_host
 from gpuboost.tables import values
+from gpuboost.tables.fields import Field
+from gpuboost.tables.names import in_named_order, with_column_names
 from gpuboost.tables.opening import ByRow, is_dask
-from gpuboost.tables.sources import as_cupy, on_device
+from gpuboost.tables.reader import Reader
+from gpuboost.tables.sources import Source, as_cupy, on_device
 
 
 def off_device(given: Any) -> Any:
@@ -72,7 +76,22 @@ def _floats(array: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
 
 
-def offset_matrix(offset: ByRow | None, n_rows: int, n_outputs: int) -> np.ndarray:
+def strict_numbers(source: Source, field: Field) -> np.ndarray:
+    """Read the one column of a source as numbers, and refuse any cell that spells none."""
+    reader, pieces = Reader(source, strict=True), [np.zeros(0)]
+    for piece in source.slices([0]):
+        pieces += reader.numbers([field], piece)
+        reader.first_row += len(pieces[-1])
+    return np.concatenate(pieces)
+
+
+def offset_matrix(
+    offset: ByRow | None, n_rows: int, n_outputs: int, names: Sequence[str] = ()
+) -> np.ndarray:
+    """Return (rows, outputs). Columns that have the outputs' `names` are matched by them."""
+    named = with_column_names(off_device(offset))
+    if set(getattr(named, "names", ())) == set(names):
+        offset = in_named_order(named, names, "offset")
     if isinstance(offset, Real):
         offset = np.full((n_rows, n_outputs), offset)
     matrix = real_array(offset, "offset", n_rows)

@@ -63,7 +63,7 @@ def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
     if kinds.is_duration(dtype):
         return "duration"
     is_list = kinds.is_list(dtype) or kinds.is_large_list(dtype) or kinds.is_fixed_size_list(dtype)
-    if is_list and arrow_kind(dtype.value_type, name) == "number":
+    if is_list and arrow_kind(dtype.value_type, name) in ("number", "vector"):
         return "vector"
     if kinds.is_nested(dtype):
         raise ValueError(f"Column {name!r} holds {dtype}; give each of its parts a column.")
@@ -78,18 +78,40 @@ def kind_of(column: Column, name: str) -> Kind | None:
     if not isinstance(column, list):
         dtype = column.type.value_type if _is_encoded(column) else column.type
         return None if pa.types.is_large_string(dtype) else arrow_kind(dtype, name)
-    held = {type(cell) for cell in column if not values.is_missing(cell)}
-    if not held:
-        return "number"
-    lists = (cell for cell in column if isinstance(cell, list | np.ndarray))
-    if held & {list, np.ndarray} and vectors.is_vector(next(lists)):
-        return "vector"
-    if {one.__name__ for one in held} == {"Period"}:  # pandas'
+    examples = {type(cell): cell for cell in reversed(column) if not values.is_missing(cell)}
+    return joined_kind({_kind_of_cell(cell) for cell in examples.values()} or {"number"})
+
+
+def _kind_of_cell(cell: object) -> Kind | None:
+    if isinstance(cell, str):
+        return None
+    if type(cell).__name__ == "Period":  # pandas'
         return "datetime"
     for kind, python_type in _PYTHON_KINDS.items():
-        if all(issubclass(one, python_type) for one in held):
+        if isinstance(cell, python_type):
             return kind
-    return None if all(issubclass(one, str | Real) for one in held) else "category"
+    return "vector" if vectors.is_vector(cell) else "category"
+
+
+def joined_kind(kinds: set[Kind | None]) -> Kind | None:
+    """Return the kind of a column whose cells or slices are of these. A mixture is read as text."""
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    if "vector" in kinds:
+        return "vector"
+    return "category" if "category" in kinds else None
+
+
+def is_empty(column: Column) -> bool:
+    """Tell whether no cell has a value, so that the column's type says nothing."""
+    if isinstance(column, list):
+        return all(map(values.is_missing, column))
+    if pa.types.is_floating(column.type) and len(column) > column.null_count:
+        return (
+            values.is_missing(column[0].as_py())
+            and pc.all(column.is_null(nan_is_null=True)).as_py()
+        )
+    return column.null_count == len(column)
 
 
 def text_of(column: Column) -> pa.Array | None:
@@ -105,7 +127,7 @@ def is_zoned(column: Column) -> bool | None:
     """Whether typed times have a zone; None if there is no such time."""
     if isinstance(column, list):
         return values.is_zoned(column)
-    if column.null_count == len(column):
+    if column.null_count == len(column) or not pa.types.is_temporal(column.type):
         return None
     return getattr(column.type, "tz", None) is not None
 

@@ -1,6 +1,6 @@
 """From columns that are in order to numbers, category codes and terms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,17 +10,16 @@ from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables import values
-from gpuboost.tables.fields import Field
+from gpuboost.tables.fields import Field, SharedFields
+from gpuboost.tables.names import find_places
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source, on_device
 from gpuboost.tables.wide import vectors
 from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse, stacked
 
-_NO_TABLE = Source()  # for rows that come one by one
-_WITH_TERMS = ("text", "vector")
-_NOT_PLAIN = ("category", *_WITH_TERMS)  # a cell of any other kind is one number
 _TURNED_ROWS, _TURNED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
+_LABEL_WIDTH = 50  # and those of a text that repeats, which is cut into words only once
 
 
 class Batch(NamedTuple):
@@ -40,35 +39,44 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoding:
-    """A categorical column is one categorical input, and any other the numeric inputs that
-    `Field.parts` names. A text or a vector also has terms."""
+    """A column gives a categorical input if it is read as a category, the numeric inputs that
+    `Field.parts` names, and the inputs with terms that `Field.term_sizes` counts."""
 
-    fields: tuple[Field, ...]
+    fields: Sequence[Field]
 
     @lazy
     def names(self) -> list[str]:
+        if isinstance(self.fields, SharedFields):
+            return self.fields.names
         return [field.name for field in self.fields]
+
+    def _columns_of(self, count: Callable[[Field], int]) -> list[int]:
+        """Return each column's position, as often as `count` says of its field."""
+        if isinstance(self.fields, SharedFields):
+            counts = np.array([*map(count, self.fields.distinct)], int)[self.fields.places]
+        else:
+            counts = np.array([*map(count, self.fields)], int)
+        return np.arange(len(counts)).repeat(counts).tolist()
 
     @lazy
     def category_columns(self) -> list[int]:
         """The column of each categorical input."""
-        return [c for c, field in enumerate(self.fields) if field.kind == "category"]
+        return self._columns_of(lambda field: field.is_category)
 
     @lazy
     def number_columns(self) -> list[int]:
         """The column of each numeric input."""
-        return [c for c, field in enumerate(self.fields) for _ in field.parts]
+        return self._columns_of(lambda field: len(field.parts))
 
     @lazy
     def term_columns(self) -> list[int]:
-        return [c for c, field in enumerate(self.fields) if field.kind in _WITH_TERMS]
+        """The column of each input with terms: of a vector, or of a text by one vocabulary."""
+        return self._columns_of(lambda field: len(field.term_sizes))
 
-    def _require(self, present: Mapping[str, object]) -> None:
-        absent = [name for name in self.names if name not in present]
-        if absent:
-            others = [name for name in present if name not in self.names]
-            also = f" It has {others[:10]}, which training did not." if others else ""
-            raise ValueError(f"X lacks the training column(s) {absent[:10]}.{also}")
+    @lazy
+    def term_sizes(self) -> list[int]:
+        columns = dict.fromkeys(self.term_columns)
+        return [size for c in columns for size in self.fields[c].term_sizes]
 
     def _batches(self, source: Source, places: list[int], with_terms: bool) -> Iterator[Batch]:
         reader = Reader(source)
@@ -86,31 +94,30 @@ class Encoding:
 
     @lazy
     def _width(self) -> int:
-        n_texts = sum(field.kind == "text" for field in self.fields)
-        return len(self.number_columns) + len(self.category_columns) + _TEXT_WIDTH * n_texts
+        width = len(self.number_columns) + len(self.category_columns)
+        for field in (self.fields[c] for c in self.term_columns):
+            if field.vocabularies:
+                width += _LABEL_WIDTH if field.kind == "category" else _TEXT_WIDTH
+        return width
 
     def _from_columns(self, reader: Reader, piece: list, with_terms: bool) -> Batch:
         n_rows = len(piece[0])
-        plain = [c for c, one in enumerate(self.fields) if one.kind not in _NOT_PLAIN]
-        read = reader.numbers([self.fields[c] for c in plain], [piece[c] for c in plain])
-        numbers_of = dict(zip(plain, read, strict=True))
+        valued = [c for c, field in enumerate(self.fields) if field.value_kind]
+        read = reader.numbers([self.fields[c] for c in valued], [piece[c] for c in valued])
+        numbers_of = dict(zip(valued, read, strict=True))
         inputs, terms = [], []
         for c, field in enumerate(self.fields):
-            if field.kind in _WITH_TERMS:
-                its_inputs, its_terms = _with_terms(reader, field, piece[c], with_terms)
-                inputs += [*its_inputs.T]
-                terms += its_terms
-            elif field.kind != "category":
-                inputs += _inputs_of(field, numbers_of[c])
+            its_inputs, its_terms = _inputs(reader, field, piece[c], numbers_of.get(c), with_terms)
+            inputs += its_inputs
+            terms += its_terms
         codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
         return Batch(_by_row(inputs, n_rows), codes, tuple(terms))
 
     def _from_matrix(self, reader: Reader, matrix: "Array | Entries") -> Batch:
         categories = []
         if not self._only_numbers:
-            for field in self.fields:
-                if field.kind not in ("number", "category"):
-                    raise ValueError(f"Column {field.name!r} must hold a {field.kind}.")
+            for c in self._columns_of(lambda one: not {*one.kinds} <= {"number", "category"}):
+                raise ValueError(f"Column {self.names[c]!r} must hold a {self.fields[c].kind}.")
             categories = matrix_columns(matrix[:, self.category_columns])
             matrix = matrix[:, self.number_columns]  # a copy
         dtype = np.float32 if matrix.dtype == np.float32 else np.float64
@@ -124,7 +131,8 @@ class Encoding:
 
     def _blank_missing(self, numbers: Entries) -> None:
         """In any matrix, put NaN for the numbers that were declared to mean a missing value."""
-        for number, column in enumerate(self.number_columns):
+        for column in self._columns_of(lambda one: bool(one.reading.missing and one.parts)):
+            number = self.number_columns.index(column)
             for missing in self.fields[column].reading.missing_numbers():
                 if is_sparse(numbers):
                     numbers.data[(numbers.indices == number) & (numbers.data == missing)] = np.nan
@@ -134,7 +142,7 @@ class Encoding:
     @lazy
     def _only_numbers(self) -> bool:
         """Whether a matrix can be taken as it is."""
-        return all(one.kind == "number" and not one.reading.missing for one in self.fields)
+        return not self._columns_of(lambda field: not field.is_plain_number)
 
     def _codes(self, reader: Reader, categories: list, n_rows: int) -> np.ndarray:
         codes = np.empty((len(categories), n_rows), np.int32)
@@ -143,8 +151,8 @@ class Encoding:
         return codes
 
     def encode_rows(self, rows: Sequence[Mapping]) -> Batch:
-        """A few rows, without the cost of building columns."""
-        reader = Reader(_NO_TABLE)
+        """Encode a few rows, without the cost of building columns."""
+        reader = Reader(Source())
         numbers, codes, terms = zip(*(self._encoded(reader, row) for row in rows), strict=True)
         return Batch(
             np.array(numbers, np.float64),
@@ -152,39 +160,70 @@ class Encoding:
             tuple(map(stacked, zip(*terms, strict=True))),
         )
 
+    @lazy
+    def _row_plan(self) -> list[tuple[str, Field, bool, bool, dict | None]]:
+        """For each column: its name and field, whether it is a plain number and whether a category,
+        and if it has further inputs, a store of those of its levels."""
+        return [
+            (one.name, one, one.is_plain_number, one.is_category, {} if one.parts else None)
+            for one in self.fields
+        ]
+
     def _encoded(self, reader: Reader, row: Mapping) -> tuple[list, list[int], list[Entries]]:
+        """Plain numbers and codes are taken directly. Any other cell is a column of one row."""
         numbers: list[float] = []
-        codes, terms = [], []
-        for field in self.fields:
+        codes: list[int] = []
+        terms: list[Entries] = []
+        for name, field, is_plain_number, is_category, of_levels in self._row_plan:
             try:
-                value = row[field.name]
+                value = row[name]
             except KeyError:
-                row = {str(name): value for name, value in row.items()}
-                self._require(row)
-                value = row[field.name]
-            if field.kind == "category":
+                row = {str(key): cell for key, cell in row.items()}
+                find_places(self.names, row, "X")
+                value = row[name]
+            if is_plain_number and (value is None or type(value) in (float, int, bool)):
+                numbers.append(np.nan if value is None else value)
+                continue
+            if is_category:
                 codes.append(reader.code_of_cell(field, value))
-            elif (
-                field.kind == "number"
-                and type(value) in (float, int, bool)
-                and not field.reading.missing
-            ):
-                numbers.append(value)
-            elif value is None and field.kind == "number":
-                numbers.append(np.nan)
-            elif field.kind in _WITH_TERMS:
-                its_inputs, its_terms = _with_terms(reader, field, [value], wanted=True)
-                numbers += its_inputs[0].tolist()
-                terms += its_terms
-            else:
-                (read,) = reader.numbers([field], [[value]])
-                numbers += [one.item() for one in _inputs_of(field, read)]
+            if of_levels is not None:
+                is_level = type(value) is str and value in field.codes
+                inputs = of_levels.get(value) if is_level else None
+                if inputs is None:
+                    inputs = _inputs_of_cell(reader, field, value)
+                    if is_level:
+                        of_levels[value] = inputs
+                numbers += inputs[0]
+                terms += inputs[1]
         reader.first_row += 1
         return numbers, codes, terms
 
 
-def _inputs_of(field: Field, numbers: np.ndarray) -> list[np.ndarray]:
-    return values.calendar(numbers) if field.kind == "datetime" else [numbers]
+def _inputs_of_cell(reader: Reader, field: Field, cell: object) -> tuple[list, list[Entries]]:
+    numbers = reader.numbers([field], [[cell]])[0] if field.value_kind else None
+    inputs, terms = _inputs(reader, field, [cell], numbers, with_terms=True)
+    return [one.item() for one in inputs], terms
+
+
+def _inputs(
+    reader: Reader, field: Field, column: list, numbers: np.ndarray | None, with_terms: bool
+) -> tuple[list[np.ndarray], list[Entries]]:
+    """Return a column's numeric inputs and its terms, given the `numbers` that its cells are."""
+    if field.kind == "vector":
+        matrix = reader.vectors(field, column)
+        return [*matrix.T], [vectors.terms(matrix, field.scale_table)] if with_terms else []
+    inputs, terms = [], []
+    if numbers is not None:
+        inputs = values.calendar(numbers) if field.value_kind == "datetime" else [numbers]
+    if field.vocabularies:
+        texts, places = reader.texts(field, column)
+        lengths = np.array([np.nan if text is None else len(text) for text in texts], np.float64)
+        inputs.append(lengths[places])
+        if with_terms:
+            terms = [one.terms(texts) for one in field.vocabularies]
+            if len(texts) < len(places):
+                terms = [one[places] for one in terms]
+    return inputs, terms
 
 
 def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:
@@ -196,18 +235,6 @@ def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:
     for begin in range(0, n_rows, step):
         matrix[begin : begin + step] = np.array([one[begin : begin + step] for one in inputs]).T
     return matrix
-
-
-def _with_terms(
-    reader: Reader, field: Field, column: list, wanted: bool
-) -> tuple[np.ndarray, list[Entries]]:
-    """A text's or a vector's numeric inputs, (rows, inputs), and its terms if they are `wanted`."""
-    if field.kind == "vector":
-        matrix = reader.vectors(field, column)
-        return matrix, [vectors.terms(matrix, field.scale_table)] if wanted else []
-    texts = reader.texts(field, column)
-    lengths = np.array([np.nan if text is None else len(text) for text in texts], np.float64)
-    return lengths[:, None], [field.vocabulary.terms(texts)] if wanted else []
 
 
 def dense(matrix: Entries) -> np.ndarray:

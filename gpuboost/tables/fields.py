@@ -1,7 +1,7 @@
 """One column as a model remembers it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -12,6 +12,7 @@ from gpuboost.tables.values import CALENDAR, Kind
 from gpuboost.tables.wide.tokens import Vocabulary
 
 UNSEEN = -1  # the code of a level that training never met
+OTHER = "<other values>"  # in a column that has this level, it stands for all that have none
 # Why a column is not read. Rules leave out all but the last.
 EMPTY = "it is empty"
 CONSTANT = "it has one value"
@@ -20,6 +21,7 @@ RARE = "it is 0 in all but a few rows of a very wide table"
 NOT_SPLIT_ON = "no tree splits on it"
 RULES = (EMPTY, CONSTANT, IDS, RARE)
 _PARTS: dict[Kind, Sequence[str]] = {"category": (), "datetime": CALENDAR, "text": ("length",)}
+_WITHOUT_ORDER = ("category", "text", "vector")
 
 
 class Reading(NamedTuple):
@@ -36,6 +38,12 @@ class Reading(NamedTuple):
     def form(self, kind: Kind) -> str | None:
         return {"number": self.decimal, "datetime": self.date_format}.get(kind)
 
+    def with_form(self, kind: Kind, form: str) -> "Reading":
+        """A point is what a number is read with anyway."""
+        if kind == "number":
+            return self._replace(decimal="," if form == "," else None)
+        return self._replace(date_format=form or None)
+
     def missing_words(self, usual: tuple[str, ...] = spellings.MISSING_VALUES) -> tuple[str, ...]:
         return usual if self.missing is None else ("", *self.missing)
 
@@ -49,6 +57,7 @@ class Reading(NamedTuple):
 class ColumnReport(TypedDict):
     name: str
     kind: Kind
+    also: tuple[Kind, ...]  # further ways in which it is read
     used: bool
     reason: str | None  # why it is not
     levels: int | None
@@ -59,38 +68,71 @@ class ColumnReport(TypedDict):
 
 @dataclass(frozen=True)
 class Field:
+    """A column is read as its `kind`. Text that could be several things is `also` read as those:
+    as at most one kind of value, as a category, and as free text."""
+
     name: str
     kind: Kind
-    levels: tuple[str | None, ...] = ()  # by code, with None for "missing"; or a text's tokens
+    # A category's by code, with None for "missing"; an ordinal's in order; else its stray cells.
+    levels: tuple[str | None, ...] = ()
     reading: Reading = Reading()  # noqa: RUF009
     unused: str | None = None  # the reason, if the column is not read
     zoned: bool | None = None  # whether its times had a zone
     closed: bool = False  # whether training gave no reason to expect new levels
     exact: bool = False  # whether a typed value matches only the level that it spells exactly
     scales: tuple[tuple[float, float], ...] = ()  # of a vector: each part's centre and spread
+    also: tuple[Kind, ...] = ()
+    vocabularies: tuple[Vocabulary, ...] = ()  # of a text: one, and those that continued fits add
 
     def __getstate__(self) -> dict[str, object]:
         """Without the caches, whose key None skops cannot save."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
-    def parts(self) -> Sequence[str]:
-        """A name for each of its numeric inputs."""
-        if self.kind == "vector":
-            return [f"part {number}" for number in range(len(self.scales))]
-        return _PARTS.get(self.kind, ("",))
+    def kinds(self) -> tuple[Kind, ...]:
+        return self.kind, *self.also
 
     @property
-    def n_terms(self) -> int:
-        return len(self.scales) if self.kind == "vector" else len(self.levels)
+    def value_kind(self) -> Kind | None:
+        """The reading that makes each cell one number, if it has one."""
+        if self.kind not in _WITHOUT_ORDER:
+            return self.kind
+        return next((kind for kind in self.also if kind not in _WITHOUT_ORDER), None)
+
+    @property
+    def is_category(self) -> bool:
+        return self.kind == "category" or "category" in self.also
+
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether a typed number is its one input as it stands."""
+        return self.kind == "number" and not self.also and not self.reading.missing
+
+    @property
+    def parts(self) -> Sequence[str]:
+        """A name for each of its numeric inputs. Those of its value come first."""
+        if self.kind == "vector":
+            return [f"part {number}" for number in range(len(self.scales))]
+        if not self.also:
+            return _PARTS.get(self.kind, ("",))
+        of_value = () if self.value_kind is None else _PARTS.get(self.value_kind, ("",))
+        return (*of_value, *_PARTS["text"]) if self.vocabularies else of_value
+
+    @property
+    def term_sizes(self) -> list[int]:
+        """The number of terms in each of its inputs that have terms."""
+        if self.kind == "vector":
+            return [len(self.scales)]
+        return [len(one.tokens) for one in self.vocabularies]
+
+    def read_as(self, kinds: Sequence[Kind]) -> "Field":
+        """Return the field with these readings, and without the vocabulary if text is not one."""
+        vocabularies = self.vocabularies if "text" in kinds else ()
+        return replace(self, kind=kinds[0], also=tuple(kinds[1:]), vocabularies=vocabularies)
 
     @lazy
     def scale_table(self) -> np.ndarray:
         return np.array(self.scales)
-
-    @lazy
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary([token for token in self.levels if token])
 
     @lazy
     def codes(self) -> dict[str | None, int]:
@@ -110,12 +152,14 @@ class Field:
 
     def report(self) -> ColumnReport:
         decimal, date_format, missing = self.reading
+        n_tokens = sum(len(one.tokens) for one in self.vocabularies)
         return ColumnReport(
             name=self.name,
             kind=self.kind,
+            also=self.also,
             used=self.unused is None,
             reason=self.unused,
-            levels=len(self.levels) or None,
+            levels=len(self.levels) or n_tokens or None,
             decimal=decimal,
             date_format=date_format,
             missing=missing,
@@ -132,4 +176,30 @@ class Field:
         found = [] if text is None else self.levels_like(spellings.level_key(text))
         if not found and (text is None or spellings.is_missing(text, self.reading.missing_words())):
             found = [None] if None in self.codes else self.levels_like(None)
-        return self.codes[found[0]] if len(found) == 1 else UNSEEN
+        return self.codes[found[0]] if len(found) == 1 else self.codes.get(OTHER, UNSEEN)
+
+
+class SharedFields(Sequence[Field]):
+    """The fields of a saved model. Columns that are read alike share one, and get their own only
+    on demand, so that a model of a million hashed columns opens at once."""
+
+    def __init__(self, names: list[str], distinct: list[Field], places: np.ndarray) -> None:
+        self.names = names
+        self.distinct = distinct  # without names
+        self.places = places  # of each column among those
+        self._named: dict[int, Field] = {}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, column: int) -> Field:  # type: ignore[override]
+        if column not in self._named:
+            shared = self.distinct[self.places[column]]
+            self._named[column] = replace(shared, name=self.names[column])
+        return self._named[column]
+
+    def __iter__(self) -> Iterator[Field]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return repr(tuple(self))

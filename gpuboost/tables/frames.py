@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables import values
 from gpuboost.tables.columns import Column, as_column
 from gpuboost.tables.sources import Origin, Source, text_names
 
@@ -32,6 +34,17 @@ class Frame(Source):
     def declared_categories(self) -> frozenset[int]:
         dtypes = self.frame.schema.dtypes()
         return frozenset(c for c, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum))
+
+    @lazy
+    def level_orders(self) -> Mapping[int, tuple[str | None, ...]]:
+        orders = {}
+        for c in self.declared_categories:
+            series = self._series(self._labels[c])
+            if isinstance(series.dtype, nw.Enum):  # as an ordered Categorical of pandas' is too
+                orders[c] = tuple(map(values.level, series.dtype.categories))
+            elif self.frame.implementation.is_pyarrow() and series.to_native().type.ordered:
+                orders[c] = _in_dictionaries(series.to_native())
+        return orders
 
     def _read(self, columns: Sequence[int], begin: int, end: int) -> list[Column]:
         series = (self._series(self._labels[c]) for c in columns)
@@ -55,6 +68,14 @@ class Frame(Source):
             native.iloc[begin : begin + step].to_numpy(dtype)
             for begin in range(0, self.n_rows, step)
         )
+
+
+def _in_dictionaries(column: pa.ChunkedArray) -> tuple[str | None, ...]:
+    """Return the levels of an ordered column. A chunk may lack some, so the longest leads."""
+    dictionaries = sorted((chunk.dictionary for chunk in column.chunks), key=len, reverse=True)
+    return tuple(
+        dict.fromkeys(values.level(one) for its in dictionaries for one in its.to_pylist())
+    )
 
 
 def _column(series: nw.Series) -> Column:
@@ -125,10 +146,12 @@ class Parquet(Source):
         path = os.path.abspath(path)
         if not os.path.exists(path):
             raise FileNotFoundError(f"X names the Parquet file or folder {path}, which is absent.")
-        dataset = ds.dataset(path, format="parquet", partitioning="hive")
-        self.schema = dataset.schema
+        # Folders such as run=3 make columns only if they are inside the given one.
+        partitioning = "hive" if os.path.isdir(path) else None
+        dataset = ds.dataset(path, format="parquet", partitioning=partitioning)
         self.files = sorted(dataset.get_fragments(), key=lambda file: _in_order(file.path))
         self._check_columns()
+        self.schema = _unified(dataset.schema, self.files)
         self.n_rows = dataset.count_rows()
         wanted = _data_columns(self.schema)
         self.keep([name for name in self.schema.names if name in wanted])
@@ -148,6 +171,17 @@ class Parquet(Source):
         self.n_columns = len(names)
         is_encoded = (pa.types.is_dictionary(self.schema.field(name).type) for name in names)
         self.declared_categories = frozenset(c for c, encoded in enumerate(is_encoded) if encoded)
+
+    @lazy
+    def level_orders(self) -> Mapping[int, tuple[str | None, ...]]:
+        orders = {}
+        for c in self.declared_categories:
+            name = self._stored[c]
+            if self.schema.field(name).type.ordered:
+                heads = (next(one.to_batches(self.schema, [name]), None) for one in self.files)
+                chunks = [batch.column(0) for batch in heads if batch is not None]
+                orders[c] = _in_dictionaries(pa.chunked_array(chunks, self.schema.field(name).type))
+        return orders
 
     def pop(self, name: str) -> pa.ChunkedArray:
         """Read one column whole, and leave it out of the table."""
@@ -185,6 +219,39 @@ class Parquet(Source):
             )
             for batch in batches:
                 yield [as_column(column) for column in batch.columns]
+
+
+def _unified(schema: pa.Schema, files: list["ParquetFileFragment"]) -> pa.Schema:
+    """Return the schema of the first part, with types that hold the values of all parts."""
+    schemas = [file.physical_schema for file in files]
+    if all(one.equals(schemas[0]) for one in schemas):
+        return schema
+    for place, name in enumerate(schema.names):
+        parts = zip(files, schemas, strict=True)
+        held = [(file, one.field(name).type) for file, one in parts if name in one.names]
+        if held:  # a column that the folders make is in no file
+            schema = schema.set(place, pa.field(name, _common_type(name, held)))
+    return schema
+
+
+def _common_type(name: str, held: list[tuple["ParquetFileFragment", pa.DataType]]) -> pa.DataType:
+    def unified(types: Iterable[pa.DataType]) -> pa.DataType:
+        schemas = [pa.schema({name: one}) for one in dict.fromkeys(types)]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+
+    with suppress(pa.ArrowException):
+        return unified(dtype for _, dtype in held)
+    # pandas writes a column without values as floats, and may have encoded only some parts.
+    examples = {}
+    for file, dtype in held:
+        column = file.to_table(columns=[name]).column(0)
+        if column.null_count < len(column):
+            examples[dtype.value_type if pa.types.is_dictionary(dtype) else dtype] = file.path
+    try:
+        return unified(examples or [pa.float64()])
+    except pa.ArrowException:
+        found = " and ".join(f"{dtype} in {path}" for dtype, path in examples.items())
+        raise ValueError(f"Column {name!r} holds {found}. Give it one type in all parts.") from None
 
 
 def _in_order(path: str) -> list[str | int]:

@@ -1,6 +1,6 @@
 """Learning a schema from training data, and with it the codes of the categorical columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.tables.fields import RULES, Field
-from gpuboost.tables.schema import Schema, find_column
+from gpuboost.tables.names import by_column, chosen_columns
+from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Source
 from gpuboost.tables.values import Kind
 
@@ -17,14 +18,22 @@ _Found = dict[int, tuple[Field, np.ndarray | None]]  # by place in the source; w
 
 
 class Declared(NamedTuple):
-    """Columns whose kind the user has named."""
+    """What the user's parameters say of columns, as they were given."""
 
     cat_features: Iterable[str | int] = ()
     text_features: Iterable[str | int] = ()
+    monotone_constraints: Collection | None = None
 
-    def kinds(self, names: Sequence[str]) -> dict[int, Kind]:
-        categorical = {find_column(names, one, "cat_features") for one in self.cat_features}
-        texts = {find_column(names, one, "text_features") for one in self.text_features}
+    def monotone(self, names: Sequence[str], named: bool) -> set[int]:
+        """Return the columns that must be read by their order alone."""
+        if self.monotone_constraints is None:
+            return set()
+        directions = by_column(self.monotone_constraints, names, named, "monotone_constraints")
+        return {c for c, direction in directions.items() if direction in (-1, 1)}
+
+    def kinds(self, names: Sequence[str], named: bool) -> dict[int, Kind]:
+        categorical = chosen_columns(self.cat_features, names, named, "cat_features")
+        texts = chosen_columns(self.text_features, names, named, "text_features")
         if both := categorical & texts:
             raise ValueError(f"cat_features and text_features both name {names[min(both)]!r}.")
         return {c: "text" if c in texts else "category" for c in categorical | texts}
@@ -49,28 +58,47 @@ def extend_schema(
     kept: np.ndarray | None,
     workers: Workers,
 ) -> tuple[Schema, Codes]:
-    """With the columns and levels that are new in `source`. Known levels keep their codes, and a
-    column that a rule left out is judged anew."""
-    places = schema.locate(source)
-    found: _Found = {}
-    for field, place in zip(schema.fields, places, strict=True):
-        if field.unused in RULES or (field.unused and field.kind == "text"):
-            continue
-        used = replace(field, unused=None)
-        if field.kind == "category":
-            from gpuboost.tables.judge import Judge  # Arrow is slow to import
-
-            found[place] = Judge(source, kept, workers).extended(used, place)
-        else:
-            found[place] = used, None
+    """Return the schema for the trees that continue a model, with the columns, levels and tokens
+    that are new in `source`. Known levels keep their codes, and a column that a rule left out is
+    judged anew."""
+    known = dict(zip(schema.locate(source), schema.fields, strict=True))
     if schema.named and source.names is not None:
-        names = source.names
-        places = list(range(source.n_columns))
+        names, places = source.names, list(range(source.n_columns))
     else:
-        names = tuple(name for _, name in sorted(zip(places, schema.names, strict=True)))
+        names, places = tuple(known[place].name for place in sorted(known)), list(known)
+    named = source.names is not None
+    kinds, monotone = declared.kinds(names, named), declared.monotone(names, named)
+    found: _Found = {}
+    for place, field in known.items():
+        if field.unused in RULES or (field.unused and (field.vocabularies or field.also)):
+            continue
+        if field.unused and place in monotone and field.kind in ("category", "ordinal"):
+            continue
+        field = _narrowed(replace(field, unused=None), kinds.get(place), place in monotone)
+        if field.kind == "ordinal" and not field.levels:
+            field = replace(field, kind="category")
+        if field.is_category or field.vocabularies:
+            from gpuboost.tables.parsing.judge import Judge  # Arrow is slow to import
+
+            learns_words = place not in kinds and place not in source.declared_categories
+            found[place] = Judge(source, kept, workers).extended(field, place, learns_words)
+        else:
+            found[place] = field, None
     new = [place for place in places if place not in found]
     found |= _new_fields(source, names, new, declared, kept, workers)
     return _assembled({place: found[place] for place in places}, schema.named)
+
+
+def _narrowed(field: Field, declared: Kind | None, monotone: bool) -> Field:
+    """Return an earlier model's field with the one reading that the parameters ask for, if any."""
+    if declared is not None and field.kind != "ordinal":
+        if declared not in field.kinds:
+            raise ValueError(
+                f"{'text' if declared == 'text' else 'cat'}_features names {field.name!r}, which "
+                f"init_model reads as a {field.kind}."
+            )
+        return field.read_as([declared])
+    return field.read_as([field.value_kind]) if monotone and field.value_kind else field
 
 
 def _assembled(found: _Found, named: bool) -> tuple[Schema, Codes]:
@@ -87,9 +115,29 @@ def _new_fields(
     workers: Workers,
 ) -> _Found:
     typed = frozenset[int]().union(*workers.gather(source.declared_categories))
-    kinds: dict[int, Kind] = {**dict.fromkeys(typed, "category"), **declared.kinds(names)}
+    named = source.names is not None
+    kinds: dict[int, Kind] = {**dict.fromkeys(typed, "category"), **declared.kinds(names, named)}
     if source.is_matrix and not kinds:
         return {c: (Field(names[c], "number"), None) for c in places}
-    from gpuboost.tables.judge import Judge
+    from gpuboost.tables.parsing.judge import Judge
 
-    return Judge(source, kept, workers).fields({c: names[c] for c in places}, kinds)
+    judge = Judge(source, kept, workers)
+    return judge.fields({c: names[c] for c in places}, kinds, declared.monotone(names, named))
+
+
+def joined_schema(first: Schema, second: Schema) -> Schema:
+    """Return the schema that serves both a model and the trees that continue it."""
+    earlier = {field.name: field for field in first.fields if not field.unused}
+    fields = (
+        _joined(earlier[one.name], one) if one.name in earlier else one for one in second.fields
+    )
+    return replace(second, fields=tuple(fields))
+
+
+def _joined(old: Field, new: Field) -> Field:
+    """A term's value depends on its whole vocabulary, so earlier trees keep theirs."""
+    if old == new:
+        return new
+    kind, *also = dict.fromkeys([*old.kinds, *new.kinds])
+    vocabularies = tuple(dict.fromkeys([*old.vocabularies, *new.vocabularies]))
+    return replace(new, kind=kind, also=tuple(also), vocabularies=vocabularies)

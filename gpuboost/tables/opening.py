@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuboost import limits
+from gpuboost.tables.names import in_one_order, named_rows
 from gpuboost.tables.sources import Cells, Matrix, Source, as_cupy, on_device
 from gpuboost.tables.wide.entries import as_entries, is_sparse
+from gpuboost.tables.wide.vectors import is_vector
 
 
 class _Shaped(Protocol):
@@ -55,16 +57,16 @@ def _open(X: Any) -> Source:
             "This call would gather a Dask collection in one process. Use it on each partition, "
             "or on X.compute()."
         )
+    if is_sparse(X):  # before dicts, since a DOK matrix is one
+        return _checked_matrix(as_entries(X))
     if isinstance(X, Mapping):
-        columns = [v if is_column(v) else [v] for v in X.values()]
+        columns = in_one_order([v if is_column(v) else [v] for v in X.values()])
         return Cells([c if isinstance(c, np.ndarray) else list(c) for c in columns], list(X))
     if isinstance(X, list | tuple):
-        if X and isinstance(X[0], Mapping):
-            names = list(dict.fromkeys(name for row in X for name in row))
-            return Cells([[row.get(name) for row in X] for name in names], names)
+        if rows := named_rows(X):
+            names = list(dict.fromkeys(name for row in rows for name in row))
+            return Cells([[row.get(name) for row in rows] for name in names], names)
         return _from_rows(X)
-    if is_sparse(X):
-        return _checked_matrix(as_entries(X))
     if on_device(X):
         return _checked_matrix(as_cupy(X))
     from gpuboost.tables import frames
@@ -79,9 +81,13 @@ def is_column(value: Any) -> bool:
 
 
 def _from_rows(rows: Sequence) -> Source:
+    if len(rows) and is_column(rows[0]) and not is_sparse(rows[0]):
+        lengths = {len(row) if is_column(row) else 1 for row in rows}
+        if len(lengths) > 1:
+            raise ValueError(f"The rows of X differ in length: {sorted(lengths)}.")
+        if any(map(is_vector, rows[0])):  # of which NumPy would make a third axis
+            return Cells([list(column) for column in zip(*rows, strict=True)])
     cells = np.array(rows, dtype=object)
-    if cells.ndim == 1 and len(cells) and np.ndim(cells[0]):
-        raise ValueError(f"The rows of X differ in length: {sorted(set(map(np.size, rows)))}.")
     if all(type(cell) is float for cell in cells.flat):
         cells = cells.astype(np.float64)
     return _from_array(cells)
@@ -93,6 +99,8 @@ def _from_array(array: np.ndarray) -> Source:
     if isinstance(array, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(array), None, array.data)  # type: ignore[call-overload]
     array = np.asarray(array)
+    if array.ndim == 3 and array.dtype == object:  # NumPy has made this of rows of vectors
+        return _from_rows(array.tolist())
     if array.ndim == 2 and array.dtype.kind not in "biufc" and array.shape[1]:
         return Cells(list(array.T))
     return _checked_matrix(array)

@@ -10,8 +10,9 @@ from gpuboost.runtime.notices import warn
 from gpuboost.tables import values
 from gpuboost.tables.fields import UNSEEN, Field, Reading
 from gpuboost.tables.parsing import spellings
-from gpuboost.tables.parsing.forms import Chosen, Forms, Unreadable
+from gpuboost.tables.parsing.forms import Chosen, Forms, Unreadable, strays_among
 from gpuboost.tables.sources import Source
+from gpuboost.tables.values import Kind
 from gpuboost.tables.wide import vectors
 
 if TYPE_CHECKING:
@@ -24,13 +25,17 @@ _BATCH_ROWS = 10  # fewer say nothing of their column
 
 
 class Reader:
-    """For one pass over a source. It warns of each thing once."""
+    """For one pass over a source.
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    A *stray* is a cell that spells no value in a column of numbers or times. It counts as missing,
+    unless the reader is `strict`, as that of a target is.
+    """
+
+    def __init__(self, source: Source, strict: bool = False) -> None:
+        self.source, self.strict = source, strict
         self.forms = Forms() if source.origin is None else source.origin.forms
         self.first_row = 0  # of the slice in hand
-        self._warned = set[str]() if source.origin is None else source.origin.warned
+        self._strays: list[str] = []  # of the column in hand
 
     def numbers(self, fields: Sequence[Field], columns: Sequence["Column"]) -> list[np.ndarray]:
         """Each column as floats, with NaN for missing values."""
@@ -43,9 +48,12 @@ class Reader:
                     found[c] = self._numbers(field, column, last_try)
                 except Unreadable as fault:
                     if last_try or not fault.forms:
-                        place = self.source.place(self.first_row + row_of(fault.text, column))
+                        row = min(rows_of([fault.text], column), default=0)
+                        place = self.source.place(self.first_row + row)
                         has_options = self.source.origin is not None
-                        raise fault.explained(field.name, field.kind, place, has_options) from None
+                        raise fault.explained(
+                            field.name, _kind(field), place, has_options
+                        ) from None
         return [found[c] for c in range(len(fields))]
 
     def _reading(self, field: Field) -> Reading:
@@ -54,20 +62,47 @@ class Reader:
     def _numbers(self, field: Field, column: "Column", last_try: bool) -> np.ndarray:
         if field.unused:
             return np.full(len(column), np.nan)
+        if field.kind == "ordinal":
+            codes = self.codes(field, column)
+            return np.where(codes < 0, np.nan, codes)
+        self._strays = []
         if isinstance(column, list):
             numbers = self._of_cells(field, column, last_try)
         else:
             numbers = self._of_array(field, column, last_try)
+        if self._strays:
+            self._check_strays(field, column, int(np.sum(~np.isnan(numbers))))
         if missing := self._reading(field).missing_numbers():
             return np.where(np.isin(numbers, missing), np.nan, numbers)
         return numbers
+
+    def _check_strays(self, field: Field, column: "Column", n_values: int) -> None:
+        """Warn of the strays that training never met. Refuse a column that is mostly strays, if
+        training had none: it is probably another column."""
+        new = [one for one in self._strays if spellings.cleaned(one) not in field.codes]
+        if not new or field.vocabularies:
+            return
+        rows = rows_of(new, column)
+        cell = column[rows[0]]
+        text = cell if isinstance(cell, str) else cell.as_py()
+        if not field.levels and len(rows) >= _BATCH_ROWS and len(rows) > n_values:
+            raise Unreadable(text)
+        self.warn_of_stray(field, text, self.source.place(self.first_row + rows[0]))
+
+    def warn_of_stray(self, field: Field, text: str, place: str) -> None:
+        fate = f"missing in the {_kind(field)}s"
+        fate += ", and as levels beside them" if field.is_category else ""
+        self._warn(
+            f"Column {field.name!r} has cells that spell no {_kind(field)}, such as "
+            f"{text[:60]!r}{place}. They count as {fate}."
+        )
 
     def _of_cells(self, field: Field, cells: list, last_try: bool) -> np.ndarray:
         texts = list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
         value_of = self._of_texts(field, texts, last_try)[1] if texts else {}
         if field.zoned is not None:
             self._check_zone(field, values.is_zoned(cells))
-        kind, name = field.kind, field.name
+        kind, name = _kind(field), field.name
         numbers = [
             value_of[cell] if isinstance(cell, str) else values.number(cell, kind, name)
             for cell in cells
@@ -81,7 +116,7 @@ class Reader:
         if texts is None:
             if field.zoned is not None:
                 self._check_zone(field, columns.is_zoned(column))
-            return columns.numbers(column, field.kind, field.name)
+            return columns.numbers(column, _kind(field), field.name)
         if field.kind == "number":
             return self._spelled_numbers(field, texts, last_try)
         if field.kind == "datetime" and (instants := self._iso_instants(field, texts)) is not None:
@@ -123,27 +158,54 @@ class Reader:
         """The form that was taken, and each text's value."""
         words = self._reading(field).missing_words()
         present = [text for text in texts if not spellings.is_missing(text, words)]
-        chosen = self.choose(field, present, last_try)
+        if field.kind == "category":
+            chosen = _of_codes(field, present)
+        else:
+            present, chosen = self._without_strays(field, present, last_try)
         if present and field.zoned is not None:
             self._check_zone(field, spellings.has_zone(present[0]))
         value_of = dict.fromkeys(texts, math.nan)
         value_of.update(zip(present, chosen.numbers, strict=True))
         return chosen.form, value_of
 
+    def _without_strays(
+        self, field: Field, texts: list[str], last_try: bool
+    ) -> tuple[list[str], Chosen]:
+        try:
+            return texts, self.choose(field, texts, last_try)
+        except Unreadable as fault:
+            if self.strict or fault.forms:
+                raise
+        self._strays = strays_among(texts, _kind(field), (field.reading, self.source.declared))
+        strays = set(self._strays)
+        texts = [text for text in texts if text not in strays]
+        return texts, self.choose(field, texts, last_try)
+
     def choose(self, field: Field, texts: Sequence[str], last_try: bool) -> Chosen:
         readings = field.reading, self.source.declared
-        return self.forms.read(field.name, field.kind, texts, readings, last_try)
+        return self.forms.read(field.name, _kind(field), texts, readings, last_try)
 
-    def texts(self, field: Field, column: "Column") -> list[str | None]:
-        """Of a column of free text."""
+    def texts(self, field: Field, column: "Column") -> tuple[list[str | None], np.ndarray]:
+        """Return the different texts of a column in the order of their first rows, with None for
+        missing ones, and each row's place among them."""
         if field.unused:
-            return [None] * len(column)
+            return [None] if len(column) else [], np.zeros(len(column), np.int32)
+        if isinstance(column, list):
+            place_of: dict[str | None, int] = {}
+            found = [place_of.setdefault(values.level(cell), len(place_of)) for cell in column]
+            texts, places = list(place_of), np.array(found, np.int32)
+        else:
+            from gpuboost.tables import columns
+
+            levels, level_of_row = columns.levels(column)
+            order, places = columns.distinct(columns.as_column(level_of_row))
+            texts = levels.take(order).to_pylist()
         words = self._reading(field).missing_words(spellings.MISSING_LEVELS)
-        texts = map(values.level, column if isinstance(column, list) else column.to_pylist())
-        return [
+        tidy = [
             None if text is None or spellings.is_missing(text, words) else spellings.cleaned(text)
             for text in texts
         ]
+        return tidy, places
 
     def vectors(self, field: Field, column: "Column") -> np.ndarray:
         """(rows, parts)"""
@@ -235,13 +297,30 @@ class Reader:
 
     def _warn(self, message: str) -> None:
         subject = message.partition(" such as ")[0]
-        if subject not in self._warned:
-            self._warned.add(subject)
+        if subject not in self.source.warned:
+            self.source.warned.add(subject)
             warn(message)
 
 
-def row_of(text: str, column: "Column") -> int:
-    """The first row that holds a text; -1 if none does."""
+def _kind(field: Field) -> Kind:
+    return field.value_kind or field.kind
+
+
+def _of_codes(field: Field, texts: Sequence[str]) -> Chosen:
+    """Read the values of a column that is first of all a category, where any text may be a level.
+
+    It keeps the form of training, and what does not fit that is missing.
+    """
+    kind = _kind(field)
+    form = field.reading.form(kind) or spellings.FORMS[kind][0]
+    numbers = (spellings.parse(text, kind, form) for text in texts)
+    return Chosen(form, [math.nan if one is None else one for one in numbers], False)
+
+
+def rows_of(texts: Sequence[str], column: "Column") -> list[int]:
+    """Return the rows that hold any of the texts."""
+    wanted = {text.strip() for text in texts}
     cells = column if isinstance(column, list) else column.to_pylist()
-    rows = (row for row, cell in enumerate(cells) if str(cell).strip() == text.strip())
-    return next(rows, -1)
+    return [
+        row for row, cell in enumerate(cells) if isinstance(cell, str) and cell.strip() in wanted
+    ]

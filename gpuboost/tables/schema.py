@@ -1,6 +1,6 @@
 """The columns that a model expects, and where a table has them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.encoding import Batch, Encoding, dense
+from gpuboost.tables.names import find_column, find_places
 from gpuboost.tables.sources import Source
+from gpuboost.tables.values import Kind
 from gpuboost.tables.wide.entries import Entries, no_entries, stacked
 
 
@@ -18,7 +20,7 @@ class Schema(Encoding):
 
     @lazy
     def date_columns(self) -> list[int]:
-        return [c for c, field in enumerate(self.fields) if field.kind == "datetime"]
+        return self._columns_of(lambda field: field.value_kind == "datetime")
 
     @lazy
     def number_names(self) -> list[str]:
@@ -30,9 +32,9 @@ class Schema(Encoding):
 
     @lazy
     def first_inputs(self) -> dict[str, int]:
-        """By name, a column's categorical input or its first numeric one."""
+        """By name, a column's first numeric input, or if it has none, its categorical one."""
         found: dict[str, int] = {}
-        for columns in (self.category_columns, self.number_columns):
+        for columns in (self.number_columns, self.category_columns):
             for number, column in enumerate(columns):
                 found.setdefault(self.names[column], number)
         return found
@@ -49,16 +51,14 @@ class Schema(Encoding):
     def locate(self, source: Source) -> list[int]:
         """Where each field is in `source`: by name if both have names, else by position."""
         if self.named and source.names is not None:
-            places = {name: c for c, name in enumerate(source.names)}
-            self._require(places)
-            return [places[name] for name in self.names]
+            return find_places(self.names, source.names, "X")
         if source.n_columns != len(self.fields):
             raise ValueError(
                 f"X has {source.n_columns} features, but gpuboost is expecting "
                 f"{len(self.fields)} features as input."
             )
         if source.names is not None and set(source.names) == set(self.names):
-            return [source.names.index(name) for name in self.names]
+            return find_places(self.names, source.names, "X")
         return list(range(source.n_columns))
 
     def with_unused(self, reasons: Mapping[int, str]) -> "Schema":
@@ -85,34 +85,30 @@ class Schema(Encoding):
     def all_codes(self, source: Source) -> list[np.ndarray]:
         """For each categorical input, the codes of all rows."""
         none = np.zeros((len(self.category_columns), 0), np.int32)
-        batches = self._restricted(source, self.category_columns)
+        batches = self._restricted(source, self.category_columns, "category")
         return [*np.hstack([none, *(batch.codes for batch in batches)])]
 
     def all_terms(self, source: Source) -> list[Entries]:
-        """For each text or vector, the terms of all rows."""
+        """For each input with terms, those of all rows."""
         found = []
-        for column in self.term_columns:
-            batches = self._restricted(source, [column], with_terms=True)
-            pieces = [batch.terms[0] for batch in batches]
-            found.append(stacked(pieces or [no_entries(0, self.fields[column].n_terms, np.int8)]))
+        for column in dict.fromkeys(self.term_columns):
+            batches = self._restricted(source, [column], "text")
+            pieces = [batch.terms for batch in batches]
+            for number, size in enumerate(self.fields[column].term_sizes):
+                its_pieces = [terms[number] for terms in pieces]
+                found.append(stacked(its_pieces or [no_entries(0, size, np.int8)]))
         return found
 
     def _restricted(
-        self, source: Source, chosen: list[int], with_terms: bool = False
+        self, source: Source, chosen: list[int], only: Kind | None = None
     ) -> Iterator[Batch]:
+        """Read the chosen columns, and of several readings `only` one. Text comes with terms."""
         places = self.locate(source)
         if not chosen:
             return iter(())
         schema = self
-        if len(chosen) < len(self.fields):
-            schema = Schema(tuple(self.fields[c] for c in chosen), self.named)
-        return schema._batches(source, [places[c] for c in chosen], with_terms)
-
-
-def find_column(names: Sequence[str], column: str | int, parameter: str) -> int:
-    """The position of a column that a parameter gives by name or by position."""
-    if str(column) in names:
-        return names.index(str(column))
-    if isinstance(column, int | np.integer) and 0 <= column < len(names):
-        return int(column)
-    raise ValueError(f"{parameter} names the column {column!r}, which X does not have.")
+        if only or len(chosen) < len(self.fields):
+            fields = [self.fields[c] for c in chosen]
+            fields = [one.read_as([only]) if only and one.also else one for one in fields]
+            schema = Schema(tuple(fields), self.named)
+        return schema._batches(source, [places[c] for c in chosen], with_terms=only == "text")

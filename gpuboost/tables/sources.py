@@ -1,12 +1,13 @@
 """The containers that users pass as X, behind one interface that reads them in slices."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.runtime.cards import on_card
+from gpuboost.runtime.threads import lazy
 from gpuboost.tables.fields import Reading
 from gpuboost.tables.parsing.forms import Forms
 from gpuboost.tables.wide.entries import is_sparse
@@ -62,6 +63,16 @@ class Source:
     @property
     def declared(self) -> Reading:
         return _NOTHING if self.origin is None else self.origin.declared
+
+    @lazy
+    def warned(self) -> set[str]:
+        """The subjects of the warnings so far, which further passes over it need not repeat."""
+        return set() if self.origin is None else self.origin.warned
+
+    @lazy
+    def level_orders(self) -> Mapping[int, tuple[str | None, ...]]:
+        """For each column of an ordered categorical type, its levels from the lowest."""
+        return {}
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Kind = Literal["number", "category", "datetime", "time", "duration", "text", "vector"]
+Kind = Literal["number", "category", "datetime", "time", "duration", "ordinal", "text", "vector"]
 
 CALENDAR = ("instant", "month", "day", "weekday", "hour")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)

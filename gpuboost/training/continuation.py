@@ -75,7 +75,7 @@ def _is_monotone(
     numerics = [
         one
         for one in reading
-        if isinstance(one, parts.Numeric) and not ensemble.schema.number_parts[one.input][1]
+        if isinstance(one, parts.Numeric) and _is_value(one.input, ensemble.schema)
     ]
     if len(numerics) < len(reading):  # it is in a derived feature, or a calendar part is used
         return False
@@ -91,3 +91,9 @@ def _is_monotone(
     if ensemble.link == Link.GAUSSIAN:  # the spread is free
         raw = raw[..., :1]
     return bool(np.all(direction * np.diff(raw, axis=0) >= -_ROUNDING * np.abs(raw).max()))
+
+
+def _is_value(number: int, schema: Schema) -> bool:
+    """Tell whether a numeric input is its column's value, and no calendar part or length."""
+    field = schema.fields[schema.number_columns[number]]
+    return field.value_kind is not None and schema.number_parts[number][1] == 0

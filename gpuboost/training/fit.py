@@ -124,6 +124,7 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
         link=task.loss.link,
         classes=task.classes,
         info=info,
+        targets=task.targets,
     )
     if task.init_model is None:
         ensemble = with_rounded_leaves(ensemble)

@@ -195,7 +195,8 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
         for one in others["quantile_shift"]:
             require("quantile_shift", one, real("for each level, or 'auto'", lambda v: True))
     for name in ("cat_features", "text_features", "callbacks"):
-        others[name] = () if others[name] is None else tuple(others[name])
+        if not isinstance(others[name], Mapping):  # which is a mask by name
+            others[name] = () if others[name] is None else tuple(others[name])
     if isinstance(others["verbose"], bool | np.bool_):
         others["verbose"] = _USUAL_PERIOD if others["verbose"] else 0
     elif others["verbose"] is not None:

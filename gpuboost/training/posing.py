@@ -1,8 +1,6 @@
 """From a task to the problem and the dataset that all its runs share."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -26,7 +24,6 @@ from gpuboost.runtime.notices import warn
 from gpuboost.tables.fields import RULES
 from gpuboost.tables.inference import Codes, Declared, extend_schema, infer_schema
 from gpuboost.tables.schema import Schema
-from gpuboost.tables.sources import Source
 from gpuboost.training.continuation import check_constraints
 from gpuboost.training.memory import check_reading
 from gpuboost.training.parameters import Parameters
@@ -159,33 +156,11 @@ def _inputs(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schem
 def _schema(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schema, Codes]:
     source, kept = task.train.source, task.train.kept
     declared = Declared(
-        _listed(parameters.cat_features, source, "cat_features"),
-        _listed(parameters.text_features, source, "text_features"),
+        parameters.cat_features, parameters.text_features, parameters.monotone_constraints
     )
     if task.init_model is None:
         return infer_schema(source, declared, kept, workers)
-    schema, codes = extend_schema(task.init_model.ensemble.schema, source, declared, kept, workers)
-    for column, kind in declared.kinds(schema.names).items():
-        field = schema.fields[column]
-        if field.kind != kind:
-            raise ValueError(
-                f"{'text' if kind == 'text' else 'cat'}_features names {field.name!r}, which "
-                f"init_model reads as a {field.kind}."
-            )
-    return schema, codes
-
-
-def _listed(given: Sequence[str | int], source: Source, parameter: str) -> Sequence[str | int]:
-    """Names or positions as they are, or the columns that a mask marks."""
-    is_flag = [isinstance(entry, bool | np.bool_) for entry in given]
-    if not any(is_flag):
-        return given
-    if not all(is_flag) or len(given) != source.n_columns:
-        raise ValueError(
-            f"As a mask, {parameter} needs True or False for each of the {source.n_columns} "
-            f"columns of X; it has {sum(is_flag)}, among {len(given)} entries."
-        )
-    return list(compress(source.names or range(source.n_columns), given))
+    return extend_schema(task.init_model.ensemble.schema, source, declared, kept, workers)
 
 
 def _expecting_new_groups(schema: Schema, codes: Codes, train: Table, workers: Workers) -> Schema:

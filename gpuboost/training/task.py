@@ -10,6 +10,7 @@ from gpuboost.dataset.copies import mixed, row_prints
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Table
 from gpuboost.model.model import Model
+from gpuboost.tables.fields import Field
 from gpuboost.training.metrics import check_metric, name_of
 from gpuboost.training.parameters import Parameters
 
@@ -24,6 +25,7 @@ class Task:
     classes: np.ndarray | None = None
     init_model: Model | None = None
     class_factors: np.ndarray | None = None  # the weight of each class
+    targets: tuple[Field, ...] = ()  # for the model to remember
 
 
 def check_combination(parameters: Parameters, task: Task) -> None:

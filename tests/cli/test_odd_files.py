@@ -7,13 +7,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from gpuboost import limits, load_model
+from gpuboost import GPUBoostRegressor, limits, load_model
 from gpuboost.cli import run
 from tests.cli.customers import FIT, QUICK, customers
 
@@ -81,7 +83,8 @@ REFUSED = {
     "a total before a mean": ([*BODY, ",800", ",20"], "data row 41 of t.csv is the total"),
     "units": ([f"{n % 7},{n % 30}kg" for n in range(99)], "'0kg'"),
     "no target": ([*BODY, "1,"], "data row 41 of t.csv. Fill or drop such rows, or add --drop"),
-    "a bound": ([f"{'<1' if n % 12 == 3 else n},{n}" for n in range(99)], "'<1' in data row 4"),
+    "a stray target": ([*BODY, "1,ask"], "'ask' in data row 41"),
+    "a quote that another row closes": (['1,"a', "2,b", '3,say "c"'], "quote in data row 1 is"),
     "an open quote": (["1,a", '2,"b', "3,c"], "quote in data row 2 is never closed"),
     "an early open quote": (["1,a", '"2,b', "3,c"], "never closed"),
 }
@@ -90,6 +93,74 @@ REFUSED = {
 @pytest.mark.parametrize(("rows", "words"), REFUSED.values(), ids=REFUSED)
 def test_a_table_that_would_train_wrongly_is_refused(gpuboost, rows, words):
     assert words in gpuboost(f"fit {written('t.csv', 'x,y', rows)} --target y", fails=True).err
+
+
+@pytest.mark.parametrize("later", ['she said "no" twice', 'a nail of 5"', '"quoted"'])
+@pytest.mark.parametrize("line", ["{0}\t{1}\t{2}", "{1}\t{0}\t{2}", "{0}\t{2}\t{1}"])
+def test_a_quote_that_stays_open_between_tabs_is_named(gpuboost, line, later):
+    texts = ["plain"] * 40
+    texts[4], texts[9] = '"never closed', later
+    rows = [line.format(n, text, n % 2) for n, text in enumerate(texts)]
+    name = written("t.tsv", line.format("x", "text", "y"), rows)
+    message = gpuboost(f"fit {name} --target y", fails=True).err
+    assert "data row 5" in message and "never closed" in message
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+def test_quoted_cells_of_several_lines_are_read(gpuboost, delimiter):
+    texts = ["two\nlines", 'a "quote"\nand\ta tab', "a, b\nc, d", 'ends in\n"', "plain"]
+    table = pd.DataFrame({"x": range(50), "text": texts * 10, "y": [0.5, 1, 2, 3, 4] * 10})
+    table.to_csv("t.txt", sep=delimiter, index=False)
+    assert "50 rows" in gpuboost(f"fit t.txt --target y {QUICK}").out
+
+
+def test_a_class_called_na_gets_advice_that_keeps_it(gpuboost):
+    written("t.csv", "x,region", [f"{n % 3},{['EU', 'NA', 'AS'][n % 3]}" for n in range(60)])
+    line = f"fit t.csv --target region {QUICK}"
+    assert "'NA' in data row 2" in (message := gpuboost(line, fails=True).err)
+    assert "add --missing ''" in message
+    assert "'NA' in data row 2" in gpuboost(line, "--drop-missing-target").err
+    gpuboost(line, "--missing", "")
+    assert load_model("model.gpb").classes.tolist() == ["AS", "EU", "NA"]
+    assert json.loads(gpuboost("evaluate model.gpb t.csv --json").out)["rows"] == 60
+
+
+@pytest.mark.parametrize("targets", [["yes", "no"], ["$2.39", "$7.50"]])
+def test_the_model_remembers_the_words_that_its_target_lacks_a_value_by(gpuboost, targets):
+    written("t.csv", "x,y", [f"{n % 3},{[*targets, 'Unknown'][n % 3]}" for n in range(60)])
+    line = f"fit t.csv --target y {QUICK} --drop-missing-target"
+    gpuboost(line, "--missing", "Unknown")
+    gpuboost(line, "--init-model", "model.gpb", "-o", "more.gpb")
+    for name in ("model", "more"):
+        found = gpuboost(f"evaluate {name}.gpb t.csv --json --drop-missing-target").out
+        assert json.loads(found)["rows"] == 40
+
+
+def test_a_model_from_python_is_evaluated_on_the_target_that_it_remembers(gpuboost):
+    table = pd.DataFrame({"x": range(60), "price": [f"${n}.39" for n in range(60)]})
+    table.to_csv("t.csv", index=False)
+    model = GPUBoostRegressor(n_estimators=5).fit(table[["x"]], table.price)
+    model.save_model("m.gpb")
+    found = json.loads(gpuboost("evaluate m.gpb t.csv --json").out)
+    assert found["r2"] == pytest.approx(model.score(table[["x"]], table.price))
+
+
+def test_an_escape_character_reaches_neither_the_terminal_nor_a_picture(gpuboost):
+    written("t.csv", "\x1b[2Jx,y", [f"{n},{n}.5" for n in range(40)])
+    for line in (f"fit t.csv --target y {QUICK}", "explain model.gpb t.csv --plot why.svg"):
+        out = gpuboost(line).out
+        assert "\x1b" not in out and r"\x1b[2Jx" in out
+    assert ElementTree.parse("why.svg").getroot().tag.endswith("svg")
+
+
+@pytest.mark.parametrize(
+    "dtype", [pa.binary(), pa.binary(4), pa.dictionary(pa.int8(), pa.string())]
+)
+def test_an_id_of_any_type_is_no_formula(gpuboost, dtype):
+    table = pa.table({"id": pa.array(["=1+1"] * 40).cast(dtype), "x": range(40), "y": range(40)})
+    pq.write_table(table, "t.parquet")
+    gpuboost(f"fit t.parquet --target y --ignore id {QUICK}")
+    assert gpuboost("predict model.gpb t.parquet --id id").table().id[0] == "'=1+1"
 
 
 def test_a_libsvm_file_is_named(gpuboost):

@@ -2,9 +2,11 @@
 
 import warnings
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 from gpuboost import GPUBoostRegressor, load_model
@@ -33,12 +35,23 @@ COLUMNS = {
     "days as text": lambda rng: moments(rng, "D").strftime("%d.%m.%Y"),
     "money": lambda rng: [f"${amount:,.2f}" for amount in rng.uniform(0, 9_000, N)],
 }
+DOUBTFUL = {
+    "ages": lambda rng: np.where(rng.random(N) < 0.1, "Unknown", rng.integers(18, 50, N)),
+    "bounds": lambda rng: rng.choice(["<1", *map(str, range(1, 21)), ">20"], N),
+    "prices": lambda rng: np.where(rng.random(N) < 0.1, "ask", rng.integers(0, 999, N) / 8),
+    "due": lambda rng: np.where(rng.random(N) < 0.1, "soon", moments(rng, "D").astype(str)),
+    "labels": lambda rng: [f"{a} {b} :)" for a, b in rng.choice([*"abcdefg"], (N, 2))],
+    "notes": lambda rng: [
+        " ".join(rng.choice([*"abcdefgh"], 7)) if row % 3 else "no comment" for row in range(N)
+    ],
+}
 
 
 def random_table(seed):
     rng = np.random.default_rng(seed)
-    names = rng.permutation(list(COLUMNS))[:6].tolist()
-    frame = pd.DataFrame({name: COLUMNS[name](rng) for name in names})
+    names = rng.permutation(list(COLUMNS))[:4].tolist()
+    names = rng.permutation([*names, *rng.permutation(list(DOUBTFUL))[:2]]).tolist()
+    frame = pd.DataFrame({name: (COLUMNS | DOUBTFUL)[name](rng) for name in names})
     y = sum(pd.factorize(frame[name], sort=True)[0] / frame[name].nunique() for name in names)
     for name in names[:3]:
         if name != "None":  # which pandas would merge with the gaps
@@ -47,10 +60,11 @@ def random_table(seed):
 
 
 def in_python(X):
-    return GPUBoostRegressor(**SETTINGS).fit(X[[name for name in X.columns if name != "y"]], X["y"])
+    features = [name for name in getattr(X, "column_names", None) or X.columns if name != "y"]
+    return GPUBoostRegressor(**SETTINGS).fit(nw.from_native(X).select(features).to_native(), X["y"])
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:Column .* has cells that spell no")
 @pytest.mark.parametrize("seed", range(12))
 def test_a_model_from_any_reader_predicts_the_same_through_every_reader(gpuboost, seed):
     table = random_table(seed)
@@ -61,9 +75,15 @@ def test_a_model_from_any_reader_predicts_the_same_through_every_reader(gpuboost
         pl.read_csv("t.csv"),
         pl.read_csv("t.csv", try_parse_dates=True),
     ]
-    frames += [pd.read_parquet("t.parquet"), pl.read_parquet("t.parquet")]
+    frames += [
+        pd.read_parquet("t.parquet"),
+        pl.read_parquet("t.parquet"),
+        pq.read_table("t.parquet"),
+    ]
     for number, frame in enumerate(frames):
         in_python(frame).save_model(f"{number}.gpb")
+    frames.append(frames[-1].drop_columns("y").to_pylist())
+    GPUBoostRegressor(**SETTINGS).fit(frames[-1], table.y).save_model(f"{len(frames) - 1}.gpb")
     for name in ("csv", "parquet"):
         gpuboost(f"fit t.{name} --target y --no-score {OPTIONS} -o {name}.gpb")
     of_each_model = []
@@ -77,7 +97,7 @@ def test_a_model_from_any_reader_predicts_the_same_through_every_reader(gpuboost
         assert [np.array_equal(first, other) for other in others] == [True] * len(others), name
         of_each_model.append(first)
     assert np.corrcoef(of_each_model[0], table.y)[0, 1] > 0.8
-    assert [np.array_equal(of_each_model[0], one) for one in of_each_model] == [True] * 7
+    assert [np.array_equal(of_each_model[0], one) for one in of_each_model] == [True] * 9
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])

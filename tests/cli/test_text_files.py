@@ -125,9 +125,30 @@ def test_a_number_that_reads_two_ways_needs_its_decimal_mark(gpuboost):
     gpuboost(f"fit two.csv --target y --decimal , {QUICK}")
 
 
+@pytest.mark.parametrize(
+    ("column", "text"), [("monthly spend", "pending"), ("joined", "2021-02-30")]
+)
+def test_a_stray_cell_is_named_and_counts_as_missing(gpuboost, column, text):
+    gpuboost(FIT)
+    expected = gpuboost(f"predict model.gpb {cell(column, None)()}").out
+    name = cell(column, text)()
+    predicted, trained = (
+        gpuboost(f"predict model.gpb {name}"),
+        gpuboost(FIT.replace("clean.csv", name)),
+    )
+    assert predicted.out == expected and f"and as category: {column}" in trained.out
+    for result in (predicted, trained):
+        assert result.err.count(f"{text!r} in data row 42") == 1
+
+
+def test_the_advice_on_an_encoding_leaves_out_the_one_that_failed(gpuboost):
+    Path("t.csv").write_text("x,y\n" + "Łódź,1\nb,2\n" * 20, encoding="utf-8")
+    message = gpuboost(f"fit t.csv --target y {QUICK} --encoding cp1252", fails=True).err
+    assert "--encoding cp1252" not in message
+    gpuboost(f"fit t.csv --target y {QUICK} " + re.search(r"--encoding [\w-]+", message)[0])
+
+
 REFUSED = {
-    "a stray word": (cell("monthly spend", "pending"), ["monthly spend", "pending", "row 42"]),
-    "a bad date": (cell("joined", "2021-02-30"), ["joined", "2021-02-30", "row 42"]),
     "a short row": (edited(lambda text: text + "1,2\n"), ["row 201", "fewer cells"]),
     "a long row": (edited(lambda text: text + "1,2,3,4,5,6,7,8\n"), ["row 201", "more cells"]),
     "a repeated name": (edited(lambda text: text.replace("town", "branch", 1)), ["'branch'"]),

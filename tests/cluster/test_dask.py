@@ -1,21 +1,23 @@
 """On real clusters of worker processes."""
 
+import errno
 import os
 import signal
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, get_worker
+from distributed import Client, Future, get_worker
 from sklearn.base import clone
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, OrderedTargetEncoder
@@ -117,7 +119,35 @@ def test_bounds_may_be_named_and_the_log_reaches_the_users_process(client, capfd
     model.set_params(return_train_score=True, eval_metric="concordance")
     model.fit(spread(X.assign(low=y[:, 0], high=y[:, 1])), ["low", "high"])
     assert f"train concordance {model.score(X, y):.5g}" in capfd.readouterr().err
-    assert outcome(model) == outcome(clone(model).fit(X, y))
+    named = pd.DataFrame(y, columns=["low", "high"])
+    assert outcome(model) == outcome(clone(model).fit(X, named))
+    pair = clone(model).fit(spread(X), (spread(y[:, 0]), y[:, 1]))
+    assert outcome(pair) == outcome(clone(model).fit(X, y))
+
+
+@pytest.mark.filterwarnings("ignore:Column 'age' has cells")
+def test_partitions_of_different_types_give_the_model_of_their_whole(client):
+    def partition(number):
+        rows = np.arange(60) + 60 * number
+        days = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(rows * 7 % 90, "D"))
+        return pd.DataFrame(
+            {
+                "code": pd.Categorical(rows % 5) if number == 1 else rows % 5,
+                "day": days.astype(str) if number == 2 else days,
+                "age": np.where(rows % 9, rows % 30, "Unknown") if number == 2 else rows % 30,
+                "size": pd.Categorical.from_codes(rows % 3, [*"SML"], ordered=True),
+            }
+        )
+
+    whole = pd.concat(map(partition, range(3)), ignore_index=True)
+    rows = np.arange(180)
+    y = pd.DataFrame({"u": rows % 5 + rows % 3, "v": [f"${n % 30 + 1},000.50" for n in rows]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        X = dd.from_map(partition, range(3), enforce_metadata=False)
+        model = GPUBoostRegressor(n_estimators=5, monotone_constraints={"size": 1}, has_time=False)
+        model.fit(X, spread(y), eval_set=(X, y[["v", "u"]]))
+    assert [one["kind"] for one in model.columns_] == ["number", "datetime", "number", "ordinal"]
+    assert outcome(model) == outcome(clone(model).fit(whole, y, eval_set=(whole, y)))
 
 
 def test_predictions_are_lazy_and_keep_the_index(client):
@@ -206,6 +236,44 @@ def test_an_error_on_one_worker_ends_the_fit_with_its_cause(client, error):
     with pytest.raises(error, match="on purpose"):
         model.fit(spread(linear()[0]), linear()[1])
     assert model.n_estimators_ > 0
+
+
+def test_a_cancelled_fit_says_so(client):
+    def cancel():
+        keys = [key for key in client.futures if str(key).startswith("gpuboost-fit-")]
+        client.cancel([Future(key, client) for key in keys], force=True)
+
+    model = GPUBoostRegressor(n_estimators=10_000, callbacks=[at_tree(3, cancel)])
+    with pytest.raises(CancelledError, match="The fit was cancelled"):
+        model.fit(spread(linear()[0]), linear()[1])
+
+
+def test_a_full_disk_is_named_with_its_worker_and_folder(client):
+    def fill(is_full):
+        def opened(path, mode="r", *more, **options):
+            if "w" in mode and "gpuboost-" in str(path):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return open(path, mode, *more, **options)
+
+        if is_full:
+            Path.open, Path.usual_open = opened, Path.open
+        else:
+            Path.open = Path.usual_open
+
+    address, folder = max(client.run(lambda dask_worker: dask_worker.local_directory).items())
+    client.run(fill, True, workers=[address])
+    try:
+        with pytest.raises(OSError, match=f"{address} cannot keep its rows in {folder}: No space"):
+            GPUBoostRegressor(n_estimators=2).fit(spread(linear()[0]), linear()[1])
+    finally:
+        client.run(fill, False, workers=[address])
+
+
+def test_a_fit_survives_a_client_whose_list_of_workers_is_out_of_date(client, monkeypatch):
+    monkeypatch.setattr(client, "scheduler_info", lambda **_: {"workers": {}})
+    monkeypatch.setattr("gpuboost.estimators.on_dask.follower._ROLL_CALL_SECONDS", 0)
+    model = GPUBoostRegressor(n_estimators=3).fit(spread(linear()[0]), linear()[1])
+    assert model.n_estimators_ == 3
 
 
 def test_two_fits_at_once_both_finish(client):

@@ -35,6 +35,8 @@ LAYOUTS = {
     "objects": lambda X: X.astype(object),
     "lists": np.ndarray.tolist,
     "sparse": sparse.csr_array,
+    "a dictionary of keys": sparse.dok_array,
+    "lists of entries": sparse.lil_matrix,
 }
 
 
@@ -64,7 +66,7 @@ def test_a_sliced_and_chunked_table_acts_as_a_plain_copy():
 
 def test_files_read_in_small_batches_give_the_model_of_memory(tmp_path, monkeypatch):
     (X, y), numbers = mixed(), linear(300)[0]
-    expected = [content(fitted(table, y)) for table in (X, numbers)]
+    expected = [content(fitted(X, pd.Series(y, name="y"))), content(fitted(numbers, y))]
     monkeypatch.setattr("gpuboost.tables.sources.BATCH_CELLS", 100)
     (tmp_path / "parts").mkdir()
     for n, rows in enumerate([slice(120), slice(120, None)]):
@@ -119,6 +121,8 @@ _KINDS = [
     (pa.uint8(), st.integers(0, 255)),
     (pa.bool_(), st.booleans()),
     (pa.string(), st.text(max_size=4)),
+    (pa.string(), st.integers(0, 30).map(str) | st.sampled_from(["<1", "?", "unknown", "007"])),
+    (pa.string(), st.dates().map(str) | st.just("pending")),
     (pa.decimal128(9, 2), st.decimals(-999, 999, places=2)),
     (pa.date32(), _MOMENTS.map(dt.datetime.date)),
     (pa.timestamp("us"), _MOMENTS),

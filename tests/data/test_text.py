@@ -1,7 +1,6 @@
 """What text means in a frame or a dict, and what the model remembers of it."""
 
 import json
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,6 @@ import pyarrow as pa
 import pytest
 
 from gpuboost import GPUBoostRegressor, OrderedTargetEncoder
-from gpuboost.tables.fields import Field, Reading
-from gpuboost.tables.opening import open_source
-from gpuboost.tables.schema import Schema
 from tests.tables import content
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -75,12 +71,6 @@ def test_the_order_of_day_and_month_is_not_guessed_anew():
         model.predict({"day": "12/25/2019"})
 
 
-def test_a_measurement_off_the_scale_is_named():
-    texts = ["<1" if n % 12 == 5 else str(n + 1) for n in range(400)]
-    with pytest.raises(ValueError, match="'lead' holds '<1' in row 5"):
-        fitted({"lead": texts}, STEP)
-
-
 @pytest.mark.parametrize("codes", [("250.0", "250.00"), ("3.1", "3.10"), ("007", "7")])
 def test_codes_that_spell_one_number_are_two_levels(codes):
     others = [f"{n}.5" for n in range(20)]
@@ -109,7 +99,7 @@ def test_a_level_is_found_in_any_type_that_spells_it(levels, value):
 
 
 def test_levels_that_a_reader_has_merged_get_a_warning():
-    model = by_value(["007", "7", "x"], [0, 9, 3])
+    model = by_value(["007", "7", "12"], [0, 9, 3])
     with pytest.warns(UserWarning, match=r"'c' had the levels \['7', '007'\]"):
         model.predict(pd.DataFrame({"c": [7, 7]}))
 
@@ -210,64 +200,40 @@ def test_a_model_is_not_saved_under_the_name_of_an_export(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-PIECES = [
-    *"0123456789" * 3,
-    *".,-+/:eE %$T()'\xa0\u0663\xb2",
-    "2021",
-    "NA",
-    "Jan",
-    "pm",
-    "days",
-    "inf",
-    "Z",
-]
+PARTS = {
+    "integers, then fractions": ([1, 2], [1.5, 2.5]),
+    "nothing, then text": ([None, None], ["a", "b"]),
+    "NaN, then text": ([np.nan, np.nan], ["a", "b"]),
+    "2 levels, then 200": (pd.Categorical([*"ab"]), pd.Categorical(map("n{}".format, range(200)))),
+    "levels, then text": (pd.Categorical([*"ab"]), ["b", "c"]),
+    "narrow, then wide": (np.int8([1, 2]), np.int64([1_000, 2_000])),
+    "seconds, then nanoseconds": (DAYS[:2].as_unit("s"), DAYS[2:4].as_unit("ns")),
+}
 
 
-def test_any_text_is_read_alike_in_bulk_and_alone_or_is_refused_by_name():
-    def read(schema, rows):
-        try:
-            return next(schema.batches(open_source(rows))).numbers[0].tobytes()
-        except ValueError as error:
-            assert "Column 'c'" in str(error)
-
-    rng, n_read = np.random.default_rng(0), 0
-    readings = [("number", Reading(".")), ("number", Reading(",")), ("time", Reading())]
-    readings += [("duration", Reading()), ("datetime", Reading(date_format="%d/%m/%Y"))]
-    for _ in range(1_500):
-        text = "".join(rng.choice(PIECES, rng.integers(1, 9)))
-        for kind, reading in readings:
-            schema = Schema((Field("c", kind, reading=reading),), True)
-            in_bulk = read(schema, {"c": [text]})
-            assert in_bulk == read(schema, {"c": [text, np.nan]}), text
-            n_read += in_bulk is not None
-    assert n_read > 500
+@pytest.mark.parametrize("columns", PARTS.values(), ids=PARTS)
+def test_parquet_parts_of_different_types_are_read_as_one_column(tmp_path, columns):
+    frames = [pd.DataFrame({"c": pd.Series(one).repeat(400 // len(one))}) for one in columns]
+    for number, frame in enumerate(frames):
+        frame.to_parquet(tmp_path / f"{number}.parquet", index=False)
+    whole = {"c": [cell for frame in frames for cell in frame.c]}
+    y = pd.factorize(pd.Series(whole["c"]))[0] % 7
+    assert content(fitted(tmp_path, y)) == content(fitted(whole, y))
 
 
-def test_a_column_of_any_text_trains_or_is_refused_by_name():
-    rng, kinds = np.random.default_rng(0), set()
-    for _ in range(150):
-        shape = rng.choice(PIECES, rng.integers(1, 6))
-        texts = [
-            "".join(str(rng.integers(13)) if one.isdigit() else one for one in shape)
-            for _ in range(60)
-        ]
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                model = fitted({"c": texts}, STEP[170:230], n_estimators=1)
-            except ValueError as error:
-                assert "Column 'c'" in str(error)
-                continue
-        kinds.add(model.columns_[0]["kind"])
-        assert np.isfinite(model.predict({"c": texts})).all()
-    assert kinds >= {"number", "category"}
+def test_parquet_parts_that_no_type_can_join_are_named(tmp_path):
+    parts(tmp_path, lambda number, part: part.assign(z="a") if number == 7 else part)
+    with pytest.raises(ValueError, match=r"'z' holds int64 in .* and .*string in .*part-7"):
+        fitted(tmp_path, np.arange(360))
 
 
-def test_numbers_in_bulk_are_rounded_as_python_rounds_them():
-    rng = np.random.default_rng(0)
-    schema = Schema((Field("c", "number"),), True)
-    for digits in (3, 9, 15, 17):
-        numbers = rng.normal(size=3_000) * 10.0 ** rng.integers(-7, 12, 3_000)
-        texts = [f"{number:.{digits}g}" for number in numbers]
-        for some in (texts, [text for text in texts if not text.lstrip("-").startswith("0")]):
-            found = schema.first_numbers(open_source({"c": some}), 0)
-            assert found.tolist() == [float(text) for text in some]
+def test_only_folders_inside_the_given_one_make_columns(tmp_path):
+    for run in (3, 4):
+        (folder := tmp_path / f"run={run}").mkdir()
+        pd.DataFrame({"x": STEP, "y": STEP + run}).to_parquet(folder / "part.parquet")
+    for path, names in (
+        (folder / "part.parquet", ["x"]),
+        (folder, ["x"]),
+        (tmp_path, ["x", "run"]),
+    ):
+        assert fitted(path, "y").model_.feature_names == names

@@ -137,10 +137,3 @@ def test_numbers_held_as_text_with_blanks_are_numbers():
     values = [f"{n}.5" for n in range(40)]
     model = fitted([*values, " "], [0] * 20 + [9] * 20 + [4])
     assert model.predict(frame([3.25, 30.25, None])) == close([0, 9, 4])
-
-
-def test_a_stray_word_among_numbers_is_reported():
-    with pytest.raises(ValueError, match=r"'x'.*'pending'"):
-        fitted([*(n + 0.5 for n in range(40)), "pending"], [*range(41)])
-    with pytest.raises(ValueError, match=r"'x'.*'soon'"):
-        fitted([1, 2], [0, 9]).predict(frame(["soon"]))

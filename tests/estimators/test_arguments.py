@@ -18,7 +18,7 @@ def spoiled(value, base=Y):
         ({"y": Y[:50]}, "X has 60 rows and y 50"),
         ({"y": spoiled(np.nan)}, "y contains NaN, first in row 7"),
         ({"y": spoiled(np.inf)}, "y contains infinity"),
-        ({"y": ["tall"] * 60}, "y must hold numbers"),
+        ({"y": ["tall"] * 60}, "'y' holds 'tall' in row 0"),
         ({"eval_set": (X, spoiled(np.nan))}, "y of eval_set 0 contains NaN"),
         ({"eval_set": (X[["a"]], Y)}, "lacks .*'b'"),
         ({"eval_set": X}, "eval_set must be a pair"),

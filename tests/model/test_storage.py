@@ -3,15 +3,18 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from gpuboost import GPUBoostClassifier, ModelFileError, limits, load_model
 from gpuboost.model import archive, storage
+from gpuboost.model.model import Model
 from tests.tables import classes_of, content, mixed
 
 FORMATS = Path(__file__).parent / "formats"
@@ -33,16 +36,34 @@ def load(tmp_path):
     return loaded
 
 
-@pytest.mark.parametrize("version", range(1, storage.VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, storage.VERSION + 1), "2-words"])
 def test_the_models_of_every_format_version_still_predict_as_they_did(version):
     kept = json.loads((FORMATS / f"{version}.json").read_text())
     for name, expected in kept["models"].items():
         model = load_model(FORMATS / name)
+        saved_anew = Model(storage.from_file(io.BytesIO(content(model)), name))
+        assert saved_anew.predict_raw(kept["rows"]).tolist() == expected["raw"]
         assert model.predict_raw(kept["rows"]).tolist() == expected["raw"]
         assert model.predict(kept["rows"]).tolist() == expected["predictions"]
         shap, former = model.shap_values(kept["rows"][:1]), np.array(expected["shap"])
         assert shap[:, -1] == pytest.approx(former[:, -1])
         assert shap.sum(axis=1) == pytest.approx(former.sum(axis=1))
+
+
+def test_a_very_wide_model_opens_without_a_field_for_each_column(tmp_path):
+    width, rng = 50_000, np.random.default_rng(0)
+    used = scipy.sparse.coo_array(rng.integers(0, 2, (200, 8)) * 1.0)
+    X = scipy.sparse.csr_array((used.data, (used.row, used.col * 6_000)), (200, width))
+    with pytest.warns(UserWarning, match="left out"):
+        fitted = GPUBoostClassifier(n_estimators=3).fit(X, used.toarray()[:, 3] > 0)
+    fitted.save_model(tmp_path / "m.gpb")
+    expected = fitted.predict_proba(X)
+    tracemalloc.start()
+    loaded = GPUBoostClassifier().load_model(tmp_path / "m.gpb")
+    found, peak = loaded.predict_proba(X), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(found, expected) and peak < 250 * width
+    assert loaded.columns_ == fitted.columns_
 
 
 def damaged_bytes(whole, rng):
@@ -73,7 +94,7 @@ def document_of(model):
 def places(node):
     for key in node if isinstance(node, dict) else range(min(len(node), 60)):
         yield node, key
-        if isinstance(node[key], dict | list) and key not in ("info", "columns"):
+        if isinstance(node[key], dict | list) and key not in ("info", "names", "readings"):
             yield from places(node[key])
 
 

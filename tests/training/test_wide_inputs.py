@@ -65,10 +65,12 @@ def test_the_model_holds_no_rare_token_and_a_bounded_number(monkeypatch):
     X, y = reviews()
     X.loc[:3, "review"] += " zelda"
     X.loc[10:19, "review"] = "copied secret good"
-    tokens = fitted(X, y).model_.ensemble.schema.fields[0].levels
+    schema = fitted(X, y).model_.ensemble.schema
+    tokens = schema.fields[0].vocabularies[0].tokens
+    assert "zelda" not in str(schema)
     assert {"good", "not good"} <= set(tokens) and not {"zelda", "secret"} & set(tokens)
     monkeypatch.setattr("gpuboost.tables.wide.tokens.MOST_TOKENS", 25)
-    assert fitted(X, y).columns_[0]["levels"] == 25
+    assert fitted(X, y, text_features=[0]).columns_[0]["levels"] == 25
 
 
 @pytest.mark.parametrize("table", [reviews(), embedded()])
@@ -121,11 +123,22 @@ def test_every_library_gives_the_same_model_of_vectors(tmp_path):
         [{"vector": cell} for cell in cells],
         {"vector": [cell and str(cell) for cell in cells]},
         tmp_path / "v.parquet",
+        pd.DataFrame({"vector": [None, *(one[None] for one in X.vector[1:])]}),
+        pa.table({"vector": [cell and [cell] for cell in cells]}),
+        {"vector": [cell and scipy.sparse.csr_array([cell]) for cell in cells]},
     ]
     model = fitted(tables[0], y)
     for table in tables:
         assert content(fitted(table, y)) == content(model)
         assert np.array_equal(model.predict(table), model.predict(tables[0]))
+
+
+def test_rows_made_only_of_vectors_are_read():
+    X, y = embedded(100, 4)
+    columns = {"x0": [*X.vector], "x1": [*X.vector * 2]}
+    rows, expected = [*zip(*columns.values(), strict=True)], fitted(columns, y).predict(columns)
+    for table in (rows, np.array(rows).tolist(), np.array(rows, object)):
+        assert np.array_equal(fitted(table, y).predict(table), expected)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, dict])

@@ -9,7 +9,7 @@ from typer import Option
 
 from gpuboost.cli import by_row
 from gpuboost.cli.options import DataFile, Dialect, DropMissing, ModelFile, Offset, with_groups
-from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table
+from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table, target_of
 from gpuboost.cli.training_rows import upper_bounds
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
@@ -36,15 +36,16 @@ def evaluate(
     """Print a model's metrics on a labelled file."""
     loaded = load_model(model)
     info, link = loaded.ensemble.info, loaded.ensemble.link
-    target, group = target or info.get("target"), group or info.get("group")
-    if target is None or (info.get("loss") == "lambdamart") != (group is not None):
+    target, group = target or target_of(loaded).name, group or info.get("group")
+    if not target or (info.get("loss") == "lambdamart") != (group is not None):
         raise ValueError("Name the column of labels with --target, and for a ranker also --group.")
     if link not in (Link.SOFTMAX, Link.SORTED, Link.GAUSSIAN) and len(loaded.ensemble.bias) > 1:
         raise ValueError("evaluate takes one target, and this model has several. Use Python.")
     with open_table(data, dialect, [target, *loaded.feature_names], layouts_of(loaded)) as table:
         offset = offset_column(offset, loaded, table)
         given = {"y": target, "weight": weight, "group": group, "offset": offset}
-        given["upper"] = info.get("upper")
+        bounds = loaded.target_names if info.get("loss") == "aft" else []
+        given["upper"] = bounds[1] if len(bounds) == 2 else info.get("upper")
         names = {key: name for key, name in given.items() if name}
         batches = [
             _scored(loaded, X, dict(zip(names, others, strict=True)), drop_missing_target)
@@ -64,12 +65,14 @@ def _scored(
         if key == "group":
             found[key] = by_row.labels(source)
         elif key == "y" and model.classes is not None:
-            found[key] = by_row.class_numbers(source, model.classes)
+            found[key] = by_row.class_numbers(source, model.classes, target_of(model).reading)
+        elif key == "y":
+            found[key] = by_row.numbers(source, target_of(model).reading)
         else:
             found[key] = by_row.remembered_numbers(source, model.ensemble.info)
     if "upper" in found:
         found["upper"] = upper_bounds(found["upper"])
-    kept = by_row.kept_rows(found["y"], others["y"], drop_missing)
+    kept = by_row.kept_rows(found["y"], others["y"], drop_missing, are_classes=False)
     for key, source in others.items():
         by_row.refuse_missing(by_row.are_missing(found[key]) & kept, source)
     method = model.predict if model.classes is None else model.predict_proba

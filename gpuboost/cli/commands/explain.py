@@ -13,6 +13,7 @@ from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import replacing
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.tables.frames import Arrow
+from gpuboost.tables.names import printable
 from gpuboost.tables.sources import Source
 
 _EXPLAINED_ROWS = 2_000
@@ -45,7 +46,7 @@ def explain(
 
 def ranking(names: list[str], scores: np.ndarray, top: int, title: str) -> str:
     shown = np.argsort(-scores, kind="stable")[:top]
-    lines = [f"  {scores[c]:>9.4g}  {names[c]}" for c in shown]
+    lines = [f"  {scores[c]:>9.4g}  {printable(names[c])}" for c in shown]
     return "\n".join([f"Top columns by {title}:", *lines])
 
 

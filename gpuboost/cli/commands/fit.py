@@ -16,9 +16,10 @@ from gpuboost.cli.commands.explain import ranking
 from gpuboost.cli.options import DataFile, Dialect, refuse_overwriting, with_groups
 from gpuboost.cli.report import report, validation
 from gpuboost.cli.settings import Settings
-from gpuboost.cli.tables import open_table
+from gpuboost.cli.tables import open_table, target_of
 from gpuboost.cli.training_rows import Roles, TrainingRows
 from gpuboost.model.model import Model, check_model_name, load_model
+from gpuboost.tables.fields import Reading
 
 _CLASS_LOSSES = ("exponential", "savage")
 _INTERRUPTED = 130  # the exit status after Ctrl-C
@@ -56,8 +57,9 @@ def fit(
         roles = _continuing(roles, earlier)
     parameters = _parameters(settings, roles, earlier)
     task = _known_task(task, parameters.get("loss"), roles, earlier)
+    known = Reading() if earlier is None else target_of(earlier).reading
     with open_table(data, dialect, [target]) as table:
-        rows, layout = TrainingRows(table, target, roles, task), table.names
+        rows, layout = TrainingRows(table, target, roles, task, known), table.names
     del table  # so that a column's text is freed once it is read as numbers
     estimator = _estimator(task, rows.arguments, parameters)
     estimator.set_params(monotone_constraints=rows.directions or None)
@@ -140,7 +142,8 @@ def _keep(estimator: Any, rows: TrainingRows, output: Path) -> str:
 
 
 def _save(model: Model, rows: TrainingRows, output: Path) -> None:
-    model = Model(replace(model.ensemble, info=model.ensemble.info | rows.info))
+    info, targets = model.ensemble.info | rows.info, rows.targets(model.classes is not None)
+    model = Model(replace(model.ensemble, info=info, targets=targets))
     try:
         model.save_model(output)
     except OSError as error:

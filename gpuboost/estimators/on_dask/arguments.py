@@ -13,11 +13,14 @@ from gpuboost import limits
 from gpuboost.cluster.link import lost_worker
 from gpuboost.estimators.arguments import Call, names_columns, taken_from
 from gpuboost.estimators.on_dask import staging
+from gpuboost.estimators.targets import is_pair
 from gpuboost.tables.by_row import off_device
+from gpuboost.tables.names import NamedColumns, with_column_names
 from gpuboost.tables.opening import OnCluster, is_dask, open_source
 
 _ROWS_A_PIECE = 500_000  # of an argument that this process holds
-_Staged = tuple[list[staging.Piece], Any]  # with their `Layout` for X, or else their dtype
+_Staged = tuple[list[staging.Piece], Any]  # with their `Layout` for X, or else `ByRowLayout`
+UPPER_BOUNDS = "y's upper bounds"  # the argument that holds the second of a pair
 
 
 def stage(client: Client, fit: str, call: Call) -> list[dict[str, _Staged]]:
@@ -44,6 +47,8 @@ def _resolved(table: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     given = {name: value for name, value in table.items() if value is not None}
     X = table["X"]
+    if is_pair(table["y"]):
+        given["y"], given[UPPER_BOUNDS] = table["y"]
     if isinstance(X, str | os.PathLike):
         source = open_source(X)
         return {"X": source} | taken_from(source, {n: v for n, v in given.items() if n != "X"})
@@ -79,10 +84,14 @@ def _held_partitions(name: str, given: object) -> list:
         return given.source.divided()
     if name == "X":
         return [given]
-    array = np.asarray(off_device(given))
+    named = with_column_names(off_device(given))
+    array = np.asarray(named)
     if not array.ndim:
         raise ValueError(f"With Dask, {name} must have an entry for each row.")
-    return np.array_split(array, len(array) // _ROWS_A_PIECE + 1)
+    pieces = np.array_split(array, len(array) // _ROWS_A_PIECE + 1)
+    if isinstance(named, NamedColumns):
+        return [NamedColumns(piece, named.names) for piece in pieces]
+    return pieces
 
 
 def _joined(name: str, partitions: list[_Staged]) -> _Staged:
@@ -92,11 +101,19 @@ def _joined(name: str, partitions: list[_Staged]) -> _Staged:
     if not pieces:
         raise ValueError(f"{name} has no rows.")
     if name != "X":
-        return pieces, np.result_type(*forms)
+        if len({tuple(form.names) for form in forms if len(form.names) > 1}) > 1:
+            raise ValueError(f"The partitions of {name} differ in their columns.")
+        return pieces, forms[0]._replace(dtype=np.result_type(*(form.dtype for form in forms)))
     if len({(form.names, form.n_columns, form.is_matrix) for form in forms}) > 1:
         raise ValueError("The partitions of X differ in their columns.")
-    categories = frozenset().union(*(form.declared_categories for form in forms))
-    return pieces, forms[0]._replace(declared_categories=categories)
+    # As when pandas joins them, a column keeps a type only if all partitions have it.
+    categories = frozenset.intersection(*(form.declared_categories for form in forms))
+    orders = {
+        c: order
+        for c, order in forms[0].level_orders.items()
+        if all(form.level_orders.get(c) == order for form in forms)
+    }
+    return pieces, forms[0]._replace(declared_categories=categories, level_orders=orders)
 
 
 def divide(staged: list[dict[str, _Staged]], addresses: list[str], call: Call) -> list[Call]:

@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 
 from distributed import Client, Future
@@ -45,6 +46,8 @@ class Follower:
         first, waiting = next(iter(tasks)), dict(tasks)
         try:
             while waiting:
+                for task in waiting.values():
+                    _refuse_cancelled(task)
                 self._listen(first)
                 for address in [address for address, task in waiting.items() if task.done()]:
                     self._take(address, waiting.pop(address))
@@ -90,7 +93,8 @@ class Follower:
                 warn(message)
 
     def _take(self, address: str, task: Future) -> None:
-        if task.cancelled() or task.status == "lost":
+        _refuse_cancelled(task)
+        if task.status == "lost":
             raise lost_worker(address)
         outcome: Outcome = task.result(_GRACE_SECONDS)
         self._pass_on(outcome)
@@ -103,7 +107,12 @@ class Follower:
         now = time.perf_counter()
         if now - self._last_roll_call < _ROLL_CALL_SECONDS:
             return
-        self._last_roll_call, workers = now, self.client.scheduler_info(n_workers=-1)["workers"]
+        self._last_roll_call = now
+        try:
+            # `Client.scheduler_info` may answer from a cache, which lists few workers or none.
+            workers = self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
+        except OSError:  # that says nothing of the workers; the client cancels all if it lasts
+            return
         latest = max((one["last_seen"] for one in workers.values()), default=0)
         for address in addresses:
             if address not in workers or workers[address]["last_seen"] < latest - _SILENT_SECONDS:
@@ -116,3 +125,11 @@ class Follower:
             self._last_unpaused = now
         elif now - self._last_unpaused > _SILENT_SECONDS:
             raise MemoryError(f"The worker {unstarted[0]} has too little memory to begin the fit.")
+
+
+def _refuse_cancelled(task: Future) -> None:
+    if task.cancelled():
+        try:
+            task.result()
+        except CancelledError as reason:
+            raise CancelledError(f"The fit was cancelled on the cluster: {reason}") from None

@@ -17,6 +17,7 @@ from gpuboost.cluster.workers import Workers
 from gpuboost.devices.sharing import on_own_device
 from gpuboost.estimators.arguments import Call, Given
 from gpuboost.estimators.on_dask import staging
+from gpuboost.estimators.on_dask.arguments import UPPER_BOUNDS
 from gpuboost.model.model import Model
 from gpuboost.runtime import notices
 from gpuboost.training.callbacks import Progress
@@ -137,10 +138,13 @@ def _train(job: Job, worker: Worker, reporter: _Reporter) -> None:
     link, parameters, folder = reporter.link, job.parameters, staging.folder_of(job.fit, worker)
     stretches = [stretch for table in job.call.tables for stretch in table.values()]
     staging.fetch(stretches, folder, job.addresses, link)
-    tables = [
+    tables: list[dict] = [
         {name: staging.opened(stretch, folder) for name, stretch in table.items()}
         for table in job.call.tables
     ]
+    for table in tables:
+        if UPPER_BOUNDS in table:
+            table["y"] = table["y"], table.pop(UPPER_BOUNDS)
     call = job.call._replace(tables=tables)
     task = job.make_task(*call.opened(whole=False), call.init_model, link)
     if job.calls_back:

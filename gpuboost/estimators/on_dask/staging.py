@@ -3,7 +3,8 @@ so that workers have consecutive stretches of the rows, and read them as often a
 
 import pickle
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from distributed import Worker, get_worker
 
 from gpuboost.cluster.workers import Workers
 from gpuboost.tables.by_row import off_device
+from gpuboost.tables.names import NamedColumns, with_column_names
 from gpuboost.tables.opening import TableLike, open_source
 from gpuboost.tables.sources import Matrix, Origin, Source
 
@@ -28,6 +30,14 @@ class Layout(NamedTuple):
     declared_categories: frozenset[int]
     is_matrix: bool
     origin: Origin | None
+    level_orders: Mapping[int, tuple[str | None, ...]]
+
+
+class ByRowLayout(NamedTuple):
+    """The type of a by-row argument, and the names of its columns if it has any."""
+
+    dtype: np.dtype
+    names: Sequence[str]
 
 
 class Piece(NamedTuple):
@@ -50,7 +60,7 @@ class Stretch:
     """One worker's rows of an argument."""
 
     spans: list[Span]
-    form: Layout | np.dtype
+    form: Layout | ByRowLayout
     first_row: int
 
 
@@ -69,29 +79,43 @@ def stage_table(fit: str, partition: TableLike) -> tuple[list[Piece], Layout]:
             own = (one if isinstance(one, list) else pa.concat_arrays([one]) for one in piece)
             pieces.append(_written(fit, own, len(piece[0])))
     form = source.names, len(columns), source.declared_categories, source.is_matrix, source.origin
-    return pieces, Layout(*form)
+    return pieces, Layout(*form, source.level_orders)
 
 
-def stage_by_row(fit: str, partition: object) -> tuple[list[Piece], np.dtype]:
-    array = np.asarray(off_device(partition))
+def stage_by_row(fit: str, partition: object) -> tuple[list[Piece], ByRowLayout]:
+    named = with_column_names(off_device(partition))
+    array = np.asarray(named)
     pieces = [_written(fit, [array], len(array))] if len(array) else []
-    return pieces, array.dtype
+    return pieces, ByRowLayout(array.dtype, named.names if isinstance(named, NamedColumns) else ())
 
 
 def _written(fit: str, values: Iterable[object], n_rows: int) -> Piece:
     worker = get_worker()
     folder = folder_of(fit, worker)
-    folder.mkdir(mode=0o700, exist_ok=True)
     name = uuid.uuid4().hex
     offsets = []
-    with (folder / name).open("wb") as file:
+    with _writing_in(folder, worker.address), (folder / name).open("wb") as file:
         for value in values:
             offsets.append(file.tell())
             pickle.dump(value, file, protocol=5)
     return Piece(worker.address, name, n_rows, offsets)
 
 
-def stretch_of(pieces: list[Piece], form: Layout | np.dtype, begin: int, end: int) -> Stretch:
+@contextmanager
+def _writing_in(folder: Path, address: str) -> Iterator[None]:
+    """Make a worker's folder, and say whose and which it is if a write there fails."""
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        yield
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"The worker {address} cannot keep its rows in {folder.parent}: {error.strerror}. Make "
+            "room there, or give the worker another local_directory.",
+        ) from None
+
+
+def stretch_of(pieces: list[Piece], form: Layout | ByRowLayout, begin: int, end: int) -> Stretch:
     spans = []
     first = 0
     for piece in pieces:
@@ -107,7 +131,6 @@ def fetch(stretches: list[Stretch], folder: Path, addresses: list[str], workers:
     wanted = [(one.name, addresses.index(one.holder)) for one in pieces]
     waiting = workers.gather([(name, holder) for name, holder in wanted if holder != workers.rank])
     waiting = [list(theirs) for theirs in waiting]
-    folder.mkdir(mode=0o700, exist_ok=True)
     while any(waiting):
         parcels: list[tuple[str, bytes] | None] = [None] * workers.count
         busy = set()
@@ -119,14 +142,16 @@ def fetch(stretches: list[Stretch], folder: Path, addresses: list[str], workers:
                 if holder == workers.rank:
                     parcels[receiver] = name, (folder / name).read_bytes()
         for name, content in filter(None, workers.exchange(parcels)):
-            (folder / name).write_bytes(content)
+            with _writing_in(folder, addresses[workers.rank]):
+                (folder / name).write_bytes(content)
 
 
-def opened(stretch: Stretch, folder: Path) -> Source | np.ndarray:
+def opened(stretch: Stretch, folder: Path) -> Source | NamedColumns | np.ndarray:
     if isinstance(stretch.form, Layout):
         return _Staged(stretch.spans, stretch.form, stretch.first_row, folder)
     arrays = [_read(folder, span, [0])[0] for span in stretch.spans]
-    return np.concatenate(arrays, dtype=stretch.form)
+    array = np.concatenate(arrays, dtype=stretch.form.dtype)
+    return NamedColumns(array, stretch.form.names) if stretch.form.names else array
 
 
 def _read(folder: Path, span: Span, places: Sequence[int]) -> list:
@@ -140,7 +165,7 @@ def _read(folder: Path, span: Span, places: Sequence[int]) -> list:
 
 class _Staged(Source):
     def __init__(self, spans: list[Span], layout: Layout, first_row: int, folder: Path) -> None:
-        self.names, self.n_columns, self.declared_categories, self.is_matrix, self.origin = layout
+        vars(self).update(layout._asdict())
         self.spans, self.first_row, self.folder = spans, first_row, folder
         self.n_rows = sum(span.end - span.begin for span in spans)
 

@@ -9,9 +9,12 @@ import pyarrow.compute as pc
 from gpuboost.cluster.workers import Workers
 from gpuboost.tables.columns import distinct, levels
 from gpuboost.tables.encoding import matrix_columns
+from gpuboost.tables.fields import OTHER
 from gpuboost.tables.parsing import bulk, spellings
 from gpuboost.tables.sources import Source
 
+FEW_LEVELS = 16  # trees can try each of so few values on its own
+_ID_REPEATS = 0.02  # the fraction of an id column's rows that may repeat another
 _UNTIDY = r"^ | $|[^ -~]"  # the only texts that `spellings.cleaned` may change
 
 
@@ -19,6 +22,16 @@ class Dictionary(NamedTuple):
     texts: pa.Array  # of the kept rows of all workers, in order, with a missing level first
     counts: np.ndarray  # of those rows
     codes: np.ndarray  # int32, for each of this worker's rows; -1 if no kept row has its level
+
+    @property
+    def is_of_ids(self) -> bool:
+        return are_ids(self.counts[self.texts.null_count :])
+
+
+def are_ids(counts: np.ndarray) -> bool:
+    """Tell from each level's number of rows whether there are many, which hardly repeat."""
+    n_repeats = counts.sum() - len(counts)
+    return len(counts) > FEW_LEVELS and n_repeats <= max(1, _ID_REPEATS * counts.sum())
 
 
 def read_dictionary(
@@ -46,7 +59,18 @@ def tidied(dictionary: Dictionary, missing_words: tuple[str, ...]) -> Dictionary
         None if spellings.is_missing(text, missing_words) else spellings.cleaned(text)
         for text in texts.filter(untidy).to_pylist()
     ]
-    texts, places = distinct(pc.replace_with_mask(texts, untidy, pa.array(tidy, texts.type)))
+    return _renamed(dictionary, pc.replace_with_mask(texts, untidy, pa.array(tidy, texts.type)))
+
+
+def pooled(dictionary: Dictionary, keeps_level: np.ndarray) -> Dictionary:
+    """Return the dictionary with the one level `OTHER` for all texts that are not marked."""
+    texts = dictionary.texts
+    keeps_level = pc.or_(keeps_level, texts.is_null())
+    return _renamed(dictionary, pc.if_else(keeps_level, texts, pa.scalar(OTHER, texts.type)))
+
+
+def _renamed(dictionary: Dictionary, new_texts: pa.Array) -> Dictionary:
+    texts, places = distinct(new_texts)
     counts = np.bincount(places, dictionary.counts).astype(np.int64)
     return _in_order(texts, counts, places, dictionary.codes)
 

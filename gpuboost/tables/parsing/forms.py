@@ -87,6 +87,17 @@ class Forms:
         return first
 
 
+def strays_among(texts: Sequence[str], kind: Kind, readings: Sequence[Reading]) -> list[str]:
+    """Return the texts that spell no value in any form.
+
+    One that fits only another form, such as 12/25/2019 among days that come first, is no stray:
+    it shows that the cells around it may be misread.
+    """
+    likeliest = filter(None, (reading.form(kind) for reading in readings))
+    forms = [*likeliest, *FORMS[kind]]
+    return [text for text in texts if not spellings.fits(text, kind, forms)]
+
+
 def _candidates(kind: Kind, known: str | None, declared: str | None) -> Sequence[str]:
     if declared is not None:
         return [declared]

@@ -1,6 +1,5 @@
-"""Deciding from training data whether a column of text holds numbers, times or categories."""
+"""Finding out whether most of a column of text spells numbers or times."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -13,35 +12,24 @@ from gpuboost.cluster.workers import Workers
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables import columns
+from gpuboost.tables.fields import Reading
 from gpuboost.tables.parsing import bulk, spellings
-from gpuboost.tables.parsing.dictionaries import Dictionary
-from gpuboost.tables.parsing.forms import Unreadable
+from gpuboost.tables.parsing.dictionaries import FEW_LEVELS, Dictionary
 from gpuboost.tables.sources import Source
 from gpuboost.tables.values import Kind
 
-FEW_LEVELS = 16  # so few different values may be categories, whatever they spell
-_STRAY_WORDS = 3  # with more different words than this among values, a column is one of codes
-_STRAY_SHARE = 0.05  # unless they are in no more of a file's rows than this
-_PADDED_SHARE = 0.01  # leading zeros in fewer rows are slips of typing
-_REPEATS = 5  # rows for each different value, from which on it may be a code
 _THREADED_ROWS = 2_000  # with fewer, threads would only wait for each other's Python
 _PROBED = 40  # different texts that rule out most kinds and forms before all are tried
-_TIME_LIKE = re.compile(r"\d{4}|\d\D+\d|\d day")
-_BOUND = re.compile(r"\s*[<>\u2264\u2265]=?\s*[\d.,]+\s*")  # a measurement off the scale
+_VERSION_FORM = "%d.%m.%y"  # which 13.1.10 fits
 
 
 class Guess(NamedTuple):
-    kind: Kind
+    kind: Kind  # "category" if most of the column spells no value
     evidence: list[str]  # texts that show all that the column can of its form
     surveys: Sequence[bulk.Survey] = ()  # of all its slices, if the source keeps numbers
-
-
-class Stray(Unreadable):
-    """A word in a column that otherwise holds values of a kind."""
-
-    def __init__(self, text: str, kind: Kind) -> None:
-        super().__init__(text)
-        self.kind = kind
+    strays: Sequence[str] = ()  # the texts that spell no value, and are not missing
+    may_be_codes: bool = False  # whether the values may be names, so that each deserves a level
+    form: str = ""  # that fits most of them
 
 
 class _Finding(NamedTuple):
@@ -56,7 +44,10 @@ class _Finding(NamedTuple):
 def guess_plain(
     source: Source, chosen: Sequence[int], kept: np.ndarray | None, workers: Workers
 ) -> dict[int, Guess]:
-    """What `guess` would say of the commonest columns, without listing their values."""
+    """Return what `guess` would say of the commonest columns, without listing their values.
+
+    `benchmarks/reading.py` measures what this saves.
+    """
     own, surveys = _own_findings(source, chosen, kept)
     by_worker = workers.gather(own)
     guesses = {}
@@ -135,67 +126,97 @@ def _plain(survey: bulk.Survey, words: tuple[str, ...]) -> _Finding | None:
 
 
 def guess(dictionary: Dictionary, source: Source) -> Guess:
-    """Raises `Stray` for a few words among values."""
+    """Return the kind of value that most rows or most different texts spell, if there is one."""
     words = source.declared.missing_words()
-    texts = dictionary.texts.drop_null()
-    spread = texts.take(spread_sample(0, len(texts), _PROBED)).to_pylist()
-    probes = [text for text in spread if not spellings.is_missing(text, words)]
-    if not probes:
-        return Guess("category" if spread and source.typed else "number", [])
-    for kind in spellings.FORMS:
-        declared = source.declared.form(kind)
-        forms = spellings.FORMS[kind] if declared is None else (declared,)
-        hits = {form: _count_fitting(probes, kind, form) for form in forms}
-        best = max(hits, key=hits.__getitem__)
-        if 2 * hits[best] >= len(probes):
-            rivals = [form for form in forms if form != best and 2 * hits[form] >= len(probes)]
-            if found := _as_kind(dictionary, source, kind, [best, *rivals]):
-                return found
-    return Guess("category", [])
+    spread = spread_sample(0, len(dictionary.texts), _PROBED)
+    ends = np.cumsum(dictionary.counts)
+    of_rows = np.searchsorted(ends, spread_sample(0, int(ends[-1:].sum()), _PROBED), "right")
+    samples = []
+    for places in (spread, of_rows):
+        texts = dictionary.texts.take(places).drop_null().to_pylist()
+        samples.append([text for text in texts if not spellings.is_missing(text, words)])
+    if not any(samples):
+        has_words = dictionary.texts.null_count < len(dictionary.texts)
+        return Guess("category" if has_words and source.typed else "number", [])
+    best = Guess("category", [])
+    for kind, forms in likely_forms(samples, source.declared).items():
+        found = _as_kind(dictionary, source, kind, forms)
+        if found and not found.strays:
+            return found
+        if found and (not best.strays or len(found.strays) < len(best.strays)):
+            best = found
+    return best
 
 
-def _count_fitting(texts: list[str], kind: Kind, form: str) -> int:
-    """Text that is like no time is asked only whether it is a number, as true or inf."""
-    asked = texts if kind == "number" else [text for text in texts if _TIME_LIKE.search(text)]
-    return sum(spellings.parse(text, kind, form) is not None for text in asked)
+def likely_forms(samples: list[list[str]], declared: Reading) -> dict[Kind, list[str]]:
+    """Return by kind the forms that fit a third of one of the samples, the likeliest first.
+
+    A third leaves room for chance where a little over half of the column fits.
+    """
+    found = {}
+    distinct = {text for sample in samples for text in sample}
+    for kind, forms in spellings.FORMS.items():
+        chosen = declared.form(kind)
+        fractions = {}
+        for form in forms if chosen is None else (chosen,):
+            fitting = {text for text in distinct if spellings.fits(text, kind, [form])}
+            fractions[form] = max(
+                sum(text in fitting for text in sample) / max(1, len(sample)) for sample in samples
+            )
+        ranked = sorted(fractions, key=fractions.__getitem__, reverse=True)
+        if likely := [form for form in ranked if 3 * fractions[form] >= 1]:
+            found[kind] = likely
+    return found
 
 
 def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str]) -> Guess | None:
     survey = bulk.survey(dictionary.texts)
     words = source.declared.missing_words()
     is_plain = survey.is_plain if kind == "number" else np.zeros(len(survey.shapes), bool)
-    evidence = [*survey.witnesses] if kind == "number" else []
-    strays = []
-    n_rows = int(dictionary.counts[dictionary.texts.null_count :].sum())
-    n_values = int(is_plain.sum())
-    n_missing = n_words = n_stray_rows = 0
+    n_values, n_value_rows = int(is_plain.sum()), int(dictionary.counts[is_plain].sum())
+    n_stray_rows, has_missing_words = 0, False
+    spelled, strays = [], []  # of the texts that are no plain numbers
+    all_forms = [*forms, *spellings.FORMS[kind]]
     for text, count in _entries(dictionary, np.flatnonzero(~is_plain)):
         if spellings.is_missing(text, words):
-            n_missing += 1
-        elif any(spellings.parse(text, kind, form) is not None for form in forms):
-            n_values += 1
-            evidence.append(text)
+            has_missing_words = True
+        elif spellings.fits(text, kind, all_forms):
+            spelled.append(text)
+            n_values, n_value_rows = n_values + 1, n_value_rows + count
         else:
             strays.append(text)
-            if not _BOUND.fullmatch(text):
-                n_words += 1
-                n_stray_rows += count
-            if n_words > _STRAY_WORDS and (source.typed or n_stray_rows > _STRAY_SHARE * n_rows):
-                return None
-    if kind == "number":
-        if _are_codes(dictionary, survey):
-            return Guess("category", [])
-        if source.typed:  # where text must show why a reader did not make it numbers
-            unusual = (text.strip().lower() for text in evidence[len(survey.witnesses) :])
-            is_marked = n_missing > 0 or any(text not in spellings.BOOLEANS for text in unusual)
-            is_measured = n_values > FEW_LEVELS and _has_fractions(survey)
-            has_bounds = len(strays) > n_words
-            if not (is_measured or has_bounds or (is_marked and not strays)):
-                return None
-    if strays and n_values > FEW_LEVELS:
-        raise Stray(strays[0], kind)
-    present = [text for text in evidence if not spellings.is_missing(text, words)]
-    return None if strays else Guess(kind, present)
+            n_stray_rows += count
+    if strays and (n_values < 2 or (n_values <= len(strays) and n_value_rows <= n_stray_rows)):
+        return None
+    if kind != "number":
+        if _are_seasons(spelled):
+            return None
+        is_unpadded = (len(text) < len("dd.mm.yy") for text in spelled)
+        may_be_versions = forms[0] == _VERSION_FORM and any(is_unpadded)
+        may_be_codes = may_be_versions and source.declared.date_format is None
+        return Guess(kind, spelled, (), strays, may_be_codes, forms[0])
+    is_marked = any(text.strip().lower() not in spellings.BOOLEANS for text in spelled)
+    # Nothing shows why a frame's reader did not make numbers of it, so somebody chose text.
+    is_text_by_choice = source.typed and not (has_missing_words or is_marked)
+    is_in_doubt = bool(strays) or is_text_by_choice
+    if is_in_doubt and not (survey.witnesses or is_marked):
+        return None  # it spells only true and false
+    is_measured = n_values > FEW_LEVELS and len(strays) <= FEW_LEVELS and _has_fractions(survey)
+    may_be_codes = (is_in_doubt and not is_measured) or _numbers_lose_digits(dictionary, survey)
+    witnesses = [text for text in survey.witnesses if not spellings.is_missing(text, words)]
+    return Guess(kind, witnesses + spelled, (), strays, may_be_codes, forms[0])
+
+
+def _are_seasons(texts: list[str]) -> bool:
+    """Tell whether all are like 2010-11, where the second number is the next year and no month."""
+    return len(texts) > 1 and all(
+        len(text) == len("2010-11") and text[:4].isdecimal() and text[4:] == _next_year(text[:4])
+        for text in texts
+    )
+
+
+def _next_year(year: str) -> str:
+    return f"-{(int(year) + 1) % 100:02}"
 
 
 def _entries(dictionary: Dictionary, places: np.ndarray) -> Iterator[tuple[str, int]]:
@@ -215,17 +236,20 @@ def _matching(texts: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _are_codes(dictionary: Dictionary, survey: bulk.Survey) -> bool:
-    """Whether digits hold what a number would lose."""
+def _numbers_lose_digits(dictionary: Dictionary, survey: bulk.Survey) -> bool:
+    """Tell whether digits hold what a number would lose, as 007 does, or 3.1 beside 3.10."""
     if not bulk.may_be_codes([survey.digits]):
         return False
-    texts, counts = survey.texts, dictionary.counts
-    n_rows = counts[survey.is_plain].sum()
-    if counts[_matching(texts, r"^0\d+$")].sum() >= max(2, _PADDED_SHARE * n_rows):
+    texts = survey.texts
+    if _matching(texts, r"^0\d+$|^\d{17,}$|^9\d{15}$").any():  # a float64 holds up to 2**53
         return True
-    if n_rows < _REPEATS * survey.is_plain.sum():
-        return False
-    if _matching(texts, r"^\d{17,}$|^9\d{15}$").any():  # past a float64's whole numbers
-        return True
-    repeated = texts.filter(_matching(texts, r"^-?\d+[.,]\d+$") & (counts > 1))
+    repeated = texts.filter(_matching(texts, r"^-?\d+[.,]\d+$") & (dictionary.counts > 1))
     return len(pc.unique(pc.ascii_rtrim(repeated, "0"))) < len(repeated)
+
+
+def are_serial_numbers(dictionary: Dictionary) -> bool:
+    """Tell whether a column holds ids that zeros fill up to one length, such as 000123."""
+    texts = dictionary.texts.drop_null()
+    if not dictionary.is_of_ids or not texts[0].as_py().startswith("0"):
+        return False
+    return bool(_matching(texts, rf"^\d{{{min(len(texts[0].as_py()), 100)}}}$").all())

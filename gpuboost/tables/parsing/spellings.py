@@ -6,7 +6,7 @@ A *form* is a choice that text leaves open: a decimal mark, or the format of a d
 import datetime as dt
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 
@@ -51,6 +51,8 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACES) for mark, other in (".,", ",.")}
+_BETWEEN_PARTS = str.maketrans("[],", "   ")
+_TIME_LIKE = re.compile(r"\d{4}|\d\D+\d|\d day")
 _MONTH = re.compile(r"(1[5-9]|2[01])\d\d-\d\d")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)? ?([ap]m)?", re.IGNORECASE)
 _DAY_AND_CLOCK = re.compile(r"(.+?),?[ T](\d\d?:\d\d.*)")
@@ -87,12 +89,19 @@ def parse(text: str, kind: Kind, form: str) -> float | None:
         return None
 
 
+def fits(text: str, kind: Kind, forms: Iterable[str]) -> bool:
+    """Tell whether text spells a value in any of the forms. Most words are turned away quickly."""
+    if kind != "number" and not _TIME_LIKE.search(text):
+        return False
+    return any(parse(text, kind, form) is not None for form in forms)
+
+
 def listed_numbers(text: str) -> list[float]:
     """Of a list or an array as Python prints it. Raises ValueError for other text."""
     text = text.strip()
     if not (text.startswith("[") and text.endswith("]")):
         raise ValueError(text)
-    return [float(part) for part in text[1:-1].replace(",", " ").split()]
+    return [float(part) for part in text.translate(_BETWEEN_PARTS).split()]
 
 
 def level_key(text: str) -> str:

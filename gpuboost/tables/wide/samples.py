@@ -1,27 +1,32 @@
-"""Recognising free text and vectors, and learning from a sample how to read them."""
+"""Learning from a sample how to read free text and vectors."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
+from gpuboost.runtime.hashing import spread_sample
 from gpuboost.tables import sources
 from gpuboost.tables.columns import Column
 from gpuboost.tables.encoding import matrix_columns
 from gpuboost.tables.fields import EMPTY, IDS, Field
-from gpuboost.tables.parsing.guessing import FEW_LEVELS
+from gpuboost.tables.parsing.dictionaries import FEW_LEVELS, are_ids
+from gpuboost.tables.parsing.guessing import likely_forms
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source
-from gpuboost.tables.wide import tokens, vectors
+from gpuboost.tables.wide import vectors
+from gpuboost.tables.wide.tokens import LEAST_TEXTS, SEVERAL_WORDS, Vocabulary, learn_vocabulary
 
 _FIRST_CELLS = 200
 _TEXT_ROWS, _VECTOR_ROWS = 30_000, 2_000
-# Text is free if it has a few words and is mostly different, or many words and many levels.
-_FEW_WORDS, _MANY_WORDS, _MANY_LEVELS = 3, 8, 255
 
 
 class Sampler:
@@ -32,7 +37,10 @@ class Sampler:
         self.reader = Reader(source)
 
     def recognised(self, column: int, field: Field) -> Field | None:
-        """For a column of text: the field, if it holds free text or spells vectors."""
+        """Return the field of a text column that spells vectors, or whose texts hardly repeat.
+
+        Such a column has no levels, so a sample spares collecting all of its different texts.
+        """
         first = self._first(column, field)
         with suppress(ValueError):
             spelled = [vectors.parts_of(text) for text in first]
@@ -40,18 +48,28 @@ class Sampler:
             is_varied = len(set(first)) > max(FEW_LEVELS, len(first) // 2)
             if is_varied and any("." in text for text in first) and min(lengths, default=0) > 1:
                 return self.vector(column, field)
-        n_words = sum(map(tokens.count_prose, first)) / max(1, len(first))
-        if n_words < _FEW_WORDS:
-            return None
-        texts = self._texts(column, field)
-        n_levels = len(set(texts))
-        mostly_different = n_levels > FEW_LEVELS and 2 * n_levels >= len(texts)
-        if mostly_different or (n_words >= _MANY_WORDS and n_levels > _MANY_LEVELS):
-            return _of_texts(field, texts)
+        has_words = 2 * sum(bool(re.search(SEVERAL_WORDS, text)) for text in first) > len(first)
+        if has_words and _hardly_repeat(first) and not likely_forms([first], self.source.declared):
+            texts = self._texts(column, field)
+            if _hardly_repeat(texts):
+                return _of_texts(field, texts)
         return None
 
     def text(self, column: int, field: Field) -> Field:
         return _of_texts(field, self._texts(column, field))
+
+    def vocabulary_of_levels(self, levels: pa.Array, field: Field) -> Vocabulary:
+        """Return the tokens of a column's different texts; none unless they have words to share."""
+        if len(levels) <= FEW_LEVELS:
+            return Vocabulary()
+        sample = levels.take(spread_sample(0, len(levels), _TEXT_ROWS))
+        if pc.match_substring_regex(sample, SEVERAL_WORDS).true_count < LEAST_TEXTS:
+            return Vocabulary()
+        return learn_vocabulary(self._present(field, sample.to_pylist()))
+
+    def _present(self, field: Field, cells: list) -> list[str]:
+        texts, places = self.reader.texts(field, cells)
+        return list(filter(None, (texts[place] for place in places.tolist())))
 
     def vector(self, column: int, field: Field) -> Field:
         """The commonest length is the column's. Reading it will name a row of another."""
@@ -67,7 +85,7 @@ class Sampler:
         return replace(field, kind="vector", scales=scales)
 
     def _texts(self, column: int, field: Field) -> list[str]:
-        return list(filter(None, self.reader.texts(field, self._sample(column, _TEXT_ROWS))))
+        return self._present(field, self._sample(column, _TEXT_ROWS))
 
     def _pieces(self, column: int, n_rows: int) -> Iterator[tuple[np.ndarray, Column]]:
         """Slices of the column, each with its kept rows."""
@@ -84,9 +102,9 @@ class Sampler:
         """Texts that are not missing."""
         pieces = self._pieces(column, _FIRST_CELLS)
         texts = (
-            text for rows, cells in pieces for text in self.reader.texts(field, _taken(cells, rows))
+            text for rows, cells in pieces for text in self._present(field, _taken(cells, rows))
         )
-        own = list(islice(filter(None, texts), _FIRST_CELLS))
+        own = list(islice(texts, _FIRST_CELLS))
         return [text for theirs in self.workers.gather(own) for text in theirs][:_FIRST_CELLS]
 
     def _sample(self, column: int, size: int) -> list:
@@ -99,11 +117,14 @@ class Sampler:
         return [cell for theirs in self.workers.gather(own) for cell in theirs]
 
 
+def _hardly_repeat(texts: list[str]) -> bool:
+    return are_ids(np.array(list(Counter(texts).values())))
+
+
 def _of_texts(field: Field, texts: list[str]) -> Field:
-    levels = tokens.common_tokens(texts)
-    if not levels:
-        return replace(field, kind="text", unused=IDS if texts else EMPTY)
-    return replace(field, kind="text", levels=levels)
+    vocabulary = learn_vocabulary(texts)
+    field = replace(field, kind="text", vocabularies=(vocabulary,))
+    return field if vocabulary.tokens else replace(field, unused=IDS if texts else EMPTY)
 
 
 def _taken(cells: Column, rows: np.ndarray) -> list:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.tables import values
 from gpuboost.tables.parsing import spellings
-from gpuboost.tables.wide.entries import Entries, as_entries
+from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,10 +24,15 @@ class Misfit(Exception):
 
 
 def is_vector(cell: object) -> bool:
-    if isinstance(cell, np.ndarray) and cell.dtype != object:
-        return cell.ndim == 1 and cell.dtype.kind in "biuf"
+    """Tell whether a cell is a list or an array of numbers. An array may have any shape."""
+    if is_sparse(cell):
+        return True
+    if not isinstance(cell, list) and getattr(cell, "ndim", 0) > 0:  # a tensor too
+        cell = np.asarray(cell)
+        if cell.dtype != object:
+            return cell.dtype.kind in "biuf"
     return isinstance(cell, list | np.ndarray) and all(
-        one is None or isinstance(one, Real) for one in cell
+        one is None or isinstance(one, Real) or is_vector(one) for one in cell
     )
 
 
@@ -38,16 +43,19 @@ def parts_of(cell: object) -> np.ndarray | None:
         return None if is_missing else np.array(spellings.listed_numbers(cell))
     if values.is_missing(cell):
         return None
-    parts = np.asarray(cell, np.float64)
-    if parts.ndim != 1:
+    if isinstance(cell, np.ndarray) and cell.dtype == object:
+        cell = cell.tolist()
+    parts = np.asarray(cell.toarray() if is_sparse(cell) else cell, np.float64)  # type: ignore[attr-defined]
+    if not parts.ndim:
         raise ValueError(cell)
-    return parts
+    return parts.ravel()
 
 
 def matrix_of(column: "pa.Array | list", width: int) -> np.ndarray:
     """(rows, width), with NaN for a missing part or vector."""
     matrix = np.full((len(column), width), np.nan)
-    if not isinstance(column, list) and hasattr(column, "value_lengths"):
+    is_arrow_list = hasattr(column, "value_lengths")
+    if not isinstance(column, list) and is_arrow_list and not column.type.value_type.num_fields:
         lengths = column.value_lengths().fill_null(width).to_numpy()
         misfits = np.flatnonzero(lengths != width)
         if len(misfits):
