@@ -1,4 +1,4 @@
-"""The CUDA back end. Each module launches the kernel file of the same name."""
+"""The CUDA back end: its memory, around the stages of `stages.py`."""
 
 import gc
 import traceback
@@ -7,33 +7,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gpuboost.backends.cuda import (
-    binning,
-    buckets,
-    gradients,
-    histogram,
-    leaves,
-    levels,
-    metrics,
-    monotone,
-    orders,
-    partition,
-    quantiles,
-    quantize,
-    ranking,
-    scan,
-    score,
-    sparse,
-    statistics,
-    terms,
-    update,
-)
+from gpuboost.backends.cuda.stages import Stages
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
-from gpuboost.runtime.launcher import Launcher, Shapes
+from gpuboost.runtime.launcher import Shapes
 
 
-class CudaBackend(Launcher):
+class CudaBackend(Stages):
     n_threads = 0  # of the CPU
 
     def __init__(self, index: int, shapes: Shapes | None = None, graphs: bool = False) -> None:
@@ -67,40 +47,3 @@ class CudaBackend(Launcher):
 
     def take(self, table: Array, places: Array) -> Array:
         return table.take(places, axis=table.ndim - 1)
-
-    sample_rows = binning.sample_rows
-    find_borders = binning.find_borders
-    fingerprints = binning.fingerprints
-    bin_rows = binning.bin_rows
-    bin_rotated = binning.bin_rotated
-    fill_tiles = binning.fill_tiles
-    mix_codes = levels.mix_codes
-    pair_keys = levels.pair_keys
-    count_keys = levels.count_keys
-    number_keys = levels.number_keys
-    level_totals = statistics.level_totals
-    earlier_sums = statistics.earlier_sums
-    statistic_borders = statistics.statistic_borders
-    bin_statistics = statistics.bin_statistics
-    statistics = statistics.statistics
-    term_sums = terms.term_sums
-    rank_gradients = ranking.rank_gradients
-    gradients = gradients.gradients
-    quantize = quantize.quantize
-    fill_buckets = buckets.fill_buckets
-    build_histograms = histogram.build_histograms
-    add_sparse_histograms = sparse.add_sparse_histograms
-    scan = scan.scan
-    score = score.score
-    route = partition.route
-    partition = partition.partition
-    count_digits = quantiles.count_digits
-    pick_digits = quantiles.pick_digits
-    sum_leaves = leaves.sum_leaves
-    leaf_values = leaves.leaf_values
-    project = monotone.project
-    advance = update.advance
-    add_tree = update.add_tree
-    measure = metrics.measure
-    measure_queries = orders.measure_queries
-    measure_sorted = orders.measure_sorted
