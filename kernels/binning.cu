@@ -109,11 +109,25 @@ KERNEL(256) bin_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, const i3
   }
 }
 
-// A thread owns a row. table: (3, 256), two rows of coordinates and then the borders.
-KERNEL(256) bin_rotated(const u8* first, const u8* second, const f64* table, i64 n_rows,
-                        u8* column) {
-  FOR_EACH(row, n_rows) {
-    column[row] = find_bin(table + 512, table[first[row]] + table[256 + second[row]]);
+// A layer of the grid owns a pair, and a thread a row.
+// tables: (pairs, 3, 256), two rows of coordinates and then the borders.
+KERNEL(256) bin_rotated(Bins bins, const i32* pairs, const f64* tables) {
+  RotatedPair pair = ((const RotatedPair*)pairs)[blockIdx.y];
+  const f64* table = tables + blockIdx.y * 3 * 256;
+  const u8 *first = column(bins, pair.first), *second = column(bins, pair.second);
+  u8* out = column(bins, pair.feature);
+  FOR_EACH(row, bins.stride) {
+    out[row] = find_bin(table + 512, table[first[row]] + table[256 + second[row]]);
+  }
+}
+
+// A layer of the grid owns a lookup at a time, and a thread a row.
+KERNEL(256) bin_codes(Codes codes, const i32* lookups, i32 n_lookups, const u8* tables, Bins bins) {
+  for (int i = blockIdx.y; i < n_lookups; i += gridDim.y) {
+    CodeLookup lookup = ((const CodeLookup*)lookups)[i];
+    const i32* own_codes = codes.categories + lookup.input * codes.stride;
+    u8* out = column(bins, lookup.feature);
+    FOR_ROWS(row, codes.n_all_rows) out[row] = tables[lookup.start + own_codes[row]];
   }
 }
 

@@ -57,15 +57,22 @@ struct Scanned {
   T total;
 };
 
+// The sum over this lane and those before it.
+template <class T>
+DEVICE T scan_warp(T mine) {
+  for (u32 offset = 1; offset < 32; offset <<= 1) {
+    T below = __shfl_up_sync(WHOLE_WARP, mine, offset);
+    if (threadIdx.x % 32 >= offset) mine += below;
+  }
+  return mine;
+}
+
 // Over the first `count` threads. The others must bring 0, and get nothing.
 template <class T>
 DEVICE Scanned<T> scan_block(T mine, int count) {
   __shared__ T by_warp[32];
   int my_warp = threadIdx.x / 32, n_warps = my_warp * 32 < count ? (count + 31) / 32 : 0;
-  for (u32 offset = 1; n_warps && offset < 32; offset <<= 1) {
-    T below = __shfl_up_sync(WHOLE_WARP, mine, offset);
-    if (threadIdx.x % 32 >= offset) mine += below;
-  }
+  if (n_warps) mine = scan_warp(mine);
   if (threadIdx.x % 32 == 31) by_warp[my_warp] = mine;
   __syncthreads();
   T total = 0;

@@ -1,6 +1,6 @@
 """What training asks of a device. Both back ends give the same bits for every call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ from gpuboost.backends.structs import (
     Band,
     Bins,
     Buckets,
+    Codes,
     Draws,
     Fits,
     Gradients,
@@ -34,18 +35,19 @@ from gpuboost.runtime.declarations import Array
 
 
 class Levels(NamedTuple):
-    """A division of rows into levels."""
+    """A division of rows into levels, by each of a batch of columns or combinations."""
 
-    ids: Array  # int32, by row
+    ids: Array  # int32: each row's level, member after member. No two members share a level
     capacity: int  # every id is below this
-    order: Array | None = None  # the rows by level, if the back end has had to sort them
-    keys: Array | None = None  # (capacity,): each level's key, ascending
+    n_members: int = 1
+    keys: Array | None = None  # (capacity,) int64: each level's key
     n_keys: Array | None = None  # (1,): how many of those there are
 
 
 class Backend(Protocol):
     name: str
     n_threads: int
+    batch_rows: int  # the rows, over all members, that a batch of target statistics should have
 
     # Memory
     def session(self) -> AbstractContextManager[None]:
@@ -53,13 +55,20 @@ class Backend(Protocol):
 
     def free_bytes(self) -> int: ...
     def zeros(self, shape: tuple[int, ...], dtype: type) -> Array: ...
+    def empty(self, shape: tuple[int, ...], dtype: type) -> Array: ...
     def put(self, array: Array) -> Array: ...
     def get(self, array: Array) -> np.ndarray: ...
+    def overwrite(self, array: Array, values: np.ndarray) -> None:
+        """Copy host values of the same shape and type into a contiguous array."""
+
     def take(self, table: Array, places: Array) -> Array:
         """`table[..., places]`, of one or two axes."""
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
-        """`work`, which only calls stages, in a form that may be cheaper to call again."""
+        """Return `work`, which only calls stages, in a form that may be cheaper to call again."""
+
+    def between_stages(self, step: Callable[[], None]) -> None:
+        """Call `step`. In repeatable work, it is called at this point every time."""
 
     # Binning
     def sample_rows(self, numbers: Array, rows: np.ndarray, sample: Array, at: int) -> None:
@@ -76,43 +85,63 @@ class Backend(Protocol):
     ) -> None:
         """Bin `numbers[:, inputs[f]]` into `columns[f, first_place:]`."""
 
-    def bin_rotated(self, first: Array, second: Array, table: Array, column: Array) -> None:
-        """`table` holds the two rows of coordinates, then the padded borders."""
+    def bin_rotated(self, bins: Bins, pairs: Array, tables: Array) -> None:
+        """Fill the feature of each `RotatedPair`. Its (3, 256) entry of `tables` holds two rows of
+        coordinates, then the padded borders."""
+
+    def bin_codes(self, codes: Codes, lookups: Array, tables: Array, bins: Bins) -> None:
+        """Fill the feature of each `CodeLookup` from its part of `tables`."""
 
     def fill_tiles(self, bins: Bins, tiles: Tiles, first_feature: int) -> None:
         """Copy the features from `first_feature` on."""
 
-    # Combinations
-    def mix_codes(self, keys: Array, codes: Array) -> None:
-        """Hash each row's code into its key."""
+    # Levels. A row of `members` lists a combination's factors, padded with -1
+    def stack_codes(self, codes: Codes, inputs: Array, first_levels: Array) -> Array:
+        """Return the `ids` of a batch of categorical inputs: each one's codes plus its first."""
 
-    def pair_keys(self, parents: Array, codes: Array) -> Array:
-        """`parent << 32 | code`"""
+    def count_levels(self, codes: Codes, members: Array) -> Array:
+        """Return how many levels each combination has among the training rows, as int32."""
 
-    def count_keys(self, keys: Array, count: Array) -> None:
-        """Add the number of distinct hashed keys to `count[0]`, without a sort."""
+    def number_levels(
+        self, codes: Codes, members: Array, n_rows: int, most_levels: Sequence[int]
+    ) -> Levels:
+        """Number the combinations' levels among the first rows, in any order. A level's key is a
+        hash of its codes. `most_levels` bounds the levels of each member."""
 
-    def number_keys(self, keys: Array, capacity: int) -> Levels: ...
+    def pair_keys(self, codes: Codes, parents: Array, extensions: Array) -> Array:
+        """Return `(parent's id + shift) << 32 | code` for each `Extension` and training row."""
+
+    def number_keys(self, keys: Array, capacity: int) -> Levels:
+        """Number the distinct keys in ascending order."""
 
     # Target statistics
-    def level_totals(self, ids: Array, n_levels: int, amounts: Array) -> Array:
-        """(levels, amounts + 1): each level's sums over the rows of `amounts`, then their count."""
+    def level_totals(self, levels: Levels, amounts: Array) -> Array:
+        """Return (levels, amounts + 1): the sums over the rows of `amounts`, then their count."""
 
-    def earlier_sums(
-        self, levels: Levels, amounts: Array, bundles: Array | None
-    ) -> tuple[Array, Array]:
-        """`earlier` and `own` of `LevelSums`, among this worker's rows."""
+    def scan_levels(self, sums: LevelSums, amounts: Array, bundles: Array | None) -> None:
+        """Fill the arrays of `sums` from this worker's rows. Those by level must hold zeros."""
 
     def statistics(self, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:
-        """(recipes, rows) float64, in the stored order."""
+        """Return (members * recipes, rows) float64, in the stored order."""
 
     def statistic_borders(self, sample: Array, recipes: Recipes) -> Array:
-        """(recipes, STATISTIC_BINS), padded with infinity."""
+        """Return (members * recipes, STATISTIC_BINS), padded with infinity."""
 
     def bin_statistics(
-        self, sums: LevelSums, recipes: Recipes, borders: Array, bins: Bins, first_feature: int
+        self, sums: LevelSums, recipes: Recipes, borders: Array, bins: Bins, first_features: Array
     ) -> None:
-        """Fill a feature for each recipe, in every permutation."""
+        """Fill a feature for each member and recipe, in every permutation."""
+
+    def bin_levels(
+        self,
+        totals: Array,
+        resolution: float,
+        recipes: Recipes,
+        borders: Array,
+        lookups: Array,
+        out: Array,
+    ) -> None:
+        """Write each `LevelLookup`'s bins to `out`, from the levels' totals."""
 
     # Projections
     def term_sums(self, terms: Terms, fits: Fits) -> Array:

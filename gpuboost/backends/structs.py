@@ -139,6 +139,42 @@ class Split(NamedTuple):
     high: int
 
 
+@struct
+class Extension(NamedTuple):
+    """A combination that adds one factor to its parent, which is a column or a combination."""
+
+    parent: int  # its row in the array of the parents' ids
+    factor: int
+    shift: int  # added to the parent's id, so that no two extensions share a key
+
+
+@struct
+class CodeLookup(NamedTuple):
+    """A feature whose bin depends only on the code of one categorical input."""
+
+    input: int
+    feature: int
+    start: int  # of its bins by code, in an array of several lookups' bins
+
+
+@struct
+class LevelLookup(NamedTuple):
+    """A statistic of the finished model: a bin for each level, then one for unseen levels."""
+
+    first_level: int
+    n_levels: int
+    recipe: int
+    borders: int  # its row in an array of borders
+    start: int  # of its bins, in an array of several lookups' bins
+
+
+@struct
+class RotatedPair(NamedTuple):
+    first: int  # a numeric feature
+    second: int
+    feature: int  # the one to fill
+
+
 FeatureTable = Annotated[Array, "Feature*"]  # its last row holds only the number of candidates
 SplitTable = Annotated[Array, "Split*"]  # node i of level d is at 2**d - 1 + i
 
@@ -384,25 +420,40 @@ class Measurement(NamedTuple):
 
 
 @struct
+class Codes(NamedTuple):
+    """Every row's code in each *factor* of combinations: the categorical inputs, and after them
+    the numeric features."""
+
+    categories: I32  # (n_categories, stride)
+    numeric: U8  # (numeric features, stride): bins
+    coarse: U8  # (numeric features, 256): the code of each bin
+    n_categories: int
+    n_rows: int
+    n_all_rows: int
+    stride: Long
+
+
+@struct
 class LevelSums(NamedTuple):
-    """Sums of fixed-point *amounts*: a row's weight, then its weighted targets.
+    """Sums of fixed-point *amounts* (a row's weight, then its weighted targets) by level, for a
+    batch of columns or combinations. Row `r` of member `m` is the *cell* `m * n_all_rows + r`.
 
     Permutation 0 is the stored order, 1 that turned by half, and 2 the reverse of 1.
     """
 
-    ids: I32  # each row's level, evaluation rows included
-    earlier: (
-        I64  # (n_rows, n_amounts): over the level's rows in earlier bundles of the stored order
-    )
-    own: I64  # the same, over its rows in the row's own bundle
+    ids: I32  # each cell's level. No two members share one
+    earlier: I64  # (cells, n_amounts): over the level's rows in earlier bundles of the stored order
+    own: I64  # the same, over the row's own bundle; unless `bundled`, simply the amounts by row
     first_half: I64  # (levels, n_amounts + 1): over the first half of the order, then their count
     totals: I64  # the same, over all training rows
+    bundled: bool
+    n_members: int
     n_amounts: int
     n_rows: int
     n_all_rows: int
-    half: int = 0  # how many of this worker's rows are in the first half
-    settled: Long = 0  # a level with this many rows uses them all, not just the earlier ones
-    resolution: float = 0.0
+    half: int  # how many of this worker's rows are in the first half
+    settled: Long  # a level with this many rows uses them all, not just the earlier ones
+    resolution: float
 
 
 @struct

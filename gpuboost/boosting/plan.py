@@ -57,6 +57,7 @@ class Plan:
     n_metric_sums: int
     n_threads: int  # of the CPU back end
     histogram_bytes: int  # the bound on histogram space; the trees do not depend on it
+    batch_size: int  # columns or combinations whose statistics are taken together; likewise
 
     @property
     def n_all_rows(self) -> int:

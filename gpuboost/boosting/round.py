@@ -3,11 +3,15 @@
 Each sum over rows is accumulated by one stage, added up among workers, and finished by the next.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from gpuboost.backends.layout import buckets_a_part, of_level
 from gpuboost.backends.structs import Bins, Objective, Queries, Rows, Summary, Tiles
 from gpuboost.boosting.evaluation import Evaluation
 from gpuboost.boosting.scratch import Scratch
 from gpuboost.boosting.state import FitState
+from gpuboost.runtime.declarations import Array
 
 
 class Round:
@@ -37,7 +41,7 @@ class Round:
             backend.rank_gradients(self.queries, self.rows, models, scratch.gradients)
         self._take_gradients(refining=False)
         backend.quantize(models, scratch.gradients, scratch.packed, draws)
-        self.workers.sum(scratch.packed.summary[Summary.SQUARE_SUM :])
+        self._sum(scratch.packed.summary[Summary.SQUARE_SUM :])
         self._grow()
         self._fit_leaves()
         evaluation.measure_before()
@@ -51,9 +55,9 @@ class Round:
         self.backend.gradients(
             self.objective, self.rows, self.models, gradients, self.draws, refining
         )
-        self.workers.max(gradients.summary[: Summary.EXPONENT_SUM])
+        self._among_workers(self.workers.max, gradients.summary[: Summary.EXPONENT_SUM])
         if not refining:
-            self.workers.sum(gradients.summary[Summary.EXPONENT_SUM : Summary.SQUARE_SUM])
+            self._sum(gradients.summary[Summary.EXPONENT_SUM : Summary.SQUARE_SUM])
 
     def _grow(self) -> None:
         """Level by level: leaves are fitted on each prefix's body and judged on its tail."""
@@ -72,18 +76,24 @@ class Round:
                     backend.build_histograms(self.tiles, *summed, dense_band)
                 if band.end > n_dense:
                     backend.add_sparse_histograms(self.bins, *summed, band)
-                self.workers.sum(histograms.by_bin[: nodes.n_parts * buckets_a_part(nodes, level)])
+                self._sum(histograms.by_bin[: nodes.n_parts * buckets_a_part(nodes, level)])
                 backend.scan(histograms, nodes, level, band)
                 backend.score(self.search, histograms, nodes, packed, self.draws, level, band)
             backend.partition(self.search, self.bins, nodes, level)
         backend.route(self.bins, nodes)
 
+    def _among_workers(self, function: Callable[..., None], *arrays: Array) -> None:
+        if self.plan.sharded:
+            self.backend.between_stages(partial(function, *arrays))
+
+    def _sum(self, array: Array) -> None:
+        self._among_workers(self.workers.sum, array)
+
     def _add_up_counts(self, level: int) -> None:
         nodes = self.scratch.nodes
-        if self.workers.count > 1:
-            counts = of_level(nodes.counts, nodes.n_parts, level)
-            counts[...] = of_level(nodes.own_counts, nodes.n_parts, level)
-            self.workers.sum(counts)
+        counts = of_level(nodes.counts, nodes.n_parts, level)
+        self._among_workers(_copy, of_level(nodes.own_counts, nodes.n_parts, level), counts)
+        self._sum(counts)
 
     def _fit_leaves(self) -> None:
         """Give the structure to every model, with leaf values from its own body."""
@@ -93,7 +103,7 @@ class Round:
         if quantiles.selects:
             for shift in (24, 16, 8, 0):
                 backend.count_digits(quantiles, self.rows, models, nodes, self.draws, shift)
-                self.workers.sum(quantiles.digits)
+                self._sum(quantiles.digits)
                 backend.pick_digits(quantiles, leaves, models, shift)
         for step in range(plan.newton_steps):
             refining = step > 0
@@ -101,8 +111,12 @@ class Round:
                 backend.advance(models, nodes, leaves, gradients)
                 self._take_gradients(refining)
             backend.sum_leaves(leaves, gradients, self.rows, models, nodes, self.draws)
-            self.workers.sum(leaves.sums)
+            self._sum(leaves.sums)
             rate = plan.rate if step == plan.newton_steps - 1 else 1.0
             backend.leaf_values(leaves, gradients, quantiles, models, refining, rate)
         if plan.constrained_outputs:
             backend.project(leaves, self.search, nodes, models, scratch.projection, plan.rate)
+
+
+def _copy(source: Array, target: Array) -> None:
+    target[...] = source

@@ -124,6 +124,16 @@ def _sparse_and_vector() -> tuple[Parameters, Task]:
     return Parameters(_COMMON | {"max_depth": 4}), Task(table, [table], losses.Squared(1))
 
 
+def _unseen_level() -> tuple[Parameters, Task]:
+    X = _uniform(200, 3)
+    X[:, :2] = np.floor(X[:, :2] * 4)
+    y = X[:, 0] % 3 - X[:, 1] % 2 + X[:, 2]
+    new = X[:40].copy()
+    new[::3, 0] = new[::4, 1] = 9.0
+    task = Task(_table(X, y), [_table(new, y[:40])], losses.Squared(1))
+    return Parameters(_COMMON | {"max_ctr_complexity": 1}, cat_features=(0, 1)), task
+
+
 FITS: dict[str, Callable[[], tuple[Parameters, Task]]] = {
     "a long table": _long_table,
     "ordered classes": _ordered_classes,
@@ -131,6 +141,7 @@ FITS: dict[str, Callable[[], tuple[Parameters, Task]]] = {
     "an outlier": _outlier,
     "a deep ranking": _deep_ranking,
     "a vector beside sparse columns": _sparse_and_vector,
+    "an unseen level": _unseen_level,
 }
 
 

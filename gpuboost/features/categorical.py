@@ -1,21 +1,31 @@
 """Categorical columns, each on its own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.backends.batches import batched
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import Candidates
+from gpuboost.backends.structs import Candidates, CodeLookup, Codes
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.family import Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
-from gpuboost.features.statistics import NEVER, Statistics, n_statistic_targets, statistic_shapes
+from gpuboost.features.statistics import (
+    NEVER,
+    Borders,
+    Lookups,
+    Statistics,
+    n_statistic_targets,
+    statistic_shapes,
+)
 from gpuboost.model.features import Category, Feature, Lookup
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
+from gpuboost.tables.bins import PADDED
 
 ONE_HOT_LEVELS = 16
 # In a level this full, the jitter of an ordered statistic outweighs the leak of a full one.
@@ -42,12 +52,26 @@ class Categoricals(Family):
         ]
         self.inputs = [table.input for table in self.tables if table.size > 1]
         self.seats = [self._shapes(self.tables[number]) for number in self.inputs]
-        self._lookups: dict[int, list[Lookup]] = {}  # by input: its one-hot feature and ranks
-        self._borders: dict[int, Array] = {}  # by input: of its statistics
+        self.batch_size = 1  # that of the latest run's plan
+        self._borders: dict[Member, Borders] = {}
 
     @lazy
     def statistics(self) -> Statistics:
         return Statistics(self.problem, self.dataset)
+
+    @lazy
+    def all_codes(self) -> Codes:
+        """The codes of the categorical inputs, with no numeric factor."""
+        dataset = self.dataset
+        return Codes(
+            categories=dataset.codes,
+            numeric=dataset.bins,
+            coarse=dataset.backend.empty((0, PADDED), np.uint8),
+            n_categories=len(self.tables),
+            n_rows=len(dataset.train),
+            n_all_rows=dataset.n_all_rows,
+            stride=dataset.codes.shape[1],
+        )
 
     def codes(self, number: int) -> Array:
         return self.dataset.codes[number, : self.dataset.n_all_rows]
@@ -86,45 +110,78 @@ class Categoricals(Family):
         return {seat: (self.inputs[seat],) for seat in election.vacant}
 
     def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
+        """Fill the one-hot features and ranks with one launch, and the statistics by batches."""
         backend = self.dataset.backend
+        lookups, bins, n_bins = [], [], 0
+        with_statistics = []
         for (number,), first in newcomers:
-            table, codes = self.tables[number], self.codes(number)
-            if number not in self._lookups:
-                self._lookups[number] = self._levels_and_ranks(table)
-            for f, lookup in enumerate(self._lookups[number], first):
-                matrix.column(f)[: len(codes)] = backend.take(backend.put(lookup.bins), codes)
-            if self._treatment(table).statistics:
-                settled = NEVER if self.problem.has_time or self.problem.grouped else WELL_FILLED
-                first += len(self._lookups[number])
-                levels = Levels(codes, table.size + 1)
-                self._borders[number] = self.statistics.write(matrix, first, levels, settled)
+            for feature, lookup in enumerate(self._lookups[number], first):
+                lookups.append(CodeLookup(number, feature, n_bins))
+                bins.append(lookup.bins)
+                n_bins += len(lookup.bins)
+            if self._treatment(self.tables[number]).statistics:
+                with_statistics.append((number, first + len(self._lookups[number])))
+        if lookups:
+            tables = backend.put(np.array(lookups, np.int32)), backend.put(np.concatenate(bins))
+            backend.bin_codes(self.all_codes, *tables, matrix.bins)
+        settled = NEVER if self.problem.has_time or self.problem.grouped else WELL_FILLED
+        for batch in batched(with_statistics, self.batch_size):
+            numbers, first_features = zip(*batch, strict=True)
+            levels = self._levels(numbers)[0]
+            borders = self.statistics.write(matrix, first_features, levels, settled)
+            self._borders.update(zip([(number,) for number in numbers], borders, strict=True))
 
-    def _levels_and_ranks(self, table: Category) -> list[Lookup]:
-        treatment = self._treatment(table)
-        lookups = []
-        if treatment.one_hot:
-            lookups.append(Lookup(table, np.arange(table.size + 1, dtype=np.uint8), "level"))
-        if treatment.rank_bins:
-            sums = self.statistics.sums
-            totals = sums.totals(self.codes(table.input), table.size + 1)
-            for target in range(1, n_statistic_targets(self.problem) + 1):
-                means = sums.full_statistic(totals, sums.recipe(target, _RANK_STRENGTH))
-                ranks = np.searchsorted(np.sort(means), means) * treatment.rank_bins // len(means)
-                lookups.append(Lookup(table, ranks.astype(np.uint8), "rank"))
+    def _levels(self, numbers: Sequence[int]) -> tuple[Levels, list[int]]:
+        """Return the levels of some inputs, unseen ones included, and where each input's begin."""
+        backend = self.dataset.backend
+        starts = [0, *accumulate(self.tables[number].size + 1 for number in numbers)]
+        inputs, first_levels = backend.put(np.array([numbers, starts[:-1]], np.int32))
+        ids = backend.stack_codes(self.all_codes, inputs, first_levels)
+        return Levels(ids, starts[-1], len(numbers)), starts
+
+    @lazy
+    def _lookups(self) -> dict[int, list[Lookup]]:
+        """By input: its one-hot feature, and then its ranks."""
+        lookups: dict[int, list[Lookup]] = {number: [] for number in self.inputs}
+        ranked = []
+        for number in self.inputs:
+            table = self.tables[number]
+            treatment = self._treatment(table)
+            if treatment.one_hot:
+                bins = np.arange(table.size + 1, dtype=np.uint8)
+                lookups[number].append(Lookup(table, bins, "level"))
+            if treatment.rank_bins:
+                ranked.append(number)
+        for numbers in batched(ranked, self.batch_size):
+            levels, starts = self._levels(numbers)
+            totals = self.dataset.backend.get(self.statistics.sums.totals(levels))
+            for number, (first, end) in zip(numbers, pairwise(starts), strict=True):
+                lookups[number] += self._ranks(self.tables[number], totals[first:end])
         return lookups
+
+    def _ranks(self, table: Category, totals: np.ndarray) -> Iterator[Lookup]:
+        sums, n_bins = self.statistics.sums, self._treatment(table).rank_bins
+        for target in range(1, n_statistic_targets(self.problem) + 1):
+            means = sums.full_statistic(totals, sums.recipe(target, _RANK_STRENGTH))
+            ranks = np.searchsorted(np.sort(means), means) * n_bins // len(means)
+            yield Lookup(table, ranks.astype(np.uint8), "rank")
 
     def columns(self, member: Member) -> list[int]:
         return [self.dataset.schema.category_columns[member[0]]]
 
     def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
-        features: dict[Member, Mapping[int, Feature]] = {}
-        for (number,), places in wanted.items():
-            found = dict(enumerate(self._lookups[number]))
-            first = len(found)  # the place of the first statistic
-            if recipes := [place - first for place in places if place >= first]:
-                lookups = self.statistics.lookups(
-                    self.tables[number], self.codes(number), self._borders[number], recipes
-                )
-                found |= {first + recipe: lookup for recipe, lookup in lookups.items()}
-            features[number,] = found
-        return features
+        features = {member: dict(enumerate(self._lookups[member[0]])) for member in wanted}
+        recipes = {}
+        for member, places in wanted.items():
+            first = len(features[member])  # the place of the first statistic
+            if max(places) >= first:
+                recipes[member] = [place - first for place in places if place >= first]
+        if recipes:
+            lookups = Lookups(self.statistics, recipes, self._borders)
+            for batch in batched([*recipes], self.batch_size):
+                lookups.add(batch, *self._levels([number for (number,) in batch]))
+            tables = {member: self.tables[member[0]] for member in recipes}
+            for member, by_recipe in lookups.finish(tables).items():
+                first = len(features[member])
+                features[member] |= {first + r: lookup for r, lookup in by_recipe.items()}
+        return {**features}

@@ -1,16 +1,14 @@
 """Combinations: target statistics of a categorical column together with further columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, islice
 
-import numpy as np
-
-from gpuboost.features.factors import Factors
+from gpuboost.backends.batches import batched
+from gpuboost.features.factors import Factors, Tables, with_ancestors
 from gpuboost.features.family import TRIES, Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
-from gpuboost.features.statistics import NEVER, statistic_shapes
+from gpuboost.features.statistics import NEVER, Borders, Lookups, statistic_shapes
 from gpuboost.model.features import Feature
-from gpuboost.runtime.declarations import Array
 
 MOST_FEATURES = 48
 TABLE_KEYS = 3_000_000  # the most entries that a model's combinations may hold
@@ -39,22 +37,31 @@ class Combinations(Family):
         self.seats = [seat] * min(n_pairs * (complexity - 1), MOST_FEATURES // len(seat))
         self._paid: set[Member] = set()  # those whose tables the model already needs
         self._paid_sets: set[frozenset[int]] = set()  # the same, with factors in any order
-        self._borders: dict[Member, Array] = {}
+        self._paid_keys = 0  # in all those tables
+        self._borders: dict[Member, Borders] = {}
+        fields = factors.dataset.schema.fields
+        self._reachable = {  # the factors that trees can combine by themselves
+            factor
+            for factor in factors.usable
+            if len(fields[factors.column_of[factor]].levels) <= REACHABLE_LEVELS
+        }
 
     def propose(self, election: Election) -> dict[int, Member]:
         residents, vacant = list(election.residents), list(election.vacant)
         newcomers = {}
         proposals = islice(self._proposals(election), TRIES * len(vacant))
         for each in _BATCHES:
+            if not vacant:
+                break
             batch: list[Member] = []
-            seated = [member for member in residents if member]
-            seen = {frozenset(member) for member in seated}
+            seen = {frozenset(member) for member in residents if member}
             while len(batch) < each * len(vacant) and (member := next(proposals, None)):
-                if frozenset(member) not in seen and self._is_allowed(member):
+                factors = frozenset(member)
+                if factors not in seen and self._is_allowed(member, factors):
                     batch.append(member)
-                    seen.add(frozenset(member))
+                    seen.add(factors)
             singles = [single for member in batch for single in (member[:1], member[-1:])]
-            self.factors.measure([*_tables([*batch, *seated]), *self._paid, *singles])
+            self.factors.measure([*with_ancestors(batch), *singles])
             for member in batch:
                 if vacant and self._is_worth_a_seat(member, residents):
                     seat = vacant.pop(0)
@@ -64,15 +71,16 @@ class Combinations(Family):
     def _proposals(self, election: Election) -> Iterator[Member]:
         """A column, or a resident that has gained, extended by one factor."""
         inputs, usable = self.categoricals.inputs, self.factors.usable
-        input_odds = election.odds([self.factors.column(factor) for factor in inputs])
-        factor_odds = election.odds([self.factors.column(factor) for factor in usable])
+        column_of = self.factors.column_of
+        input_odds = election.odds([column_of[factor] for factor in inputs])
+        factor_odds = election.odds([column_of[factor] for factor in usable])
         growing = {
             member: gain
             for member, gain in zip(election.residents, election.gains, strict=True)
             if member is not None and gain and len(member) < self.complexity
         }
         parents = list(growing)
-        parent_odds = np.cumsum(list(growing.values()))
+        parent_odds = list(accumulate(growing.values()))
         while True:
             if next(election.draws) < _GROWING_SHARE and parents:
                 parent = parents[election.pick(parent_odds)]
@@ -80,11 +88,11 @@ class Combinations(Family):
                 parent = (inputs[election.pick(input_odds)],)
             yield (*parent, usable[election.pick(factor_odds)])
 
-    def _is_allowed(self, member: Member) -> bool:
-        factors = set(member)
-        if len(factors) < len(member) or not self.problem.constraints.allows(self.columns(member)):
+    def _is_allowed(self, member: Member, factors: frozenset[int]) -> bool:
+        if len(factors) < len(member) or (factors in self._paid_sets and member not in self._paid):
             return False
-        return member in self._paid or frozenset(factors) not in self._paid_sets
+        constraints = self.problem.constraints
+        return not constraints.groups or constraints.allows(self.columns(member))
 
     def _is_worth_a_seat(self, member: Member, residents: list[Member | None]) -> bool:
         sizes = self.factors.sizes
@@ -92,42 +100,45 @@ class Combinations(Family):
             return False  # it says nothing new
         if sizes[member] > 0.9 * self.n_rows:
             return False  # it says next to nothing at all
-        owed = self._paid | _tables([member, *filter(None, residents)])
-        budget = min(TABLE_KEYS, KEYS_A_ROW * self.n_rows)
-        return not self._unpaid(member) or sum(sizes[table] for table in owed) <= budget
+        if member in self._paid:
+            return True
+        owing = [one for one in (member, *residents) if one and one not in self._paid]
+        owed = self._paid_keys + self._unpaid(owing)
+        return owed <= min(TABLE_KEYS, KEYS_A_ROW * self.n_rows)
 
-    def _unpaid(self, member: Member) -> int:
-        return sum(self.factors.sizes[table] for table in _tables([member]) - self._paid)
+    def _unpaid(self, members: list[Member]) -> int:
+        """Return the keys that the model would gain with these members' tables."""
+        return sum(map(self.factors.sizes.__getitem__, with_ancestors(members) - self._paid))
 
     def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
-        self.factors.measure(_tables(member for member, _ in newcomers))
-        for member, first in newcomers:
-            levels = self.factors.levels(member)
-            self._borders[member] = self.categoricals.statistics.write(matrix, first, levels, NEVER)
+        statistics = self.categoricals.statistics
+        self.factors.measure(with_ancestors(member for member, _ in newcomers))
+        for batch in batched(newcomers, self.categoricals.batch_size):
+            members, first_features = zip(*batch, strict=True)
+            borders = statistics.write(matrix, first_features, self.factors.levels(members), NEVER)
+            self._borders.update(zip(members, borders, strict=True))
 
     def columns(self, member: Member) -> list[int]:
-        return sorted({self.factors.column(factor) for factor in member})
+        return sorted({self.factors.column_of[factor] for factor in member})
 
     def discount(self, member: Member) -> float:
-        fields = self.factors.dataset.schema.fields
-        reachable = all(len(fields[c].levels) <= REACHABLE_LEVELS for c in self.columns(member))
-        cost = SIZE_PENALTY * self._unpaid(member) / self.n_rows
-        return (REACHABLE_DISCOUNT if reachable else 1.0) / (1 + cost)
+        discount = REACHABLE_DISCOUNT if self._reachable.issuperset(member) else 1.0
+        if member in self._paid:
+            return discount
+        return discount / (1 + SIZE_PENALTY * self._unpaid([member]) / self.n_rows)
 
     def note_used(self, members: list[Member]) -> None:
-        tables = _tables(members)
+        new = [member for member in members if member not in self._paid]
+        self._paid_keys += self._unpaid(new)
+        tables = with_ancestors(new)
         self._paid |= tables
-        self._paid_sets |= set(map(frozenset, tables))
+        self._paid_sets.update(map(frozenset, tables))
 
     def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
-        return {
-            member: self.categoricals.statistics.lookups(
-                table, ids, self._borders[member], wanted[member]
-            )
-            for member, table, ids in self.factors.tables(wanted)
-        }
-
-
-def _tables(members: Iterable[Member]) -> set[Member]:
-    """Those that a model needs for `members`: their own and their ancestors'."""
-    return {member[:length] for member in members for length in range(2, len(member) + 1)}
+        if not wanted:
+            return {}
+        tables = Tables(self.factors, wanted)
+        lookups = Lookups(self.categoricals.statistics, wanted, self._borders)
+        for batch in tables.batches():
+            lookups.add(*batch)
+        return {**lookups.finish(tables.finish())}

@@ -1,10 +1,11 @@
 """What the pool asks of a kind of feature."""
 
+import math
 from abc import ABC, abstractmethod
+from bisect import bisect
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import NamedTuple
-
-import numpy as np
 
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.features.matrix import BinMatrix
@@ -21,18 +22,18 @@ class Election(NamedTuple):
     residents: list[Member | None]  # by seat
     gains: list[float]  # by seat, since the last refresh
     vacant: list[int]  # the seats to fill, the most dispensable first
-    merit: np.ndarray  # fading gains by column
+    merit: list[float]  # fading gains by column
     draws: Iterator[float]  # uniform in [0, 1)
 
-    def pick(self, running_odds: np.ndarray) -> int:
+    def pick(self, running_odds: list[float]) -> int:
         """The place of an item, drawn by its odds."""
-        return int(running_odds.searchsorted(next(self.draws) * running_odds[-1], "right"))
+        return bisect(running_odds, next(self.draws) * running_odds[-1])
 
-    def odds(self, columns: list[int]) -> np.ndarray:
+    def odds(self, columns: list[int]) -> list[float]:
         """Running odds of drawing each: by merit, with some left for those never used."""
-        merit = self.merit[columns]
-        floor = (sum(merit.tolist()) or 1.0) * 0.01 / len(merit) ** 2
-        return np.cumsum(np.sqrt(merit + floor))
+        merit = [self.merit[column] for column in columns]
+        floor = (sum(merit) or 1.0) * 0.01 / len(merit) ** 2
+        return list(accumulate([math.sqrt(one + floor) for one in merit]))
 
 
 class Family(ABC):

@@ -131,7 +131,7 @@ class Pool:
         n_kept = len(ranked) // 2
         vacant = [seat for rank, seat in enumerate(ranked) if rank >= n_kept or not gains[seat]]
         vacant.sort(key=lambda seat: (bench.residents[seat] is not None, gains[seat], seat))
-        election = Election(bench.residents, gains, vacant, self._merit, draws)
+        election = Election(bench.residents, gains, vacant, self._merit.tolist(), draws)
         newcomers = bench.family.propose(election)
         self._install(bench, [*newcomers.items()])
 
@@ -158,8 +158,8 @@ class Pool:
             for features, member in bench.seated():
                 self._discounts[features] = bench.family.discount(member)
         self.matrix.fill_tiles(first_feature)
-        self.search.discounts[...] = self.problem.backend.put(self._discounts)
-        self.search.constraints[...] = self.problem.backend.put(self._masks)
+        self.problem.backend.overwrite(self.search.discounts, self._discounts)
+        self.problem.backend.overwrite(self.search.constraints, self._masks)
 
     def features_of(self, column: int) -> list[int]:
         """Those now in the matrix that are made from a column."""

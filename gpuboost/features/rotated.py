@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpuboost.backends.structs import Candidates
+from gpuboost.backends.structs import Candidates, RotatedPair
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
@@ -61,6 +61,7 @@ class Rotations(Family):
         n = len(axes.pairable)
         self.seats = [[FeatureShape(self.n_bins + 1, candidates)]] * min(n * (n - 1), SEATS)
         self._parts: dict[Member, Rotated] = {}
+        self._tables: dict[Member, np.ndarray] = {}
 
     def propose(self, election: Election) -> dict[int, Member]:
         features = self.axes.pairable
@@ -79,12 +80,19 @@ class Rotations(Family):
         return newcomers
 
     def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
-        backend, bins = self.axes.dataset.backend, self.axes.dataset.bins
-        parts = [self._part(pair) for pair, _ in newcomers]
-        on_host = np.stack([padded([*part.coordinates, part.borders]) for part in parts])
-        tables = backend.put(on_host)
-        for i, ((first, second, _), feature) in enumerate(newcomers):
-            backend.bin_rotated(bins[first], bins[second], tables[i], matrix.column(feature))
+        backend = self.axes.dataset.backend
+        pairs = [RotatedPair(first, second, feature) for (first, second, _), feature in newcomers]
+        tables = np.array([self._table(pair) for pair, _ in newcomers])
+        backend.bin_rotated(
+            matrix.bins, backend.put(np.array(pairs, np.int32)), backend.put(tables)
+        )
+
+    def _table(self, pair: Member) -> np.ndarray:
+        """Return the pair's two rows of coordinates, and its padded borders."""
+        if pair not in self._tables:
+            part = self._part(pair)
+            self._tables[pair] = padded([*part.coordinates, part.borders])
+        return self._tables[pair]
 
     def _part(self, pair: Member) -> Rotated:
         if pair not in self._parts:

@@ -1,22 +1,23 @@
 """Ordered target statistics: what a level's earlier rows say about the target."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.backends.batches import joined
 from gpuboost.backends.protocol import Backend, Levels
-from gpuboost.backends.structs import STATISTIC_BINS, Candidates, LevelSums, Recipes
+from gpuboost.backends.structs import STATISTIC_BINS, Candidates, LevelLookup, LevelSums, Recipes
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.features.family import Member
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Category, Combination, Lookup
 from gpuboost.model.links import Link
 from gpuboost.runtime.declarations import Array
-from gpuboost.tables.bins import bins_of
 
 NEVER = 1 << 31  # a `settled` count that no level reaches
 MOST_TARGETS = 8  # classes or targets that get statistics of their own
@@ -29,6 +30,13 @@ class Recipe(NamedTuple):
     target: int  # counted from 1; 0 asks for the level's number of rows instead
     prior: float
     strength: float
+
+
+class Borders(NamedTuple):
+    """Where a member's borders are on the device: a row for each recipe."""
+
+    batch: Array
+    first_row: int
 
 
 class TargetSums:
@@ -49,38 +57,40 @@ class TargetSums:
     def recipe(self, target: int, strength: float) -> Recipe:
         return Recipe(target, self.priors[target - 1] if target else 0.0, strength)
 
-    def totals(self, ids: Array, n_levels: int) -> np.ndarray:
-        """(levels, amounts + 1), on the host: the sums over all training rows, then their count."""
-        totals = self.backend.level_totals(ids, n_levels, self.amounts)
+    def totals(self, levels: Levels) -> Array:
+        """Return (levels, amounts + 1): the sums over all training rows, then their count."""
+        totals = self.backend.level_totals(levels, self.amounts)
         self.shard.workers.sum(totals)
-        return self.backend.get(totals)
+        return totals
 
     def level_sums(self, levels: Levels, settled: int) -> LevelSums:
         """All that every permutation's statistics follow from, by one scan of the stored order."""
         backend, workers, ids = self.backend, self.shard.workers, levels.ids
-        earlier, own = backend.earlier_sums(levels, self.amounts, self.bundles)
-        first_half = backend.level_totals(ids, levels.capacity, self.amounts[: self.half])
-        totals = backend.level_totals(ids[self.half :], levels.capacity, self.amounts[self.half :])
-        totals += first_half
-        if workers.count > 1:
-            before = np.sum(workers.gather(backend.get(totals))[: workers.rank], axis=0)
-            if workers.rank:
-                earlier += backend.put(before[:, :-1]).take(ids[: self.shard.count], axis=0)
-        workers.sum(first_half)
-        workers.sum(totals)
-        return LevelSums(
+        n_amounts, bundled = self.amounts.shape[1], self.bundles is not None
+        by_cell = len(ids), n_amounts
+        by_level = backend.zeros((2, levels.capacity, n_amounts + 1), np.int64)
+        sums = LevelSums(
             ids=ids,
-            earlier=earlier,
-            own=own,
-            first_half=first_half,
-            totals=totals,
-            n_amounts=self.amounts.shape[1],
+            earlier=backend.empty(by_cell, np.int64),
+            own=backend.empty(by_cell, np.int64) if bundled else self.amounts,
+            first_half=by_level[0],
+            totals=by_level[1],
+            bundled=bundled,
+            n_members=levels.n_members,
+            n_amounts=n_amounts,
             n_rows=self.shard.count,
-            n_all_rows=len(ids),
+            n_all_rows=len(ids) // levels.n_members,
             half=self.half,
             settled=settled,
             resolution=self.resolution,
         )
+        backend.scan_levels(sums, self.amounts, self.bundles)
+        if workers.count > 1:
+            before = np.sum(workers.gather(backend.get(sums.totals))[: workers.rank], axis=0)
+            if workers.rank:
+                sums.earlier[...] += backend.put(before[:, :-1]).take(ids, axis=0)
+            workers.sum(by_level)
+        return sums
 
     def full_statistic(self, totals: np.ndarray, recipe: Recipe) -> np.ndarray:
         """The value of each level at prediction, from all its training rows."""
@@ -144,27 +154,82 @@ class Statistics:
             self.sums.recipe(t + 1, a) for t in range(n_targets) for a in _strengths(problem)
         ]
         self.recipes.append(self.sums.recipe(0, 1.0))
-        self._recipes = on_device(self.backend, self.recipes)
+        self.device_recipes = on_device(self.backend, self.recipes)
         self._sample = self.backend.put(
             train.shard.sample(problem.seed, _BORDER_SAMPLE).astype(np.int32)
         )
 
-    def write(self, matrix: BinMatrix, first_feature: int, levels: Levels, settled: int) -> Array:
-        """Fill the features in every permutation. Their borders are returned on the device."""
+    def write(
+        self, matrix: BinMatrix, first_features: Sequence[int], levels: Levels, settled: int
+    ) -> list[Borders]:
+        """Fill each member's features in every permutation, and return where its borders are."""
+        backend, recipes = self.backend, self.device_recipes
+        features = backend.put(np.array(first_features, np.int32))
         sums = self.sums.level_sums(levels, settled)
-        sample = self.sums.shard.collect(self.backend.statistics(sums, self._recipes, self._sample))
-        borders = self.backend.statistic_borders(sample, self._recipes)
-        self.backend.bin_statistics(sums, self._recipes, borders, matrix.bins, first_feature)
-        return borders
+        sample = self.sums.shard.collect(backend.statistics(sums, recipes, self._sample))
+        borders = backend.statistic_borders(sample, recipes)
+        backend.bin_statistics(sums, recipes, borders, matrix.bins, features)
+        return [Borders(borders, m * recipes.n_recipes) for m in range(levels.n_members)]
 
-    def lookups(
-        self, table: Category | Combination, ids: Array, borders: Array, places: Iterable[int]
-    ) -> dict[int, Lookup]:
-        """The model's features for some of the recipes, from the training rows alone."""
-        totals = self.sums.totals(ids, table.size + 1)
-        borders, lookups = self.backend.get(borders), {}
-        for place in places:
-            recipe = self.recipes[place]
-            bins = bins_of(borders[place], self.sums.full_statistic(totals, recipe))
-            lookups[place] = Lookup(table, bins, "mean" if recipe.target else "count")
-        return lookups
+
+class Lookups:
+    """The finished model's statistics: a bin for each level, from all its training rows.
+
+    It bins batch after batch of levels on the device, and waits for it once, at the end.
+    `wanted` lists, by member, the places of the recipes that the model's trees split on.
+    """
+
+    def __init__(
+        self,
+        statistics: Statistics,
+        wanted: Mapping[Member, Sequence[int]],
+        borders: Mapping[Member, Borders],
+    ) -> None:
+        self.statistics, self.backend, self.wanted = statistics, statistics.backend, wanted
+        arrays: list[Array] = []
+        starts: dict[int, int] = {}  # by the id of a batch's array: its first row among them all
+        n_rows = 0
+        self._first_rows: dict[Member, int] = {}
+        for member in wanted:
+            batch, first_row = borders[member]
+            if id(batch) not in starts:
+                starts[id(batch)] = n_rows
+                n_rows += len(batch)
+                arrays.append(batch)
+            self._first_rows[member] = starts[id(batch)] + first_row
+        self._borders = joined(self.backend, arrays)
+        self._bins: list[Array] = []  # by batch
+        self._n_bins = 0
+        self._starts: dict[tuple[Member, int], int] = {}  # of each lookup, among all the bins
+
+    def add(self, members: Sequence[Member], levels: Levels, first_levels: Sequence[int]) -> None:
+        """Bin those of a batch's members that are wanted. `first_levels` has one more entry."""
+        lookups, n_bins = [], 0
+        for member, first, end in zip(members, first_levels, first_levels[1:], strict=False):
+            for recipe in self.wanted.get(member, ()):
+                borders = self._first_rows[member] + recipe
+                lookups.append(LevelLookup(first, end - first, recipe, borders, n_bins))
+                self._starts[member, recipe] = self._n_bins + n_bins
+                n_bins += end - first + 1
+        if not lookups:
+            return
+        backend, sums = self.backend, self.statistics.sums
+        table, bins = backend.put(np.array(lookups, np.int32)), backend.empty((n_bins,), np.uint8)
+        recipes = self.statistics.device_recipes
+        backend.bin_levels(
+            sums.totals(levels), sums.resolution, recipes, self._borders, table, bins
+        )
+        self._bins.append(bins)
+        self._n_bins += n_bins
+
+    def finish(
+        self, tables: Mapping[Member, Category] | Mapping[Member, Combination]
+    ) -> dict[Member, dict[int, Lookup]]:
+        """Return the model's features, by member and by the place of the recipe."""
+        bins = self.backend.get(joined(self.backend, self._bins))
+        features: dict[Member, dict[int, Lookup]] = {member: {} for member in self.wanted}
+        for (member, recipe), start in self._starts.items():
+            table = tables[member]
+            meaning = "mean" if self.statistics.recipes[recipe].target else "count"
+            features[member][recipe] = Lookup(table, bins[start : start + table.size + 1], meaning)
+        return features

@@ -48,16 +48,18 @@ def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
         need += 5 * dataset.sparse_bins.nnz + 8 * plan.n_all_rows
     if len(dataset.codes):
         amounts = 8 * (1 + n_statistic_targets(problem))
-        need += plan.n_all_rows * (5 * amounts + 64)
+        need += plan.n_all_rows * plan.batch_size * (5 * amounts + 64)
     return need
 
 
 def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -> Plan:
-    """`plan`, with less room for histograms if need be. That costs time, and changes no tree.
+    """`plan`, with smaller batches and less room for histograms if need be. That changes no tree.
 
     All but `n_fixed` of the features are combinations and rotated pairs.
     """
     free = problem.backend.free_bytes()
+    while plan.batch_size > 1 and run_bytes(problem, dataset, plan) > free:
+        plan = replace(plan, batch_size=plan.batch_size // 2)
     while (
         run_bytes(problem, dataset, plan) > free
         and plan.histogram_bytes > _SMALLEST_HISTOGRAM_BYTES
@@ -81,9 +83,13 @@ def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -
 
 
 def _agreed(plan: Plan, workers: Workers) -> Plan:
-    """Workers add up their histograms, so all must cut them into the same bands."""
-    least = min(workers.gather(plan.histogram_bytes))
-    return plan if least == plan.histogram_bytes else replace(plan, histogram_bytes=least)
+    """Workers add up their histograms and levels, so all must cut the same bands and batches."""
+    histogram_bytes, batch_size = map(
+        min, zip(*workers.gather((plan.histogram_bytes, plan.batch_size)), strict=True)
+    )
+    if (histogram_bytes, batch_size) == (plan.histogram_bytes, plan.batch_size):
+        return plan
+    return replace(plan, histogram_bytes=histogram_bytes, batch_size=batch_size)
 
 
 def _shortage(

@@ -16,6 +16,7 @@ from gpuboost.training.parameters import Settings
 MOST_SEARCHED = 4  # more outputs than this are searched through a sketch
 PERMUTATIONS = 3  # with target statistics: the stored order, and two over which leaves are averaged
 HISTOGRAM_BYTES = 1 << 30
+MOST_BATCHED = 16  # all the newcomers of a refresh
 _DEEP_SAVING = 32  # with more leaves than rows, keeping all parents for subtraction saves little
 
 
@@ -38,6 +39,7 @@ def make_plan(
     constrained_outputs = 0
     if problem.constraints.directions:
         constrained_outputs = 1 if loss.link == Link.GAUSSIAN else loss.n_outputs
+    most_batched = min(MOST_BATCHED, len(dataset.codes) * (len(dataset.codes) + len(dataset.bins)))
     return Plan(
         n_rows=len(train),
         n_total_rows=train.shard.total,
@@ -73,4 +75,7 @@ def make_plan(
         n_metric_sums=n_metric_sums,
         n_threads=problem.backend.n_threads,
         histogram_bytes=HISTOGRAM_BYTES // (_DEEP_SAVING if is_too_deep else 1),
+        batch_size=max(
+            1, min(most_batched, problem.backend.batch_rows // (dataset.n_all_rows + 1))
+        ),
     )

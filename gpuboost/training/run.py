@@ -72,7 +72,9 @@ class Ground:
         n_fixed = sum(
             len(seat) for family in families if not family.competes for seat in family.seats
         )
-        return fitting_plan(self.problem, self.dataset, plan, n_fixed), families
+        plan = fitting_plan(self.problem, self.dataset, plan, n_fixed)
+        self.families.categoricals.batch_size = plan.batch_size
+        return plan, families
 
 
 class Run:
@@ -124,8 +126,7 @@ class Run:
             if measures_at_once:
                 evaluation.measure_sets()
 
-        # A replay holds only the launches, and would leave out the sums among workers.
-        self._boost = boost if plan.sharded else backend.repeatable(boost)
+        self._boost = backend.repeatable(boost)
         self._own_loss = None
         if isinstance(problem.loss, Custom):
             self._own_loss = OwnLoss(problem.loss.function, self.state)

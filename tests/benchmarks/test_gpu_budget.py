@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import gpu_budget, report, sass
 from gpuboost.backends.cuda import CudaBackend
+from gpuboost.backends.protocol import Levels
 from gpuboost.runtime import kernels
 from tests.emulator import emulated
 
@@ -65,5 +66,6 @@ def test_a_common_level_does_not_queue_at_global_memory():
     ids, amounts = np.zeros(20_000, np.int32), np.ones((20_000, 2), np.int64)
     with emulated() as card:
         gpu = CudaBackend(0)
-        assert gpu.level_totals(gpu.put(ids), 1, gpu.put(amounts)).get().tolist() == [[20_000] * 3]
+        totals = gpu.level_totals(Levels(gpu.put(ids), 1), gpu.put(amounts))
+        assert totals.get().tolist() == [[20_000] * 3]
         assert card.totals["global_atomics"] < 100

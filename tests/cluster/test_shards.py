@@ -16,6 +16,9 @@ from scipy.special import expit
 from gpuboost import CustomMetric, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.boosting.round import Round
 from gpuboost.runtime.cards import to_host
+from gpuboost.runtime.launcher import Launcher
+from gpuboost.training.run import Run
+from tests.emulator import emulated
 from tests.kernels.cases import Case, numbers, with_outlier, with_target
 from tests.properties import cases, examples
 from tests.shards import DIVISIONS, fit_on_shards
@@ -284,14 +287,14 @@ class Counting:
     ],
 )
 def test_no_message_of_a_tree_grows_with_the_rows(settings, monkeypatch):
-    boost, found = Round.boost, []
+    grow, found = Run._grow, []
 
-    def noted(one, evaluation):
-        if one.workers.rank == 0:
+    def noted(run, tree):
+        if run.problem.workers.rank == 0:
             sizes["trees"] += 1
-        boost(one, evaluation)
+        grow(run, tree)
 
-    monkeypatch.setattr(Round, "boost", noted)
+    monkeypatch.setattr(Run, "_grow", noted)
     monkeypatch.setattr("gpuboost.training.run._BATCH_SECONDS", 0)
     for n_rows in (1_000, 10_000):
         sizes, case = Counter(), Case(numbers(n_rows), weighted=True, evaluated=True, **settings)
@@ -312,3 +315,17 @@ def test_no_message_of_a_tree_grows_with_the_rows(settings, monkeypatch):
         )
         found.append(sizes)
     assert found[0] == found[1] and found[0]["sum"] > 10_000
+
+
+def test_a_sharded_tree_is_checked_once_and_then_replayed_between_its_sums(monkeypatch):
+    launch, checked, graphs = Launcher.launch, [], []
+    monkeypatch.setattr(
+        Launcher, "launch", lambda *args, **shared: checked[-1].append(1) or launch(*args, **shared)
+    )
+    for n_trees in (1, 4):
+        checked.append([])
+        estimator, X, y, _ = Case(numbers(60)).call(n_estimators=n_trees, device="cuda", max_bin=7)
+        with emulated() as card:
+            fit_on_shards(estimator, X, y, {}, DIVISIONS[2])
+        graphs.append(card.totals["graph_launches"])
+    assert len(checked[0]) == len(checked[1]) and graphs[1] == 4 * graphs[0] > 0

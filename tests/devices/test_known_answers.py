@@ -14,7 +14,7 @@ from gpuboost.runtime import kernels
 from tests.emulator import emulated, facade
 from tests.tables import content, linear
 
-LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE = known_answers.FITS
+LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN = known_answers.FITS
 # By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
 FAULTS = {
     "binning.sample_rows": (MEDIAN, "rows[i] * n_inputs + f", "rows[i / 2] * n_inputs + f"),
@@ -23,9 +23,16 @@ FAULTS = {
     "binning.bin_rows": (MEDIAN, "32LL * blockIdx.y", "33LL * blockIdx.y"),
     "binning.bin_rotated": (LONG, "table[256 + second[row]]", "table[second[row]]"),
     "binning.fill_tiles": (MEDIAN, "f < bins.n_features ?", "f + 1 < bins.n_features ?"),
-    "levels.mix_codes": (CLASSES, "codes[row]);", "codes[row] % 19);"),
-    "levels.pair_keys": (CLASSES, "<< 32 | codes[row]", "<< 32 | codes[row] / 2"),
-    "levels.count_keys": (CLASSES, "claimed += owner == 0", "claimed += 1"),
+    "binning.bin_codes": (UNSEEN, "+ own_codes[row]]", "+ own_codes[row] / 2]"),
+    "levels.stack_codes": (CLASSES, "inputs[blockIdx.y], row)", "inputs[blockIdx.y], row / 2)"),
+    "levels.count_levels": (CLASSES, "key_of(row)) == row;", "key_of(row)) >= 0;"),
+    "levels.claim_levels": (
+        CLASSES,
+        "id = ~owner;",
+        "id = ~table.owner_of(row / 2, table.key_of(row / 2));",
+    ),
+    "levels.follow_owners": (CLASSES, "= own_ids[~", "= row + 50 > n_rows ? 0 : own_ids[~"),
+    "levels.pair_keys": (CLASSES, "extension.factor, row);", "extension.factor, row) * 2;"),
     "levels.mark_new_keys": (
         CLASSES,
         "sorted[i] != sorted[i - 1]",
@@ -33,15 +40,16 @@ FAULTS = {
     ),
     "levels.number_keys": (CLASSES, "ids[order[i]] =", "ids[i] ="),
     "statistics.level_totals": (CLASSES, "if (owners[place] < 0)", "if (owners[place] < 2)"),
-    "statistics.gather_amounts": (CLASSES, "amounts[row * sums", "amounts[row / 2 * sums"),
-    "statistics.earlier_sums": (
+    "statistics.gather_amounts": (CLASSES, "amounts[(i64)row * sums", "amounts[row / 2 * sums"),
+    "statistics.scan_levels": (
         CLASSES,
         "first + bundle, first + after",
         "first + i, first + after",
     ),
     "statistics.statistics": (CLASSES, "rows[i], 0)", "rows[i / 9], 0)"),
     "statistics.statistic_borders": (CLASSES, ": count / 500", ": count / 5"),
-    "statistics.bin_statistics": (CLASSES, "r, row, permutation));", "r, row, permutation % 2));"),
+    "statistics.bin_statistics": (CLASSES, "row, permutation));", "row, permutation % 2));"),
+    "statistics.bin_levels": (CLASSES, "is_seen ? sums[0] : 0", "is_seen ? sums[0] / 2 : 0"),
     "ranking.rank_rows": (RANKING, "&& j < i", "&& j > i"),
     "ranking.lambdas": (RANKING, "* in_order.yes", ""),
     "gradients.gradients": (CLASSES, "p * rest}", "p}"),

@@ -178,6 +178,10 @@ void __tsan_write_range(void* at, size_t bytes) { check(at, bytes, 1, STORE, CAL
 void check_atomic(void* at, size_t bytes, void* instruction) {
   check(at, bytes, bytes, ATOMIC, instruction);
 }
+void check_relaxed_load(const void* at, size_t bytes, void* instruction) {
+  check((void*)at, bytes, bytes, ATOMIC, instruction);
+  now.launch->global_atomics--;  // it may race as an atomic may, but is none
+}
 UNDEFINED(out_of_bounds, "array index out of bounds")
 UNDEFINED(add_overflow, "signed overflow")
 UNDEFINED(sub_overflow, "signed overflow")

@@ -83,6 +83,12 @@ ATOMIC(atomicAdd, unsigned, old + value)
 ATOMIC(atomicAdd, unsigned long long, old + value)
 ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
 
+// A load that is meant to meet atomics, and may see their effect or not.
+UNCHECKED int __ldca(const int* address) {
+  check_relaxed_load(address, sizeof *address, __builtin_return_address(0));
+  return *address;
+}
+
 #define COMPARE_AND_SWAP(T)                                           \
   UNCHECKED T atomicCAS(T* address, T expected, T value) {            \
     check_atomic(address, sizeof value, __builtin_return_address(0)); \

@@ -43,4 +43,5 @@ void wait_at_barrier(int line);
 constexpr int EVERY_LANE = -1;  // as a source: a bit from each lane
 Word exchange_in_warp(unsigned mask, Word value, int source_lane);
 void check_atomic(void* address, size_t size, void* instruction);
+void check_relaxed_load(const void* address, size_t size, void* instruction);
 }

@@ -10,11 +10,12 @@ from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
 from gpuboost.backends.cuda.score import ways_at
 from gpuboost.backends.layout import buckets_a_part, n_sites
+from gpuboost.backends.protocol import Levels
 from gpuboost.backends.structs import Buckets, Nodes, Packed, Score, Search
 
-_OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get"}
+_OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get", "overwrite"}
 _ON_HOST = {"sample_rows": 1}  # the one argument that a stage takes from the host
-_SCRATCH = {"cursors", "tallies", "order"}  # of one side only
+_SCRATCH = {"cursors", "tallies"}  # of one side only
 
 
 class Lockstep:
@@ -24,6 +25,8 @@ class Lockstep:
         self.cpu, self.gpu = CpuBackend(1), CudaBackend(0)
         self.calls = Counter()
         self.saw_wide = False
+        self.batch_rows = self.gpu.batch_rows
+        self.empty = self.cpu.zeros  # so that entries which no stage writes are equal
 
     def repeatable(self, work):
         return work
@@ -67,6 +70,11 @@ def _comparable(value, stage, args):
     """Without what the two sides are free to do differently."""
     if isinstance(value, Nodes) and stage == "partition":  # `route` sets the evaluation rows
         return value._replace(leaves=value.leaves[:, : value.n_rows])
+    if isinstance(value, Levels) and value.keys is not None:
+        keys = value.keys[: value.n_keys[0]]
+        if stage == "number_levels":  # in any order
+            return keys[value.ids], np.sort(keys), value.capacity, value.n_members
+        return value._replace(keys=keys)
     if isinstance(value, Buckets):
         return _sorted_buckets(value, args[0], args[3]) if stage == "fill_buckets" else None
     if isinstance(value, Search):

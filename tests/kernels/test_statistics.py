@@ -7,7 +7,7 @@ from gpuboost.backends.structs import Bins
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE
 from gpuboost.dataset.examples import Examples
-from gpuboost.features.statistics import NEVER, TargetSums, on_device
+from gpuboost.features.statistics import NEVER, Recipe, TargetSums, on_device
 from tests.kernels.cases import Case
 from tests.tables import mixed
 
@@ -22,7 +22,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_statistics_equal_their_twins(twins, case):
     CASES[case].fit()
-    assert twins.calls["earlier_sums"]
+    assert twins.calls["scan_levels"]
 
 
 def test_each_permutation_sees_the_bundles_before_a_row_in_it_and_no_others(either):
@@ -46,9 +46,8 @@ def test_each_permutation_sees_the_bundles_before_a_row_in_it_and_no_others(eith
     )
     borders = np.append(np.linspace(0.3, 0.7, 31), np.inf)
     by_level = sums.level_sums(Levels(either.put(ids), 5), NEVER)
-    either.bin_statistics(
-        by_level, on_device(either, [sums.recipe(1, 1.0)]), either.put(borders[None]), bins, 0
-    )
+    recipes, first_features = on_device(either, [sums.recipe(1, 1.0)]), either.put(np.int32([0]))
+    either.bin_statistics(by_level, recipes, either.put(borders[None]), bins, first_features)
     turned = (bundles + 16) % 32
     for found, position in zip(either.get(bins.derived), (bundles, turned, -turned), strict=True):
         seen = (ids[:, None] == ids) & (position[:, None] > position)
@@ -61,5 +60,22 @@ def test_levels_that_share_a_place_in_the_cache_keep_their_own_totals(each_gpu):
     ids, amounts = rng.integers(0, 9, 700, np.int32) * 512, rng.integers(-(2**50), 2**50, (700, 2))
     expected = (np.arange(4_097)[:, None] == ids) @ np.c_[amounts, np.ones(700, int)]
     np.testing.assert_array_equal(
-        gpu.level_totals(gpu.put(ids), 4_097, gpu.put(amounts)).get(), expected
+        gpu.level_totals(Levels(gpu.put(ids), 4_097), gpu.put(amounts)).get(), expected
     )
+
+
+@pytest.mark.parametrize("n_sampled", [1, 31, 2_500])
+def test_borders_lie_at_the_ranks_of_the_sorted_sample(either, n_sampled):
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=(2, n_sampled)).astype(np.float32).astype(np.float64)
+    counts = rng.geometric([[0.3], [0.001]], (2, n_sampled)) * 1.0
+    sample = np.array([means[0], counts[0], means[1], counts[1]])  # two members
+    recipes = on_device(either, [Recipe(1, 0.0, 1.0), Recipe(0, 0.0, 1.0)])
+    found = either.get(either.statistic_borders(either.put(sample), recipes))
+    steps = np.arange(1, 32)
+    for borders, values in zip(found[::2], np.sort(means), strict=True):
+        low, high = values[n_sampled // 500], values[-1 - n_sampled // 500]
+        assert np.array_equal(borders[borders < np.inf], np.unique(low + (high - low) * steps / 32))
+    for borders, values in zip(found[1::2], np.sort(counts), strict=True):
+        expected = np.unique(values[steps * n_sampled // 32]) + 0.5
+        assert np.array_equal(borders[borders < np.inf], expected)

@@ -60,8 +60,10 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
     monkeypatch.setattr(CpuBackend, "route", watched_route)
     monkeypatch.setattr(Examples, "mean", lambda *_: 0.5)
     monkeypatch.setattr(losses.LogLoss, "start", lambda *_: np.zeros(1))
-    borders = np.tile(np.append(np.linspace(0, 1, 31), np.inf), (3, 1))
-    monkeypatch.setattr(CpuBackend, "statistic_borders", lambda *_: borders)
+    borders = np.append(np.linspace(0, 1, 31), np.inf)
+    monkeypatch.setattr(
+        CpuBackend, "statistic_borders", lambda _, sample, __: np.tile(borders, (len(sample), 1))
+    )
     model = GPUBoostClassifier(
         **BARE, n_estimators=10, boosting_type="ordered", max_ctr_complexity=1, has_time=True
     )

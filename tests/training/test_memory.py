@@ -5,7 +5,7 @@ import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.runtime import container
-from gpuboost.training import memory, run
+from gpuboost.training import memory, planning, run
 from tests.emulator import emulated
 from tests.tables import classes_of, content, linear, mixed
 
@@ -46,12 +46,23 @@ def test_plain_mode_keeps_to_its_bytes_a_row(planned, monkeypatch, n_columns, n_
 
 @pytest.mark.parametrize("table", [linear(5_000), mixed(5_000)], ids=["numbers", "categories"])
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
-def test_the_estimate_covers_the_peak_and_all_is_given_back(planned, table, boosting_type):
+def test_the_estimate_covers_the_peak_and_all_is_given_back(
+    planned, monkeypatch, table, boosting_type
+):
+    monkeypatch.setattr(planning, "MOST_BATCHED", 4)  # which this table's combinations fill
     with emulated() as card:
         GPUBoostRegressor(**SMALL, boosting_type=boosting_type).fit(*table, eval_set=table)
         assert card.peak <= needed_bytes(*planned[0]) <= 1.5 * card.peak
         planned.clear()
         assert card.used == 0
+
+
+def test_a_card_with_no_room_for_a_batch_of_statistics_gives_the_same_model():
+    model, table = GPUBoostRegressor(**SMALL), mixed(3_000)
+    with emulated() as card:
+        expected = content(model.fit(*table))
+    with emulated(memory=card.peak * 2 // 3):
+        assert content(model.fit(*table)) == expected
 
 
 def test_a_fit_too_large_gets_both_figures_and_settings_that_do_fit():

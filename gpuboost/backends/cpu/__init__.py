@@ -36,6 +36,7 @@ from gpuboost.tables.sources import on_device
 
 class CpuBackend(Threads):
     name = "cpu"
+    batch_rows = 1 << 15  # more would leave the cache
 
     def session(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -46,11 +47,20 @@ class CpuBackend(Threads):
     def zeros(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         return np.zeros(shape, dtype)
 
+    def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        return np.empty(shape, dtype)
+
     def put(self, array: Array) -> np.ndarray:
         return np.asarray(to_host(array) if on_device(array) else array, order="C")
 
     def get(self, array: np.ndarray) -> np.ndarray:
         return array.copy()
+
+    def overwrite(self, array: np.ndarray, values: np.ndarray) -> None:
+        array[...] = values
+
+    def between_stages(self, step: Callable[[], None]) -> None:
+        step()
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
         """Note the stages that `work` calls, and return a function that only calls those."""
@@ -85,15 +95,18 @@ class CpuBackend(Threads):
     bin_rows = binning.bin_rows
     find_borders = binning.find_borders
     bin_rotated = binning.bin_rotated
+    bin_codes = binning.bin_codes
     fill_tiles = binning.fill_tiles
-    mix_codes = levels.mix_codes
+    stack_codes = levels.stack_codes
+    count_levels = levels.count_levels
+    number_levels = levels.number_levels
     pair_keys = levels.pair_keys
-    count_keys = levels.count_keys
     number_keys = levels.number_keys
     level_totals = statistics.level_totals
-    earlier_sums = statistics.earlier_sums
+    scan_levels = statistics.scan_levels
     statistic_borders = statistics.statistic_borders
     bin_statistics = statistics.bin_statistics
+    bin_levels = statistics.bin_levels
     statistics = statistics.statistics
     term_sums = terms.term_sums
     rank_gradients = ranking.rank_gradients

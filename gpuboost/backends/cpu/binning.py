@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.cpu.tables import column, tile_at, u
-from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, TILE_WIDTH, Bins, Tiles
+from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, TILE_WIDTH, Bins, Codes, Tiles
 from gpuboost.runtime.hashing import draw
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import double_bits, double_from_bits
@@ -137,10 +137,11 @@ def _bin_rows(
             find_bins(borders, f, values, len(rows), columns[f], first_place + first)
 
 
-def bin_rotated(
-    cpu: Threads, first: np.ndarray, second: np.ndarray, table: np.ndarray, out: np.ndarray
-) -> None:
-    cpu.spread(_bin_rotated, len(out), 4, first, second, table, out)
+def bin_rotated(cpu: Threads, bins: Bins, pairs: np.ndarray, tables: np.ndarray) -> None:
+    for (first, second, feature), table in zip(pairs.tolist(), tables, strict=True):
+        inputs = bins.numeric[first], bins.numeric[second]
+        out = bins.derived[feature - bins.n_numeric]
+        cpu.spread(_bin_rotated, len(out), 4, *inputs, table, out)
 
 
 @jit
@@ -154,6 +155,14 @@ def _bin_rotated(
         for i in range(n):
             values[i] = table[0, first[u(at + i)]] + table[1, second[u(at + i)]]
         find_bins(table, 2, values, n, out, at)
+
+
+def bin_codes(
+    cpu: Threads, codes: Codes, lookups: np.ndarray, tables: np.ndarray, bins: Bins
+) -> None:
+    for number, feature, start in lookups.tolist():
+        out = bins.derived[None, feature - bins.n_numeric]
+        cpu.spread(_take, codes.n_all_rows, 1, tables[None, start:], codes.categories[number], out)
 
 
 def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_feature: int) -> None:

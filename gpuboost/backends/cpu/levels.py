@@ -1,54 +1,148 @@
-"""Numbering the levels of a combination."""
+"""Numbering the levels of a batch of columns or combinations."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from gpuboost.backends.cpu.tables import u
 from gpuboost.backends.layout import hash_table_size
 from gpuboost.backends.protocol import Levels
+from gpuboost.backends.structs import Codes
 from gpuboost.runtime.hashing import draw
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import prefetch, use_widest_vectors
 from gpuboost.runtime.threads import Threads
 
 _AHEAD = 16
+_CHUNK = 512  # rows whose codes and keys stay in the cache
+_NANOSECONDS_A_ROW = 8
 
 
-def mix_codes(cpu: Threads, keys: np.ndarray, codes: np.ndarray) -> None:
-    cpu.spread(_mix_codes, len(keys), 1, keys, codes)
+def stack_codes(
+    cpu: Threads, codes: Codes, inputs: np.ndarray, first_levels: np.ndarray
+) -> np.ndarray:
+    return (codes.categories[inputs, : codes.n_all_rows] + first_levels[:, None]).ravel()
+
+
+@inline
+def _read_codes(codes: Codes, factor: int, first_row: int, n: int, out: np.ndarray) -> None:
+    if factor < codes.n_categories:
+        source = codes.categories[factor][first_row:]
+        for i in range(n):
+            out[i] = source[i]
+    else:
+        feature = factor - codes.n_categories
+        bins, code_of = codes.numeric[feature][first_row:], codes.coarse[feature]
+        for i in range(n):
+            out[i] = code_of[bins[i]]
+
+
+def count_levels(cpu: Threads, codes: Codes, members: np.ndarray) -> np.ndarray:
+    counts, n_rows = np.empty(len(members), np.int32), codes.n_rows
+
+    def count(begin: int, end: int) -> None:
+        ids, keys = np.empty(n_rows, np.int32), np.empty(n_rows, np.int64)
+        for m in range(begin, end):
+            counts[m] = _number_member(codes, members, m, ids, keys)
+
+    cpu.spread(count, len(members), _NANOSECONDS_A_ROW * n_rows)
+    return counts
+
+
+def number_levels(
+    cpu: Threads, codes: Codes, members: np.ndarray, n_rows: int, most_levels: Sequence[int]
+) -> Levels:
+    ids, keys = np.empty((len(members), n_rows), np.int32), np.empty(sum(most_levels), np.int64)
+    n_keys = 0
+    for m, most in enumerate(most_levels):
+        n_found = _number_member(codes, members, m, ids[m], keys[n_keys : n_keys + most])
+        if n_keys:
+            ids[m] += n_keys
+        n_keys += n_found
+    return Levels(ids.ravel(), len(keys), len(members), keys, np.array([n_keys], np.int32))
+
+
+def _number_member(
+    codes: Codes, members: np.ndarray, m: int, ids: np.ndarray, keys: np.ndarray
+) -> int:
+    """Fill the rows' ids and the levels' keys in the order met, and return the levels' number."""
+    factors = members[m][members[m] >= 0]
+    table = np.zeros(hash_table_size(len(keys)), np.int32)
+    level_codes = np.empty((len(keys), len(factors)), np.int32)
+    return _number_rows(codes, factors, m, table, level_codes, ids, keys)
+
+
+@inline
+def _has_codes(level_codes: np.ndarray, level: int, chunk: np.ndarray, i: int) -> bool:
+    differences = 0
+    for f in range(len(chunk)):
+        differences |= level_codes[u(level), f] ^ chunk[f, i]
+    return differences == 0
 
 
 @jit
-def _mix_codes(keys: np.ndarray, codes: np.ndarray, begin: int, end: int) -> None:
+def _number_rows(
+    codes: Codes,
+    factors: np.ndarray,
+    seed: int,
+    table: np.ndarray,
+    level_codes: np.ndarray,
+    ids: np.ndarray,
+    keys: np.ndarray,
+) -> int:
+    """A place of the hash table holds 1 + an id."""
     use_widest_vectors()
-    for row in range(begin, end):
-        keys[u(row)] = draw(keys[u(row)], codes[u(row)])
+    chunk = np.empty((len(factors), _CHUNK), np.int32)
+    hashes = np.zeros(_CHUNK + _AHEAD, np.uint64)
+    count, mask = 0, u(len(table) - 1)
+    for first in range(0, len(ids), _CHUNK):
+        n = min(_CHUNK, len(ids) - first)
+        hashes[:n] = seed
+        for f in range(len(factors)):
+            _read_codes(codes, factors[f], first, n, chunk[f])
+            for i in range(n):
+                hashes[i] = draw(hashes[i], chunk[f, i])
+        for i in range(n):
+            prefetch(table, hashes[i + _AHEAD] & mask)
+            place = hashes[i] & mask
+            while table[place] and not _has_codes(level_codes, table[place] - 1, chunk, i):
+                place = (place + u(1)) & mask
+            if not table[place]:
+                for f in range(len(factors)):
+                    level_codes[u(count), f] = chunk[f, i]
+                keys[u(count)] = hashes[i]
+                count += 1
+                table[place] = count
+            ids[u(first + i)] = table[place] - 1
+    return count
 
 
-def pair_keys(cpu: Threads, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return parents.astype(np.int64) << 32 | codes[: len(parents)]
+def pair_keys(
+    cpu: Threads, codes: Codes, parents: np.ndarray, extensions: np.ndarray
+) -> np.ndarray:
+    keys = np.empty((len(extensions), codes.n_rows), np.int64)
+    for out, (parent, factor, shift) in zip(keys, extensions.tolist(), strict=True):
+        _pair_keys(codes, parents[parent], factor, shift, out)
+    return keys.ravel()
 
 
-def count_keys(cpu: Threads, keys: np.ndarray, count: np.ndarray) -> None:
-    count += len(_in_order_met(keys)[1])
+@jit
+def _pair_keys(
+    codes: Codes, parent_ids: np.ndarray, factor: int, shift: int, out: np.ndarray
+) -> None:
+    _read_codes(codes, factor, 0, len(out), out)
+    for row in range(len(out)):
+        out[row] |= (parent_ids[row] + shift) << 32
 
 
 def number_keys(cpu: Threads, keys: np.ndarray, capacity: int) -> Levels:
-    ids, met = _in_order_met(keys)
-    order = np.argsort(met)
-    ranks = np.empty(len(met), np.int32)
-    ranks[order] = np.arange(len(met))
-    distinct = np.zeros(capacity, np.int64)
-    distinct[: len(met)] = met[order]
-    return Levels(ranks.take(ids), capacity, None, distinct, np.array([len(met)]))
-
-
-def _in_order_met(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's place among the distinct keys, and those."""
-    ids = np.empty(len(keys), np.int32)
-    met = np.empty(len(keys), np.int64)
-    table = np.zeros(hash_table_size(len(keys)), np.int32)
-    n_met = _number(keys, table, ids, met)
-    return ids, met[:n_met]
+    ids, distinct = np.empty(len(keys), np.int32), np.empty(capacity, np.int64)
+    count = _number(keys, np.zeros(hash_table_size(capacity), np.int32), ids, distinct)
+    order = np.argsort(distinct[:count])
+    ranks = np.empty(count, np.int32)
+    ranks[order] = np.arange(count)
+    distinct[:count] = distinct[order]
+    return Levels(ranks.take(ids), capacity, keys=distinct, n_keys=np.array([count], np.int32))
 
 
 @inline
@@ -58,7 +152,7 @@ def _first_place(key: int, mask: np.uint64) -> np.uint64:
 
 @jit
 def _number(keys: np.ndarray, table: np.ndarray, ids: np.ndarray, met: np.ndarray) -> int:
-    """A place of the hash table holds 1 + an id."""
+    """Number the keys in the order met. A place of the hash table holds 1 + an id."""
     count = 0
     mask = u(len(table) - 1)
     for row in range(len(keys)):

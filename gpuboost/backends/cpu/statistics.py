@@ -1,5 +1,7 @@
 """Ordered target statistics, from one scan of the stored order."""
 
+from itertools import cycle
+
 import numpy as np
 
 from gpuboost.backends.cpu.tables import column, u
@@ -14,9 +16,10 @@ _CHUNK = 256
 _NO_BUNDLES = np.zeros(0, np.int32)
 
 
-def level_totals(cpu: Threads, ids: np.ndarray, n_levels: int, amounts: np.ndarray) -> np.ndarray:
-    totals = np.zeros((n_levels, amounts.shape[1] + 1), np.int64)
-    _level_totals(ids, amounts, totals)
+def level_totals(cpu: Threads, levels: Levels, amounts: np.ndarray) -> np.ndarray:
+    totals = np.zeros((levels.capacity, amounts.shape[1] + 1), np.int64)
+    for ids in np.split(levels.ids, levels.n_members):
+        _level_totals(ids, amounts, totals)
     return totals
 
 
@@ -29,36 +32,43 @@ def _level_totals(ids: np.ndarray, amounts: np.ndarray, totals: np.ndarray) -> N
         totals[level, u(amounts.shape[1])] += 1
 
 
-def earlier_sums(
-    cpu: Threads, levels: Levels, amounts: np.ndarray, bundles: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    earlier = np.empty_like(amounts)
-    running = np.zeros((levels.capacity, amounts.shape[1]), np.int64)
-    own = amounts if bundles is None else np.empty_like(amounts)
-    _earlier_sums(
-        levels.ids, amounts, _NO_BUNDLES if bundles is None else bundles, running, earlier, own
-    )
-    return earlier, own
+def _of_member(sums: LevelSums, m: int) -> LevelSums:
+    """Return the view of one member of the batch, whose cells are simply its rows."""
+    cells = slice(m * sums.n_all_rows, (m + 1) * sums.n_all_rows)
+    own = sums.own[cells] if sums.bundled else sums.own
+    return sums._replace(ids=sums.ids[cells], earlier=sums.earlier[cells], own=own, n_members=1)
+
+
+def scan_levels(
+    cpu: Threads, sums: LevelSums, amounts: np.ndarray, bundles: np.ndarray | None
+) -> None:
+    members = [_of_member(sums, m) for m in range(sums.n_members)]
+    bundles = _NO_BUNDLES if bundles is None else bundles
+    for member in members:
+        _scan_rows(member, amounts, bundles, 0, sums.half)
+    sums.first_half[...] = sums.totals
+    for member in members:
+        _scan_rows(member, amounts, bundles, sums.half, sums.n_rows)
 
 
 @jit
-def _earlier_sums(
-    ids: np.ndarray,
-    amounts: np.ndarray,
-    bundles: np.ndarray,
-    running: np.ndarray,
-    earlier: np.ndarray,
-    own: np.ndarray,
+def _scan_rows(
+    sums: LevelSums, amounts: np.ndarray, bundles: np.ndarray, first_row: int, end_row: int
 ) -> None:
-    (n_rows, n_amounts), begin = amounts.shape, 0
-    if not len(bundles):
-        for row in range(n_rows):
+    """Add some rows, which are whole bundles, to the running totals."""
+    ids, running, earlier, own = sums.ids, sums.totals, sums.earlier, sums.own
+    n_amounts = amounts.shape[1]
+    if not sums.bundled:
+        for row in range(first_row, end_row):
+            level = u(ids[u(row)])
             for a in range(n_amounts):
-                earlier[row, a] = running[u(ids[row]), a]
-                running[u(ids[row]), a] += amounts[row, a]
+                earlier[u(row), a] = running[level, a]
+                running[level, a] += amounts[u(row), a]
+            running[level, u(n_amounts)] += 1
         return
-    for end in range(1, n_rows + 1):
-        if end < n_rows and bundles[end] == bundles[begin]:
+    begin = first_row
+    for end in range(first_row + 1, end_row + 1):
+        if end < end_row and bundles[end] == bundles[begin]:
             continue
         for a in range(n_amounts):
             for row in range(begin, end):
@@ -67,6 +77,8 @@ def _earlier_sums(
                 running[u(ids[row]), a] += amounts[row, a]
             for row in range(begin, end):
                 own[row, a] = running[u(ids[row]), a] - earlier[row, a]
+        for row in range(begin, end):
+            running[u(ids[row]), u(n_amounts)] += 1
         begin = end
 
 
@@ -95,6 +107,12 @@ def _sums_before(
 
 
 @inline
+def _smoothed_mean(amount: float, weight: float, strength: float, prior: float) -> float:
+    mass = weight + strength
+    return (amount + strength * prior) / mass if mass > 0.0 else prior
+
+
+@inline
 def _values(
     sums: LevelSums, recipes: Recipes, rows: np.ndarray, permutation: int, out: np.ndarray
 ) -> None:
@@ -111,13 +129,14 @@ def _values(
             _sums_before(sums, rows, permutation, target, amounts)
         last_target, prior = target, recipes.priors[r]
         for i in range(len(rows)):
-            mass = weights[i] + strength
-            out[r, i] = (amounts[i] + strength * prior) / mass if mass > 0.0 else prior
+            out[r, i] = _smoothed_mean(amounts[i], weights[i], strength, prior)
 
 
 def statistics(cpu: Threads, sums: LevelSums, recipes: Recipes, rows: np.ndarray) -> np.ndarray:
-    values = np.empty((recipes.n_recipes + 2, len(rows)))
-    _statistics(sums, recipes, rows, values)
+    n_recipes = recipes.n_recipes
+    values = np.empty((sums.n_members * n_recipes + 2, len(rows)))
+    for m in range(sums.n_members):  # a member's two rows of scratch are those after its own
+        _statistics(_of_member(sums, m), recipes, rows, values[m * n_recipes :][: n_recipes + 2])
     return values[:-2]
 
 
@@ -130,9 +149,8 @@ def statistic_borders(cpu: Threads, sample: np.ndarray, recipes: Recipes) -> np.
     """Even steps over the central 99.6% of a mean; equal shares of the rows for a count."""
     borders = np.full((len(sample), STATISTIC_BINS), np.inf)
     steps, count = np.arange(1, STATISTIC_BINS), sample.shape[1]
-    for row, ordered, is_mean in zip(
-        borders, np.sort(narrowed(sample)), recipes.targets, strict=True
-    ):
+    for row, values, is_mean in zip(borders, sample, cycle(recipes.targets)):
+        ordered = np.sort(narrowed(values))
         if is_mean:
             low, high = float(ordered[count // 500]), float(ordered[-1 - count // 500])
             found = low + (high - low) * (steps / STATISTIC_BINS)
@@ -149,10 +167,19 @@ def bin_statistics(
     recipes: Recipes,
     borders: np.ndarray,
     bins: Bins,
-    first_feature: int,
+    first_features: np.ndarray,
 ) -> None:
     cost = 3 * recipes.n_recipes * len(bins.column_of)
-    cpu.spread(_bin_statistics, sums.n_all_rows, cost, sums, recipes, borders, bins, first_feature)
+    by_member = borders.reshape(sums.n_members, recipes.n_recipes, STATISTIC_BINS)
+    for m, first_feature in enumerate(first_features.tolist()):
+        arguments = _of_member(sums, m), recipes, by_member[m], bins, first_feature
+        cpu.spread(_bin_statistics, sums.n_all_rows, cost, *arguments)
+
+
+@inline
+def _bin_of(borders: np.ndarray, row: int, value: float) -> int:
+    at = row * STATISTIC_BINS
+    return 1 + count_below(borders, at, value) + count_below(borders, at + 16, value)
 
 
 @jit
@@ -177,10 +204,39 @@ def _bin_statistics(
                 if permutation and not recipes.targets[r]:  # a count is the same in all
                     continue
                 out = column(bins, bins.column_of[permutation, first_feature + r])[first:]
-                at = r * STATISTIC_BINS
                 for i in range(n):
-                    out[i] = (
-                        1
-                        + count_below(borders, at, values[r, i])
-                        + count_below(borders, at + 16, values[r, i])
-                    )
+                    out[i] = _bin_of(borders, r, values[r, i])
+
+
+def bin_levels(
+    cpu: Threads,
+    totals: np.ndarray,
+    resolution: float,
+    recipes: Recipes,
+    borders: np.ndarray,
+    lookups: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    no_rows = np.zeros((1, totals.shape[1]), np.int64)
+    for first_level, n_levels, recipe, row, start in lookups.tolist():
+        arguments = resolution, recipes, recipe, borders[row]
+        _bin_levels(totals[first_level : first_level + n_levels], *arguments, out[start:])
+        _bin_levels(no_rows, *arguments, out[start + n_levels :])
+
+
+@jit
+def _bin_levels(
+    totals: np.ndarray,
+    resolution: float,
+    recipes: Recipes,
+    r: int,
+    borders: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    target, strength, prior = recipes.targets[r], recipes.strengths[r], recipes.priors[r]
+    for level in range(len(totals)):
+        value = float(totals[level, -1])
+        if target:
+            amount, weight = totals[level, target] * resolution, totals[level, 0] * resolution
+            value = _smoothed_mean(amount, weight, strength, prior)
+        out[level] = _bin_of(borders, 0, value)

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from gpuboost.backends.layout import tiles_of
-from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Tiles
+from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Codes, Tiles
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 from gpuboost.tables.bins import PADDED
 
 _SORTED_CELLS = 1 << 21  # at a time: CuPy's sort along an axis takes several times their memory
+_MOST_LAYERS = 65_535  # of a grid
 
 
 def sample_rows(gpu: Launcher, numbers: Array, rows: np.ndarray, sample: Array, at: int) -> None:
@@ -47,8 +48,14 @@ def bin_rows(
     gpu.over("binning.bin_rows", len(numbers), *source, *target, layers=layers)
 
 
-def bin_rotated(gpu: Launcher, first: Array, second: Array, table: Array, column: Array) -> None:
-    gpu.over("binning.bin_rotated", len(column), first, second, table, len(column), column)
+def bin_rotated(gpu: Launcher, bins: Bins, pairs: Array, tables: Array) -> None:
+    gpu.over("binning.bin_rotated", bins.stride, bins, pairs, tables, layers=(len(pairs),))
+
+
+def bin_codes(gpu: Launcher, codes: Codes, lookups: Array, tables: Array, bins: Bins) -> None:
+    layers = (min(len(lookups), _MOST_LAYERS),)
+    arguments = codes, lookups, len(lookups), tables, bins
+    gpu.over("binning.bin_codes", codes.n_all_rows, *arguments, layers=layers)
 
 
 def fill_tiles(gpu: Launcher, bins: Bins, tiles: Tiles, first_feature: int) -> None:

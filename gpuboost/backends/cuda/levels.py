@@ -1,39 +1,66 @@
 """Launches of `kernels/levels.cu`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpuboost.backends.layout import hash_table_size
 from gpuboost.backends.protocol import Levels
+from gpuboost.backends.structs import Codes
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
-def mix_codes(gpu: Launcher, keys: Array, codes: Array) -> None:
-    gpu.over("levels.mix_codes", len(keys), keys, codes, len(keys))
+def stack_codes(gpu: Launcher, codes: Codes, inputs: Array, first_levels: Array) -> Array:
+    ids = gpu.cupy.empty((len(inputs) * codes.n_all_rows,), np.int32)
+    arguments = codes, inputs, first_levels, ids
+    gpu.over("levels.stack_codes", codes.n_all_rows, *arguments, layers=(len(inputs),))
+    return ids
 
 
-def pair_keys(gpu: Launcher, parents: Array, codes: Array) -> Array:
-    keys = gpu.cupy.empty((len(parents),), np.int64)
-    gpu.over("levels.pair_keys", len(keys), parents, codes, len(keys), keys)
+def count_levels(gpu: Launcher, codes: Codes, members: Array) -> Array:
+    n_members, width = members.shape
+    table_size = hash_table_size(codes.n_rows)
+    zeros = gpu.cupy.zeros((n_members * (table_size + 1),), np.int32)  # one memset for both
+    counts, tables = zeros[:n_members], zeros[n_members:]
+    arguments = codes, members, width, tables, table_size, counts
+    gpu.over("levels.count_levels", codes.n_rows, *arguments, layers=(n_members,))
+    return counts
+
+
+def number_levels(
+    gpu: Launcher, codes: Codes, members: Array, n_rows: int, most_levels: Sequence[int]
+) -> Levels:
+    n_members, width = members.shape
+    capacity, table_size = sum(most_levels), hash_table_size(max(most_levels))
+    zeros = gpu.cupy.zeros((1 + n_members * table_size,), np.int32)  # one memset for both
+    n_keys, tables = zeros[:1], zeros[1:]
+    ids = gpu.cupy.empty((n_members * n_rows,), np.int32)
+    keys = gpu.cupy.empty((capacity,), np.int64)
+    arguments = codes, members, width, n_rows, tables, table_size, ids, keys, n_keys
+    gpu.over("levels.claim_levels", n_rows, *arguments, layers=(n_members,))
+    gpu.over("levels.follow_owners", n_rows, n_rows, ids, layers=(n_members,))
+    return Levels(ids, capacity, n_members, keys, n_keys)
+
+
+def pair_keys(gpu: Launcher, codes: Codes, parents: Array, extensions: Array) -> Array:
+    keys = gpu.cupy.empty((len(extensions) * codes.n_rows,), np.int64)
+    arguments = codes, parents, parents.shape[1], extensions, keys
+    gpu.over("levels.pair_keys", codes.n_rows, *arguments, layers=(len(extensions),))
     return keys
-
-
-def count_keys(gpu: Launcher, keys: Array, count: Array) -> None:
-    table = gpu.cupy.zeros((hash_table_size(len(keys)),), np.int32)
-    gpu.over("levels.count_keys", len(keys), keys, len(keys), table, len(table), count)
 
 
 def number_keys(gpu: Launcher, keys: Array, capacity: int) -> Levels:
     cupy = gpu.cupy
     n = len(keys)
     ids = cupy.empty((n,), np.int32)
-    distinct = cupy.zeros((capacity,), np.int64)
-    count = cupy.zeros((1,), np.int64)
-    if not n:
-        return Levels(ids, capacity, None, distinct, count)
-    order = cupy.argsort(keys)
-    in_order = keys.take(order)
-    marks = cupy.empty((n,), np.int64)
-    gpu.over("levels.mark_new_keys", n, in_order, n, marks)
-    gpu.over("levels.number_keys", n, in_order, order, cupy.cumsum(marks), n, ids, distinct, count)
-    return Levels(ids, capacity, order, distinct, count)
+    distinct = cupy.empty((capacity,), np.int64)
+    count = cupy.zeros((1,), np.int32)
+    if n:
+        order = cupy.argsort(keys)
+        in_order = keys.take(order)
+        marks = cupy.empty((n,), np.int64)
+        gpu.over("levels.mark_new_keys", n, in_order, n, marks)
+        counted = cupy.cumsum(marks)
+        gpu.over("levels.number_keys", n, in_order, order, counted, n, ids, distinct, count)
+    return Levels(ids, capacity, keys=distinct, n_keys=count)

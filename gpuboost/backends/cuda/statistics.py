@@ -8,50 +8,62 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
-def level_totals(gpu: Launcher, ids: Array, n_levels: int, amounts: Array) -> Array:
+def level_totals(gpu: Launcher, levels: Levels, amounts: Array) -> Array:
     n_rows, n_amounts = amounts.shape
-    totals = gpu.cupy.zeros((n_levels, n_amounts + 1), np.int64)
-    arguments = ids, amounts, n_rows, n_amounts, totals
-    gpu.over("statistics.level_totals", n_rows, *arguments, layers=(n_amounts + 1,))
+    totals = gpu.cupy.zeros((levels.capacity, n_amounts + 1), np.int64)
+    stride = len(levels.ids) // levels.n_members
+    arguments = levels.ids, stride, amounts, n_rows, n_amounts, totals
+    layers = n_amounts + 1, levels.n_members
+    gpu.over("statistics.level_totals", n_rows, *arguments, layers=layers)
     return totals
 
 
-def earlier_sums(
-    gpu: Launcher, levels: Levels, amounts: Array, bundles: Array | None
-) -> tuple[Array, Array]:
-    cupy = gpu.cupy
-    n = len(levels.ids)
-    n_rows, n_amounts = amounts.shape
-    nothing = cupy.empty((0,), np.int64)
-    earlier = cupy.empty(amounts.shape, np.int64)
-    own = nothing if bundles is None else cupy.empty(amounts.shape, np.int64)
-    if n_rows:
-        sums = LevelSums(levels.ids, earlier, own, nothing, nothing, n_amounts, n_rows, n)
-        order = cupy.argsort(levels.ids) if levels.order is None else levels.order
-        keys = cupy.empty((n,), np.int64)
-        in_order = cupy.empty((n_amounts * n,), np.int64)
-        gpu.over("statistics.gather_amounts", n, sums, amounts, bundles, order, keys, in_order)
-        gpu.over("statistics.earlier_sums", n, sums, order, keys, cupy.cumsum(in_order))
-    return earlier, amounts if bundles is None else own
+def scan_levels(gpu: Launcher, sums: LevelSums, amounts: Array, bundles: Array | None) -> None:
+    if not sums.n_rows:
+        return
+    cupy, n = gpu.cupy, len(sums.ids)
+    order = cupy.argsort(sums.ids)
+    keys = cupy.empty((n,), np.int64)
+    in_order = cupy.empty((sums.n_amounts * n,), np.int64)
+    gpu.over("statistics.gather_amounts", n, sums, amounts, bundles, order, keys, in_order)
+    gpu.over("statistics.scan_levels", n, sums, order, keys, cupy.cumsum(in_order))
 
 
 def statistics(gpu: Launcher, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:
-    values = gpu.cupy.empty((recipes.n_recipes, len(rows)), np.float64)
+    values = gpu.cupy.empty((sums.n_members * recipes.n_recipes, len(rows)), np.float64)
     arguments = sums, recipes, rows, len(rows), values
-    gpu.over("statistics.statistics", len(rows), *arguments, layers=(recipes.n_recipes,))
+    gpu.over("statistics.statistics", len(rows), *arguments, layers=(len(values),))
     return values
 
 
 def statistic_borders(gpu: Launcher, sample: Array, recipes: Recipes) -> Array:
-    borders = gpu.cupy.empty((recipes.n_recipes, STATISTIC_BINS), np.float64)
+    borders = gpu.cupy.empty((len(sample), STATISTIC_BINS), np.float64)
     arguments = sample, sample.shape[1], recipes, borders
-    gpu.launch("statistics.statistic_borders", recipes.n_recipes, 256, *arguments)
+    gpu.launch("statistics.statistic_borders", len(sample), 32 * STATISTIC_BINS, *arguments)
     return borders
 
 
 def bin_statistics(
-    gpu: Launcher, sums: LevelSums, recipes: Recipes, borders: Array, bins: Bins, first_feature: int
+    gpu: Launcher,
+    sums: LevelSums,
+    recipes: Recipes,
+    borders: Array,
+    bins: Bins,
+    first_features: Array,
 ) -> None:
-    layers = recipes.n_recipes, len(bins.column_of)
-    arguments = sums, recipes, borders, bins, first_feature
+    layers = len(borders), len(bins.column_of)
+    arguments = sums, recipes, borders, bins, first_features
     gpu.over("statistics.bin_statistics", sums.n_all_rows, *arguments, layers=layers)
+
+
+def bin_levels(
+    gpu: Launcher,
+    totals: Array,
+    resolution: float,
+    recipes: Recipes,
+    borders: Array,
+    lookups: Array,
+    out: Array,
+) -> None:
+    arguments = totals, totals.shape[1] - 1, resolution, recipes, borders, lookups, out
+    gpu.over("statistics.bin_levels", len(totals) + 1, *arguments, layers=(len(lookups),))
