@@ -38,9 +38,6 @@ DEVICE f64 exact_log(f64 x) {
 
 DEVICE f64 sigmoid(f64 x) { return 1.0 / (1.0 + exact_exp(-x)); }
 
-// log(1 + exp(x))
-DEVICE f64 softplus(f64 x) { return exact_log(1.0 + exact_exp(-fabs(x))) + greater(x, 0.0); }
-
 // Round to float32, clear of overflow and of the denormals that CuPy flushes.
 DEVICE f32 narrow(f64 x) {
   x = fabs(x) < 1e-30 ? 0.0 : x;

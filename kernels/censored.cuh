@@ -1,17 +1,15 @@
 // The likelihood of a value that is known to lie between two bounds. The twin of cpu/censored.py.
-#include "arithmetic.cuh"
 #include "backends/structs.py"
 #include "single.cuh"
 
 constexpr f32 ROOT_TWO_PI = 2.50662827f;
-constexpr f64 LOG_ROOT_TWO_PI = 0.9189385332046727;
+constexpr f32 LOG_ROOT_TWO_PI = 0.918938533f;
 constexpr f32 EXTREME_MEDIAN = -0.36651292f;  // log(log(2))
 
 // The normal tail beyond x >= 0 over the density there, to 7 digits.
-template <class T>
-DEVICE T mills(T x) {
-  T t = 4.0f / (4.0f + x), u = t + t - 1.0f;
-  T series = 4.254339e-06f * u + 9.993782e-05f;
+DEVICE f32 mills(f32 x) {
+  f32 t = 4.0f / (4.0f + x), u = t + t - 1.0f;
+  f32 series = 4.254339e-06f * u + 9.993782e-05f;
   series = series * u + 7.0662645e-05f;
   series = series * u - 0.0009829619f;
   series = series * u - 0.0021695658f;
@@ -69,34 +67,38 @@ DEVICE Derivatives censored_derivatives(int distribution, f32 low, f32 high) {
 }
 
 // log(1 - exp(-x)), or 0 for the width 0 of an exact value.
-DEVICE f64 log_of_rest(f64 x) {
-  if (x == 0.0) return 0.0;
-  return exact_log(x < 1e-7 ? x : 1.0 - exact_exp(-x));
+DEVICE f32 log_of_rest(f32 x) {
+  if (x == 0.0f) return 0.0f;
+  return x < 1.0f ? log32(x - exp_bend32(-x)) : log32(1.0f - exp32(-x));
 }
 
 // For bounds whose middle is not below 0.
-DEVICE f64 normal_loss(f64 low, f64 high, f64 width) {
-  f64 middle = 0.5 * (low + high);
-  if (width * greater(middle, 1.0) < 1e-3) {
-    return 0.5 * middle * middle + LOG_ROOT_TWO_PI - (width ? exact_log(width) : 0.0);
+DEVICE f32 normal_loss(f32 low, f32 high, f32 width) {
+  f32 middle = 0.5f * (low + high);
+  if (width * greater(middle, 1.0f) < 0.25f) {  // the tails would cancel
+    f32 at_middle = 0.5f * middle * middle + LOG_ROOT_TWO_PI, tilt = width * middle;
+    return at_middle - (width ? log32(width) + (tilt * tilt - width * width) / 24.0f : 0.0f);
   }
-  f64 at_low = 0.5 * low * low + LOG_ROOT_TWO_PI;
-  if (low >= 0.0) return at_low - exact_log(mills(low) - exact_exp(-width * middle) * mills(high));
-  f64 at_high = 0.5 * high * high + LOG_ROOT_TWO_PI;
-  return -exact_log(1.0 - exact_exp(-at_low) * mills(-low) - exact_exp(-at_high) * mills(high));
+  f32 at_low = 0.5f * low * low + LOG_ROOT_TWO_PI;
+  if (low >= 0.0f) {
+    f32 mass = mills(low) - narrow32(exp32(-width * middle) * mills(high));
+    return at_low - log32(mass);
+  }
+  f32 at_high = 0.5f * high * high + LOG_ROOT_TWO_PI;
+  return -log32(1.0f - exp32(-at_low) * mills(-low) - exp32(-at_high) * mills(high));
 }
 
 // The negative logarithm of the likelihood.
-DEVICE f64 censored_loss(int distribution, f64 lower, f64 upper, f64 predicted) {
-  f64 low = lower - predicted, high = upper - predicted, width = upper - lower;
+DEVICE f32 censored_loss(int distribution, f32 lower, f32 upper, f32 predicted) {
+  f32 low = lower - predicted, high = upper - predicted, width = upper - lower;
   if (distribution == Distribution::LOGISTIC) {
-    return softplus(low) + softplus(-high) - log_of_rest(width);
+    return softplus32(low) + softplus32(-high) - log_of_rest(width);
   }
   if (distribution == Distribution::EXTREME) {
-    f64 log_within = high + EXTREME_MEDIAN + log_of_rest(width);
-    if (width && log_within > -16.0) log_within = log_of_rest(exact_exp(log_within));
-    return exact_exp(low + EXTREME_MEDIAN) - log_within;
+    f32 log_within = high + EXTREME_MEDIAN + log_of_rest(width);
+    if (width && log_within > -16.0f) log_within = log_of_rest(exp32(log_within));
+    return exp32(low + EXTREME_MEDIAN) - log_within;
   }
-  bool mirrored = low + high < 0.0;
+  bool mirrored = low + high < 0.0f;
   return normal_loss(mirrored ? -high : low, mirrored ? -low : high, width);
 }

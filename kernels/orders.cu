@@ -6,14 +6,26 @@
 #include "scales.cuh"
 #include "totals.cuh"
 
-// The softmax. Both arrays are (n_classes, n_rows).
-KERNEL(256) probabilities(const f64* raw, i64 n_classes, i64 n_rows, f64* out) {
-  FOR_ROWS(row, n_rows) {
-    i64 end = n_classes * n_rows;
-    f64 top = raw[row], total = 0.0;
-    for (i64 at = row; at < end; at += n_rows) top = greater(top, raw[at]);
-    for (i64 at = row; at < end; at += n_rows) total += out[at] = exact_exp(raw[at] - top);
-    for (i64 at = row; at < end; at += n_rows) out[at] /= total;
+// keys: (job.width, n_all). This worker's rows are those from `first_row` on, and all others get 0.
+KERNEL(256) score_keys(Measurement job, Models models, i32 first_row, i32 n_all, i64* keys) {
+  FOR_ROWS(place, n_all) {
+    i32 row = place - first_row;
+    bool is_own = 0 <= row && row < job.end - job.begin;
+    i64 first = job.begin - models.n_rows + row, stride = models.n_eval_rows;
+    bool is_softmax = is_own && job.link == Link::SOFTMAX;
+    f64 top = -infinity(), total = 0.0;
+    for (i64 k = 0; is_softmax && k < job.width; k++) {
+      top = greater(top, models.eval_raw[first + k * stride]);
+    }
+    for (i64 k = 0; is_softmax && k < job.width; k++) {
+      total += exact_exp(models.eval_raw[first + k * stride] - top);
+    }
+    for (i64 k = 0; k < job.width; k++) {
+      f64 score = is_own ? models.eval_raw[first + k * stride] : 0.0;
+      if (is_softmax) score = exact_exp(score - top) / total;
+      i64 bits = __double_as_longlong(score);
+      keys[k * n_all + place] = bits < 0 ? -(bits & MISSING_KEY) : bits;
+    }
   }
 }
 
@@ -35,7 +47,7 @@ KERNEL(256) weights_by_label(Measurement job, Rows rows, i32 k, const i64* order
 // For AUC each positive adds the share of the negatives below it, and half of those tied with it.
 // For PRECISION it adds the share of positives among the rows that are not below it.
 // running: the running sum of `weights_by_label`.
-KERNEL(256) area(Measurement job, Rows rows, i32 k, const f64* sorted, const i64* order,
+KERNEL(256) area(Measurement job, Rows rows, i32 k, const i64* sorted, const i64* order,
                  const i64* running, Ring ring, Draws draws) {
   Total total;
   i64 n = rows.n_rows;

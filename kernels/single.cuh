@@ -41,3 +41,36 @@ DEVICE i64 fixed(f32 x, int exponent) {
   i64 size = (u64)(digits >> lesser(greater(-shift, 0), 31)) << greater(digits ? shift : 0, 0);
   return bits < 0 ? -size : size;
 }
+
+// log((1 + s) / (1 - s)), for an s of size up to 1/3.
+DEVICE f32 log_ratio32(f32 s) {
+  f32 series = 0.0f;
+#pragma unroll
+  for (int odd = 15; odd > 0; odd -= 2) series = series * (s * s) + 1.0f / odd;
+  return 2.0f * s * series;
+}
+
+// The logarithm of a positive, normal number.
+DEVICE f32 log32(f32 x) {
+  i32 whole = (__float_as_int(x) - 0x3F3504F3) >> 23;  // those are the bits of sqrt(1/2)
+  f32 factor = __int_as_float(__float_as_int(x) - whole * (1 << 23));
+  return log_ratio32((factor - 1.0f) / (factor + 1.0f)) + whole * 0.693147181f;
+}
+
+// log(1 + x), with all its digits for a small positive x.
+DEVICE f32 log1p32(f32 x) { return x <= 1.0f ? log_ratio32(x / (2.0f + x)) : log32(1.0f + x); }
+
+// log(1 + exp(x))
+DEVICE f32 softplus32(f32 x) {
+  f32 odds = exp32(-fabsf(x));
+  return log_ratio32(odds / (2.0f + odds)) + greater(x, 0.0f);
+}
+
+// exp(x) - 1 - x, with all its digits for a small x.
+DEVICE f32 exp_bend32(f32 x) {
+  if (fabsf(x) > 1.0f) return exp32(x) - 1.0f - x;
+  f32 series = 1.0f;
+#pragma unroll
+  for (int n = 11; n > 2; n--) series = series * x * (1.0f / n) + 1.0f;
+  return narrow32(0.5f * x * x * series);
+}

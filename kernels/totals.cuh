@@ -14,6 +14,21 @@ struct Total {
       rest = (rest - whole) * LIMB;
     }
   }
+  // The same by shifts, since most cards are slow at float64 and at converting to 64 bits.
+  DEVICE void add(f32 value) {
+    constexpr f32 BOUND = 1LL << 2 * LIMB_BITS;
+    i32 bits = __float_as_int(fabsf(value) < BOUND ? value : BOUND);
+    i32 place = (bits >> 23 & 255) - 150 + 2 * LIMB_BITS;  // of the last digit
+    u32 digits = ((bits & 0x7FFFFF) | 0x800000) >> lesser(greater(-place, 0), 31);
+    place = greater(place, 0);
+    i32 first = place / LIMB_BITS, shift = place % LIMB_BITS, sign = bits < 0 ? -1 : 1;
+    i32 lower = sign * (i32)(digits << shift & ((1 << LIMB_BITS) - 1));
+    i32 upper = sign * (i32)(digits >> (LIMB_BITS - shift));
+#pragma unroll
+    for (int limb = 0; limb < LIMBS; limb++) {
+      limbs[limb] += limb == first ? lower : limb == first + 1 ? upper : 0;
+    }
+  }
   DEVICE void flush(i64* out) {
 #pragma unroll
     for (int limb = 0; limb < LIMBS; limb++) add_block_sum(out + limb, limbs[limb]);

@@ -30,6 +30,7 @@ from gpuboost.backends.structs import (
     Search,
     Terms,
     Tiles,
+    Unseen,
 )
 from gpuboost.runtime.declarations import Array
 
@@ -258,10 +259,24 @@ class Backend(Protocol):
     ) -> None:
         """Add the tree to every prediction, copy it to the ring, and clear its counts."""
 
+    def shift_unseen(
+        self, unseen: Unseen, bins: Bins, models: Models, nodes: Nodes, ring: Ring, draws: Draws
+    ) -> None:
+        """Add the last tree's part of `model.ensemble.unseen_shifts` to the evaluation rows."""
+
     # Metrics, whose sums go to the ring beside the tree
     def measure(
-        self, job: Measurement, rows: Rows, models: Models, ring: Ring, draws: Draws
-    ) -> None: ...
+        self,
+        job: Measurement,
+        rows: Rows,
+        models: Models,
+        nodes: Nodes,
+        leaves: Leaves,
+        ring: Ring,
+        draws: Draws,
+    ) -> None:
+        """Out of bag, this must come before `add_tree`; for an evaluation set, after it."""
+
     def measure_queries(
         self,
         job: Measurement,
@@ -271,7 +286,11 @@ class Backend(Protocol):
         ring: Ring,
         draws: Draws,
     ) -> None: ...
+    def score_keys(self, job: Measurement, models: Models, first_row: int, keys: Array) -> None:
+        """Fill `keys`, of shape (outputs, rows of all workers), with integers in the order of the
+        scores: for this worker's rows from `first_row` on, and with 0 for the others'."""
+
     def measure_sorted(
-        self, job: Measurement, rows: Rows, raw: Array, ring: Ring, draws: Draws
+        self, job: Measurement, rows: Rows, keys: Array, ring: Ring, draws: Draws
     ) -> None:
-        """Of all of `rows`, with `raw` by output. It sorts, so it cannot be repeatable."""
+        """Of all of `rows`, by their `score_keys`. It sorts, so it cannot be repeatable."""

@@ -169,6 +169,15 @@ class LevelLookup(NamedTuple):
 
 
 @struct
+class UnseenColumn(NamedTuple):
+    """A categorical input in which some evaluation rows have a level that training has not met."""
+
+    input: int
+    size: int  # their code
+    witness: int  # one of those rows. Every feature of the input gives them all its bin
+
+
+@struct
 class RotatedPair(NamedTuple):
     first: int  # a numeric feature
     second: int
@@ -416,7 +425,23 @@ class Measurement(NamedTuple):
     width: int
     at: int  # the first of `width * LIMBS` entries in a row of `Ring.sums`
     cutoff: int  # of NDCG and MAP
-    out_of_bag: bool  # training rows outside the bag; then `width + 1` sums, the weight last
+    # Whether the rows are the training rows outside the bag. There are then `width` sums before
+    # the growing tree is added, as many after, and that of the weights.
+    out_of_bag: bool
+
+
+@struct
+class Unseen(NamedTuple):
+    """What moves the evaluation rows with an unseen level to the mean, tree by tree."""
+
+    columns: Annotated[Array, "UnseenColumn*"]
+    codes: I32  # (categorical inputs, stride)
+    made_from: U8  # (n_columns, n_features): whether a feature is made from the column
+    shifts: F64  # (n_columns, n_outputs): the last tree's
+    scratch: F64  # (n_columns, n_layers, n_leaves, 3)
+    n_columns: int
+    n_features: int
+    n_layers: int  # outputs that are worked on side by side
 
 
 @struct

@@ -1,7 +1,7 @@
 """The metrics of a run: which sums they need, and the values that they have had."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -28,6 +28,15 @@ class OwnMetric(Protocol):
     def greater_is_better(self) -> bool: ...
 
 
+@dataclass(frozen=True)
+class HostMetric:
+    """A metric that only the host can take. It is taken for a batch of trees at a time."""
+
+    name: str
+    function: Callable[[np.ndarray, np.ndarray, np.ndarray | None], float]
+    greater_is_better: bool
+
+
 class _Builtin(NamedTuple):
     log: list[float]
     metric: Metric
@@ -43,7 +52,7 @@ class _Job(NamedTuple):
 
 class _Own(NamedTuple):
     log: list[float]
-    function: UserFunction
+    function: Callable[..., object]
     which: int  # evaluation set
 
 
@@ -67,6 +76,7 @@ class Logbook:
         self.n_sums = 1  # the first is the number of invalid gradients
         self.jobs: list[_Job] = []
         self.own: list[_Own] = []
+        self.on_host: list[_Own] = []
         self._builtin: list[_Builtin] = []
         self.watched: list[float] = []  # the last metric on the last set: it decides when to stop
         self.greater_is_better = False  # of that
@@ -78,19 +88,19 @@ class Logbook:
             logs = self.history[name] = {}
             for wanted in metrics:
                 logs[wanted if isinstance(wanted, str) else wanted.name] = self._add(which, wanted)
-        self.oob_jobs: list[Measurement] = []  # before a tree is added, and after
+        self.oob_job: Measurement | None = None
         if out_of_bag:
             self._oob = build_metric(problem.loss.metric, problem, dataset.train)
-            self.oob_jobs = [
-                self._job(*self._oob.sums[0], dataset.spans[0], True) for _ in range(2)
-            ]
+            self.oob_job = self._job(*self._oob.sums[0], dataset.spans[0], True)
 
     def _add(self, which: int, wanted: str | OwnMetric) -> list[float]:
         self.watched = []
         if not isinstance(wanted, str):
-            self.own.append(
-                _Own(self.watched, UserFunction(wanted.function, self.problem.backend), which)
-            )
+            if isinstance(wanted, HostMetric):
+                self.on_host.append(_Own(self.watched, wanted.function, which))
+            else:
+                function = UserFunction(wanted.function, self.problem.backend)
+                self.own.append(_Own(self.watched, function, which))
             self.greater_is_better = wanted.greater_is_better
             return self.watched
         examples, span = self.dataset.evals[which], self.dataset.spans[which + 1]
@@ -129,7 +139,7 @@ class Logbook:
             cutoff=cutoff,
             out_of_bag=out_of_bag,
         )
-        self.n_sums += LIMBS * (job.width + 1 if out_of_bag else job.width)
+        self.n_sums += LIMBS * (2 * job.width + 1 if out_of_bag else job.width)
         return job
 
     def read(self, sums: np.ndarray) -> None:
@@ -142,14 +152,12 @@ class Logbook:
         for log, metric, jobs, n_rows in self._builtin:
             means = [totals[:, job.at // LIMBS :][:, : job.width] / n_rows for job in jobs]
             log += [float(metric.finish(*of_tree)) for of_tree in zip(*means, strict=True)]
-        if self.oob_jobs:
-            for of_tree in totals:
-                before, after = (self._out_of_bag(job, of_tree) for job in self.oob_jobs)
-                self.oob_improvement.append(float(before - after))
-
-    def _out_of_bag(self, job: Measurement, totals: np.ndarray) -> float:
-        sums = totals[job.at // LIMBS :]
-        return self._oob.finish(sums[: job.width] / (sums[job.width] or 1.0))
+        if job := self.oob_job:
+            for sums in totals[:, job.at // LIMBS :][:, : 2 * job.width + 1]:
+                before, after = (sums[:-1] / (sums[-1] or 1.0)).reshape(2, job.width)
+                self.oob_improvement.append(
+                    float(self._oob.finish(before) - self._oob.finish(after))
+                )
 
     def truncate(self, n_trees: int) -> None:
         for logs in self.history.values():

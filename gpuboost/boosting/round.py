@@ -44,11 +44,10 @@ class Round:
         self._sum(scratch.packed.summary[Summary.SQUARE_SUM :])
         self._grow()
         self._fit_leaves()
-        evaluation.measure_before()
+        evaluation.measure_out_of_bag()
         backend.add_tree(
             models, scratch.nodes, scratch.leaves, scratch.gradients, scratch.ring, draws
         )
-        evaluation.measure_after()
 
     def _take_gradients(self, refining: bool) -> None:
         gradients = self.scratch.gradients

@@ -176,6 +176,7 @@ def _is_close(found: Answer, known: Answer) -> bool:
 def _answer(result: Result) -> Answer:
     document = storage.to_document(result.model.ensemble)
     logs = [np.array(log) for logs in result.history.values() for log in logs.values()]
+    logs.append(np.array(result.oob_improvement))
     everything, structure, reals = hashlib.sha256(), hashlib.sha256(), []
     for array in _arrays([document["parts"], document["bias"], *document["trees"].values(), logs]):
         numbers = array.astype("<f8").ravel()

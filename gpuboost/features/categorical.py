@@ -169,6 +169,9 @@ class Categoricals(Family):
     def columns(self, member: Member) -> list[int]:
         return [self.dataset.schema.category_columns[member[0]]]
 
+    def categories(self, member: Member) -> Member:
+        return member
+
     def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
         features = {member: dict(enumerate(self._lookups[member[0]])) for member in wanted}
         recipes = {}

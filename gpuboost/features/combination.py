@@ -121,6 +121,9 @@ class Combinations(Family):
     def columns(self, member: Member) -> list[int]:
         return sorted({self.factors.column_of[factor] for factor in member})
 
+    def categories(self, member: Member) -> list[int]:
+        return [factor for factor in member if factor < self.factors.n_categories]
+
     def discount(self, member: Member) -> float:
         discount = REACHABLE_DISCOUNT if self._reachable.issuperset(member) else 1.0
         if member in self._paid:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -60,6 +60,10 @@ class Family(ABC):
     @abstractmethod
     def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
         """The model's features for members that have been written, by their places in a seat."""
+
+    def categories(self, member: Member) -> Iterable[int]:
+        """The categorical inputs whose levels it looks up."""
+        return ()
 
     def discount(self, member: Member) -> float:
         """The share of its gain that counts, where it won its seat among many, partly by luck."""

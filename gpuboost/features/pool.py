@@ -75,21 +75,24 @@ class Pool:
         self._merit = np.zeros(n_columns)
         self._discounts = np.ones(search.n_features)
         self._masks = np.zeros((search.n_features, search.n_words), np.int64)
-        self._fixed: list[int] = []  # the features of the families that do not compete
-        self._fixed_columns: list[int] = []  # for each of those
+        fixed_columns: list[int] = []
+        fixed: list[int] = []
         for bench in self._benches:
             if not bench.family.competes:
                 self._elect(bench, [0.0] * len(bench.residents), iter(()))
-                self._fixed += range(bench.starts[0], bench.starts[-1])
+                fixed += range(bench.starts[0], bench.starts[-1])
                 for features, member in bench.seated():
                     n_features = features.stop - features.start
-                    self._fixed_columns += bench.family.columns(member) * n_features
+                    fixed_columns += bench.family.columns(member) * n_features
+        self._fixed = np.array(fixed, np.intp)  # the features of the families that do not compete
+        self._fixed_columns = np.array(fixed_columns, np.intp)  # for each of those
         self._publish(0)
 
     def credit(self, features: np.ndarray, gains: np.ndarray) -> None:
         """Note some trees' splits. They are added one by one, so batches change nothing."""
-        used = features >= 0
-        np.add.at(self._recent, features[used], gains[used])
+        used = (features >= 0) & (gains != 0)
+        places = np.concatenate([np.arange(len(self._recent)), features[used]])
+        self._recent[:] = np.bincount(places, np.concatenate([self._recent, gains[used]]))
 
     def refresh(self, tree: int) -> None:
         if not self._competing:
@@ -109,8 +112,8 @@ class Pool:
 
     def _settle(self, gains: list[list[float]]) -> None:
         """Turn the recent gains into merit of columns, and tell the families what has been used."""
-        earned = np.zeros(len(self._merit))
-        np.add.at(earned, self._fixed_columns, self._recent[self._fixed])
+        by_feature = self._recent[self._fixed]
+        earned = np.bincount(self._fixed_columns, by_feature, len(self._merit)).tolist()
         for bench, its_gains in zip(self._competing, gains, strict=True):
             used = {
                 member: gain
@@ -119,11 +122,12 @@ class Pool:
             }
             for member, gain in used.items():
                 columns = bench.family.columns(member)
-                earned[columns] += gain / len(columns)
+                for column in columns:
+                    earned[column] += gain / len(columns)
             bench.used.update(used)
             bench.family.note_used([*used])
-        total = sum(earned.tolist())
-        self._merit = self._merit * _FADING + (earned / total if total else 0.0)
+        total = sum(earned)
+        self._merit = self._merit * _FADING + (np.array(earned) / total if total else 0.0)
         self._recent[:] = 0.0
 
     def _elect(self, bench: _Bench, gains: list[float], draws: Iterator[float]) -> None:
@@ -161,15 +165,16 @@ class Pool:
         self.problem.backend.overwrite(self.search.discounts, self._discounts)
         self.problem.backend.overwrite(self.search.constraints, self._masks)
 
-    def features_of(self, column: int) -> list[int]:
-        """Those now in the matrix that are made from a column."""
-        return [
-            feature
-            for bench in self._benches
-            for features, member in bench.seated()
-            if column in bench.family.columns(member)
-            for feature in range(features.start, features.stop)
-        ]
+    def made_from(self, inputs: list[int]) -> np.ndarray:
+        """Return (inputs, features) uint8: 1 where a feature now looks up the categorical input."""
+        marks = np.zeros((len(inputs), len(self.current)), np.uint8)
+        rows = {number: row for row, number in enumerate(inputs)}
+        for bench in self._benches:
+            for features, member in bench.seated():
+                for number in bench.family.categories(member):
+                    if number in rows:
+                        marks[rows[number], features] = 1
+        return marks
 
     def for_model(self, places: np.ndarray) -> tuple[Feature, ...]:
         """The model's features for places in the catalogue."""

@@ -2,56 +2,51 @@
 
 import numpy as np
 
+from gpuboost.backends.structs import Nodes, Ring, Unseen, UnseenColumn
 from gpuboost.boosting.state import FitState
 from gpuboost.features.categorical import Categoricals
-from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import Pool
-from gpuboost.model.trees import Trees
+
+_LEAVES_SIDE_BY_SIDE = 1 << 14  # which bounds the scratch space of a column
 
 
-def unseen_rows(categoricals: Categoricals, least_share: float) -> dict[int, np.ndarray]:
-    """By column, which of this worker's evaluation rows need a shift, if over that share do."""
-    dataset = categoricals.dataset
-    n_evaluated = sum(one.shard.total for one in dataset.evals)
-    if not n_evaluated:
-        return {}
-    found = {}
-    for table in categoricals.shifted:
-        codes = dataset.backend.get(categoricals.codes(table.input)[len(dataset.train) :])
-        is_unseen = codes >= table.size
-        if dataset.train.shard.tally(is_unseen) > least_share * n_evaluated:
-            found[dataset.schema.category_columns[table.input]] = is_unseen
+def unseen_columns(categoricals: Categoricals, least_share: float) -> list[UnseenColumn]:
+    """Return the inputs in which this worker's evaluation rows need a shift, if over that share of
+    all workers' do."""
+    dataset, shifted = categoricals.dataset, categoricals.shifted
+    n_rows, n_evaluated = len(dataset.train), sum(one.shard.total for one in dataset.evals)
+    found = []
+    for table in shifted if n_evaluated else ():
+        is_unseen = dataset.backend.get(categoricals.codes(table.input)[n_rows:]) >= table.size
+        if dataset.train.shard.tally(is_unseen) > least_share * n_evaluated and is_unseen.any():
+            found.append(UnseenColumn(table.input, table.size, n_rows + int(is_unseen.argmax())))
     return found
 
 
 class UnseenRows:
-    """Adds each tree's part of `model.ensemble.unseen_shifts`. That makes the host wait for it."""
+    """Adds each tree's part of `model.ensemble.unseen_shifts`, on the device."""
 
-    def __init__(self, marks: dict[int, np.ndarray], state: FitState, matrix: BinMatrix) -> None:
-        self.state, self.matrix = state, matrix
-        self.backend = state.problem.backend
-        # The first such row stands for all, since every feature gives them one bin.
-        self._witnesses = {
-            column: state.plan.n_rows + int(rows.argmax())
-            for column, rows in marks.items()
-            if rows.any()
-        }
-        self._marks = {column: self.backend.put(marks[column] * 1.0) for column in self._witnesses}
-        self._known: dict[int, np.ndarray] = {}
+    def __init__(self, columns: list[UnseenColumn], state: FitState, pool: Pool) -> None:
+        self.state, self.pool = state, pool
+        self.backend = backend = state.problem.backend
+        plan, n_columns = state.plan, len(columns)
+        self._inputs = [column.input for column in columns]
+        n_layers = max(1, min(plan.n_outputs, _LEAVES_SIDE_BY_SIDE // plan.n_leaves))
+        self._unseen = Unseen(
+            columns=backend.put(np.array(columns, np.int32)),
+            codes=state.dataset.codes,
+            made_from=backend.zeros((n_columns, len(plan.features)), np.uint8),
+            shifts=backend.zeros((n_columns, plan.n_outputs), np.float64),
+            scratch=backend.zeros((n_columns, n_layers, plan.n_leaves, 3), np.float64),
+            n_columns=n_columns,
+            n_features=len(plan.features),
+            n_layers=n_layers,
+        )
 
-    def refresh(self, pool: Pool) -> None:
-        bins = self.matrix.bins
-        for column, row in self._witnesses.items():
-            features = np.array(pool.features_of(column))
-            its_bins = self.backend.take(bins.derived, self.backend.put(np.array([row], np.int32)))
-            self._known[column] = np.full(self.matrix.n_features, -1)
-            self._known[column][features] = self.backend.get(its_bins)[features - bins.n_numeric, 0]
+    def follow_pool(self) -> None:
+        """Note which features are now made from each column."""
+        self.backend.overwrite(self._unseen.made_from, self.pool.made_from(self._inputs))
 
-    def shift(self, tree: Trees) -> None:
-        """`tree` splits on the features of the matrix."""
-        eval_raw = self.state.models.eval_raw
-        mean = tree.expectation(np.full(self.matrix.n_features, -1))
-        for column, known in self._known.items():
-            for output, amount in enumerate((mean - tree.expectation(known)).tolist()):
-                if amount:
-                    eval_raw[output] += self._marks[column] * amount
+    def shift(self, nodes: Nodes, ring: Ring) -> None:
+        models, draws = self.state.models, self.state.draws
+        self.backend.shift_unseen(self._unseen, self.pool.matrix.bins, models, nodes, ring, draws)

@@ -8,7 +8,7 @@ float32 that meets a Python number: write constants as `f32(...)`.
 import numpy as np
 
 from gpuboost.runtime.jit import inline
-from gpuboost.runtime.machine.bits import float_from_bits
+from gpuboost.runtime.machine.bits import float_bits, float_from_bits
 
 f32 = np.float32
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
@@ -51,6 +51,47 @@ def both_sides(log_odds: f32) -> tuple[f32, f32]:
     likelier = ONE / (ONE + odds)
     rarer = odds * likelier
     return (rarer if log_odds < ZERO else likelier), (likelier if log_odds < ZERO else rarer)
+
+
+@inline
+def _log_ratio32(s: f32) -> f32:
+    """log((1 + s) / (1 - s)), for an `s` of size up to 1/3."""
+    series = ZERO
+    for odd in range(15, 0, -2):
+        series = series * (s * s) + ONE / f32(odd)
+    return TWO * s * series
+
+
+@inline
+def log32(x: f32) -> f32:
+    """The logarithm of a positive, normal number."""
+    whole = (float_bits(x) - 0x3F3504F3) >> 23  # those are the bits of sqrt(1/2)
+    factor = float_from_bits(np.int32(float_bits(x) - whole * (1 << 23)))
+    return _log_ratio32((factor - ONE) / (factor + ONE)) + f32(whole) * f32(0.693147181)
+
+
+@inline
+def log1p32(x: f32) -> f32:
+    """log(1 + x), with all its digits for a small positive `x`."""
+    return _log_ratio32(x / (TWO + x)) if x <= ONE else log32(ONE + x)
+
+
+@inline
+def softplus32(x: f32) -> f32:
+    """log(1 + exp(x))"""
+    odds = exp32(-abs(x))
+    return _log_ratio32(odds / (TWO + odds)) + max(x, ZERO)
+
+
+@inline
+def exp_bend32(x: f32) -> f32:
+    """exp(x) - 1 - x, with all its digits for a small `x`."""
+    if abs(x) > ONE:
+        return exp32(x) - ONE - x
+    series = ONE
+    for n in range(11, 2, -1):
+        series = series * x * (ONE / f32(n)) + ONE
+    return narrow32(HALF * x * x * series)
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:

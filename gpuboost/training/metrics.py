@@ -7,11 +7,10 @@ from typing import SupportsFloat
 
 from gpuboost import peers
 from gpuboost.boosting.custom import LossChange
-from gpuboost.boosting.logbook import WEIGHTED, OwnMetric
+from gpuboost.boosting.logbook import WEIGHTED, HostMetric, OwnMetric
 from gpuboost.boosting.losses import Custom, LambdaMart, Loss
 from gpuboost.boosting.metrics import METRIC_NAMES, offered_metrics
 from gpuboost.boosting.problem import Problem
-from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.scores.borrowed import Borrowed
 from gpuboost.scores.concordance import concordance
@@ -82,11 +81,7 @@ def logged_metrics(
 def _ready(metric: AnyMetric, problem: Problem) -> str | OwnMetric:
     if isinstance(metric, Borrowed):
         function = metric.on_raw(problem.loss.link, problem.classes)
-        return CustomMetric(metric.name, function, metric.greater_is_better)
+        return HostMetric(metric.name, function, metric.greater_is_better)
     if metric == "concordance":
-        return CustomMetric("concordance", _concordance, greater_is_better=True)
+        return HostMetric("concordance", concordance, greater_is_better=True)
     return metric
-
-
-def _concordance(bounds: Array, raw: Array, weights: Array | None) -> float:
-    return concordance(to_host(bounds), to_host(raw), None if weights is None else to_host(weights))

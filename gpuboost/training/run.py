@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.backends.structs import Objective, Rows
+from gpuboost.backends.structs import Objective, Rows, UnseenColumn
 from gpuboost.boosting.custom import OwnLoss
 from gpuboost.boosting.evaluation import Evaluation
 from gpuboost.boosting.logbook import Logbook, OwnMetric
@@ -22,7 +22,7 @@ from gpuboost.features.families import Families
 from gpuboost.features.family import Family
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import PERIOD, Pool
-from gpuboost.features.unseen import UnseenRows, unseen_rows
+from gpuboost.features.unseen import UnseenRows, unseen_columns
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Category, Feature
@@ -53,8 +53,8 @@ class Ground:
         return device_rows(self.problem, self.dataset)
 
     @lazy
-    def unseen_rows(self) -> dict[int, np.ndarray]:
-        return unseen_rows(self.families.categoricals, self.negligible)
+    def unseen_columns(self) -> list[UnseenColumn]:
+        return unseen_columns(self.families.categoricals, self.negligible)
 
     @lazy
     def in_eras(self) -> "Ground":
@@ -102,9 +102,7 @@ class Run:
         queries = None
         if isinstance(problem.loss, LambdaMart):
             queries = device_queries(dataset, self.state.models.n_slots)
-        self._evaluation = Evaluation(
-            self.logbook, self.state, self.rows, queries, self.scratch.ring
-        )
+        self._evaluation = Evaluation(self.logbook, self.state, self.rows, queries, self.scratch)
         self._turns = backend.put(narrowed(problem.loss.turns(problem.units, plan.n_total_rows)))
         self._objective = Objective(backend.put(narrowed(parameters)), int(plan.gradient))
         one_round = Round(
@@ -117,14 +115,15 @@ class Run:
             tiles=matrix.tiles,
         )
         self._unseen = None
-        if ground.unseen_rows:
-            self._unseen = UnseenRows(ground.unseen_rows, self.state, matrix)
-        evaluation, measures_at_once = self._evaluation, self._unseen is None
+        if ground.unseen_columns:
+            self._unseen = UnseenRows(ground.unseen_columns, self.state, self.pool)
+        evaluation, unseen, scratch = self._evaluation, self._unseen, self.scratch
 
         def boost() -> None:
             one_round.boost(evaluation)
-            if measures_at_once:
-                evaluation.measure_sets()
+            if unseen:
+                unseen.shift(scratch.nodes, scratch.ring)
+            evaluation.measure_sets()
 
         self._boost = backend.repeatable(boost)
         self._own_loss = None
@@ -138,19 +137,20 @@ class Run:
 
         The size of a batch follows the clock, and has no effect on the trees.
         """
-        size = 1
+        size, resumed_at = 1, self.n_trees
         while self.n_trees < self.settings.n_estimators:
             first, began = self.n_trees, time.perf_counter()
             if first % PERIOD == 0:
                 self.pool.refresh(first)
-            if self._unseen:
-                self._unseen.refresh(self.pool)
+            if self._unseen and (first % PERIOD == 0 or first == resumed_at):
+                self._unseen.follow_pool()
             count = min(size, PERIOD - first % PERIOD, self.settings.n_estimators - first)
             for tree in range(first, first + count):
                 self._grow(tree)
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
-            size = min(self.problem.workers.gather(max(1, min(self.scratch.ring.size, int(pace)))))
+            own_size = max(1, min(self._evaluation.most_trees, int(pace)))
+            size = min(self.problem.workers.gather(own_size))
             yield range(first, self.n_trees)
 
     def _grow(self, tree: int) -> None:
@@ -159,9 +159,6 @@ class Run:
         if self._own_loss:
             self._own_loss.fill(self.scratch.gradients)
         self._boost()
-        if self._unseen:
-            self._unseen.shift(self._read_trees(tree, 1)[0])
-            self._evaluation.measure_sets()
         self._evaluation.measure_whole_sets()
 
     def _collect(self, count: int) -> None:
@@ -174,6 +171,7 @@ class Run:
                 f"{self.n_trees + int(np.argmax(sums[:, 0] > 0))}."
             )
         self.logbook.read(sums)
+        self._evaluation.measure_on_host()
         trees, features, gains = self._read_trees(self.n_trees, count)
         self.pool.credit(features, gains)
         self.finished.append(forests.renumbered(trees, self.pool.current))

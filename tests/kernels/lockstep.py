@@ -15,7 +15,7 @@ from gpuboost.backends.structs import Buckets, Nodes, Packed, Score, Search
 
 _OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get", "overwrite"}
 _ON_HOST = {"sample_rows": 1}  # the one argument that a stage takes from the host
-_SCRATCH = {"cursors", "tallies"}  # of one side only
+_SCRATCH = {"cursors", "tallies", "scratch"}  # of one side only
 
 
 class Lockstep:

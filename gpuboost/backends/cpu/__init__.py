@@ -25,6 +25,7 @@ from gpuboost.backends.cpu import (
     sparse,
     statistics,
     terms,
+    unseen,
     update,
 )
 from gpuboost.runtime import container
@@ -126,6 +127,8 @@ class CpuBackend(Threads):
     project = monotone.project
     advance = update.advance
     add_tree = update.add_tree
+    shift_unseen = unseen.shift_unseen
     measure = metrics.measure
     measure_queries = orders.measure_queries
+    score_keys = orders.score_keys
     measure_sorted = orders.measure_sorted

@@ -11,7 +11,18 @@ import numpy as np
 from gpuboost.backends.structs import Distribution
 from gpuboost.runtime.arithmetic import exp, log, softplus
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.single import HALF, ONE, ZERO, both_sides, exp32, f32, narrow32
+from gpuboost.runtime.single import (
+    HALF,
+    ONE,
+    ZERO,
+    both_sides,
+    exp32,
+    exp_bend32,
+    f32,
+    log32,
+    narrow32,
+    softplus32,
+)
 
 _ROOT_TWO_PI = f32(2.50662827)
 _LOG_ROOT_TWO_PI = 0.9189385332046727
@@ -85,6 +96,49 @@ def censored_derivatives(distribution: int, low: f32, high: f32) -> tuple[f32, f
 
 
 @inline
+def _log_of_rest32(x: f32) -> f32:
+    """log(1 - exp(-x)), or 0 for the width 0 of an exact value."""
+    if x == ZERO:
+        return ZERO
+    return log32(x - exp_bend32(-x)) if x < ONE else log32(ONE - exp32(-x))
+
+
+@inline
+def _normal_loss32(low: f32, high: f32, width: f32) -> f32:
+    """For bounds whose middle is not below 0."""
+    middle, constant = HALF * (low + high), f32(_LOG_ROOT_TWO_PI)
+    if width * max(middle, ONE) < f32(0.25):  # the tails would cancel
+        at_middle, tilt = HALF * middle * middle + constant, width * middle
+        if not width:
+            return at_middle
+        return at_middle - (log32(width) + (tilt * tilt - width * width) / f32(24))
+    at_low = HALF * low * low + constant
+    if low >= ZERO:
+        return at_low - log32(_mills(low) - narrow32(exp32(-width * middle) * _mills(high)))
+    at_high = HALF * high * high + constant
+    return -log32(ONE - exp32(-at_low) * _mills(-low) - exp32(-at_high) * _mills(high))
+
+
+@inline
+def censored_loss32(distribution: int, lower: f32, upper: f32, predicted: f32) -> f32:
+    """The negative logarithm of the likelihood, as the metric takes it."""
+    low, high, width = lower - predicted, upper - predicted, upper - lower
+    if distribution == Distribution.LOGISTIC:
+        return softplus32(low) + softplus32(-high) - _log_of_rest32(width)
+    if distribution == Distribution.EXTREME:
+        log_within = high + _EXTREME_MEDIAN + _log_of_rest32(width)
+        if width and log_within > f32(-16):
+            log_within = _log_of_rest32(exp32(log_within))
+        return exp32(low + _EXTREME_MEDIAN) - log_within
+    mirrored = low + high < ZERO
+    return _normal_loss32(-high if mirrored else low, -low if mirrored else high, width)
+
+
+# The rest is the same loss in float64, and has no twin. The host's search for the scale compares
+# losses that differ by less than float32 could show.
+
+
+@inline
 def _log_of_rest(x: float) -> float:
     """log(1 - exp(-x)), or 0 for the width 0 of an exact value."""
     if x == 0.0:
@@ -106,9 +160,8 @@ def _normal_loss(low: float, high: float, width: float) -> float:
 
 
 @inline
-def censored_loss(distribution: int, lower: float, upper: float, predicted: float) -> float:
-    """The negative logarithm of the likelihood."""
-    low, high, width = lower - predicted, upper - predicted, upper - lower
+def _loss(distribution: int, low: float, high: float) -> float:
+    width = high - low
     if distribution == Distribution.LOGISTIC:
         return softplus(low) + softplus(-high) - _log_of_rest(width)
     if distribution == Distribution.EXTREME:
@@ -128,5 +181,5 @@ def mean_censored_loss(
     """At the prediction 0, with weights of mean 1. For the host, beside any back end."""
     total = 0.0
     for row in range(len(weights)):
-        total += weights[row] * censored_loss(distribution, lower[row], upper[row], 0.0)
+        total += weights[row] * _loss(distribution, lower[row], upper[row])
     return total / len(weights)

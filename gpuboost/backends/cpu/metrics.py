@@ -1,67 +1,105 @@
-"""Exact sums over rows of the terms that metrics are made of."""
+"""Exact sums over rows of the float32 terms that metrics are made of."""
 
 import numpy as np
 
-from gpuboost.backends.cpu.censored import censored_loss
-from gpuboost.backends.cpu.scales import bag_of, in_bag
+from gpuboost.backends.cpu.censored import censored_loss32
+from gpuboost.backends.cpu.scales import bag_of, fixed, in_bag
 from gpuboost.backends.cpu.tables import model_at
 from gpuboost.backends.cpu.totals import accumulate, sums_of
-from gpuboost.backends.structs import LIMBS, Draws, Measure, Measurement, Models, Ring, Rows
+from gpuboost.backends.structs import (
+    LIMB_BITS,
+    LIMBS,
+    Draws,
+    Leaves,
+    Measure,
+    Measurement,
+    Models,
+    Nodes,
+    Ring,
+    Rows,
+)
 from gpuboost.model.links import Link
-from gpuboost.runtime.arithmetic import exp, log, sigmoid
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.single import ONE
+from gpuboost.runtime.single import (
+    HALF,
+    ONE,
+    TWO,
+    ZERO,
+    both_sides,
+    exp32,
+    exp_bend32,
+    f32,
+    log1p32,
+    log32,
+    narrow32,
+    softplus32,
+)
 from gpuboost.runtime.threads import Threads
 
 
 def measure(
-    cpu: Threads, job: Measurement, rows: Rows, models: Models, ring: Ring, draws: Draws
+    cpu: Threads,
+    job: Measurement,
+    rows: Rows,
+    models: Models,
+    nodes: Nodes,
+    leaves: Leaves,
+    ring: Ring,
+    draws: Draws,
 ) -> None:
     raw = models.raw if job.out_of_bag else models.eval_raw
+    arguments = job, rows, models, raw, nodes.leaves, leaves.increments, draws
     out, cost = sums_of(job, ring, draws), 15 * models.n_outputs
-    for sums in cpu.spread(_pointwise, job.end - job.begin, cost, job, rows, models, raw, draws):
+    for sums in cpu.spread(_pointwise, job.end - job.begin, cost, *arguments):
         out[: len(sums)] += sums
 
 
 @inline
-def _prediction(link: int, raw: np.ndarray, at: int, k: int) -> float:
-    if link == Link.SORTED:  # the value with k others before it
-        for i in range(len(raw)):
-            before = 0
-            for j in range(len(raw)):
-                before += raw[j, at] < raw[i, at] or (raw[j, at] == raw[i, at] and j < i)
-            if before == k:
-                return np.float64(raw[i, at])
-    z = np.float64(raw[k, at])
-    if link == Link.EXP:
-        return exp(z)
-    return sigmoid(z) if link >= Link.BINARY else z
+def _in_order(raw: np.ndarray, k: int) -> f32:
+    """The output with `k` others before it."""
+    value = ZERO
+    for i in range(len(raw)):
+        value, before = raw[i], 0
+        for j in range(len(raw)):
+            before += raw[j] < value or (raw[j] == value and j < i)
+        if before == k:
+            break
+    return value
 
 
 @inline
-def _top_class(raw: np.ndarray, at: int) -> int:
+def _top_class(raw: np.ndarray) -> int:
     top = 0
-    for k in range(len(raw)):
-        top = k if raw[k, at] > raw[top, at] else top
+    for k in range(1, len(raw)):
+        top = k if raw[k] > raw[top] else top
     return top
 
 
 @inline
-def _deviance(y: float, mean: float, power: float) -> float:
-    log_mean = log(max(mean, 1e-300))
-    log_y = log(y) if y > 0.0 else 0.0
-    if power == 1.0:
-        return 2.0 * (y * (log_y - log_mean) - y + mean)
-    if power == 2.0:
-        return 2.0 * (log_mean - log_y + y / mean - 1.0)
-    first = exp((2.0 - power) * log_y) / ((1.0 - power) * (2.0 - power)) if y > 0.0 else 0.0
-    second = y * exp((1.0 - power) * log_mean) / (1.0 - power)
-    return 2.0 * (first - second + exp((2.0 - power) * log_mean) / (2.0 - power))
+def _bend_over(factor: f32, x: f32) -> f32:
+    return exp_bend32(factor * x) / factor if factor else ZERO
 
 
 @inline
-def _regression_term(kind: int, y: float, predicted: float, parameter: float) -> float:
-    error = y - predicted
+def _deviance(y: f32, log_mean: f32, power: f32) -> f32:
+    """In terms of log(mean / y), so that nothing cancels where the fit is good."""
+    upper, lower = TWO - power, ONE - power
+    if y <= ZERO and upper > ZERO:
+        return TWO * exp32(upper * log_mean) / upper
+    log_y = log32(max(y, f32(1e-30)))
+    miss = log_mean - log_y
+    return TWO * exp32(upper * log_y) * (_bend_over(upper, miss) - _bend_over(lower, miss))
+
+
+@inline
+def _regression_term(kind: int, link: int, y: f32, z: f32, parameter: f32) -> f32:
+    if kind == Measure.DEVIANCE:
+        return _deviance(y, z, parameter)
+    if link == Link.EXP:
+        z = exp32(z)
+    if link >= Link.BINARY:
+        z = both_sides(z)[0]
+    error = y - z
     if kind == Measure.SQUARED:
         return error * error
     if kind == Measure.ABSOLUTE:
@@ -69,51 +107,81 @@ def _regression_term(kind: int, y: float, predicted: float, parameter: float) ->
     if kind == Measure.RELATIVE:
         return abs(error) * parameter
     if kind == Measure.PINBALL:
-        return error * (parameter if error > 0.0 else parameter - 1.0)
-    if kind == Measure.HUBER:
-        reach = min(abs(error), parameter)
-        return reach * (abs(error) - 0.5 * reach)
-    return _deviance(y, predicted, parameter)
+        return error * (parameter if error > ZERO else parameter - ONE)
+    reach = min(abs(error), parameter)
+    return reach * (abs(error) - HALF * reach)
+
+
+@inline
+def _softmax_term(kind: int, raw: np.ndarray, label: int) -> f32:
+    """The likeliest class's complement is summed from the others, so that it keeps its digits."""
+    top = _top_class(raw)
+    others = wrong = wrong_squares = of_label = ZERO
+    for j in range(len(raw)):
+        below = raw[j] - raw[top]
+        odds = exp32(below)
+        if j != top:
+            others += odds
+        if j == label:
+            of_label = below
+        else:
+            wrong += odds
+            wrong_squares += narrow32(odds * odds)
+    if kind == Measure.SOFTMAX:
+        return log1p32(others) - of_label
+    return (narrow32(wrong * wrong) + wrong_squares) / ((ONE + others) * (ONE + others))
+
+
+@inline
+def _margin_term(kind: int, y: f32, z: f32) -> f32:
+    if kind == Measure.LOGISTIC:
+        return softplus32(-abs(z)) + (max(z, ZERO) - y * z)
+    margin = (TWO * y - ONE) * z
+    if kind == Measure.EXPONENTIAL:
+        return exp32(-HALF * margin)
+    wrong = both_sides(margin)[1]
+    return TWO * wrong * wrong
 
 
 @inline
 def _tally_term(
-    kind: int, link: int, raw: np.ndarray, at: int, targets: np.ndarray, row: int, k: int
+    kind: int, link: int, raw: np.ndarray, targets: np.ndarray, row: int, k: int
 ) -> bool:
     if link == Link.SOFTMAX:
-        top = _top_class(raw, at)
+        top = _top_class(raw)
         correct, predicted, actual = top == targets[0, row], top == k, targets[0, row] == k
     else:
-        correct, predicted, actual = True, raw[k, at] > 0, targets[k, row] > 0
+        correct, predicted, actual = True, raw[k] > 0, targets[k, row] > 0
         if kind == Measure.CORRECT:
             for j in range(len(raw)):
                 is_gap = targets[j, row] != targets[j, row]
-                correct &= is_gap or (raw[j, at] > 0) == (targets[j, row] > 0)
+                correct &= is_gap or (raw[j] > 0) == (targets[j, row] > 0)
     if kind == Measure.CORRECT:
         return correct
     return predicted and (actual or kind == Measure.PREDICTED)
 
 
 @inline
-def _loss_term(kind: int, raw: np.ndarray, at: int, y: float, k: int) -> float:
-    z = np.float64(raw[k, at])
-    if kind == Measure.GAUSSIAN:
-        scaled = (y - z) * exp(-np.float64(raw[1, at]))
-        return 0.5 * scaled * scaled + raw[1, at]
+def _term(
+    kind: int, link: int, raw: np.ndarray, targets: np.ndarray, row: int, k: int, parameter: f32
+) -> f32:
+    """`raw` holds the row's outputs."""
+    y = targets[min(k, len(targets) - 1), row]
+    if y != y and kind != Measure.CORRECT:  # a gap
+        return ZERO
+    if kind >= Measure.CORRECT:
+        return ONE if _tally_term(kind, link, raw, targets, row, k) else ZERO
     if kind == Measure.SOFTMAX or kind == Measure.BRIER:
-        top, total, squares = np.float64(raw[_top_class(raw, at), at]), 0.0, 0.0
-        for j in range(len(raw)):
-            odds = exp(raw[j, at] - top)
-            total, squares = total + odds, squares + odds * odds
-        if kind == Measure.BRIER:
-            return (squares / total - 2.0 * exp(raw[int(y), at] - top)) / total + 1.0
-        return log(total) + (top - raw[int(y), at])
-    if kind == Measure.LOGISTIC:
-        return log(1.0 + exp(-abs(z))) + (max(z, 0.0) - y * z)
-    margin = (2.0 * y - 1.0) * z
-    if kind == Measure.EXPONENTIAL:
-        return exp(-0.5 * margin)
-    return 2.0 * sigmoid(-margin) * sigmoid(-margin)
+        return _softmax_term(kind, raw, int(y))
+    z = _in_order(raw, k) if link == Link.SORTED else raw[k]
+    if kind <= Measure.DEVIANCE:
+        return _regression_term(kind, link, y, z, parameter)
+    if kind == Measure.CENSORED:
+        return censored_loss32(int(parameter), y, targets[1, row], z)
+    if kind != Measure.GAUSSIAN:
+        return _margin_term(kind, y, z)
+    scaled = (y - z) * exp32(-raw[1])
+    return HALF * scaled * scaled + raw[1]
 
 
 @jit
@@ -122,35 +190,33 @@ def _pointwise(
     rows: Rows,
     models: Models,
     raw: np.ndarray,
+    all_leaves: np.ndarray,
+    all_increments: np.ndarray,
     draws: Draws,
     begin: int,
     end: int,
 ) -> np.ndarray:
-    kind, link, bag = job.measure, job.link, bag_of(draws)
+    kind, link, width, bag = job.measure, job.link, job.width, bag_of(draws)
     targets, weights, parameters = rows.targets, rows.weights, job.parameters
-    to_slot = model_at(models.table, models.first_final).start if job.out_of_bag else -rows.n_rows
-    sums = np.zeros((job.width + 1 if job.out_of_bag else job.width, LIMBS), np.int64)
+    model = model_at(models.table, models.first_final)
+    leaf_of, increments = all_leaves[model.permutation], all_increments[models.first_final]
+    to_slot = model.start if job.out_of_bag else -rows.n_rows
+    sums = np.zeros((2 * width + 1 if job.out_of_bag else width, LIMBS), np.int64)
+    z = np.empty(len(raw), f32)
     for row in range(job.begin + begin, job.begin + end):
         if job.out_of_bag and in_bag(bag, row):
             continue
-        weight, at = np.float64(weights[row] if rows.weighted else ONE), row + to_slot
-        for k in range(len(sums)):
-            y = np.float64(targets[min(k, len(targets) - 1), row])
-            if k == job.width:
-                term = 1.0
-            elif y != y and kind != Measure.CORRECT:  # a gap
-                continue
-            elif kind <= Measure.DEVIANCE:
+        weight = weights[row] if rows.weighted else ONE
+        for with_tree in range(2 if job.out_of_bag else 1):
+            for k in range(len(z)):
+                value = f32(raw[k, row + to_slot])
+                z[k] = narrow32(value + increments[k, leaf_of[row]] if with_tree else value)
+            for k in range(width):
                 place = k
                 if kind == Measure.RELATIVE:
                     place = k * (job.end - job.begin) + row - job.begin
-                term = _regression_term(kind, y, _prediction(link, raw, at, k), parameters[place])
-            elif kind == Measure.CENSORED:
-                upper, z = np.float64(targets[1, row]), np.float64(raw[0, at])
-                term = censored_loss(int(parameters[0]), y, upper, z)
-            elif kind < Measure.CORRECT:
-                term = _loss_term(kind, raw, at, y, k)
-            else:
-                term = 1.0 if _tally_term(kind, link, raw, at, targets, row, k) else 0.0
-            accumulate(sums, k, weight * term)
+                term = _term(kind, link, z, targets, row, k, narrow32(f32(parameters[place])))
+                accumulate(sums, with_tree * width + k, np.float64(weight * narrow32(term)))
+        if job.out_of_bag:
+            sums[2 * width, 1] += fixed(weight, 2.0**LIMB_BITS)  # in units of that limb
     return sums

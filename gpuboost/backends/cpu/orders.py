@@ -11,16 +11,24 @@ from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 
-def measure_sorted(
-    cpu: Threads, job: Measurement, rows: Rows, raw: np.ndarray, ring: Ring, draws: Draws
+def score_keys(
+    cpu: Threads, job: Measurement, models: Models, first_row: int, keys: np.ndarray
 ) -> None:
-    scores = raw
+    scores = models.eval_raw[:, job.begin - models.n_rows : job.end - models.n_rows]
     if job.link == Link.SOFTMAX:
-        scores = np.ascontiguousarray(apply_link(Link.SOFTMAX, raw.T).T)
+        scores = apply_link(Link.SOFTMAX, scores.T).T
+    sizes = np.abs(scores).view(np.int64)
+    end_row = first_row + scores.shape[1]
+    keys[:, :first_row] = keys[:, end_row:] = 0
+    keys[:, first_row:end_row] = np.where(np.signbit(scores), -sizes, sizes)
 
+
+def measure_sorted(
+    cpu: Threads, job: Measurement, rows: Rows, keys: np.ndarray, ring: Ring, draws: Draws
+) -> None:
     def measure_outputs(begin: int, end: int) -> None:
         for k in range(begin, end):
-            _area(job, rows, k, scores[k], np.argsort(scores[k]), sums_of(job, ring, draws))
+            _area(job, rows, k, keys[k], np.argsort(keys[k]), sums_of(job, ring, draws))
 
     cpu.spread(measure_outputs, job.width, 40 * rows.n_rows)
 

@@ -3,24 +3,26 @@
 import numpy as np
 
 from gpuboost.backends.structs import Draws, Measurement, Models, Queries, Ring, Rows
-from gpuboost.model.links import Link
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
-def measure_sorted(
-    gpu: Launcher, job: Measurement, rows: Rows, raw: Array, ring: Ring, draws: Draws
+def score_keys(
+    gpu: Launcher, job: Measurement, models: Models, first_row: int, keys: Array
 ) -> None:
-    n, scores = rows.n_rows, raw
-    if job.link == Link.SOFTMAX:
-        scores = gpu.cupy.empty(raw.shape, np.float64)
-        gpu.over("orders.probabilities", n, raw, job.width, n, scores)
+    gpu.over("orders.score_keys", keys.shape[1], job, models, first_row, keys.shape[1], keys)
+
+
+def measure_sorted(
+    gpu: Launcher, job: Measurement, rows: Rows, keys: Array, ring: Ring, draws: Draws
+) -> None:
+    n = rows.n_rows
     weights = gpu.cupy.empty((2 * n,), np.int64)
     for k in range(job.width):
-        order = gpu.cupy.argsort(scores[k])
+        order = gpu.cupy.argsort(keys[k])
         gpu.over("orders.weights_by_label", n, job, rows, k, order, weights)
         running = gpu.cupy.cumsum(weights)
-        gpu.over("orders.area", n, job, rows, k, scores[k][order], order, running, ring, draws)
+        gpu.over("orders.area", n, job, rows, k, keys[k].take(order), order, running, ring, draws)
 
 
 def measure_queries(

@@ -19,6 +19,7 @@ from gpuboost.backends.cuda import (
     sparse,
     statistics,
     terms,
+    unseen,
     update,
 )
 from gpuboost.runtime.launcher import Launcher
@@ -61,6 +62,8 @@ class Stages(Launcher):
     project = monotone.project
     advance = update.advance
     add_tree = update.add_tree
+    shift_unseen = unseen.shift_unseen
     measure = metrics.measure
     measure_queries = orders.measure_queries
+    score_keys = orders.score_keys
     measure_sorted = orders.measure_sorted

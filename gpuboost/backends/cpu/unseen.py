@@ -1,0 +1,65 @@
+"""Move the evaluation rows with an unseen level to where the finished model will put them."""
+
+import numpy as np
+
+from gpuboost.backends.cpu.tables import column, split_at
+from gpuboost.backends.structs import Bins, Draws, Models, Nodes, Ring, Unseen
+from gpuboost.runtime.jit import jit
+from gpuboost.runtime.threads import Threads
+
+
+def shift_unseen(
+    cpu: Threads, unseen: Unseen, bins: Bins, models: Models, nodes: Nodes, ring: Ring, draws: Draws
+) -> None:
+    at = int(draws.tree[0]) % ring.size
+    _find_shifts(unseen, bins, nodes.splits, nodes.depth, ring.values[at], ring.weights[at])
+    _add_shifts(unseen, models.n_rows, models.eval_raw)
+
+
+@jit
+def _find_shifts(
+    unseen: Unseen,
+    bins: Bins,
+    splits: np.ndarray,
+    depth: int,
+    values: np.ndarray,
+    leaf_weights: np.ndarray,
+) -> None:
+    """Fold the tree from the leaves up. A node takes the place of its first child, and holds the
+    mean of its leaves, and their mean if the splits on a column send the row as an unseen level."""
+    below = unseen.scratch[0, 0]
+    weights, means, reached = below[:, 0], below[:, 1], below[:, 2]
+    for c in range(unseen.n_columns):
+        witness = unseen.columns[c, 2]
+        for k in range(values.shape[1]):
+            for leaf in range(len(values)):
+                weights[leaf] = leaf_weights[leaf]
+                means[leaf] = reached[leaf] = values[leaf, k]
+            for level in range(depth - 1, -1, -1):
+                for first in range(1 << level):
+                    split, second = split_at(splits, level, first), first + (1 << level)
+                    if split.feature < 0:  # every row goes to the first child
+                        continue
+                    weight = weights[first] + weights[second]
+                    first_share = weights[first] / weight if weight > 0.0 else 0.5
+                    second_share = weights[second] / weight if weight > 0.0 else 0.5
+                    weights[first] = weight
+                    means[first] = first_share * means[first] + second_share * means[second]
+                    if not unseen.made_from[c, split.feature]:
+                        reached[first] = (
+                            first_share * reached[first] + second_share * reached[second]
+                        )
+                    elif not split.low <= column(bins, split.feature)[witness] <= split.high:
+                        reached[first] = reached[second]
+            unseen.shifts[c, k] = means[0] - reached[0]
+
+
+@jit
+def _add_shifts(unseen: Unseen, n_rows: int, raw: np.ndarray) -> None:
+    for c in range(unseen.n_columns):
+        codes, size = unseen.codes[unseen.columns[c, 0]][n_rows:], unseen.columns[c, 1]
+        for k in range(len(raw)):
+            shift = unseen.shifts[c, k]
+            for row in range(raw.shape[1]):
+                if codes[row] >= size:
+                    raw[k, row] += shift

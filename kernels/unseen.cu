@@ -1,0 +1,60 @@
+// Move the evaluation rows with an unseen level to where the finished model will put them.
+#include "columns.cuh"
+
+// Of the leaves below a node.
+struct Subtree {
+  f64 weight;
+  f64 mean;    // of their values, by weight
+  f64 unseen;  // the same, if the splits on a column send the row as they send an unseen level
+};
+
+// A block owns a column (x) and an output at a time (y). It folds the last tree from the leaves up,
+// and a thread owns a node of each level, which takes the place of its first child.
+KERNEL(256) find_shifts(Unseen unseen, Bins bins, Models models, Nodes nodes, Ring ring,
+                        Draws draws) {
+  i64 n_leaves = 1 << nodes.depth, first_leaf = *draws.tree % ring.size * n_leaves;
+  Subtree* below = (Subtree*)unseen.scratch + (blockIdx.x * gridDim.y + blockIdx.y) * n_leaves;
+  const u8* made_from = unseen.made_from + (i64)blockIdx.x * unseen.n_features;
+  int witness = unseen.columns[blockIdx.x].witness;
+  for (int k = blockIdx.y; k < models.n_outputs; k += gridDim.y) {
+    IN_BLOCK(leaf, n_leaves) {
+      f64 value = ring.values[(first_leaf + leaf) * models.n_outputs + k];
+      below[leaf] = {ring.weights[first_leaf + leaf], value, value};
+    }
+    for (int level = nodes.depth - 1; level >= 0; level--) {
+      __syncthreads();
+      IN_BLOCK(node, 1 << level) {
+        Split split = nodes.splits[(1 << level) - 1 + node];
+        if (split.feature < 0) continue;  // every row goes to the first child
+        Subtree first = below[node], second = below[node + (1 << level)];
+        f64 weight = first.weight + second.weight;
+        f64 first_share = weight > 0.0 ? first.weight / weight : 0.5;
+        f64 second_share = weight > 0.0 ? second.weight / weight : 0.5;
+        f64 mean = first_share * first.mean + second_share * second.mean;
+        f64 reached = first_share * first.unseen + second_share * second.unseen;
+        if (made_from[split.feature]) {
+          int bin = bin_of(bins, bins.column_of, split.feature, witness);
+          reached = split.low <= bin && bin <= split.high ? first.unseen : second.unseen;
+        }
+        below[node] = {weight, mean, reached};
+      }
+    }
+    if (threadIdx.x == 0) {
+      unseen.shifts[(i64)blockIdx.x * models.n_outputs + k] = below[0].mean - below[0].unseen;
+    }
+  }
+}
+
+// A thread owns an evaluation row.
+KERNEL(256) add_shifts(Unseen unseen, Models models, i64 stride) {
+  FOR_ROWS(row, models.n_eval_rows) {
+    for (i64 c = 0; c < unseen.n_columns; c++) {
+      UnseenColumn column = unseen.columns[c];
+      if (unseen.codes[column.input * stride + models.n_rows + row] < column.size) continue;
+#pragma unroll 1
+      for (i64 k = 0; k < models.n_outputs; k++) {
+        models.eval_raw[k * models.n_eval_rows + row] += unseen.shifts[c * models.n_outputs + k];
+      }
+    }
+  }
+}

@@ -1,0 +1,25 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+from gpuboost import GPUBoostClassifier
+from tests.kernels.cases import SMALL
+
+
+def shops(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    region, size, x = rng.integers(0, 5, n_rows), rng.integers(0, 3, n_rows), rng.random(n_rows)
+    X = pd.DataFrame({"region": region.astype(str), "size": size.astype(str), "x": x})
+    return X, (region * size + region + (x > 0.5)) % 3
+
+
+@pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
+def test_shifts_equal_their_twins_and_those_of_the_finished_model(twins, grow_policy):
+    (X, y), (X_new, y_new) = shops(200, 0), shops(60, 1)
+    X_new.loc[::3, "region"] = X_new.loc[::4, "size"] = "new"
+    settings = SMALL | {"grow_policy": grow_policy, "max_ctr_complexity": 2, "max_depth": 4}
+    model = GPUBoostClassifier(**settings).fit(X, y, eval_set=(X_new, y_new))
+    assert twins.calls["shift_unseen"] == 2 and len(model.model_.ensemble.shifts) == 2
+    expected = log_loss(y_new, model.predict_proba(X_new))
+    assert model.validation_scores_["log_loss"] == pytest.approx(expected, rel=1e-6)
