@@ -13,6 +13,25 @@ static std::string type_name() {
 template <class T>
 constexpr u32 BITS = 8 * sizeof(T);
 
+// For work in which no lane reads what another writes, so that a whole warp's can be vectorised.
+template <class Work>
+[[gnu::always_inline]] static inline void for_each(Lanes lanes, Work work) {
+    if (lanes == ALL_LANES) {
+#pragma GCC ivdep
+        for (int lane = 0; lane < WARP_SIZE; lane++) work(lane);
+    } else {
+        FOR_LANES(lane, lanes) work(lane);
+    }
+}
+
+// The members whose value is `wanted`.
+template <class T>
+static Lanes equal_to(T wanted, const u64* values, Lanes members) {
+    u64 found = 0;
+    for (u64 lane = 0; lane < WARP_SIZE; lane++) found |= u64(T(values[lane]) == wanted) << lane;
+    return found & members;
+}
+
 // ---- Instructions in which each lane works alone, on registers ----
 
 static u32 flushed(u32 bits, bool flushes) {
@@ -40,15 +59,10 @@ static void each_lane(Warp& warp, const Instruction& instruction, Lanes lanes,
     u64* result = warp.out(instruction.operands[0]);
     const u64* inputs[] = {warp.in(instruction.operands[Index + 1])...};
     const bool flushes = instruction.flushes_denormals;
-    auto compute = [&](int lane) {
-        return to_bits<Out>(Function{}(from_bits<In>(inputs[Index][lane], flushes)...), flushes);
-    };
-    if (lanes == ALL_LANES) {
-#pragma GCC ivdep
-        for (int lane = 0; lane < WARP_SIZE; lane++) result[lane] = compute(lane);
-    } else {
-        FOR_LANES(lane, lanes) result[lane] = compute(lane);
-    }
+    for_each(lanes, [&](int lane) {
+        const Out value = Function{}(from_bits<In>(inputs[Index][lane], flushes)...);
+        result[lane] = to_bits(value, flushes);
+    });
 }
 
 template <class Function, class Out, class... In>
@@ -266,6 +280,13 @@ template <class T, int COUNT>
 static void load(Warp& warp, const Instruction& shared_instruction, Lanes lanes) {
     const Instruction instruction = shared_instruction;  // a copy, which no store can change
     const u64* addresses = warp.in(instruction.operands[0]);
+    // Most loads are of one address for the whole warp, such as that of a parameter.
+    if (instruction.space != LOCAL && equal_to(addresses[0], addresses, lanes) == ALL_LANES) {
+        const T* values = reach<T>(warp, instruction, 0, addresses[0], COUNT);
+        for (int i = 0; i < COUNT; i++)
+            std::fill_n(warp.out(instruction.operands[i + 1]), WARP_SIZE, u64(values[i]));
+        return;
+    }
     FOR_LANES(lane, lanes) {
         const T* values = reach<T>(warp, instruction, lane, addresses[lane], COUNT);
         for (int i = 0; i < COUNT; i++) warp.out(instruction.operands[i + 1])[lane] = values[i];
@@ -350,13 +371,6 @@ static void define_collective(const char* name, Function) {
     };
 }
 
-template <class T>
-static Lanes equal_to(T wanted, const u64* values, Lanes members) {
-    Lanes found = 0;
-    for (int lane = 0; lane < WARP_SIZE; lane++) found |= Lanes(T(values[lane]) == wanted) << lane;
-    return found & members;
-}
-
 template <class T, class Function>
 static void define_reduction(const char* name, Function) {
     define_collective<T>(name, [](u64, const u64* values, Lanes members) {
@@ -371,21 +385,22 @@ enum Shuffle { UP, DOWN, BUTTERFLY, INDEX };
 // The operands are the result, whether the source lane was in range, and PTX's a, b, c and mask.
 template <Shuffle MODE>
 static void shuffle(Warp& warp, const Instruction& instruction, Lanes lanes) {
-    u64 values[WARP_SIZE];
+    u32 values[WARP_SIZE];
     std::copy_n(warp.in(instruction.operands[2]), WARP_SIZE, values);
+    FOR_LANES(absent, ~lanes) values[absent] = 0xcdcdcdcd;
     const u64 *steps = warp.in(instruction.operands[3]), *limits = warp.in(instruction.operands[4]);
     u64 *results = warp.out(instruction.operands[0]), *in_range = warp.out(instruction.operands[1]);
-    FOR_LANES(lane, lanes) {
-        const int own = lane, step = steps[lane] & 31, segment = limits[lane] >> 8 & 31;
-        const int first = own & segment, limit = first | (limits[lane] & 31 & ~segment);
+    for_each(lanes, [&](int own) {
+        const int step = steps[own] & 31, segment = limits[own] >> 8 & 31;
+        const int first = own & segment, limit = first | (limits[own] & 31 & ~segment);
         int source = first | (step & ~segment);
         if (MODE == UP) source = own - step;
         if (MODE == DOWN) source = own + step;
         if (MODE == BUTTERFLY) source = own ^ step;
-        in_range[lane] = MODE == UP ? source >= limit : source <= limit;
-        if (!in_range[lane]) source = own;
-        results[lane] = lanes >> source & 1 ? u32(values[source]) : 0xcdcdcdcd;
-    }
+        const bool is_in_range = MODE == UP ? source >= limit : source <= limit;
+        results[own] = values[is_in_range ? source : own];
+        in_range[own] = is_in_range;
+    });
 }
 
 static void define_collectives() {

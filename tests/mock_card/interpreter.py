@@ -13,7 +13,7 @@ Rounding = IntEnum("Rounding", "RN RZ RM RP", start=0)
 WARP_SIZE = 32
 
 _FLAGS = [
-    *("-std=c++20", "-O2", "-march=native", "-fvect-cost-model=dynamic", "-fno-math-errno"),
+    *("-std=c++20", "-O3", "-march=native", "-fno-math-errno"),
     *("-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing"),
 ]
 

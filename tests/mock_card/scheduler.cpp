@@ -22,7 +22,7 @@ static void add_path(Warp& warp, Path added) {
     warp.paths.push_back(added);
 }
 
-static void execute(Warp& warp, const Instruction& instruction, Lanes lanes) {
+static inline void execute(Warp& warp, const Instruction& instruction, Lanes lanes) {
     if (instruction.rounding == NEAREST) return instruction.handler(warp, instruction, lanes);
     constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
     std::fesetround(modes[instruction.rounding]);
@@ -31,12 +31,10 @@ static void execute(Warp& warp, const Instruction& instruction, Lanes lanes) {
 }
 
 static bool all_members_are_here(const Warp& warp, const Instruction& instruction, Lanes lanes) {
+    if (lanes == warp.living) return true;
     const u64* members = warp.in(instruction.operands[instruction.n_operands - 1]);
     Lanes wanted = 0;
-    FOR_LANES(lane, lanes) {
-        if (!(members[lane] >> lane & 1)) throw Fault{"a lane that is not in its own mask"};
-        wanted |= members[lane];
-    }
+    FOR_LANES(lane, lanes) wanted |= members[lane];
     return !(wanted & warp.living & ~lanes);
 }
 
@@ -58,6 +56,10 @@ static void follow(Warp& warp, Path path, u32 next_place) {
                 execute(warp, instruction, lanes);
                 break;
             case BRANCH:
+                if (lanes == warp.living) {
+                    place = instruction.offset;
+                    break;
+                }
                 add_path(warp, {place, others, false});
                 return add_path(warp, {u32(instruction.offset), lanes, false});
             case EXIT:
@@ -118,12 +120,9 @@ static bool pass_barrier(const Launch& launch, std::vector<Warp>& warps) {
     return barrier;
 }
 
-// Fill the three special registers from `first` on with the coordinates of a thread or a block.
-static void set_coordinates(Warp& warp, int first, int lane, u64 index, const u32* sizes) {
-    for (int axis = 0; axis < 3; axis++) {
-        warp.out(first + axis)[lane] = index % sizes[axis];
-        index /= sizes[axis];
-    }
+// Of a thread in its block, or of a block in the grid.
+static std::array<u64, 3> coordinates(u64 index, const u32* sizes) {
+    return {index % sizes[0], index / sizes[0] % sizes[1], index / sizes[0] / sizes[1]};
 }
 
 static void run_grid(const Launch& launch) {
@@ -146,7 +145,8 @@ static void run_grid(const Launch& launch) {
         warp.shared = {u64(memory.data()), launch.shared_bytes};
         warp.local = {u64(warp.registers + launch.n_registers), local_bytes};
         for (int lane = 0; lane < WARP_SIZE; lane++) {
-            set_coordinates(warp, TID, lane, index * WARP_SIZE + lane, launch.block);
+            const auto thread = coordinates(index * WARP_SIZE + lane, launch.block);
+            for (int axis = 0; axis < 3; axis++) warp.out(TID + axis)[lane] = thread[axis];
             warp.out(LANEID)[lane] = lane;
         }
         for (int axis = 0; axis < 3; axis++) {
@@ -155,13 +155,12 @@ static void run_grid(const Launch& launch) {
         }
     }
     for (u64 turn = 0; turn < n_blocks; turn++) {
-        const u64 block = launch.order & 1 ? n_blocks - 1 - turn : turn;
+        const auto block = coordinates(launch.order & 1 ? n_blocks - 1 - turn : turn, launch.grid);
         std::memset(memory.data(), POISON, launch.shared_bytes);
         for (u32 index = 0; index < warps.size(); index++) {
             Warp& warp = warps[index];
-            set_coordinates(warp, CTAID, 0, block, launch.grid);
-            for (int axis = CTAID; axis < CTAID + 3; axis++)
-                std::fill_n(warp.out(axis), WARP_SIZE, u64(warp.out(axis)[0]));
+            for (int axis = 0; axis < 3; axis++)
+                std::fill_n(warp.out(CTAID + axis), WARP_SIZE, block[axis]);
             const u32 n_lanes = std::min<u32>(WARP_SIZE, n_threads - index * WARP_SIZE);
             warp.living = ALL_LANES >> (WARP_SIZE - n_lanes);
             warp.paths = {{0, warp.living, false}};

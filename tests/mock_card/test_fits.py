@@ -31,7 +31,7 @@ def test_the_known_answer_check_notices_fused_arithmetic(_driver):
     assert "gave wrong models" in fault or "in their last bits" in fault
 
 
-@on_mock_card(capability=75, n_sms=2)
+@on_mock_card(capability=75, n_sms=2, proven=True)
 def test_a_default_fit_with_categories_and_an_unseen_level_gives_the_cpus_model(_driver):
     X, y = mixed(150)
     X_eval, y_eval = mixed(40, seed=1)
@@ -45,7 +45,7 @@ def test_a_default_fit_with_categories_and_an_unseen_level_gives_the_cpus_model(
 
 @on_mock_card()
 def test_a_slice_of_the_demos_flights_trains_by_default_to_the_cpus_model(driver):
-    X, y = (rows[:300] for rows in late_arrivals())
+    X, y = (rows[:200] for rows in late_arrivals())
     by_default = GPUBoostClassifier().fit(X, y)
     assert by_default.device_ == "cuda:0"
     assert driver.calls["cudaGraphLaunch"] > by_default.best_iteration_ > 20

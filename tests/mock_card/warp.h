@@ -1,5 +1,6 @@
 // What a PTX instruction can see: a warp's registers, and the memory of a launch.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cfenv>
 #include <cmath>
