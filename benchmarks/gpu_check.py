@@ -1,4 +1,4 @@
-"""Everything worth doing on a GPU, in under 8 minutes and with no network."""
+"""Everything worth doing on a GPU, offline: the checks and the timings, in 8 minutes each."""
 
 import json
 import os
@@ -16,18 +16,20 @@ from typing import Any, NamedTuple
 from benchmarks import libraries, report
 from gpuboost.devices.inventory import inventory
 
-TOTAL_SECONDS = 470
+GROUP_SECONDS = 480  # the limits of a group's parts add up to no more
+TIMINGS = "trees", "kernels", "sweep", "peers", "default fits"  # the other group is the checks
 
 
 class Part(NamedTuple):
     command: list[str]  # "{}" stands for the file that takes its figures
-    seconds: int  # its limit; the sum is over the total, since few parts need theirs
+    seconds: int  # its limit
 
 
 def parts(emulate: bool) -> dict[str, Part]:
     def own(name: str, rows: int) -> list[str]:
-        size = ["200", "{}", "sm_90"] if emulate else [str(rows), "{}"]
-        return [sys.executable, "-m", "benchmarks.gpu_parts", name, *size]
+        card = ["tests.mock_card"] if emulate else []
+        size = 200 if emulate else rows
+        return [sys.executable, "-m", *card, "benchmarks.gpu_parts", name, str(size), "{}"]
 
     tests = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/kernels"]
     if find_spec("xdist"):
@@ -37,7 +39,7 @@ def parts(emulate: bool) -> dict[str, Part]:
     sanitizer += ["--report-api-errors", "no", "--tool"]
     found = {
         "known answers": Part(own("known_answers", 0), 60),
-        "tests": Part(tests, 170),
+        "tests": Part(tests, 165),
         "parity": Part(own("parity", 50_000), 70),
         "long parity": Part(own("long_parity", 5_000_000), 50),
         "workers": Part(own("workers", 50_000), 30),
@@ -47,7 +49,7 @@ def parts(emulate: bool) -> dict[str, Part]:
         "racecheck": Part([*sanitizer, "racecheck", *own("small_fits", 500)], 60),
         "sweep": Part(own("sweep", 10_000_000), 50),
     }
-    if emulate:  # the emulator makes the sanitizer's checks itself
+    if emulate:  # the sanitizer needs a card
         found["memcheck"] = Part(own("small_fits", 0), 45)
         del found["racecheck"]
     elif peers := libraries.installed(("xgboost", "catboost")):
@@ -59,6 +61,22 @@ def parts(emulate: bool) -> dict[str, Part]:
         found["peers"] = Part(speed + options, 150)
         found["default fits"] = Part(own("default_fits", 10_000_000), 150)
     return found
+
+
+def chosen(words: list[str], offered: dict[str, Part]) -> list[str]:
+    """Return the names of the parts that `words` ask for, by their own names or by group."""
+    groups = {
+        "checks": [name for name in offered if name not in TIMINGS],
+        "timings": [name for name in offered if name in TIMINGS],
+    }
+    return [name for word in words for name in groups.get(word, [word])]
+
+
+def _earlier_parts(path: Path, about: dict[str, str]) -> dict[str, dict]:
+    """Return the results that a file holds, if they are of the same code on the same card."""
+    saved = json.loads(path.read_text()) if path.exists() else {}
+    same = about | {"sources": report.provenance()["sources"]}
+    return saved["parts"] if all(saved.get(key) == same[key] for key in same) else {}
 
 
 def run(command: list[str], seconds: float) -> dict[str, Any]:
@@ -89,7 +107,7 @@ def run(command: list[str], seconds: float) -> dict[str, Any]:
 def main(arguments: list[str] | None = None) -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--emulate", action="store_true", help="rehearse at tiny sizes, on the CPU")
-    parser.add_argument("--parts", nargs="+", help="by default, all")
+    parser.add_argument("--parts", nargs="+", default=["checks", "timings"], help="parts or groups")
     parser.add_argument("--commit", help="to record, where the tree has no git history")
     parser.add_argument("--output", type=Path, help="by default in benchmarks/results")
     options = parser.parse_args(arguments)
@@ -97,21 +115,21 @@ def main(arguments: list[str] | None = None) -> int:
     if not (machine.cards or options.emulate):
         parser.error("no GPU was found; --emulate rehearses without one")
     offered = parts(options.emulate)
-    if unknown := set(options.parts or ()) - set(offered):
+    names = chosen(options.parts, offered)
+    if unknown := set(names) - set(offered):
         parser.error(f"no part is called {unknown.pop()}; there are {', '.join(offered)}")
-    card = "emulator: its times say nothing of a GPU" if options.emulate else machine.cards[0].name
+    card = "a mock: its times say nothing of a GPU" if options.emulate else machine.cards[0].name
     default = Path("build/rehearsal.json") if options.emulate else report.RESULTS / "gpu-check.json"
     about = {"card": card, "driver": machine.driver}
     if options.commit:
         about["commit"] = options.commit
-    results: dict[str, dict] = {}
-    deadline = time.perf_counter() + TOTAL_SECONDS
-    for name in options.parts or offered:
-        command, limit = offered[name]
-        results[name] = run(command, min(limit, deadline - time.perf_counter()))
+    output = options.output or default
+    results = _earlier_parts(output, about)
+    for name in names:
+        results[name] = run(*offered[name])
         print(f"{name}: {'passed' if results[name]['passed'] else 'FAILED'}", flush=True)
-        report.save(options.output or default, about | {"parts": results})
-    return int(not all(one["passed"] for one in results.values()))
+        report.save(output, about | {"parts": results})
+    return int(not all(results[name]["passed"] for name in names))
 
 
 if __name__ == "__main__":

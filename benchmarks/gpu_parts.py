@@ -1,16 +1,16 @@
-"""The parts of `gpu_check` that run inside a process of their own: `PART ROWS OUTPUT [PROFILE]`."""
+"""The parts of `gpu_check` that run inside a process of their own: `PART ROWS OUTPUT`."""
 
 import json
 import sys
 import threading
 from collections import Counter
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
-from unittest.mock import Mock, patch
+from unittest.mock import patch
 
 from benchmarks import libraries
 from benchmarks.datasets import Dataset
@@ -18,7 +18,7 @@ from benchmarks.shapes import SHAPES, generate
 from benchmarks.speed import COMMON, CONTENDERS
 from benchmarks.timing import seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.cluster.nccl import has_nccl, through_nccl
+from gpuboost.cluster.nccl import NcclWorkers, has_nccl, through_nccl
 from gpuboost.cluster.threads import in_threads
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.devices import probe
@@ -46,8 +46,7 @@ def small_fits(rows: int) -> dict[str, Any]:
     import cupy
 
     # In a pool's large blocks, memcheck would not see a kernel overrun its array.
-    no_pool = Mock(malloc=None, **{"used_bytes.return_value": 0, "free_bytes.return_value": 0})
-    with patch.object(cupy.cuda, "MemoryPool", return_value=no_pool), _trusted(graphs=False):
+    with cupy.cuda.using_allocator(None), _trusted(graphs=False):
         return _small_fits(generate(SHAPES["categories"], rows))
 
 
@@ -170,42 +169,65 @@ def sweep(rows: int) -> dict[str, Any]:
     return {"shapes": found}
 
 
+class _AlsoThroughNccl:
+    """Workers on one card, where NCCL takes only one rank. Each sum passes through such a rank."""
+
+    def __init__(self, hosts: Workers, one_rank: NcclWorkers) -> None:
+        self.rank, self.count = hosts.rank, hosts.count
+        self.gather, self.exchange = hosts.gather, hosts.exchange
+        self._hosts, self._one_rank = hosts, one_rank
+
+    def sum(self, array: Any) -> None:
+        self._one_rank.sum(array)
+        self._hosts.sum(array)
+
+    def max(self, array: Any) -> None:
+        self._one_rank.max(array)
+        self._hosts.max(array)
+
+
 def workers(rows: int) -> dict[str, Any]:
-    """One rank that sums through NCCL; and two shards on the one card, through the host."""
+    """Two shards, whose sums go through the host and then through NCCL, must give the CPU's model.
+
+    NCCL adds between cards only where there are two.
+    """
+    import cupy
+
     data = generate(SHAPES["categories"], rows)
     model = GPUBoostClassifier(n_estimators=_trees(data), max_depth=3, device="cpu")
     expected = to_bytes(model.fit(data.X, data.y).model_.ensemble)
+    n_ranks = min(2, cupy.cuda.runtime.getDeviceCount())
     ended = threading.Event()
 
-    def same_model(workers: Workers) -> bool:
-        own = slice(*(rows * edge // workers.count for edge in (workers.rank, workers.rank + 1)))
-        task = model._task(given(data.X[own], data.y[own]), [], None, workers)
+    def same_model(hosts: Workers, summing: Workers | None = None) -> bool:
+        own = slice(*(rows * edge // hosts.count for edge in (hosts.rank, hosts.rank + 1)))
+        task = model._task(given(data.X[own], data.y[own]), [], None, hosts)
+        backend = choose_backend(f"cuda:{hosts.rank % n_ranks}", None)
         found: list[Result] = []
-        fit(model._parameters(), task, choose_backend("cuda", None), found.append, workers)
+        fit(model._parameters(), task, backend, found.append, summing or hosts)
         return to_bytes(found[0].model.ensemble) == expected
 
-    if not all(in_threads(2, same_model)):
-        raise SystemExit("Two shards on one card gave another model.")
+    def same_model_through_nccl(hosts: Workers) -> bool:
+        ranks = hosts if n_ranks == 2 else ALONE
+        with on_card(hosts.rank % n_ranks), through_nccl(ranks, ended) as nccl:
+            try:
+                return same_model(hosts, nccl if n_ranks == 2 else _AlsoThroughNccl(hosts, nccl))
+            except BaseException:
+                ended.set()
+                raise
+
+    equal = {"through the host": all(in_threads(2, same_model))}
     if not has_nccl():
         raise SystemExit("NCCL is not installed: add nvidia-nccl-cu13 or -cu12.")
-    with on_card(0), through_nccl(ALONE, ended) as one_rank:
-        is_same = same_model(one_rank)
+    equal["through NCCL"] = all(in_threads(2, same_model_through_nccl))
     ended.set()
-    if not is_same:
-        raise SystemExit("Sums through NCCL gave another model.")
-    return {"rows": rows}
+    return {"passed": all(equal.values()), "equal": equal, "rows": rows, "nccl_ranks": n_ranks}
 
 
-def main(part: str, rows: str, output: str, profile: str | None = None) -> None:
-    device: Any = nullcontext()
-    if profile:
-        from tests.emulator import emulated
-
-        device = emulated(profile)
+def main(part: str, rows: str, output: str) -> None:
     checks = known_answers, small_fits, parity, long_parity, workers
     parts = {one.__name__: one for one in (*checks, trees, default_fits, kernels, sweep)}
-    with device:
-        Path(output).write_text(json.dumps(parts[part](int(rows))))
+    Path(output).write_text(json.dumps(parts[part](int(rows))))
 
 
 if __name__ == "__main__":

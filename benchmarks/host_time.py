@@ -17,7 +17,6 @@ from benchmarks import report
 from benchmarks.replay import Record
 from benchmarks.shapes import SHAPES, generate, numbers
 from gpuboost import GPUBoostClassifier
-from gpuboost.devices import probe
 from gpuboost.training import run
 from gpuboost.training.tuning import defaults
 from tests import mock_card
@@ -129,7 +128,6 @@ WORKS = {
 
 
 def _run_work(driver: Driver, name: str, options: Namespace) -> tuple[str, Figures]:
-    probe.memory.verdicts[0] = probe.Verdict(graphs=True)  # the check is no part of a later fit
     # A batch of trees follows the clock. A fast card always gets the longest.
     with mock.patch.object(run, "_BATCH_SECONDS", 1e6):
         return WORKS[name](driver, options)
@@ -150,7 +148,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--profile", type=Path, help="takes cProfile's data on the last work")
     parser.add_argument("--output", type=Path, default=report.RESULTS / "host-time.json")
     options = parser.parse_args(arguments)
-    found = dict(mock_card.run(_run_work, name, options) for name in options.works)
+    found = dict(mock_card.run(_run_work, name, options, proven=True) for name in options.works)
     report.save(options.output, {"works": found})
     rows = ([label, *figures.values()] for label, figures in found.items())
     print(report.table(["work", "seconds", "CPU seconds", "launches", "waits"], rows))

@@ -10,6 +10,7 @@ from gpuboost import __version__
 from gpuboost.backends.cuda import CudaBackend
 from gpuboost.devices import known_answers
 from gpuboost.devices.inventory import inventory
+from gpuboost.runtime.cards import on_card
 from gpuboost.runtime.launcher import Shapes
 
 LEAST_CAPABILITY = 75
@@ -78,7 +79,8 @@ def _obstacle(index: int) -> str | None:
     if index >= count:
         return f"There is no device cuda:{index}; CUDA sees {count}. Choose a lower number."
     try:
-        capability = int(cupy.cuda.Device(index).compute_capability)
+        with on_card(index):  # CuPy would go back to card 0 after asking, and make a context there
+            capability = int(cupy.cuda.Device(index).compute_capability)
         if capability < LEAST_CAPABILITY:
             return (
                 f"The card is sm_{capability}, and the kernels need sm_{LEAST_CAPABILITY} "

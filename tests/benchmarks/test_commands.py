@@ -2,15 +2,17 @@
 
 import json
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks import ablation, datasets, gpu_check, gpu_parts, libraries, quality, speed
+from gpuboost.cluster import nccl
 from gpuboost.runtime import launcher
 from tests import cards
-from tests.emulator import emulated
+from tests.mock_card import on_mock_card
 from tests.tables import mixed
 
 
@@ -53,14 +55,13 @@ def test_gpu_check_rehearses_and_a_failing_part_stops_no_other(tmp_path, monkeyp
         "stuck": gpu_check.Part([sys.executable, "-c", "import time; time.sleep(99)"], 1),
     }
     rehearsed = {
-        name: gpu_check.parts(True)[name]._replace(seconds=400)
-        for name in ("parity", "workers", "kernels")
+        name: gpu_check.parts(True)[name]._replace(seconds=400) for name in ("parity", "kernels")
     }
     monkeypatch.setattr(gpu_check, "parts", lambda _: failing | rehearsed)
     assert gpu_check.main(["--emulate", "--commit", "abc", "--output", str(tmp_path / "o.json")])
     found = json.loads((tmp_path / "o.json").read_text())
-    assert [part["passed"] for part in found["parts"].values()] == [False, False, True, True, True]
-    assert found["commit"] == "abc" and "emulator" in found["card"]
+    assert [part["passed"] for part in found["parts"].values()] == [False, False, True, True]
+    assert found["commit"] == "abc" and "mock" in found["card"]
     assert "build_histograms" in found["parts"]["kernels"]["gpuboost"]
 
 
@@ -68,9 +69,56 @@ def test_on_a_card_gpu_check_covers_long_loops_and_keeps_the_sanitizer_seeing(mo
     parts = gpu_check.parts(emulate=False)
     assert "5000000" in parts["long parity"].command
     assert "--report-api-errors no" in " ".join(parts["memcheck"].command)
-    with emulated() as card:
-        gpu_parts.small_fits(100)
-        assert card.cached  # no pool of the fit's own took its arrays
     monkeypatch.setattr(cards, "has_card", lambda: True)
     with cards.a_gpu(cards.profiles()[-1]):
         assert launcher.usual_shapes(0).n_sms == 2
+
+
+@on_mock_card()
+def test_the_sanitizers_fits_take_each_array_from_the_driver(driver):
+    sizes = set()
+    allocate = driver.memory.allocate
+    driver.memory.allocate = lambda size, card: sizes.add(size) or allocate(size, card)
+    gpu_parts.small_fits(100)
+    assert any(size % 512 for size in sizes)  # a pool rounds every size up to a multiple of that
+
+
+def test_no_part_of_gpu_check_loses_its_time_to_another(monkeypatch):
+    monkeypatch.setattr(libraries, "installed", list)
+    parts = gpu_check.parts(emulate=False)
+    checks, timings = (gpu_check.chosen([group], parts) for group in ("checks", "timings"))
+    assert sorted(checks + timings) == sorted(parts) and "peers" in timings
+    for group in (checks, timings):
+        assert sum(parts[name].seconds for name in group) <= gpu_check.GROUP_SECONDS
+
+
+def test_gpu_check_adds_to_the_results_of_the_same_code_alone(tmp_path, monkeypatch):
+    parts = {name: gpu_check.Part([sys.executable, "-c", ""], 60) for name in ("parity", "trees")}
+    monkeypatch.setattr(gpu_check, "parts", lambda _: parts)
+
+    def parts_after(group, commit):
+        options = ["--emulate", "--parts", group, "--commit", commit]
+        gpu_check.main([*options, "--output", str(tmp_path / "o.json")])
+        return [*json.loads((tmp_path / "o.json").read_text())["parts"]]
+
+    assert parts_after("checks", "abc") == ["parity"]
+    assert parts_after("timings", "abc") == ["parity", "trees"]
+    assert parts_after("timings", "def") == ["trees"]
+
+
+@on_mock_card(n_cards=2, proven=True)
+def test_the_workers_part_fails_if_nccl_gives_wrong_sums(driver):
+    library = nccl.library()
+
+    def with_a_bit_lost(operation, arrays):
+        result = operation.reduce(arrays)
+        return result & ~4 if result.size > 5_000 else result  # only histograms are so large
+
+    for driver.n_cards in (2, 1):
+        found = gpu_parts.workers(200)
+        assert found["passed"] and found["nccl_ranks"] == driver.n_cards
+        with mock.patch.object(library, "reduced", with_a_bit_lost):
+            assert gpu_parts.workers(200)["equal"] == {
+                "through the host": True,
+                "through NCCL": False,
+            }

@@ -14,6 +14,7 @@ from gpuboost.devices import probe
 from tests.emulator import facade, machine
 from tests.emulator.machine import PROFILES
 from tests.emulator.module import KernelFault
+from tests.emulator.nccl import Library
 
 __all__ = ["PROFILES", "KernelFault", "emulated"]
 
@@ -40,6 +41,7 @@ def emulated(profile="sm_90", proven=True, import_error=None, **settings):
         with (
             mock.patch.object(machine, "current", card),
             mock.patch.object(probe.memory, "verdicts", verdicts),
+            mock.patch("gpuboost.cluster.nccl.library", return_value=Library()),
             mock.patch.object(sys, "meta_path", finders + sys.meta_path),
         ):
             yield card

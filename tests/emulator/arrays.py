@@ -60,6 +60,8 @@ def _index(key):
 
 
 class ndarray(NDArrayOperatorsMixin):
+    __cuda_array_interface__ = None  # only its presence is looked at
+
     def __init__(self, memory, device=None):
         self.memory = memory
         self.device = device or SimpleNamespace(id=machine.current.device)

@@ -1,11 +1,11 @@
 """Stands in for the `cupy` module, and offers only what gpuboost uses of it."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import machine, nccl
+from tests.emulator import machine
 from tests.emulator.arrays import copy_to_device, ndarray
 from tests.emulator.module import RawModule
 
@@ -27,14 +27,8 @@ def asarray(array, order=None):
     if not isinstance(array, ndarray):
         size = np.asarray(array).nbytes
         machine.current.totals.update(uploads=1, bytes_uploaded=size)
-        machine.current.pinned = max(machine.current.pinned, size)
         return copy_to_device(array)
     return copy_to_device(array.here) if order == "C" and not array.flags.c_contiguous else array
-
-
-def from_dlpack(tensor):
-    with machine.current.switched_to(tensor.__dlpack_device__()[1]):
-        return tensor.__dlpack__()  # a stand-in tensor hands over its emulated array
 
 
 def argsort(array):
@@ -50,7 +44,7 @@ def cumsum(array):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_all_blocks=lambda: setattr(machine.current, "cached", 0))
+    return _DEFAULT_POOL
 
 
 class _Device:
@@ -70,7 +64,8 @@ class _Device:
 class _MemoryPool:
     """Holds nothing back: the machine frees an array as soon as it is dropped."""
 
-    malloc = "a pool of the caller's own"
+    def malloc(self, size):
+        raise NotImplementedError("The machine allocates, whatever the allocator.")
 
     def used_bytes(self):
         return machine.current.used
@@ -85,14 +80,7 @@ class _MemoryPool:
         pass
 
 
-@contextmanager
-def _using_allocator(allocator):
-    state = machine.current.thread
-    before, state.allocator = state.allocator, allocator
-    try:
-        yield
-    finally:
-        state.allocator = before
+_DEFAULT_POOL = _MemoryPool()
 
 
 class _Stream(nullcontext):
@@ -119,25 +107,18 @@ class _Stream(nullcontext):
         return SimpleNamespace(launch=launch)
 
 
-class _Event:
-    def record(self):
-        self.launches = machine.current.totals["launches"]
-
-
 def _device_count():
     machine.current.start()
     return machine.current.n_cards
 
 
 cuda = SimpleNamespace(
-    nccl=nccl,
-    Event=_Event,
-    get_elapsed_time=lambda first, second: second.launches - first.launches,  # it has no clock
     Device=_Device,
     MemoryPool=_MemoryPool,
     Stream=_Stream,
     get_current_stream=_Stream,
-    using_allocator=_using_allocator,
+    get_allocator=lambda: _DEFAULT_POOL.malloc,
+    using_allocator=nullcontext,
     driver=SimpleNamespace(ctxGetCurrent=lambda: int(machine.current.thread.has_context)),
     runtime=SimpleNamespace(
         cudaDevAttrMultiProcessorCount="n_sms",

@@ -33,7 +33,6 @@ class OutOfMemoryError(MemoryError):
 class _ThreadState(threading.local):
     device = 0
     has_context = False
-    allocator = None  # None for CuPy's default pool
     capture = None  # the launches of a graph being captured
 
 
@@ -48,10 +47,6 @@ class Machine:
     count_traffic: bool = False  # sectors and bank conflicts, which slow the emulator down
     used: int = 0
     peak: int = 0
-    cached: int = 0  # freed to the default pool, which the driver still counts as used
-    pinned: int = 0  # host memory that CuPy keeps after staging an upload
-    unfinished: int = 0  # launches that the host has not waited for
-    contexts: set = field(default_factory=set)
     totals: Counter = field(default_factory=Counter)
     by_kernel: defaultdict = field(default_factory=lambda: defaultdict(Counter))
     thread: _ThreadState = field(default_factory=_ThreadState)
@@ -59,7 +54,7 @@ class Machine:
 
     device = property(lambda self: self.thread.device)
     capture = property(lambda self: self.thread.capture)
-    free = property(lambda self: self.memory - self.used - self.cached)
+    free = property(lambda self: self.memory - self.used)
 
     def start(self):
         self.process = self.process or os.getpid()
@@ -72,7 +67,6 @@ class Machine:
             raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
         if index in self.busy:
             raise RuntimeError("cudaErrorDevicesUnavailable: the device is busy or unavailable")
-        self.contexts.add(index)
         self.thread.has_context = True
 
     def set_device(self, index):
@@ -95,28 +89,22 @@ class Machine:
         self.forbid_in_capture("An allocation")
         self.make_context(self.device)
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        default_pool = not self.thread.allocator
-        if default_pool:
-            self.cached -= min(size, self.cached)
         if size > self.free:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
         self.used += size
         self.peak = max(self.peak, self.used)
         self.totals["allocations"] += 1
         buffer = np.full(size + 512, POISON, np.uint8)
-        weakref.finalize(buffer, self._release, size, default_pool)
+        weakref.finalize(buffer, self._release, size)
         start = -buffer.ctypes.data % 512
         return buffer[start : start + size].view(dtype).reshape(shape)
 
-    def _release(self, size, default_pool):
+    def _release(self, size):
         self.used -= size
-        if default_pool:
-            self.cached += size
 
     def wait(self, downloaded=0):
         self.forbid_in_capture("A wait for the device")
         self.totals.update(waits=1, bytes_downloaded=downloaded)
-        self.unfinished = 0
 
     def forbid_in_capture(self, what):
         if self.capture is not None:

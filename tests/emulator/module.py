@@ -161,7 +161,6 @@ class RawKernel:
         )
         with _ONE_AT_A_TIME:
             self.library.run_launch(c.byref(launch))
-        card.unfinished += 1
         counts = {name: getattr(launch, name) for name in COUNTS}
         for counter in (card.totals, card.by_kernel[self.name]):
             counter.update(counts, launches=1, layers=math.prod(grid[1:]))

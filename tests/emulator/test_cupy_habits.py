@@ -28,18 +28,3 @@ def test_an_array_can_be_used_only_while_its_device_is_current():
             values = facade.asarray(TINY)
         with pytest.raises(ValueError, match="on device 1"):
             values.astype(np.float64)
-
-
-def test_leaving_a_device_makes_a_context_on_the_one_before():
-    with (
-        emulated(n_cards=2, busy=(0,)),
-        pytest.raises(RuntimeError, match="Unavailable"),
-        facade.cuda.Device(1),
-    ):
-        pass
-
-
-def test_the_default_pool_keeps_what_is_freed_and_an_upload_keeps_its_pinned_buffer():
-    with emulated(memory=1_000) as card:
-        facade.asarray(np.zeros(100))
-        assert (facade.cuda.runtime.memGetInfo()[0], card.pinned) == (200, 800)

@@ -15,23 +15,33 @@ import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+from gpuboost.cluster import nccl
+from gpuboost.devices import probe
 from tests.emulator.build import CACHE
+from tests.emulator.nccl import Library
 
 
-def install(**settings):
-    """Give this process mock cards for good, and return their `Driver`, which takes `settings`."""
+def install(proven=False, **settings):
+    """Give this process mock cards for good, and return their `Driver`, which takes `settings`.
+
+    Cards that are `proven` count as having passed the known-answer check, to save time.
+    """
     if "cupy" in sys.modules:
         raise RuntimeError("The mock card must be installed before CuPy is imported.")
     from tests.mock_card import bindings, libraries
     from tests.mock_card.driver import Driver
 
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
-    os.environ.update(CUPY_COMPILE_WITH_PTX="1", CUPY_CACHE_DIR=str(CACHE.with_name("ptx")))
+    os.environ["CUPY_COMPILE_WITH_PTX"] = "1"
+    os.environ.setdefault("CUPY_CACHE_DIR", str(CACHE.with_name("ptx")))
     driver = Driver(**settings)
     bindings.redirect(driver)
     libraries.replace_nvml(driver)
     libraries.replace_thrust_and_cub(driver)
     bindings.check_redirection(driver)
+    nccl.library = functools.cache(Library)
+    if proven:
+        probe.memory.verdicts = dict.fromkeys(range(driver.n_cards), probe.Verdict(graphs=True))
     return driver
 
 

@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import partial
 
 from cuda.bindings.driver import CUfunction_attribute as FunctionAttribute
-from cuda.bindings.runtime import cudaDeviceAttr, cudaMemcpyKind, cudaMemoryType
+from cuda.bindings.runtime import cudaDeviceAttr, cudaDeviceProp, cudaMemcpyKind, cudaMemoryType
 
 from tests.mock_card.memory import Memory
 from tests.mock_card.ptx import DEFAULT_SHARED_BYTES, Module
@@ -147,6 +147,11 @@ class Driver:
 
     def cudaDeviceGetAttribute(self, value: IntOut, attribute: Int):
         value[0] = self._attributes.get(attribute, 0)
+
+    def cudaGetDeviceProperties(self, address: Address):
+        """CuPy's own kernels ask only for the size of a warp."""
+        found = cudaDeviceProp(_ptr=address)
+        found.name, found.warpSize = b"mock card".ljust(256, b"\0"), 32
 
     def cudaDeviceGetPCIBusId(self, text: Address, _size: Int, card: Int):
         name = f"0000:{card:02}:00.0\0".encode()

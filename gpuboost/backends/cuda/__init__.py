@@ -23,9 +23,16 @@ class CudaBackend(Stages):
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with on_card(self.index), self.cupy.cuda.using_allocator(self._pool.malloc):
+        """Allocate through the user's allocator, such as RMM's, or else from our own pool."""
+        default_pool, allocator = (
+            self.cupy.get_default_memory_pool(),
+            self.cupy.cuda.get_allocator(),
+        )
+        if allocator == default_pool.malloc:
+            allocator = self._pool.malloc
+        with on_card(self.index), self.cupy.cuda.using_allocator(allocator):
             # What CuPy's own pool has cached is free, but the driver counts it as used.
-            self.cupy.get_default_memory_pool().free_all_blocks()
+            default_pool.free_all_blocks()
             try:
                 yield
             except BaseException as error:
@@ -37,7 +44,13 @@ class CudaBackend(Stages):
                 self._pool.free_all_blocks()
 
     def free_bytes(self) -> int:
-        return self.cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
+        free, total = self.cupy.cuda.runtime.memGetInfo()
+        pool = getattr(self.cupy.cuda.get_allocator(), "__self__", None)
+        if isinstance(pool, self.cupy.cuda.MemoryPool):
+            return free + pool.free_bytes()
+        # Another allocator may hold any of the card's memory unused, and cannot be asked. It
+        # will refuse what it cannot give.
+        return total
 
     def zeros(self, shape: tuple[int, ...], dtype: type) -> Array:
         return self.cupy.zeros(shape, dtype)

@@ -1,12 +1,10 @@
 """Prediction for rows that are already on a GPU. Launches `kernels/predict.cu`."""
 
-from functools import cache
-
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
+from gpuboost.model.prediction.device_array import prediction_type
 from gpuboost.model.prediction.program import PackedNodes, Program, pack_nodes
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
@@ -16,22 +14,11 @@ from gpuboost.tables.sources import Source
 _SCRATCH_BYTES = 1 << 28  # for the bins and table entries of the rows in flight
 
 
-@cache
-def _prediction_type(cupy_array: type) -> type:
-    class Prediction(cupy_array):
-        """A CuPy array that NumPy may copy, so that scikit-learn's scorers and metrics take it."""
-
-        def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-            return np.asarray(to_host(self), dtype)
-
-    return Prediction
-
-
 class CudaPredictor:
     def __init__(self, ensemble: Ensemble, program: Program, device: int) -> None:
         self.ensemble, self.program = ensemble, program
         self.gpu = Launcher(device)
-        self.prediction = _prediction_type(self.gpu.cupy.ndarray)
+        self.prediction = prediction_type(self.gpu.cupy.ndarray)
         with on_card(device):
             put = self.gpu.put
             self.its_program = Program(*(put(one) if np.ndim(one) else one for one in program))  # type: ignore[arg-type]
