@@ -70,23 +70,26 @@ LOSSES = {
         "The scale of that distribution. By default a few trials fit it to held-out rows, even "
         "with `n_estimators` set."
     ),
-    "class_weight": 'A dict by label, or `"balanced"`. It steers training and stopping.',
+    "class_weight": (
+        'A dict or a Series by label, or `"balanced"`. It steers training and stopping.'
+    ),
 }
 DATA = {
     "cat_features": (
-        "Names, positions or a mask of the columns whose numbers are codes. Text and "
-        "categorical types need no listing."
+        "Names, positions or a mask of the columns to read only as categories, such as "
+        "numbers that are codes. Text and categorical types need no listing."
     ),
     "text_features": (
-        "Names, positions or a mask of the columns of free text, where they are not recognised."
+        "Names, positions or a mask of the columns to read only as free text. Words are "
+        "recognised without it."
     ),
     "has_time": (
         "True keeps the rows' order as the permutation, and holds out the last rows. False "
         'denies any order. `"auto"` looks at the dates.'
     ),
     "monotone_constraints": (
-        '`{"price": -1}`, or -1, 0 or 1 for each column. Not for categories, or more than two '
-        "classes."
+        '`{"price": -1}`, or -1, 0 or 1 for each column. Not for categories without an order, '
+        "or more than two classes."
     ),
     "interaction_constraints": (
         'Lists of columns that may meet in a branch, or `"no_interactions"`. Unlisted columns '
@@ -149,7 +152,8 @@ ARGUMENTS = {
         "or a Dask collection. To predict, also one row as a dict or a pandas Series."
     ),
     "y": (
-        "A target for each row, or several columns of them, in which NaN is a gap. With a path "
+        "A target for each row, or several columns of them, in which NaN is a gap. Named columns "
+        "are matched by name, and text such as `$2.39` is read as a number. With a path "
         "or a Dask frame, it and the other arguments by row may name columns."
     ),
     "sample_weight": (
