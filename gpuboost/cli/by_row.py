@@ -29,22 +29,22 @@ def name_of(source: Source) -> str:
     return (source.names or ())[0]
 
 
-def spells_numbers(source: Source, may_be_classes: bool) -> bool:
+def spells_numbers(source: Source, guess: Guess, may_be_classes: bool) -> bool:
     """Tell whether a target is one of numbers. A few strays among many make it a faulty one."""
-    guess = _guess(source)
     if guess.kind != "number" or not guess.strays:
         return guess.kind == "number" and not guess.may_be_codes
     n_levels = len(Judge(source, None, ALONE).levels(0, source.declared).texts)
     return not may_be_classes and len(guess.strays) <= _FEW_STRAYS and n_levels > FEW_LEVELS
 
 
-def number_reading(source: Source, table: Source) -> Reading:
+def number_reading(source: Source, guess: Guess, table: Source) -> Reading:
     """Return how a column of numbers is read. The rest of its `table` may settle its form."""
     column = (table.names or ()).index(name_of(source))
-    return Judge(table, None, ALONE).number(column, name_of(source), _guess(source)).reading
+    return Judge(table, None, ALONE).number(column, name_of(source), guess).reading
 
 
-def _guess(source: Source) -> Guess:
+def guessed(source: Source) -> Guess:
+    """Return what most of a column spells."""
     return Judge(source, None, ALONE).guess(0, name_of(source))
 
 

@@ -57,7 +57,7 @@ class TrainingRows:
     ) -> None:
         """`known` is how the model that is continued read its target."""
         self.roles, self.task = roles, task
-        self._known = known.overruled(table.origin.declared)
+        self._known = known.overruled(table.origin.declared)._replace(date_format=None)
         given = {
             "y": target,
             "sample_weight": roles.weight,
@@ -129,30 +129,32 @@ class TrainingRows:
     def _target(self, table: Table) -> np.ndarray:
         name = self.columns["y"]
         source = _column(table, name)
-        if self.task != "regression":
-            if name in self.categorical:
-                return by_row.labels(source, self._known)
-            if not by_row.spells_numbers(source, may_be_classes=self.task == "classification"):
-                y = by_row.labels(source, self._known)
-                by_row.refuse_lost_header(y, source)
-                if self.task is None:
-                    by_row.refuse_measures(y, source)
-                return y
-        y = self._numbers(table, name)
+        if self.task != "regression" and name in self.categorical:
+            return by_row.labels(source, self._known)
+        guess = by_row.guessed(source)
+        may_be_classes = self.task == "classification"
+        if self.task != "regression" and not by_row.spells_numbers(source, guess, may_be_classes):
+            y = by_row.labels(source, self._known)
+            by_row.refuse_lost_header(y, source)
+            if self.task is None:
+                by_row.refuse_measures(y, source)
+            return y
+        reading = self._known
+        if reading.decimal is None:
+            reading = by_row.number_reading(source, guess, _everything(table))
+            reading = reading._replace(missing=self._known.missing)
+        y = by_row.numbers(source, reading)
         if self.task != "regression" and by_row.booleans(source):
-            del self.readings[name]
             return np.where(np.isnan(y), np.array(None), y > 0)
+        self.readings[name] = reading
         by_row.refuse_totals(y, source)
         return y
 
     def _numbers(self, table: Table, name: str) -> np.ndarray:
         source = _column(table, name)
-        if name == self.columns["y"] and self._known.decimal:
-            self.readings[name] = self._known
-        elif name not in self.readings:
-            self.readings[name] = by_row.number_reading(source, _everything(table))
-            if name == self.columns["y"]:
-                self.readings[name] = self.readings[name]._replace(missing=self._known.missing)
+        if name not in self.readings:
+            guess = by_row.guessed(source)
+            self.readings[name] = by_row.number_reading(source, guess, _everything(table))
         return by_row.numbers(source, self.readings[name])
 
     def _arguments(self, table: Table, y: np.ndarray, columns: dict[str, str]) -> dict[str, Any]:

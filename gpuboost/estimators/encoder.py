@@ -17,7 +17,7 @@ from gpuboost.descriptions import ENCODER, with_arguments, with_parameters
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
-from gpuboost.estimators.targets import real_targets
+from gpuboost.estimators.targets import read_targets, real_targets
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import host_array
@@ -134,7 +134,8 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         y = host_array(table.y, "y", table.source.n_rows)
         kind = self.target_type.lower()
         if kind == "continuous" or (kind == "auto" and labels.is_quantity(y)):
-            targets, names = real_targets(*table.y_to_read), None
+            numbers = read_targets(y, (), "number", "y")
+            targets, names = real_targets(numbers, "y", len(y)), None
         else:
             y = labels.read_labels(table)
             names = labels.find_classes(y, table.weights)

@@ -21,6 +21,8 @@ def precompile() -> None:
     with warnings.catch_warnings(action="ignore"):
         survival = GPUBoostRegressor(loss="aft", n_estimators=2, device="cpu", verbose=False)
         survival.fit(X, np.exp(y)).score(X, np.exp(y))
+        words = {"text": [f"word{a} word{a % 7}" for a in rng.integers(0, 99, 300)], "vector": [*X]}
+        GPUBoostRegressor(n_estimators=2, device="cpu", verbose=False).fit(words, y).predict(words)
         for settings in (
             {"max_depth": 6},
             {"max_depth": 8},

@@ -76,7 +76,10 @@ def read_targets(y: Any, targets: Sequence[Field], kind: Kind, name: str) -> Any
 
 def _columns(y: Any) -> list[np.ndarray]:
     """Return y's columns if their type can hold text."""
-    if is_pair(y) or hasattr(y, "toarray"):
+    if is_pair(y):
+        bounds = [np.asarray(off_device(bound)) for bound in y]
+        return bounds if any(one.dtype.kind in "OUT" and one.ndim == 1 for one in bounds) else []
+    if hasattr(y, "toarray"):
         return []
     array = np.asarray(y)
     if array.dtype.kind not in "OUT" or array.ndim not in (1, 2):
@@ -85,7 +88,7 @@ def _columns(y: Any) -> list[np.ndarray]:
 
 
 def _has_text(column: np.ndarray) -> bool:
-    return any(isinstance(cell, str) for cell in column)
+    return column.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in column)
 
 
 def real_targets(y: ByRow, name: str, n_rows: int) -> np.ndarray:

@@ -78,7 +78,12 @@ def kind_of(column: Column, name: str) -> Kind | None:
     if not isinstance(column, list):
         dtype = column.type.value_type if _is_encoded(column) else column.type
         return None if pa.types.is_large_string(dtype) else arrow_kind(dtype, name)
-    examples = {type(cell): cell for cell in reversed(column) if not values.is_missing(cell)}
+    examples: dict[type, object] = {}
+    for cell in column:
+        known = examples.get(type(cell))
+        is_open = known is None or (isinstance(known, list) and not known)  # a list of what?
+        if is_open and not values.is_missing(cell):
+            examples[type(cell)] = cell
     return joined_kind({_kind_of_cell(cell) for cell in examples.values()} or {"number"})
 
 

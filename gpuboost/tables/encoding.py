@@ -153,11 +153,11 @@ class Encoding:
     def encode_rows(self, rows: Sequence[Mapping]) -> Batch:
         """Encode a few rows, without the cost of building columns."""
         reader = Reader(Source())
-        numbers, codes, terms = zip(*(self._encoded(reader, row) for row in rows), strict=True)
+        numbers, codes, terms = zip(*[self._encoded(reader, row) for row in rows], strict=True)
         return Batch(
             np.array(numbers, np.float64),
             np.array(codes, np.int32).T.copy(),
-            tuple(map(stacked, zip(*terms, strict=True))),
+            tuple(map(stacked, zip(*terms, strict=True))) if terms[0] else (),
         )
 
     @lazy
@@ -185,7 +185,8 @@ class Encoding:
                 numbers.append(np.nan if value is None else value)
                 continue
             if is_category:
-                codes.append(reader.code_of_cell(field, value))
+                code = field.codes.get(value) if type(value) is str and not field.unused else None
+                codes.append(reader.code_of_cell(field, value) if code is None else code)
             if of_levels is not None:
                 is_level = type(value) is str and value in field.codes
                 inputs = of_levels.get(value) if is_level else None

@@ -32,6 +32,8 @@ class Reading(NamedTuple):
     missing: tuple[str, ...] | None = None  # in lower case, in place of the usual words
 
     def overruled(self, other: "Reading") -> "Reading":
+        if other == (None, None, None):
+            return self
         given = {key: value for key, value in other._asdict().items() if value is not None}
         return self._replace(**given)
 
@@ -92,7 +94,7 @@ class Field:
     def kinds(self) -> tuple[Kind, ...]:
         return self.kind, *self.also
 
-    @property
+    @lazy
     def value_kind(self) -> Kind | None:
         """The reading that makes each cell one number, if it has one."""
         if self.kind not in _WITHOUT_ORDER:

@@ -98,7 +98,14 @@ def _narrowed(field: Field, declared: Kind | None, monotone: bool) -> Field:
                 f"init_model reads as a {field.kind}."
             )
         return field.read_as([declared])
-    return field.read_as([field.value_kind]) if monotone and field.value_kind else field
+    if not monotone:
+        return field
+    if field.value_kind is None:
+        raise ValueError(
+            f"monotone_constraints names {field.name!r}, which init_model reads as a {field.kind}, "
+            "with no order. Train both models with the constraint."
+        )
+    return field.read_as([field.value_kind])
 
 
 def _assembled(found: _Found, named: bool) -> tuple[Schema, Codes]:

@@ -71,11 +71,16 @@ def _counts_from_zero(labels: Any) -> bool:
     return labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
 
 
+def _only_count(names: Iterable[object]) -> bool:
+    """Tell whether names are 0, 1, 2 and so on, which a frame may have got for lack of any."""
+    return all(str(name) == str(place) for place, name in enumerate(names))
+
+
 def with_labels(given: Any) -> Any:
-    """Return a Series as a dict by label, or as a list if it has no labels of its own."""
+    """Return a Series as a dict by label, or as a list if its labels repeat."""
     if not is_pandas(given, "Series"):
         return given
-    if _counts_from_zero(given.index) or not given.index.is_unique:
+    if not given.index.is_unique:
         return given.tolist()
     return Labelled(zip(given.index.tolist(), given.tolist(), strict=True))
 
@@ -85,8 +90,10 @@ def by_column(given: Any, names: Sequence[str], named: bool, parameter: str) -> 
 
     `named` says whether X had names, or was an array whose columns are called x0, x1 and so on.
     """
-    if isinstance(given, Labelled) and not named and isinstance(next(iter(given), 0), str):
-        given = given if set(given) <= set(names) else list(given.values())
+    if isinstance(given, Labelled) and not set(map(str, given)) <= set(names):
+        are_words = any(isinstance(label, str) for label in given)
+        if _only_count(given) or (are_words and not named):
+            given = list(given.values())
     if isinstance(given, Mapping):
         return {find_column(names, column, parameter): one for column, one in given.items()}
     if len(given) != len(names):
@@ -106,7 +113,9 @@ def chosen_columns(given: Any, names: Sequence[str], named: bool, parameter: str
             f"As a mask, {parameter} needs True or False for each of the {len(names)} "
             f"columns of X; it has {sum(is_flag)}, among {len(entries)} entries."
         )
-    if isinstance(given, Mapping) and named:  # it may also unmark columns that X has lost
+    if (
+        isinstance(given, Mapping) and named and not _only_count(given)
+    ):  # it may also unmark columns that X has lost
         return {find_column(names, one, parameter) for one in compress(given, entries)}
     return {c for c, marked in by_column(given, names, named, parameter).items() if marked}
 
@@ -152,6 +161,9 @@ def with_column_names(given: Any) -> Any:
     if isinstance(given, list) and (rows := named_rows(given)):
         keys = dict.fromkeys(name for row in rows for name in row)
         given = {name: [row.get(name) for row in rows] for name in keys}
+    fields = given.dtype.names if isinstance(given, np.ndarray) else None
+    if fields and not any(given.dtype[name].kind == "b" for name in fields):  # which marks events
+        given = {name: given[name] for name in fields}
     if isinstance(given, Mapping) and not hasattr(given, "toarray"):
         columns = [np.asarray(one) for one in in_one_order(list(given.values()))]
         if len({one.dtype.kind for one in columns}) > 1:  # so that numbers do not become text
@@ -162,7 +174,7 @@ def with_column_names(given: Any) -> Any:
         return NamedColumns(np.asarray(given), [given.name])
     names = getattr(given, "column_names", None)  # of Arrow, whose `columns` are the arrays
     names = getattr(given, "columns", None) if names is None else names
-    if names is None or (is_pandas(given, "DataFrame") and _counts_from_zero(names)):
+    if names is None or (len(names) == 1 and _only_count(names)):
         return given
     return NamedColumns(np.asarray(given), [*map(str, names)])
 
@@ -172,6 +184,8 @@ def in_named_order(given: Any, wanted: Sequence[str], holder: str) -> Any:
     if not isinstance(given, NamedColumns) or not len(given.names) == len(wanted) > 1:
         return given
     if list(given.names) == list(wanted):
+        return given
+    if set(given.names) != set(wanted) and (_only_count(given.names) or _only_count(wanted)):
         return given
     return NamedColumns(given.array[:, find_places(wanted, given.names, holder)], wanted)
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpuboost import limits
 from gpuboost.tables.names import in_one_order, named_rows
 from gpuboost.tables.sources import Cells, Matrix, Source, as_cupy, on_device
-from gpuboost.tables.wide.entries import as_entries, is_sparse
+from gpuboost.tables.wide.entries import as_entries, is_sparse, stacked
 from gpuboost.tables.wide.vectors import is_vector
 
 
@@ -81,7 +81,9 @@ def is_column(value: Any) -> bool:
 
 
 def _from_rows(rows: Sequence) -> Source:
-    if len(rows) and is_column(rows[0]) and not is_sparse(rows[0]):
+    if len(rows) and all(map(is_sparse, rows)):
+        return _checked_matrix(stacked([as_entries(row.reshape(1, -1)) for row in rows]))
+    if len(rows) and is_column(rows[0]):
         lengths = {len(row) if is_column(row) else 1 for row in rows}
         if len(lengths) > 1:
             raise ValueError(f"The rows of X differ in length: {sorted(lengths)}.")
@@ -99,6 +101,8 @@ def _from_array(array: np.ndarray) -> Source:
     if isinstance(array, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(array), None, array.data)  # type: ignore[call-overload]
     array = np.asarray(array)
+    if array.ndim == 1 and array.dtype == object and (rows := named_rows(list(array))):
+        return _open(rows)
     if array.ndim == 3 and array.dtype == object:  # NumPy has made this of rows of vectors
         return _from_rows(array.tolist())
     if array.ndim == 2 and array.dtype.kind not in "biufc" and array.shape[1]:

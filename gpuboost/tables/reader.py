@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuboost.runtime.notices import warn
+from gpuboost.runtime.threads import lazy
 from gpuboost.tables import values
 from gpuboost.tables.fields import UNSEEN, Field, Reading
 from gpuboost.tables.parsing import spellings
@@ -33,9 +34,12 @@ class Reader:
 
     def __init__(self, source: Source, strict: bool = False) -> None:
         self.source, self.strict = source, strict
-        self.forms = Forms() if source.origin is None else source.origin.forms
         self.first_row = 0  # of the slice in hand
         self._strays: list[str] = []  # of the column in hand
+
+    @lazy
+    def forms(self) -> Forms:
+        return Forms() if self.source.origin is None else self.source.origin.forms
 
     def numbers(self, fields: Sequence[Field], columns: Sequence["Column"]) -> list[np.ndarray]:
         """Each column as floats, with NaN for missing values."""

@@ -23,6 +23,14 @@ class Schema(Encoding):
         return self._columns_of(lambda field: field.value_kind == "datetime")
 
     @lazy
+    def side_columns(self) -> list[int]:
+        """The columns that are first of all names, and have numeric inputs only beside that.
+
+        Trees may split on those inputs. In a combination or a rotation they would be noise.
+        """
+        return self._columns_of(lambda one: bool(one.also) and one.kind in ("category", "text"))
+
+    @lazy
     def number_names(self) -> list[str]:
         return [
             f"{field.name} ({part})" if part else field.name

@@ -94,4 +94,4 @@ def calendar(instants: np.ndarray) -> list[np.ndarray]:
         (days.astype(np.int64) + 3) % 7,
         whole % 86400 // 3600,
     )
-    return [instants, *(np.where(known, part, np.nan) for part in parts)]
+    return [instants, *np.where(known, parts, np.nan)]

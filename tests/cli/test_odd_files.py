@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -59,7 +60,7 @@ def test_the_model_remembers_every_choice_of_reading(gpuboost):
     days = pd.to_datetime(["2021-02-01", "2021-01-02", "2021-01-02"])
     assert load_model("model.gpb").predict({"x": [8_500, 9, None], "day": days}) == expected
     rmse = json.loads(gpuboost("evaluate model.gpb t.csv --json").out)["rmse"]
-    assert rmse < 20 and f"rmse {rmse:.6g}" in out
+    assert rmse < 20 and float(re.search(r"rmse (\S+)", out)[1]) == pytest.approx(rmse, rel=1e-4)
 
 
 @pytest.mark.parametrize("batch_bytes", [1, 1 << 20])

@@ -157,9 +157,11 @@ def test_ids_are_still_left_out(spell):
     [
         ([f"{year}-{year - 1999:02}" for year in range(2000, 2012)], "2012-13"),
         ([f"13.{minor}.1{patch}" for minor in (1, 2, 3) for patch in range(4)], "14.0.1"),
+        ([f"13.{minor}.{patch}" for minor in (10, 11, 12) for patch in range(9, 13)], "14.0.1"),
+        (["6", "6.5", "7", "7,5", "XL", *map(str, range(8, 15))], "XXL"),
     ],
 )
-def test_a_new_season_or_version_is_a_new_level(known, new):
+def test_a_new_season_version_or_size_is_a_new_level(known, new):
     y = np.arange(12) % 3 * 3.0
     model = regressor().fit({"c": known * 30}, np.tile(y, 30))
     with warnings.catch_warnings(action="error"):
@@ -287,7 +289,6 @@ def test_onnx_knows_the_words_of_labels_and_refuses_where_new_texts_are_usual(tm
         model.export_onnx(tmp_path / "m.onnx")
 
 
-@pytest.mark.xfail(reason="the trainer shifts new levels by the column's numeric features too")
 def test_an_evaluation_set_with_new_levels_gets_the_models_score():
     def table(values):
         x = np.random.default_rng(0).choice(values, 600)

@@ -108,6 +108,7 @@ FRAMES = {
     "polars": pl.DataFrame,
     "Arrow": pa.table,
     "dict": dict,
+    "records": lambda columns: np.rec.fromarrays(list(columns.values()), names=list(columns)),
     "dicts": lambda columns: pd.DataFrame(columns).to_dict("records"),
 }
 
@@ -127,6 +128,18 @@ def test_targets_are_matched_by_name_in_evaluation_scoring_and_a_continued_fit(f
     assert content(regressor().fit(X, np.c_[y, 100 - y], init_model=path)) == content(expected)
     with pytest.raises(ValueError, match=r"y of eval_set 0 lacks .*\['v'\].*\['w'\]"):
         regressor().fit(X, usual, eval_set=(X, frame({"u": y, "w": y})))
+
+
+def test_names_that_only_count_are_matched_where_both_sides_have_them():
+    X, y = table()
+    targets = pd.DataFrame({0: y, 1: 100 - y})
+    model = regressor().fit(X, targets)
+    assert model.score(X, targets[[1, 0]]) == model.score(X, targets.add_prefix("y")) > 0.9
+    X.columns = [2, 1, 0]
+    expected = regressor(monotone_constraints={2: -1}).fit(X, y)
+    assert content(regressor(monotone_constraints=pd.Series([0, 0, -1])).fit(X, y)) == content(
+        expected
+    )
 
 
 def test_labels_and_offsets_of_several_outputs_are_matched_by_name():

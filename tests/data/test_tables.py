@@ -36,6 +36,7 @@ LAYOUTS = {
     "lists": np.ndarray.tolist,
     "sparse": sparse.csr_array,
     "a dictionary of keys": sparse.dok_array,
+    "sparse rows": lambda X: [*map(sparse.csr_matrix, X)],
     "lists of entries": sparse.lil_matrix,
 }
 

@@ -105,7 +105,7 @@ def test_the_columns_of_a_file_may_be_named_as_bounds(tmp_path):
     X, y = censored(mixed())
     X.assign(first=y[:, 0], last=y[:, 1]).to_parquet(tmp_path / "times.parquet")
     model = GPUBoostRegressor(loss="aft", n_estimators=3, aft_loss_distribution_scale=1)
-    expected = content(model.fit(X, pd.DataFrame(y)))
+    expected = content(model.fit(X, pd.DataFrame(y, columns=["first", "last"])))
     assert content(model.fit(tmp_path / "times.parquet", ["first", "last"])) == expected
 
 

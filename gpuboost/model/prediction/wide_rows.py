@@ -5,7 +5,7 @@ import numpy as np
 from gpuboost.model.features import Feature, Projection
 from gpuboost.model.prediction.program import Operation, Program
 from gpuboost.runtime.jit import jit
-from gpuboost.tables.bins import bins_of
+from gpuboost.tables.bins import padded
 from gpuboost.tables.wide.entries import Entries
 
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
@@ -55,22 +55,46 @@ def _bin_entries(
 
 class Projections:
     def __init__(self, features: tuple[Feature, ...]) -> None:
-        self._slots: dict[int, dict[int, Projection]] = {}  # by input
+        by_input: dict[int, dict[int, Projection]] = {}
         for slot, feature in enumerate(features):
             if isinstance(feature, Projection):
-                self._slots.setdefault(feature.input, {})[slot] = feature
-        self._weights = {
-            number: np.column_stack([one.weights for one in its.values()])
-            for number, its in self._slots.items()
+                by_input.setdefault(feature.input, {})[slot] = feature
+        self._tables = {  # by input: its projections' slots, weights and borders
+            number: (
+                np.array(list(its)),
+                np.column_stack([one.weights for one in its.values()]),
+                padded([one.borders for one in its.values()]),
+            )
+            for number, its in by_input.items()
         }
 
     def fill(self, terms: tuple[Entries, ...], begin: int, end: int, blocks: np.ndarray) -> None:
-        bins = np.zeros(len(blocks) * blocks.shape[2], np.uint8)
-        for number, its in self._slots.items():
+        for number, tables in self._tables.items():
             rows = terms[number]
-            if end - begin != rows.shape[0]:
-                rows = rows[begin:end]
-            projected = (rows @ self._weights[number]).T
-            for (slot, feature), sums in zip(its.items(), projected, strict=True):
-                bins[: end - begin] = bins_of(feature.borders, sums)
-                blocks[:, slot] = bins.reshape(len(blocks), -1)
+            _project(rows.indptr[begin : end + 1], rows.indices, rows.data, *tables, blocks)
+
+
+@jit
+def _project(
+    row_starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    slots: np.ndarray,
+    weights: np.ndarray,
+    borders: np.ndarray,
+    blocks: np.ndarray,
+) -> None:
+    """Write the bins of each row's weighted sums. `weights` is (terms, projections)."""
+    sums = np.empty(len(slots), np.int64)
+    for row in range(len(row_starts) - 1):
+        sums[:] = 0
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            term, value = _u(terms[entry]), np.int64(values[entry])
+            for k in range(len(slots)):
+                sums[k] += value * weights[term, k]
+        block, place = divmod(row, blocks.shape[2])
+        for k in range(len(slots)):
+            below = 0
+            while borders[k, below] < sums[k]:
+                below += 1
+            blocks[block, slots[k], place] = below + 1

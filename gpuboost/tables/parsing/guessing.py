@@ -27,7 +27,7 @@ class Guess(NamedTuple):
     kind: Kind  # "category" if most of the column spells no value
     evidence: list[str]  # texts that show all that the column can of its form
     surveys: Sequence[bulk.Survey] = ()  # of all its slices, if the source keeps numbers
-    strays: Sequence[str] = ()  # the texts that spell no value, and are not missing
+    strays: Sequence[str] = ()  # the texts that spell no value, unless it is first of all names
     may_be_codes: bool = False  # whether the values may be names, so that each deserves a level
     form: str = ""  # that fits most of them
 
@@ -191,10 +191,10 @@ def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str
     if kind != "number":
         if _are_seasons(spelled):
             return None
-        is_unpadded = (len(text) < len("dd.mm.yy") for text in spelled)
-        may_be_versions = forms[0] == _VERSION_FORM and any(is_unpadded)
+        is_padded = (text.startswith("0") or ".0" in text[:-3] for text in spelled)
+        may_be_versions = forms[0] == _VERSION_FORM and not any(is_padded)
         may_be_codes = may_be_versions and source.declared.date_format is None
-        return Guess(kind, spelled, (), strays, may_be_codes, forms[0])
+        return Guess(kind, spelled, (), () if may_be_codes else strays, may_be_codes, forms[0])
     is_marked = any(text.strip().lower() not in spellings.BOOLEANS for text in spelled)
     # Nothing shows why a frame's reader did not make numbers of it, so somebody chose text.
     is_text_by_choice = source.typed and not (has_missing_words or is_marked)
@@ -204,7 +204,13 @@ def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str
     is_measured = n_values > FEW_LEVELS and len(strays) <= FEW_LEVELS and _has_fractions(survey)
     may_be_codes = (is_in_doubt and not is_measured) or _numbers_lose_digits(dictionary, survey)
     witnesses = [text for text in survey.witnesses if not spellings.is_missing(text, words)]
-    return Guess(kind, witnesses + spelled, (), strays, may_be_codes, forms[0])
+    evidence = witnesses + spelled
+    fit_a_form = (all(spellings.fits(one, kind, [form]) for one in evidence) for form in all_forms)
+    if (
+        may_be_codes and strays and not any(fit_a_form)
+    ):  # as the sizes 6.5, 7,5 and XL, which are only names
+        strays = []
+    return Guess(kind, evidence, (), strays, may_be_codes, forms[0])
 
 
 def _are_seasons(texts: list[str]) -> bool:

@@ -66,6 +66,8 @@ class Judge:
         evidence: dict[int, list[str]] = {}  # of the columns whose form is still to be settled
         for c, name in names.items():
             kind, zoned = _Type(declared[c]) if c in declared else types[c]
+            if c in plain:
+                kind, evidence[c] = plain[c].kind, plain[c].evidence
             field = Field(name, kind or "text", reading=self._usual, zoned=zoned)
             if kind == "category" and c in monotone and c in self.source.level_orders:
                 found[c] = replace(field, kind="ordinal", levels=self.source.level_orders[c]), None
@@ -77,21 +79,11 @@ class Judge:
                 found[c] = self.sampler.vector(c, field), None
             elif kind is not None:
                 found[c] = field, None
-            elif c in plain:
-                found[c], evidence[c] = (
-                    (replace(field, kind=plain[c].kind), None),
-                    plain[c].evidence,
-                )
             elif recognised := self.sampler.recognised(c, field):
                 found[c] = recognised, None
             else:
-                dictionary = self._dictionary(c)
-                guess = guessing.guess(dictionary, self.source)
-                if guess.kind == "category":
-                    found[c] = self._of_words(field, dictionary)
-                else:
-                    found[c] = self._of_values(c, field, dictionary, guess, c in monotone)
-                if found[c][0].kind == guess.kind != "category":
+                found[c], guess = self._of_text(c, field, c in monotone)
+                if guess.kind == found[c][0].kind != "category":
                     evidence[c] = guess.evidence
         unsettled = {c: (found[c][0], texts) for c, texts in evidence.items()}
         for c, field in self._with_forms(unsettled, names).items():
@@ -115,6 +107,13 @@ class Judge:
         if guess.kind != "number" or not guess.evidence:
             return field
         return self._with_forms({column: (field, guess.evidence)}, [column])[column]
+
+    def _of_text(self, column: int, field: Field, monotone: bool) -> tuple[Judged, Guess]:
+        dictionary = self._dictionary(column)
+        guess = guessing.guess(dictionary, self.source)
+        if guess.kind == "category":
+            return self._of_words(field, dictionary), guess
+        return self._of_values(column, field, dictionary, guess, monotone), guess
 
     def _of_words(self, field: Field, dictionary: Dictionary) -> Judged:
         """Judge a column that spells no values: levels where they repeat, and tokens of words."""

@@ -40,6 +40,8 @@ def no_entries(n_rows: int, width: int, dtype: type) -> Entries:
 
 
 def stacked(pieces: Sequence[Entries]) -> Entries:
+    if len(pieces) == 1:
+        return pieces[0]
     from scipy.sparse import vstack
 
-    return pieces[0] if len(pieces) == 1 else vstack(pieces, "csr")
+    return vstack(pieces, "csr")
