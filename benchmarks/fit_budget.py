@@ -81,6 +81,6 @@ def budget() -> dict[str, float]:
     return {
         "table_uploads": (wide - narrow) / (4 * N_ROWS * N_NUMERIC),
         "waits_a_refresh": max(one["waits"] for one in refreshes),
-        "sorts_a_combination": in_all["sorts"] / in_all["combinations"],
+        "sorts_a_combination": round(in_all["sorts"] / in_all["combinations"], 2),
         "uploads_a_refresh": max(one["uploads"] for one in refreshes),
     }

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import fit_budget, report, sass
+from benchmarks import call_budget, fit_budget, report, sass
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.runtime import kernels
 from gpuboost.runtime.launcher import Launcher
@@ -29,6 +29,7 @@ VARIANTS = {
     "multiclass": (8, {}),
     "depthwise": (2, {"grow_policy": "depthwise"}),
     "quantile": (0, {"loss": "quantile", "quantile": 0.9}),
+    "subsampled": (2, {"subsample": 0.8}),
 }
 
 
@@ -86,9 +87,10 @@ def bytes_a_row(kernel: str = "all") -> float:
     return 32 * growth_a_row(kernel, "sectors", "atomic_sectors")
 
 
-def _code_of(kernel: str) -> str:
+def _code_of(kernel: str, number_t: str) -> str:
     files = (path.stem for path in kernels.folder().glob("*.cu"))
-    return kernels.source(next(file for file in files if kernel in kernels.signatures(file)))
+    file = next(file for file in files if kernel in kernels.signatures(file))
+    return kernels.source(file, number_t=number_t)
 
 
 def _row_loop_lines() -> set[sass.Place]:
@@ -102,9 +104,9 @@ def _row_loop_lines() -> set[sass.Place]:
     return places
 
 
-def float64_in_row_loops(kernel: str) -> int:
+def float64_in_row_loops(kernel: str, number_t: str = "f32") -> int:
     """All branches count. So does all of a kernel that walks rows in a loop of its own kind."""
-    instructions = sass.disassembled(_code_of(kernel), ARCHITECTURE)[kernel]
+    instructions = sass.disassembled(_code_of(kernel, number_t), ARCHITECTURE)[kernel]
     lines = _row_loop_lines()
     by_row = [one for one in instructions if lines.intersection(one.places)]
     if not by_row and kernel in plain_tree(FEWER_ROWS) and bytes_a_row(kernel) >= 1:
@@ -128,7 +130,7 @@ def histogram_loop_instructions() -> int:
     return max(lengths)
 
 
-def budget() -> dict[str, float]:
+def budget(fit_rows: int) -> dict[str, float]:
     tree = plain_tree(FEWER_ROWS)
     registers = sass.registers(kernels.source("buckets"), ARCHITECTURE)
     figures = {
@@ -141,21 +143,25 @@ def budget() -> dict[str, float]:
         "waits_a_tree": tree["all"]["waits"],
         "histogram_atomics_a_row": round(growth_a_row("build_histograms", "shared_atomics"), 1),
         "histogram_bank_conflicts": tree["build_histograms"]["bank_conflicts"],
+        "scatter_bank_conflicts_a_row": round(growth_a_row("scatter_staged", "bank_conflicts"), 2),
         "scatter_registers": registers["scatter_staged"],
-        "float64_instructions_an_evaluation_row": float64_in_row_loops("pointwise"),
+        "float64_instructions_an_evaluation_row": float64_in_row_loops("pointwise", "f64"),
     }
     for name, (n_classes, changes) in VARIANTS.items():
         tree = one_tree(uniform(_FEW_ROWS), n_classes, count_traffic=False, max_bin=8, **changes)
         figures[f"float64_operations_a_row_{name}"] = float64_operations_a_row(tree)
         figures[f"launches_a_tree_{name}"] = tree["all"]["launches"]
-    return figures | fit_budget.budget()
+    return figures | fit_budget.budget() | call_budget.budget(fit_rows)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=report.RESULTS / "gpu-budget.json")
-    output = parser.parse_args(arguments).output
-    figures = budget()
+    parser.add_argument(
+        "--fit-rows", type=int, default=call_budget.N_ROWS, help="of the table like adult"
+    )
+    options = parser.parse_args(arguments)
+    figures, output = budget(options.fit_rows), options.output
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(json.dumps(figures, indent=1) + "\n")
     print(report.table(["count", "value"], figures.items()))

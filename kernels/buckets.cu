@@ -22,12 +22,41 @@ DEVICE i32 find_start(const Nodes& nodes, const Buckets& buckets, int level) {
   return end - size;
 }
 
+// By a warp: give each taken row of the lanes' quads a place in its bucket, as bucket << 16 | rank.
+// `places` comes with each row's bucket, or -1, which stays.
+DEVICE void take_places(i32 (&places)[4], int n_buckets, i32* sizes) {
+  if (n_buckets > 4) {
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      if (places[j] >= 0) places[j] = places[j] << 16 | atomicAdd(sizes + places[j], 1);
+    }
+    return;
+  }
+  // Atomics on so few counts would take turns. One scan counts the warp's rows, a byte a bucket.
+  int lane = threadIdx.x % 32;
+  u32 own = 0;
+#pragma unroll
+  for (int j = 0; j < 4; j++) own += places[j] < 0 ? 0 : 1 << 8 * places[j];
+  u32 through = scan_warp(own), before = through - own;
+  u32 all = __shfl_sync(WHOLE_WARP, through, 31);
+  i32 reserved = lane < n_buckets ? atomicAdd(sizes + lane, (i32)(all >> 8 * lane & 255)) : 0;
+#pragma unroll
+  for (int j = 0; j < 4; j++) {
+    int bucket = places[j] & 3;
+    i32 rank = __shfl_sync(WHOLE_WARP, reserved, bucket) + (before >> 8 * bucket & 255);
+    if (places[j] < 0) continue;
+    places[j] = bucket << 16 | rank;
+    before += 1 << 8 * bucket;
+  }
+}
+
 // A layer of the grid owns a part, and a block SCATTER_CHUNK rows at a time. It sorts them by
 // bucket in shared memory, so that it reserves space once for each bucket and writes whole sectors.
 RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Buckets buckets,
                                                   i32 level) {
-  __shared__ i32 staged_rows[SCATTER_CHUNK], staged_values[SCATTER_CHUNK], n_staged;
-  __shared__ u16 staged_bucket[SCATTER_CHUNK], wanted[STAGED_BUCKETS];
+  __shared__ i32 staged_rows[SCATTER_CHUNK];  // bucket << 16 | the row's place in the chunk
+  __shared__ i32 staged_values[SCATTER_CHUNK], n_staged;
+  __shared__ u16 wanted[STAGED_BUCKETS];
   __shared__ i32 sizes[STAGED_BUCKETS], local[STAGED_BUCKETS], shift[STAGED_BUCKETS];
   Part part = nodes.parts[blockIdx.y];
   i32 begin = part.begin, end = part.end, per_part = buckets_a_part(nodes, level);
@@ -43,20 +72,26 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
     if (mine == 0) n_staged = 0;
     i32 places[QUADS][4];  // bucket << 16 | rank within it, or -1
     Quad<i32> values[QUADS];
+    Quad<leaf_t> at[QUADS];
 #pragma unroll
     for (int q = 0; q < QUADS; q++) {
       i32 row = base + (q * STAGED_BUCKETS + threadIdx.x) * 4;
-      Quad<leaf_t> at = {};
+      at[q] = {};
       if (row < end) {
-        at = *(const Quad<leaf_t>*)(nodes.leaves + row);
-        values[q] = *(const Quad<i32>*)(packed.values + part.start + row);
+        at[q] = quad_at(nodes.leaves, row / 4);
+        values[q] = quad_at(packed.values + part.start, row / 4);
       }
+    }
+#pragma unroll
+    for (int q = 0; q < QUADS; q++) {
+      i32 row = base + (q * STAGED_BUCKETS + threadIdx.x) * 4;
 #pragma unroll
       for (int j = 0; j < 4; j++) {
-        int bucket = at.at[j] & (per_part - 1);
-        bool taken = begin <= row + j && row + j < end && wanted[bucket] == at.at[j];
-        places[q][j] = taken ? bucket << 16 | atomicAdd(sizes + bucket, 1) : -1;
+        int node = at[q].at[j], bucket = node & (per_part - 1);
+        bool is_inside = (u32)(row + j - begin) < (u32)(end - begin);
+        places[q][j] = is_inside & (wanted[bucket] == node) ? bucket : -1;
       }
+      take_places(places[q], per_part, sizes);
     }
     __syncthreads();
     if (mine < per_part && sizes[mine]) {
@@ -71,17 +106,16 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
 #pragma unroll
       for (int j = 0; j < 4; j++) {
         if (places[q][j] < 0) continue;
-        int bucket = places[q][j] >> 16, at = local[bucket] + (places[q][j] & 0xFFFF);
-        staged_rows[at] = base + (q * STAGED_BUCKETS + threadIdx.x) * 4 + j;
-        staged_values[at] = values[q].at[j];
-        staged_bucket[at] = bucket;
+        int bucket = places[q][j] >> 16, place = local[bucket] + (places[q][j] & 0xFFFF);
+        staged_rows[place] = bucket << 16 | ((q * STAGED_BUCKETS + threadIdx.x) * 4 + j);
+        staged_values[place] = values[q].at[j];
       }
     }
     __syncthreads();
-    IN_BLOCK(at, n_staged) {
-      i32 entry = at + shift[staged_bucket[at]];
-      buckets.rows[entry] = staged_rows[at];
-      buckets.values[entry] = staged_values[at];
+    IN_BLOCK(place, n_staged) {
+      i32 staged = staged_rows[place], entry = place + shift[staged >> 16];
+      buckets.rows[entry] = base + (staged & 0xFFFF);
+      buckets.values[entry] = staged_values[place];
     }
   }
 }

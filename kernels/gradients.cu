@@ -64,16 +64,64 @@ struct Softmax {
   }
 };
 
-// A layer of the grid owns a supporting model, and a thread every output of its rows.
+// What a thread has seen of its rows' sums of |gradient|, and of hessians. See `Summary`.
+struct Sizes {
+  i32 top_g = 0, top_h = 0, exponents = 0, count = 0;
+  DEVICE void take(f32 g_size, f32 h_size) {
+    i32 bits = __float_as_int(g_size);
+    top_g = greater(top_g, bits);
+    top_h = greater(top_h, __float_as_int(h_size));
+    exponents += bits >> 23;
+    count += bits > 0;
+  }
+};
+
+DEVICE Derivatives weighted(Derivatives d, bool has_weight, f32 weight) {
+  d = {narrow32(d.g), narrow32(d.h)};
+  return has_weight ? Derivatives{narrow32(d.g * weight), narrow32(d.h * weight)} : d;
+}
+
+// For one output, of a loss without a parameter. The arrays start at the model's first slot.
+DEVICE void take_quads(int kind, const Rows& rows, i32 n_quads, const f32* raw, f32* all_g,
+                       f32* all_h, Sizes& sizes) {
+#pragma unroll 1
+  FOR_ROWS(quad, n_quads) {
+    Quad<f32> z = quad_at(raw, quad), y = quad_at(rows.targets, quad), weights = {}, g, h;
+    if (rows.weighted) weights = quad_at(rows.weights, quad);
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      Derivatives d = derivatives(kind, z.at[j], y.at[j], 0.0f);
+      d = weighted(d, rows.weighted, weights.at[j]);
+      g.at[j] = d.g;
+      h.at[j] = d.h;
+      sizes.take(fabsf(d.g), d.h);
+    }
+    quad_at(all_g, quad) = g;
+    quad_at(all_h, quad) = h;
+  }
+}
+
+// A layer of the grid owns a supporting model, and a thread every output of its rows: four rows at
+// a time for the commonest losses, and one for the others and for the last few rows.
 // When `refining` a tree's leaves, the predictions are those that `advance` left in `out.g`.
-KERNEL(256) gradients(Objective objective, Rows rows, Models models, Gradients out, Draws draws,
-                      i32 refining) {
+RESIDENT_KERNEL(256, 4) gradients(Objective objective, Rows rows, Models models, Gradients out,
+                                  Draws draws, i32 refining) {
   SupportingModel model = models.table[blockIdx.y];
   const f32* source = refining ? out.g : models.raw;
   int kind = objective.kind;
-  i32 top_g = 0, top_h = 0;
-  i64 exponents = 0, count = 0, invalid = 0;
-  FOR_ROWS(row, model.length) {
+  Sizes sizes;
+  i32 invalid = 0;
+  bool is_common = kind == Gradient::SQUARED || kind == Gradient::LOGISTIC;
+  i32 n_quads = is_common && models.n_outputs == 1 && !rows.has_gaps ? model.length / 4 : 0;
+  const f32* raw = source + model.start;
+  f32 *all_g = out.g + model.start, *all_h = out.h + model.start;
+  if (kind == Gradient::SQUARED) {  // a loop is compiled for each
+    take_quads(Gradient::SQUARED, rows, n_quads, raw, all_g, all_h, sizes);
+  } else {
+    take_quads(Gradient::LOGISTIC, rows, n_quads, raw, all_g, all_h, sizes);
+  }
+  FOR_ROWS(i, model.length - 4 * n_quads) {
+    i32 row = 4 * n_quads + i;
     i64 slot = model.start + row;
     f32 first = source[slot], weight = weight_of(rows, row), g_size = 0.0f, h_size = 0.0f;
     Softmax softmax = {};
@@ -98,26 +146,22 @@ KERNEL(256) gradients(Objective objective, Rows rows, Models models, Gradients o
       } else {
         d = derivatives(kind, z, y, objective.parameters[k]);
       }
-      f32 g = narrow32(narrow32(d.g) * weight), h = narrow32(narrow32(d.h) * weight);
-      out.g[at] = g;
-      out.h[at] = h;
-      g_size += fabsf(g);
-      h_size += h;
+      d = weighted(d, rows.weighted, weight);
+      out.g[at] = d.g;
+      out.h[at] = d.h;
+      g_size += fabsf(d.g);
+      h_size += d.h;
     }
-    i32 bits = __float_as_int(g_size);
-    top_g = greater(top_g, bits);
-    top_h = greater(top_h, __float_as_int(h_size));
-    exponents += bits >> 23;
-    count += bits > 0;
+    sizes.take(g_size, h_size);
   }
-  top_g = reduce_block(Largest{top_g}).value;
-  top_h = reduce_block(Largest{top_h}).value;
+  i32 top_g = reduce_block(Largest{sizes.top_g}).value;
+  i32 top_h = reduce_block(Largest{sizes.top_h}).value;
   if (threadIdx.x == 0) {
     atomicMax((u64*)out.summary + Summary::MAX_GRADIENT, (u64)top_g);
     atomicMax((u64*)out.summary + Summary::MAX_HESSIAN, (u64)top_h);
     if (!refining && blockIdx.x == 0 && blockIdx.y == 0) ++*draws.tree;
   }
-  add_block_sum(out.summary + Summary::EXPONENT_SUM, exponents);
-  add_block_sum(out.summary + Summary::EXPONENT_COUNT, count);
-  add_block_sum(out.summary + Summary::INVALID, invalid);
+  add_block_sum(out.summary + Summary::EXPONENT_SUM, sizes.exponents);
+  add_block_sum(out.summary + Summary::EXPONENT_COUNT, sizes.count);
+  if (kind == Gradient::GIVEN) add_block_sum(out.summary + Summary::INVALID, invalid);
 }

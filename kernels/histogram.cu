@@ -3,7 +3,7 @@
 // A block owns an even share of all buckets' entries in one tile of features (grid x), and one
 // plane of the packed values (y). A thread owns four bytes of the tile for four entries at a time.
 //
-// Shared memory is [gradient, hessian][256 bins][32 columns] of 32-bit sums, the only native
+// Shared memory is [256 bins][gradient, hessian][32 columns] of 32-bit sums, the only native
 // shared atomic. The column is the bank, and the 32 lanes of a warp always stand in 32 different
 // columns, so no data can cause a conflict. A tile narrower than 32 is summed in 32 / width copies.
 // Columns without a feature are summed too, which is cheaper than asking, and never flushed.
@@ -11,7 +11,7 @@
 #include "nodes.cuh"
 #include "scales.cuh"
 
-constexpr int SUMS = 256 * TILE_WIDTH;  // of one statistic
+constexpr int LINES = 2 * 256, LINE_QUADS = TILE_WIDTH / 4;  // a line is one statistic of one bin
 
 // Where the entries `begin..end` of one bucket come from.
 struct Entries {
@@ -22,51 +22,134 @@ struct Entries {
 };
 
 // Eight lanes hold the eight words of a row. At step s, the q-th eight take byte s ^ q of theirs.
+// A bin takes 256 bytes, so one __byte_perm makes a sum's address from the bin and the column.
 struct Lane {
-  u32 byte_order;    // a __byte_perm selector that puts the byte of step s at place s
-  u32 first_column;  // in bytes; step s adds to column `first_column ^ 4 * s`
+  u32 selectors[4], columns[4];  // by step; a column is given in bytes
   DEVICE Lane() {
-    u32 lane = threadIdx.x % 32, eighth = lane / 8;
-    // Each lane shuffles to itself, or the assembler would derive both anew before every atomic.
-    byte_order = __shfl_sync(WHOLE_WARP, 0x3210 ^ eighth * 0x1111, lane);
-    first_column = __shfl_sync(WHOLE_WARP, 4 * (lane % 8 * 4 + eighth), lane);
+    u32 lane = threadIdx.x % 32;
+#pragma unroll
+    for (int step = 0; step < 4; step++) {
+      u32 byte = step ^ lane / 8;
+      // Each lane shuffles to itself, or the assembler would derive both anew before every atomic.
+      selectors[step] = __shfl_sync(WHOLE_WARP, 0x5504 | byte << 4, lane);
+      columns[step] = __shfl_sync(WHOLE_WARP, 4 * (lane % 8 * 4 + byte), lane);
+    }
+  }
+
+  // With `counting` the second sum counts entries, by an increment that needs no operand.
+  template <bool counting>
+  DEVICE void add(u32 bins, i32 value, i32* sums) const {
+    if (value == 0) return;
+#pragma unroll
+    for (int step = 0; step < 4; step++) {
+      i32* sum = (i32*)((u8*)sums + __byte_perm(bins, columns[step], selectors[step]));
+      atomicAdd(sum, value >> 16);
+      atomicAdd(sum + TILE_WIDTH, counting ? 1 : value & 0xFFFF);
+    }
   }
 };
 
-// With `counting` the second sum counts entries, by an increment that needs no operand.
-template <bool counting>
-DEVICE void accumulate(Entries entries, const u8* tile, u32 width, Lane lane, i32* sums) {
-  u32 words = width / 4;
-  const u32* my_word = (const u32*)tile + threadIdx.x % words;
-  i32 first = entries.begin / 8 * 8 + threadIdx.x / words * 4;
-  i32 stride = blockDim.x / words * 4;
-  for (i32 at = first; at < entries.end; at += stride) {
-    Quad<i32> rows = {at, at + 1, at + 2, at + 3}, values = {};
-    if (entries.rows) rows = *(const Quad<i32>*)(entries.rows + at);
-    if (!entries.gathered) values = *(const Quad<i32>*)(entries.values + at);
-    u32 bins[4];
+// Four entries, as one thread sees them.
+struct Loaded {
+  Quad<i32> values;
+  u32 bins[4];
+};
+
+DEVICE Quad<i32> rows_at(const Entries& entries, i32 quad) {
+  if (entries.rows) return quad_at(entries.rows, quad);
+  return {4 * quad, 4 * quad + 1, 4 * quad + 2, 4 * quad + 3};
+}
+
+DEVICE void load(const Entries& entries, i32 quad, const Quad<i32>& rows, const u8* my_word,
+                 u32 width, Loaded& loaded) {
+  if (!entries.gathered) loaded.values = quad_at(entries.values, quad);
 #pragma unroll
-    for (int i = 0; i < 4; i++) {  // all loads first, so that they are in flight together
-      bool inside = entries.begin <= at + i && at + i < entries.end;
-      bins[i] = inside ? my_word[(u64)(u32)rows.at[i] * words] : 0;
-      if (entries.gathered && inside) values.at[i] = entries.values[rows.at[i]];
-      if (!inside) values.at[i] = 0;
+  for (int i = 0; i < 4; i++) {
+    loaded.bins[i] = *(const u32*)(my_word + (u64)(u32)rows.at[i] * width);
+    if (entries.gathered) loaded.values.at[i] = entries.values[rows.at[i]];
+  }
+}
+
+// The loop takes whole quads, from a whole sector on, and so checks no entry's bounds. A quad's
+// rows are loaded two turns ahead and their bins one, so the loads wait behind the atomics.
+template <bool counting>
+DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Lane& lane, i32* sums) {
+  u32 words = width / 4;
+  const u8* my_word = tile + threadIdx.x % words * 4;
+  i32 mine = threadIdx.x / words, stride = blockDim.x / words;
+  i32 head_end = lesser((entries.begin + 7) / 8 * 8, entries.end);
+  i32 tail = greater(entries.end / 4 * 4, head_end);
+  i32 quad = head_end / 4 + mine, end = tail / 4;
+  Quad<i32> rows = {};
+  Loaded next = {};
+  if (quad < end) load(entries, quad, rows_at(entries, quad), my_word, width, next);
+  if (quad + stride < end) rows = rows_at(entries, quad + stride);
+
+  i32 odd = mine < 8 ? entries.begin + mine : tail + mine - 8;  // an entry before or after those
+  if (odd < (mine < 8 ? head_end : entries.end)) {
+    i32 row = entries.rows ? entries.rows[odd] : odd;
+    u32 bins = *(const u32*)(my_word + (i64)row * width);
+    lane.add<counting>(bins, entries.values[entries.gathered ? row : odd], sums);
+  }
+#pragma unroll 1
+  while (quad < end) {
+    Loaded current = next;
+    quad += stride;
+    if (quad < end) load(entries, quad, rows, my_word, width, next);
+    if (quad + stride < end) rows = rows_at(entries, quad + stride);
+#pragma unroll
+    for (int i = 0; i < 4; i++) lane.add<counting>(current.bins[i], current.values.at[i], sums);
+  }
+}
+
+// Add the block's sums to `out`, the histograms of one bucket and plane, and clear them. A thread
+// takes four columns of a line from every copy, and four lines of a column make one sector.
+DEVICE void flush(i32* sums, int tile, int width, const Histograms& histograms, Band band, i64* out,
+                  int g_shift, int h_shift) {
+  int words = width / 4, word = threadIdx.x % words;
+  i32 first_bins[4];  // of each column's feature, or -1
+#pragma unroll
+  for (int i = 0; i < 4; i++) {
+    int feature = tile * TILE_WIDTH + 4 * word + i;
+    first_bins[i] = -1;
+    if (feature < band.begin || feature >= band.end) continue;
+    first_bins[i] = histograms.features[feature].first_candidate -
+                    histograms.features[band.begin].first_candidate;
+  }
+#pragma unroll 1
+  for (int line = threadIdx.x / words; line < LINES; line += blockDim.x / words) {
+    Quad<i32> total = {};
+#pragma unroll 1
+    for (int copy = 0; copy < LINE_QUADS; copy += words) {  // from a start that spreads the banks
+      int quad = line * LINE_QUADS + (line * words + copy) % LINE_QUADS + word;
+      Quad<i32> found = quad_at(sums, quad);
+      quad_at(sums, quad) = Quad<i32>{};
+#pragma unroll
+      for (int i = 0; i < 4; i++) total.at[i] += found.at[i];
     }
+    int bin = line / 2, statistic = line % 2;
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-      if (values.at[i] == 0) continue;
-      u32 in_order = __byte_perm(bins[i], 0, lane.byte_order);
-      i32 g = values.at[i] >> 16, h = counting ? 1 : values.at[i] & 0xFFFF;
-#pragma unroll
-      for (int step = 0; step < 4; step++) {
-        u32 bin = __byte_perm(in_order, 0, 0x4440 + step);
-        i32* sum = (i32*)((u8*)sums + (bin * 4 * TILE_WIDTH + (lane.first_column ^ 4 * step)));
-        atomicAdd(sum, g);
-        atomicAdd(sum + SUMS, h);
-      }
+      if (first_bins[i] < 0 || total.at[i] == 0) continue;
+      i64* sum = out + (i64)(first_bins[i] + bin) * histograms.n_searched * 2 + statistic;
+      add_atomically(sum, total.at[i] * (1LL << (statistic ? h_shift : g_shift)));
     }
   }
 }
+
+// Blocks share out a line on which each bucket's entries are followed by a gap, which stands for
+// the cost of its flush. So with few entries, no block has to flush one bucket after another.
+struct Schedule {
+  i64 gap, begin, end;  // the latter of this block's stretch
+  DEVICE Schedule(i64 n_entries, int n_buckets, int my_share, int n_shares) {
+    u32 all_gaps = greater<u32>(n_entries / 4, n_shares * LEAST_SHARE);
+    gap = lesser<u32>(LEAST_SHARE, all_gaps / n_buckets);
+    u32 length = n_entries + (n_buckets - 1) * gap;
+    i64 share = greater<u32>(LEAST_SHARE, (length + n_shares - 1) / n_shares);
+    begin = my_share * share;
+    end = lesser<i64>(begin + share, length);
+  }
+};
 
 // A tile has `shares` blocks. The last has what is left of the grid: fewer, if it is narrower.
 KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets buckets,
@@ -78,49 +161,49 @@ KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets b
   int per_part = buckets_a_part(nodes, level), n_buckets = nodes.n_parts * per_part;
   int tile = band.begin / TILE_WIDTH + blockIdx.x / shares, my_share = blockIdx.x % shares;
   int n_shares = lesser<int>(shares, gridDim.x - (blockIdx.x - my_share));
-  i64 total = first_entry(nodes, buckets, level, n_buckets);
-  i64 share = greater<i64>(LEAST_SHARE, (u32)(total + n_shares - 1) / n_shares);
-  i64 at = my_share * share, end = lesser(at + share, total);
-  if (at >= end) return;
+  Schedule schedule(first_entry(nodes, buckets, level, n_buckets), n_buckets, my_share, n_shares);
+  if (schedule.begin >= schedule.end) return;
 
   int width = tile == tiles.n_tiles - 1 ? tiles.last_width : TILE_WIDTH;
   const u8* bins = tiles.bins + (i64)tile * TILE_WIDTH * tiles.n_rows;
   Lane lane;
-  // In a flush four lanes take two bins of one column, which make one sector of global memory.
-  int column = threadIdx.x / 4 % 32, statistic = threadIdx.x % 2;
-  int feature = tile * TILE_WIDTH + (column & (width - 1));
-  bool flushes = band.begin <= feature && feature < band.end;
-  i64 first_bin = flushes ? histograms.features[feature].first_candidate : 0;
-  first_bin -= histograms.features[band.begin].first_candidate;
   bool counting = packed.unit_hessians && upper == wide;
-  int shift = upper ? PACKED_BITS : 0;
-  if (counting && statistic) shift += Exponents(packed.summary, PACKED_BITS).h;
-  IN_BLOCK(i, 2 * SUMS) sums[i] = 0;
+  int g_shift = upper ? PACKED_BITS : 0;
+  int h_shift = g_shift + (counting ? Exponents(packed.summary, PACKED_BITS).h : 0);
+  IN_BLOCK(quad, LINES * LINE_QUADS) quad_at(sums, quad) = Quad<i32>{};
 
-  int bucket = level ? lower_bound(buckets.starts, 0, n_buckets, (i32)at + 1) - 1 : 0;
-  while (at < end) {
-    while (first_entry(nodes, buckets, level, bucket + 1) <= at) bucket++;
-    i64 stop = lesser(lesser(end, at + FLUSH_ROWS), first_entry(nodes, buckets, level, bucket + 1));
+  int bucket = 0;  // the last that starts before the stretch does, or with it
+  for (int after = n_buckets; after - bucket > 1;) {
+    int middle = (bucket + after) / 2;
+    i64 start = first_entry(nodes, buckets, level, middle) + middle * schedule.gap;
+    if (start <= schedule.begin) bucket = middle;
+    else after = middle;
+  }
+  for (i32 at = 0; bucket < n_buckets;) {
+    i32 first = first_entry(nodes, buckets, level, bucket);
+    i64 gaps = bucket * schedule.gap;
+    if (first + gaps >= schedule.end) break;
+    at = greater<i64>(greater(at, first), schedule.begin - gaps);
+    i64 end = lesser(first_entry(nodes, buckets, level, bucket + 1), schedule.end - gaps);
+    if (at >= end) {
+      at = 0;
+      bucket++;
+      continue;
+    }
+    i32 stop = lesser<i64>(end, (i64)at + FLUSH_ROWS);
     Part part = nodes.parts[bucket / per_part];
     const i32* by_row = packed.values + plane * packed.n_slots + part.start;
-    const i32* values = plane ? by_row : buckets.values;
-    Entries entries = {buckets.rows, values, plane > 0, (i32)at, (i32)stop};
+    Entries entries = {buckets.rows, plane ? by_row : buckets.values, plane > 0, at, stop};
     if (level == 0) {
-      i64 to_row = part.begin - first_entry(nodes, buckets, level, bucket);
-      entries = {nullptr, by_row, false, (i32)(at + to_row), (i32)(stop + to_row)};
+      i32 to_row = part.begin - first;
+      entries = {nullptr, by_row, false, at + to_row, stop + to_row};
     }
     __syncthreads();
     if (counting) accumulate<true>(entries, bins, width, lane, sums);
     else accumulate<false>(entries, bins, width, lane, sums);
     __syncthreads();
-    for (int bin = threadIdx.x / 128 * 2 + threadIdx.x / 2 % 2; flushes && bin < 256;
-         bin += blockDim.x / 64) {
-      i32* sum = sums + statistic * SUMS + bin * TILE_WIDTH + column;
-      if (*sum == 0) continue;
-      i64 place = (bucket * histograms.width + first_bin + bin) * n_searched + plane % n_searched;
-      add_atomically(histograms.by_bin + place * 2 + statistic, *sum * (1LL << shift));
-      *sum = 0;
-    }
+    i64 first_sum = (bucket * histograms.width * n_searched + plane % n_searched) * 2;
+    flush(sums, tile, width, histograms, band, histograms.by_bin + first_sum, g_shift, h_shift);
     at = stop;
   }
 }

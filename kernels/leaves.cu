@@ -1,45 +1,66 @@
 // Leaf values for every supporting model, from fixed-point sums of its body's unrounded gradients.
 #include "arithmetic.cuh"
-#include "backends/cuda/shapes.py"
 #include "residuals.cuh"
 #include "scales.cuh"
 
-// A thread owns a row of one model (grid y) and output (z); the last layer sums weights.
-// Up to STAGED_LEAVES, a block sums in shared memory first: [low word, high word][2][n_leaves].
+// A layer of the grid owns one model (y) and output (z), and a thread four rows at a time. The
+// first output of the first final model also sums the weights.
+// With `copies` above 0 a block sums in shared memory first, and its lanes spread over the copies:
+// [low word, high word][gradient, hessian, weight][n_leaves][copies].
 KERNEL(256) sum_leaves(Leaves leaves, Gradients gradients, Rows rows, Models models, Nodes nodes,
-                       Draws draws) {
+                       Draws draws, i32 copies) {
   extern __shared__ u32 words[];
-  bool of_weights = (int)blockIdx.z == models.n_outputs;
-  if (of_weights && (int)blockIdx.y != models.first_final) return;
   SupportingModel model = models.table[blockIdx.y];
   Exponents exponents(gradients.summary, leaves.bits);
   Bag bag(draws);
-  int n_leaves = leaves.n_leaves, n_staged = n_leaves <= STAGED_LEAVES ? 2 * n_leaves : 0;
-  i64* sums = leaves.sums + ((i64)blockIdx.y * gridDim.z + blockIdx.z) * n_leaves * 2;
+  bool with_weights = blockIdx.z == 0 && (int)blockIdx.y == models.first_final;
+  int n_leaves = leaves.n_leaves, n_staged = n_leaves * copies, body = model.body;
+  i64* of_model = leaves.sums + (i64)blockIdx.y * (models.n_outputs + 1) * n_leaves * 2;
+  i64* sums = of_model + (i64)blockIdx.z * n_leaves * 2;
+  i64* weight_sums = of_model + (i64)models.n_outputs * n_leaves * 2;
   const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
-  IN_BLOCK(i, 2 * n_staged) words[i] = 0;
+  i64 first_slot = blockIdx.z * models.n_slots + model.start;
+  u32 *low = words + (copies ? threadIdx.x % copies : 0), *high = low + 3 * n_staged;
+  IN_BLOCK(i, 6 * n_staged) words[i] = 0;
   __syncthreads();
-  FOR_ROWS(row, model.body) {
-    i64 values[2] = {0, 0};
-    i64 slot = blockIdx.z * models.n_slots + model.start + row;
-    if (of_weights) {
-      values[0] = fixed(weight_of(rows, row), WEIGHT_BITS);
-    } else if (bag.holds(row)) {
-      values[0] = fixed(gradients.g[slot], exponents.g);
-      values[1] = fixed(gradients.h[slot], exponents.h);
-    }
-    int leaf = leaf_of[row];
+#pragma unroll 1
+  FOR_ROWS(quad, (body + 3) / 4) {
+    Quad<f32> g = quad_at(gradients.g + first_slot, quad);
+    Quad<f32> h = quad_at(gradients.h + first_slot, quad), weights = {1.0f, 1.0f, 1.0f, 1.0f};
+    Quad<leaf_t> at = quad_at(leaf_of, quad);
+    if (with_weights && rows.weighted) weights = quad_at(rows.weights, quad);
 #pragma unroll
-    for (int statistic = 0; statistic < 2; statistic++) {
-      u32* low = words + statistic * n_leaves + leaf;
-      if (n_staged) SharedSum{low, low + n_staged}.add(values[statistic]);
-      else add_atomically(sums + 2 * leaf + statistic, values[statistic]);
+    for (int j = 0; j < 4; j++) {
+      if (4 * quad + j >= body) break;
+      int leaf = at.at[j], place = leaf * copies;
+      if (bag.holds(4 * quad + j)) {
+        i64 g_fixed = fixed(g.at[j], exponents.g), h_fixed = fixed(h.at[j], exponents.h);
+        if (copies) {
+          SharedSum{low + place, high + place}.add(g_fixed);
+          SharedSum{low + n_staged + place, high + n_staged + place}.add(h_fixed);
+        } else {
+          add_atomically(sums + 2 * leaf, g_fixed);
+          add_atomically(sums + 2 * leaf + 1, h_fixed);
+        }
+      }
+      if (!with_weights) continue;
+      place += 2 * n_staged;
+      if (!copies) add_atomically(weight_sums + 2 * leaf, fixed(weights.at[j], WEIGHT_BITS));
+      else if (!rows.weighted) atomicAdd(low + place, 1u);  // a count, which is scaled below
+      else SharedSum{low + place, high + place}.add(fixed(weights.at[j], WEIGHT_BITS));
     }
   }
   __syncthreads();
-  IN_BLOCK(i, n_staged) {
-    u32* low = words + i % 2 * n_leaves + i / 2;
-    add_atomically(sums + i, SharedSum{low, low + n_staged}.value());
+  IN_BLOCK(i, copies ? (with_weights ? 3 : 2) * n_leaves : 0) {
+    bool is_weight = i >= 2 * n_leaves;
+    int leaf = is_weight ? i - 2 * n_leaves : i / 2, statistic = is_weight ? 2 : i % 2;
+    i64 total = 0;
+    for (int copy = 0; copy < copies; copy++) {  // from a start that spreads the banks
+      u32* word = words + statistic * n_staged + leaf * copies + ((i + copy) & (copies - 1));
+      total += SharedSum{word, word + 3 * n_staged}.value();
+    }
+    if (is_weight && !rows.weighted) total <<= WEIGHT_BITS;
+    add_atomically(is_weight ? weight_sums + 2 * leaf : sums + i, total);
   }
 }
 

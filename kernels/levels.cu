@@ -89,10 +89,11 @@ KERNEL(256) follow_owners(i32 n_rows, i32* ids) {
 KERNEL(256) pair_keys(Codes codes, const i32* parents, i64 parent_stride, const i32* extensions,
                       i64* keys) {
   Extension extension = ((const Extension*)extensions)[blockIdx.y];
+  i64* own_keys = keys + (i64)blockIdx.y * codes.n_rows;
   const i32* parent_ids = parents + extension.parent * parent_stride;
   FOR_ROWS(row, codes.n_rows) {
     i64 entry = parent_ids[row] + extension.shift;
-    keys[(i64)blockIdx.y * codes.n_rows + row] = entry << 32 | code_of(codes, extension.factor, row);
+    own_keys[row] = entry << 32 | code_of(codes, extension.factor, row);
   }
 }
 

@@ -124,7 +124,9 @@ DEVICE f32 term_of(const Measurement& job, const Rows& rows, Outputs raw, int ro
   if (kind == Measure::SOFTMAX || kind == Measure::BRIER) return softmax_term(kind, raw, (int)y);
   f32 z = job.link == Link::SORTED ? in_order(raw, k) : raw[k];
   if (kind <= Measure::DEVIANCE) return regression_term(kind, job.link, y, z, parameter);
-  if (kind == Measure::CENSORED) return censored_loss((int)parameter, y, target_of(rows, 1, row), z);
+  if (kind == Measure::CENSORED) {
+    return censored_loss((int)parameter, y, target_of(rows, 1, row), z);
+  }
   if (kind != Measure::GAUSSIAN) return margin_term(kind, y, z);
   f32 log_deviation = raw[1], scaled = (y - z) * exp32(-log_deviation);
   return 0.5f * scaled * scaled + log_deviation;

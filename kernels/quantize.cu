@@ -7,7 +7,20 @@ DEVICE i32 round_randomly(f32 value, int exponent, u64 bits, i64 largest) {
   return greater(-largest, lesser(largest, rounded));
 }
 
-// A layer of the grid owns a prefix, and a thread its rows' planes.
+// The same for 15 bits, where a float32 product is exact and fits 32 bits.
+struct NarrowRounding {
+  f32 first, second;  // the factor, in two halves that cannot overflow
+  DEVICE NarrowRounding(int exponent)
+      : first(__int_as_float(((exponent + 16) / 2 + 127) << 23)),
+        second(__int_as_float((exponent + 16 - (exponent + 16) / 2 + 127) << 23)) {}
+  DEVICE i32 operator()(f32 value, u32 bits) const {
+    constexpr f32 LARGEST = ((1 << PACKED_BITS) - 1) << 16;
+    return ((i32)clamp32(value * first * second, LARGEST) + (i32)(bits & 0xFFFF)) >> 16;
+  }
+};
+
+// A layer of the grid owns a prefix, and a thread its rows' planes. With one output and one plane
+// it takes four rows at a time, and one draw serves a row's bag and its rounding.
 KERNEL(256) quantize(Models models, Gradients gradients, Packed packed, Draws draws) {
   SupportingModel model = models.table[blockIdx.y];
   bool wide = is_wide(packed);
@@ -17,11 +30,35 @@ KERNEL(256) quantize(Models models, Gradients gradients, Packed packed, Draws dr
   i64 squares = 0, total = 0;
   Bag bag(draws);
   u64 sketch = stream(draws.seed, Purpose::SKETCH, *draws.tree);
+  i32 n_quads = models.n_outputs == 1 && !wide ? model.length / 4 : 0;
+  NarrowRounding round_g(exponents.g), round_h(exponents.h);
+#pragma unroll 1
+  FOR_ROWS(quad, n_quads) {
+    Quad<f32> g = quad_at(gradients.g + model.start, quad);
+    Quad<f32> h = quad_at(gradients.h + model.start, quad);
+    Quad<i32> values;
+    i32 hessians = 0;
+    u32 quad_squares = 0;  // each is under 2**30
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      u64 bits = draw(bag.key, (i64)(draws.first_row + 4 * quad) + j);
+      bool is_in_bag = high_word(bits) < bag.threshold;
+      i32 g_fixed = is_in_bag ? round_g(g.at[j], bits) : 0;
+      i32 h_fixed = is_in_bag ? round_h(h.at[j], (u32)bits >> 16) : 0;
+      values.at[j] = (u32)g_fixed << 16 | h_fixed;
+      quad_squares += g_fixed * g_fixed;
+      hessians += h_fixed;
+    }
+    quad_at(packed.values + model.start, quad) = values;
+    squares += quad_squares;
+    total += hessians;
+  }
   for (int plane = 0; plane < n_searched; plane++) {
     u64 key = row_key(draws, plane);
     i32* lower = packed.values + plane * packed.n_slots + model.start;
     i32* leading = wide ? lower + n_searched * packed.n_slots : lower;
-    FOR_ROWS(row, model.length) {
+    FOR_ROWS(i, model.length - 4 * n_quads) {
+      i32 row = 4 * n_quads + i;
       f32 g = 0.0f, h = 0.0f;
       int n_outputs = bag.holds(row) ? models.n_outputs : 0;
       // Each run of n_searched outputs is dealt to the planes from a hashed start.

@@ -83,3 +83,22 @@ DEVICE Scanned<T> scan_block(T mine, int count) {
   __syncthreads();  // the next call writes by_warp again
   return {mine, total};
 }
+
+// By a warp, whose lanes each bring eight of the 256 digits' counts: the digit of the item that has
+// `rank` items before it. The items of lower digits are taken off `rank`.
+template <class T>
+DEVICE int digit_at_rank(const T (&counts)[8], T& rank) {
+  T own = 0;
+#pragma unroll
+  for (int i = 0; i < 8; i++) own += counts[i];
+  T through = scan_warp(own), rest = rank - (through - own);
+  int holder = __ffs(__ballot_sync(WHOLE_WARP, through > rank)) - 1, passed = 0;
+#pragma unroll
+  for (int i = 0; i < 8; i++) {
+    if (passed < i || counts[i] > rest) continue;
+    rest -= counts[i];
+    passed++;
+  }
+  rank = __shfl_sync(WHOLE_WARP, rest, holder);
+  return 8 * holder + __shfl_sync(WHOLE_WARP, passed, holder);
+}

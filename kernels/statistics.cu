@@ -2,38 +2,23 @@
 // order. The sort and the integer running sum between these kernels are CuPy's. Unless stated, a
 // thread owns one row, or one place in sorted order. amounts: (n_rows, n_amounts).
 #include "arithmetic.cuh"
+#include "cached_sums.cuh"
 #include "columns.cuh"
 #include "reduce.cuh"
 #include "residuals.cuh"
 
-constexpr int CACHED_LEVELS = 1024;
-
-// A layer of the grid owns one amount or the count (y) of one member (z). Global atomics on a
-// common level would queue, so a block sums in shared memory for whichever level first claims each
-// place there. all_ids: (members, stride). totals: (levels, n_amounts + 1).
+// A layer of the grid owns one amount or the count (y) of one member (z).
+// all_ids: (members, stride). totals: (levels, n_amounts + 1).
 KERNEL(256) level_totals(const i32* all_ids, i64 stride, const i64* amounts, i64 n_rows,
                          i64 n_amounts, i64* totals) {
-  __shared__ i32 owners[CACHED_LEVELS];
-  __shared__ u32 low[CACHED_LEVELS], high[CACHED_LEVELS];
-  IN_BLOCK(place, CACHED_LEVELS) {
-    owners[place] = -1;
-    low[place] = high[place] = 0;
-  }
-  __syncthreads();
+  __shared__ CachedSums<1024> sums;
+  sums.clear();
   i64 a = blockIdx.y;
   const i32* ids = all_ids + blockIdx.z * stride;
   FOR_ROWS(row, n_rows) {
-    i64 amount = a < n_amounts ? amounts[row * n_amounts + a] : 1;
-    i32 id = ids[row], place = id % CACHED_LEVELS, owner = atomicCAS(owners + place, -1, id);
-    if (owner == -1 || owner == id) SharedSum{low + place, high + place}.add(amount);
-    else add_atomically(totals + id * (n_amounts + 1) + a, amount);
+    sums.add(totals + a, n_amounts + 1, ids[row], a < n_amounts ? amounts[row * n_amounts + a] : 1);
   }
-  __syncthreads();
-  IN_BLOCK(place, CACHED_LEVELS) {
-    if (owners[place] < 0) continue;
-    i64 sum = SharedSum{low + place, high + place}.value();
-    add_atomically(totals + owners[place] * (n_amounts + 1) + a, sum);
-  }
+  sums.flush(totals + a, n_amounts + 1);
 }
 
 // order: all cells by level, and within it as stored. Evaluation rows come last and add nothing.
@@ -96,8 +81,8 @@ DEVICE i64 sum_before(const LevelSums& sums, int cell, int row, int permutation,
 }
 
 DEVICE f64 smoothed_mean(const Recipes& recipes, int r, f64 amount, f64 weight) {
-  f64 mass = weight + recipes.strengths[r];
-  return mass > 0.0 ? (amount + recipes.strengths[r] * recipes.priors[r]) / mass : recipes.priors[r];
+  f64 strength = recipes.strengths[r], prior = recipes.priors[r], mass = weight + strength;
+  return mass > 0.0 ? (amount + strength * prior) / mass : prior;
 }
 
 // Of the member and the recipe that this layer (y) of the grid owns.
@@ -113,18 +98,6 @@ DEVICE f64 statistic(const LevelSums& sums, const Recipes& recipes, int row, int
 // In the stored order. values: (members * recipes, count).
 KERNEL(256) statistics(LevelSums sums, Recipes recipes, const i32* rows, i64 count, f64* values) {
   FOR_ROWS(i, count) values[blockIdx.y * count + i] = statistic(sums, recipes, rows[i], 0);
-}
-
-// By a warp: the digit under which `to_go` of the counted values lie. Those leave `to_go`.
-DEVICE int digit_at_rank(const i32* counts, i32& to_go) {
-  int lane = threadIdx.x % 32, digit = 8 * lane;
-  i32 own = 0;
-  for (int i = 0; i < 8; i++) own += counts[digit + i];
-  i32 through = scan_warp(own), rest = to_go - (through - own);
-  int holder = __ffs(__ballot_sync(WHOLE_WARP, through > to_go)) - 1;
-  while (lane == holder && counts[digit] <= rest) rest -= counts[digit++];
-  to_go = __shfl_sync(WHOLE_WARP, rest, holder);
-  return __shfl_sync(WHOLE_WARP, digit, holder);
 }
 
 // Even steps over the central 99.6% of a mean; equal shares of the rows for a count.
@@ -152,7 +125,12 @@ KERNEL(1024) statistic_borders(const f64* sample, i32 count, Recipes recipes, f6
     }
     int shared_with = rank < n_ranks ? lower_bound(found, 0, n_ranks, my_key) : 0;
     __syncthreads();
-    if (rank < n_ranks) my_key = my_key << 8 | digit_at_rank(digits[shared_with], to_go);
+    if (rank < n_ranks) {
+      i32 counts[8];
+#pragma unroll
+      for (int i = 0; i < 8; i++) counts[i] = digits[shared_with][threadIdx.x % 32 * 8 + i];
+      my_key = my_key << 8 | digit_at_rank(counts, to_go);
+    }
     if (leads) found[rank] = my_key;
     __syncthreads();
   }

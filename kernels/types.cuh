@@ -27,6 +27,14 @@ struct __align__(4 * sizeof(T)) Quad {
   T at[4];
 };
 
+// Of an array whose start is aligned: items `4 * number` to `4 * number + 3`.
+template <class T>
+DEVICE Quad<T>& quad_at(T* items, i32 number) { return ((Quad<T>*)items)[number]; }
+template <class T>
+DEVICE const Quad<T>& quad_at(const T* items, i32 number) {
+  return ((const Quad<T>*)items)[number];
+}
+
 // The calling thread's share of `count` items.
 #define FOR_EACH(index, count)                                                   \
   for (i64 index = (i64)blockIdx.x * blockDim.x + threadIdx.x; index < (count); \

@@ -3,18 +3,27 @@
 #include "backends/structs.py"
 #include "single.cuh"
 
-// A layer of the grid owns a supporting model, and a thread a row. `out` may be `models.raw`.
+// A layer of the grid owns a supporting model, and a thread four rows at a time.
+// `out` may be `models.raw`.
 DEVICE void add_increments(const Models& models, const Nodes& nodes, const Leaves& leaves,
                            f32* out) {
   SupportingModel model = models.table[blockIdx.y];
   const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
   const f32* increments = leaves.increments + (i64)blockIdx.y * models.n_outputs * leaves.n_leaves;
-  FOR_ROWS(row, model.length) {
-    int leaf = leaf_of[row];
+  i32 length = model.length;
+#pragma unroll 1
+  FOR_ROWS(quad, (length + 3) / 4) {
+    Quad<leaf_t> at = quad_at(leaf_of, quad);
 #pragma unroll 1
     for (int k = 0; k < models.n_outputs; k++) {
-      i64 slot = k * models.n_slots + model.start + row;
-      out[slot] = narrow32(models.raw[slot] + increments[k * leaves.n_leaves + leaf]);
+      i64 first_slot = k * models.n_slots + model.start;
+      const f32* by_leaf = increments + (i64)k * leaves.n_leaves;
+      Quad<f32> raw = quad_at(models.raw + first_slot, quad);
+#pragma unroll
+      for (int j = 0; j < 4; j++) {  // the padding stays 0
+        if (4 * quad + j < length) raw.at[j] = narrow32(raw.at[j] + by_leaf[at.at[j]]);
+      }
+      quad_at(out + first_slot, quad) = raw;
     }
   }
 }

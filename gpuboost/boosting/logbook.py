@@ -144,6 +144,8 @@ class Logbook:
 
     def read(self, sums: np.ndarray) -> None:
         """Log this worker's rows of the ring, one for each tree."""
+        if self.n_sums == 1:
+            return
         self.problem.workers.sum(sums)
         limbs = sums[:, 1:].reshape(len(sums), -1, LIMBS)
         totals = np.zeros(limbs.shape[:2])

@@ -24,6 +24,7 @@ from gpuboost.backends.structs import (
 from gpuboost.boosting.plan import Plan
 from gpuboost.runtime.arithmetic import exp
 from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.threads import lazy
 
 Allocate = Callable[[tuple[int, ...], type], Array]
 RING = 32  # the most finished trees that wait on the device for the host
@@ -42,7 +43,27 @@ class Scratch:
         self.leaves = _leaves(plan, zeros)
         self.quantiles = _quantiles(plan, zeros)
         self.projection = _projection(plan, zeros)
-        self.ring = _ring(plan, zeros)
+        self._ring_layout = _ring_layout(plan)
+        self._ring_memory = zeros((self._ring_layout.itemsize,), np.uint8)
+        self._rate = plan.rate
+
+    @lazy
+    def ring(self) -> Ring:
+        """Its arrays are views of one allocation, so that one download brings them all."""
+        return self._ring_in(self._ring_memory)
+
+    def ring_on_host(self, backend: Backend) -> Ring:
+        return self._ring_in(backend.get(self._ring_memory))
+
+    def _ring_in(self, memory: Array) -> Ring:
+        arrays, fields = {}, self._ring_layout.fields
+        assert fields is not None
+        for name in fields:
+            field, start = fields[name][:2]
+            its_bytes = memory[start : start + field.itemsize]
+            arrays[name] = its_bytes.view(field.base).reshape(field.shape)
+        size, n_sums = arrays["sums"].shape
+        return Ring(**arrays, size=size, n_sums=n_sums, rate=self._rate)
 
     def fill_tables(self, plan: Plan, backend: Backend, loss_parameters: np.ndarray) -> None:
         """The small tables that stay as they are for the whole run."""
@@ -193,18 +214,16 @@ def _projection(plan: Plan, zeros: Allocate) -> Array:
     return zeros((n_models, plan.n_outputs, 8 * plan.n_leaves), np.float64)
 
 
-def _ring(plan: Plan, zeros: Allocate) -> Ring:
+def _ring_layout(plan: Plan) -> np.dtype:
     size = max(1, min(RING, (1 << 22) // (plan.n_leaves * plan.n_outputs)))
-    return Ring(
-        splits=zeros((size, plan.n_leaves - 1, 3), np.int32),
-        gains=zeros((size, plan.n_leaves - 1), np.float64),
-        values=zeros((size, plan.n_leaves, plan.n_outputs), np.float32),
-        weights=zeros((size, plan.n_leaves), np.float64),
-        sums=zeros((size, plan.n_metric_sums), np.int64),
-        size=size,
-        n_sums=plan.n_metric_sums,
-        rate=plan.rate,
-    )
+    arrays = [
+        ("splits", np.int32, (size, plan.n_leaves - 1, 3)),
+        ("gains", np.float64, (size, plan.n_leaves - 1)),
+        ("values", np.float32, (size, plan.n_leaves, plan.n_outputs)),
+        ("weights", np.float64, (size, plan.n_leaves)),
+        ("sums", np.int64, (size, plan.n_metric_sums)),
+    ]
+    return np.dtype(arrays, align=True)
 
 
 def scratch_bytes(plan: Plan) -> int:

@@ -102,9 +102,12 @@ class Combinations(Family):
             return False  # it says next to nothing at all
         if member in self._paid:
             return True
+        room = min(TABLE_KEYS, KEYS_A_ROW * self.n_rows) - self._paid_keys
         owing = [one for one in (member, *residents) if one and one not in self._paid]
-        owed = self._paid_keys + self._unpaid(owing)
-        return owed <= min(TABLE_KEYS, KEYS_A_ROW * self.n_rows)
+        # No ancestor has more keys than its descendant, which mostly settles it.
+        if self.complexity * sum(map(sizes.__getitem__, owing)) <= room:
+            return True
+        return self._unpaid(owing) <= room
 
     def _unpaid(self, members: list[Member]) -> int:
         """Return the keys that the model would gain with these members' tables."""

@@ -5,18 +5,20 @@ the less useful half gives way to new ones, drawn from the columns that have gai
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
 from typing import TypedDict
 
 import numpy as np
 
 from gpuboost.backends.structs import Search
 from gpuboost.boosting.problem import Problem
-from gpuboost.features.family import TRIES, Election, Family, Member
+from gpuboost.features.family import Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature
 from gpuboost.runtime import hashing
 
 PERIOD = 25
+_DRAWN_TOGETHER = 256
 _FADING = 0.7  # of a column's merit, from one refresh to the next
 
 
@@ -28,22 +30,26 @@ class Saved(TypedDict):
     merit: np.ndarray
 
 
+def _draws(seed: int, tree: int) -> Iterator[float]:
+    """Yield a refresh's uniform draws, which are made as they are needed."""
+    for first in count(0, _DRAWN_TOGETHER):
+        counters = np.arange(first, first + _DRAWN_TOGETHER)
+        bits = hashing.draws(seed, hashing.Purpose.POOL, tree, counters)
+        yield from ((bits >> np.uint64(32)) / 2**32).tolist()
+
+
 class _Bench:
     """One family's seats."""
 
     def __init__(self, family: Family, first_feature: int) -> None:
         self.family = family
         self.starts = np.cumsum([first_feature, *map(len, family.seats)]).tolist()
+        self.features = [slice(*ends) for ends in pairwise(self.starts)]  # by seat
         self.residents: list[Member | None] = [None] * len(family.seats)
         self.used: set[Member] = set()
 
-    def features(self, seat: int) -> slice:
-        return slice(self.starts[seat], self.starts[seat + 1])
-
-    def seated(self) -> Iterator[tuple[slice, Member]]:
-        for seat, member in enumerate(self.residents):
-            if member is not None:
-                yield self.features(seat), member
+    def seated(self) -> list[tuple[slice, Member]]:
+        return [(self.features[seat], one) for seat, one in enumerate(self.residents) if one]
 
 
 class Pool:
@@ -68,12 +74,11 @@ class Pool:
         self._competing = [
             bench for bench in self._benches if bench.family.competes and bench.residents
         ]
-        self.current = np.zeros(search.n_features, np.int64)  # by feature: its catalogue place
+        self.current = [0] * search.n_features  # by feature: its catalogue place
         self.catalogue: list[tuple[int, Member, int]] = []  # (family, member, place in its seat)
         self._admitted: dict[tuple[int, Member], int] = {}  # each member's first place there
         self._recent = np.zeros(search.n_features)  # gains since the last refresh
         self._merit = np.zeros(n_columns)
-        self._discounts = np.ones(search.n_features)
         self._masks = np.zeros((search.n_features, search.n_words), np.int64)
         fixed_columns: list[int] = []
         fixed: list[int] = []
@@ -99,13 +104,10 @@ class Pool:
             return
         recent = self._recent.tolist()
         gains = [
-            [sum(recent[bench.features(seat)]) for seat in range(len(bench.residents))]
-            for bench in self._competing
+            [sum(recent[features]) for features in bench.features] for bench in self._competing
         ]
         self._settle(gains)
-        n_draws = 4 * TRIES * sum(map(len, gains))
-        words = hashing.words(self.problem.seed, hashing.Purpose.POOL, tree, n_draws)
-        draws = iter((words / 2**32).tolist())
+        draws = _draws(self.problem.seed, tree)
         for bench, its_gains in zip(self._competing, gains, strict=True):
             self._elect(bench, its_gains, draws)
         self._publish(self._competing[0].starts[0])
@@ -152,17 +154,19 @@ class Pool:
                 self._admitted[number, member] = len(self.catalogue)
                 self.catalogue += [(number, member, place) for place in range(size)]
             first = self._admitted[number, member]
-            self.current[bench.features(seat)] = range(first, first + size)
+            self.current[bench.features[seat]] = range(first, first + size)
             if constraints.groups:
-                self._masks[bench.features(seat)] = constraints.mask(family.columns(member))
+                self._masks[bench.features[seat]] = constraints.mask(family.columns(member))
 
     def _publish(self, first_feature: int) -> None:
         """Bring the tiles from a feature on, and the search's small tables, up to date."""
+        discounts = [1.0] * len(self.current)
         for bench in self._competing:
             for features, member in bench.seated():
-                self._discounts[features] = bench.family.discount(member)
+                n_features = features.stop - features.start
+                discounts[features] = [bench.family.discount(member)] * n_features
         self.matrix.fill_tiles(first_feature)
-        self.problem.backend.overwrite(self.search.discounts, self._discounts)
+        self.problem.backend.overwrite(self.search.discounts, np.array(discounts))
         self.problem.backend.overwrite(self.search.constraints, self._masks)
 
     def made_from(self, inputs: list[int]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Rotated features: the sum or difference of two standardised numeric inputs."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -31,6 +32,9 @@ class Axes:
         self.problem, self.dataset, self.numerics = problem, dataset, numerics
         self.pairable = [f for f in numerics.free if len(numerics.parts[f].borders) > 1]
         self._standardised: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        # By the number of bins, and then by pair: what the runs on this dataset have worked out.
+        self.parts: dict[int, dict[Member, Rotated]] = defaultdict(dict)
+        self.tables: dict[int, dict[Member, np.ndarray]] = defaultdict(dict)
 
     @lazy
     def _sampled_bins(self) -> np.ndarray:
@@ -60,21 +64,22 @@ class Rotations(Family):
         candidates = Candidates.WITH_MISSING if has_missing else Candidates.ORDINAL
         n = len(axes.pairable)
         self.seats = [[FeatureShape(self.n_bins + 1, candidates)]] * min(n * (n - 1), SEATS)
-        self._parts: dict[Member, Rotated] = {}
-        self._tables: dict[Member, np.ndarray] = {}
+        self._parts, self._tables = axes.parts[self.n_bins], axes.tables[self.n_bins]
 
     def propose(self, election: Election) -> dict[int, Member]:
-        features = self.axes.pairable
+        features, constraints = self.axes.pairable, self.axes.problem.constraints
         residents = list(election.residents)
         newcomers: dict[int, Member] = {}
         odds = election.odds([self.axes.numerics.column_of[f] for f in features])
         for seat in election.vacant:
             for _ in range(TRIES):
-                first, second = sorted(features[election.pick(odds)] for _ in range(2))
+                first, second = sorted(
+                    [features[election.pick(odds)], features[election.pick(odds)]]
+                )
                 sign = 1 if next(election.draws) < 0.5 else -1
                 pair = first, second, sign
                 is_new = first != second and pair not in residents
-                if is_new and self.axes.problem.constraints.allows(self.columns(pair)):
+                if is_new and (not constraints.groups or constraints.allows(self.columns(pair))):
                     residents[seat] = newcomers[seat] = pair
                     break
         return newcomers

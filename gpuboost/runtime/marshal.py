@@ -18,6 +18,15 @@ _NULL = np.uint64(0)
 _INTEGERS = (int, np.integer, np.bool_)
 
 
+class _ByValue(np.ndarray):
+    """One struct. At every launch CuPy reads its address from `__array_interface__`, for which
+    NumPy would also describe each field, in Python."""
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        return self.view(f"V{self.itemsize}", np.ndarray).__array_interface__
+
+
 class _Packed(NamedTuple):
     value: np.ndarray
     variant: Variant
@@ -60,7 +69,9 @@ class Marshal:
             raise TypeError(f"{owner}: {parameter.name} must be a C-ordered device array of {kind}")
         return array
 
-    def _struct(self, name: str, parameter: Parameter, struct: Any, variant: Variant) -> np.ndarray:
+    def _struct(
+        self, name: str, parameter: Parameter, struct: Argument, variant: Variant
+    ) -> np.ndarray:
         python_type = STRUCTS[parameter.type].python_type
         if not isinstance(struct, tuple) or type(struct) is not python_type:
             raise TypeError(f"{name}: {parameter.name} must be a {parameter.type}")
@@ -88,13 +99,13 @@ class Marshal:
             else:
                 values.append(_number(owner, field, given))
                 members.append(given)
-        packed = _Packed(np.array([tuple(values)], layout), variant, members)
+        packed = _Packed(np.array([tuple(values)], layout).view(_ByValue), variant, members)
         if any(field.pointer for field in fields):  # else nothing would ever make it leave
             known[key] = packed
         return packed
 
 
-def _number(owner: str, parameter: Parameter, value: Any) -> float:
+def _number(owner: str, parameter: Parameter, value: Argument) -> Argument:
     if parameter.type[0] == "f":
         return value
     if not isinstance(value, _INTEGERS):

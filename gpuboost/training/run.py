@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.backends.structs import Objective, Rows, UnseenColumn
+from gpuboost.backends.structs import Objective, Ring, Rows, UnseenColumn
 from gpuboost.boosting.custom import OwnLoss
 from gpuboost.boosting.evaluation import Evaluation
 from gpuboost.boosting.logbook import Logbook, OwnMetric
@@ -162,9 +162,11 @@ class Run:
         self._evaluation.measure_whole_sets()
 
     def _collect(self, count: int) -> None:
-        ring = self.scratch.ring
-        sums = self.problem.backend.get(ring.sums)[self._places(self.n_trees, count)]
-        ring.sums[...] = 0
+        ring = self.scratch.ring_on_host(self.problem.backend)
+        places = np.arange(self.n_trees, self.n_trees + count) % ring.size
+        sums = ring.sums[places]
+        if ring.n_sums > 1:  # the first is overwritten, and only the metrics add up
+            self.scratch.ring.sums[...] = 0
         if sums[:, 0].any():
             raise ValueError(
                 f"The loss gave a gradient that is not finite, or a negative hessian, at tree "
@@ -172,19 +174,15 @@ class Run:
             )
         self.logbook.read(sums)
         self._evaluation.measure_on_host()
-        trees, features, gains = self._read_trees(self.n_trees, count)
+        trees, features, gains = self._read_trees(ring, places)
         self.pool.credit(features, gains)
-        self.finished.append(forests.renumbered(trees, self.pool.current))
+        self.finished.append(forests.renumbered(trees, np.array(self.pool.current)))
         self.n_trees += count
 
-    def _places(self, first: int, count: int) -> np.ndarray:
-        return np.arange(first, first + count) % self.scratch.ring.size
-
-    def _read_trees(self, first: int, count: int) -> tuple[Trees, np.ndarray, np.ndarray]:
+    def _read_trees(self, ring: Ring, places: np.ndarray) -> tuple[Trees, np.ndarray, np.ndarray]:
         """Trees from the ring, with the feature and the gain at each node of their full levels."""
-        ring, plan, places = self.scratch.ring, self.state.plan, self._places(first, count)
-        arrays = ring.splits, ring.gains, ring.values, ring.weights
-        splits, gains, values, weights = (self.problem.backend.get(one)[places] for one in arrays)
+        plan, arrays = self.state.plan, (ring.splits, ring.gains, ring.values, ring.weights)
+        splits, gains, values, weights = (one[places] for one in arrays)
         features = splits[..., 0]
         low, high = splits[..., 1].astype(np.uint8), splits[..., 2].astype(np.uint8)
         trees: Trees

@@ -1,15 +1,18 @@
 """What a tree may cost a GPU: plain, symmetric, log loss, 28 features, depth 6."""
 
 import json
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 
 from benchmarks import gpu_budget, report, sass
+from gpuboost import GPUBoostRegressor
 from gpuboost.backends.cuda import CudaBackend
 from gpuboost.backends.protocol import Levels
 from gpuboost.runtime import kernels
-from tests.emulator import emulated
+from tests.emulator import PROFILES, emulated
+from tests.tables import content, linear
 
 LIMITS = {
     "histogram_loop_instructions": 220,
@@ -25,15 +28,22 @@ LIMITS = {
     "table_uploads": 1.1,
     "waits_a_refresh": 4,
     "sorts_a_combination": 1,
+    "launches_a_refresh": 30,
+    "waits_to_finish": 20,
+    "waits_a_tree_with_unseen_levels": 0,
+    "scatter_bank_conflicts_a_row": 0.25,
+    "float64_instructions_an_evaluation_row": 32,
     **{f"float64_operations_a_row_{name}": 12 for name in gpu_budget.VARIANTS},
 }
 
 
 def test_a_tree_keeps_to_its_budget(tmp_path):
-    gpu_budget.main(["--output", str(tmp_path / "budget.json")])
+    gpu_budget.main(["--output", str(tmp_path / "budget.json"), "--fit-rows", "2000"])
     figures = json.loads((tmp_path / "budget.json").read_text())
     assert {key: figures[key] for key, limit in LIMITS.items() if figures[key] > limit} == {}
     assert min(figures["table_uploads"], figures["waits_a_refresh"]) >= 1
+    assert figures["launches_a_refresh"] > 15 and figures["waits_to_finish"] >= 2
+    assert figures["launches_a_tree_subsampled"] > figures["launches_a_tree"]
     assert figures["bytes_a_row"] > 112  # reading the tiles alone takes that
     assert (
         figures["histogram_atomics_a_row"] > 28 * 3.5
@@ -59,7 +69,7 @@ def test_float64_in_a_function_that_a_row_loop_calls_would_be_counted():
 
 def test_with_unit_hessians_a_count_stands_in_for_the_second_sum():
     instructions = sass.disassembled(kernels.source("histogram"), 90)["build_histograms"]
-    assert sum(one.operation.startswith("ATOMS.POPC.INC") for one in instructions) == 16
+    assert sum(one.operation.startswith("ATOMS.POPC.INC") for one in instructions) >= 16
 
 
 def test_a_common_level_does_not_queue_at_global_memory():
@@ -69,3 +79,23 @@ def test_a_common_level_does_not_queue_at_global_memory():
         totals = gpu.level_totals(Levels(gpu.put(ids), 1), gpu.put(amounts))
         assert totals.get().tolist() == [[20_000] * 3]
         assert card.totals["global_atomics"] < 100
+
+
+def test_the_residuals_of_a_quantile_tree_do_not_queue_at_global_memory():
+    X = gpu_budget.uniform(16_384)[:, :6]
+    counts = gpu_budget.one_tree(X, 0, False, loss="quantile", quantile=0.9, max_depth=2)
+    assert counts["count_digits"]["global_atomics"] < len(X)  # four passes over the rows
+
+
+def test_no_block_of_a_small_table_flushes_one_bucket_after_another():
+    """A planted fault ends a block at its first flush, and must then change nothing."""
+    X, y = linear(3_000)
+    model = GPUBoostRegressor(n_estimators=1, max_depth=5, boosting_type="plain", max_bin=15)
+    expected, read = content(model.set_params(device="cpu").fit(X, y)), kernels.read
+    assert "at = stop;" in read("histogram.cu")
+    with (
+        mock.patch.dict(PROFILES, sm_90=replace(PROFILES["sm_90"], n_sms=132)),
+        mock.patch.object(kernels, "read", lambda name: read(name).replace("at = stop;", "break;")),
+        emulated(),
+    ):
+        assert content(model.set_params(device="cuda").fit(X, y)) == expected

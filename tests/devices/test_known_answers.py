@@ -39,7 +39,7 @@ FAULTS = {
         "sorted[i] / 2 != sorted[i - 1] / 2",
     ),
     "levels.number_keys": (CLASSES, "ids[order[i]] =", "ids[i] ="),
-    "statistics.level_totals": (CLASSES, "if (owners[place] < 0)", "if (owners[place] < 2)"),
+    "statistics.level_totals": (CLASSES, "n_amounts + a] : 1)", "n_amounts + a] / 2 : 1)"),
     "statistics.gather_amounts": (CLASSES, "amounts[(i64)row * sums", "amounts[row / 2 * sums"),
     "statistics.scan_levels": (
         CLASSES,
@@ -61,7 +61,7 @@ FAULTS = {
         "packed.values[part.start + row]",
         "packed.values[row / 2]",
     ),
-    "histogram.build_histograms": (LONG, "at += stride", "at += 2 * stride"),
+    "histogram.build_histograms": (LONG, "quad += stride", "quad += 2 * stride"),
     "sparse.add_entries": (SPARSE, "g_total += g;", "g_total = g;"),
     "sparse.fill_zero_bins": (SPARSE, "int bin = 0; bin <", "int bin = 2; bin <"),
     "sparse.clear_totals": (SPARSE, "[i % 2] = 0", "[i % 2] = 9999"),
@@ -75,8 +75,8 @@ FAULTS = {
     ),
     "partition.partition": (
         LONG,
-        "found.at[j]) << level",
-        "found.at[quad < 512 ? j : 0]) << level",
+        "(common, found.at[j])",
+        "(common, found.at[strip < 512 ? j : 0])",
     ),
     "partition.route": (
         CLASSES,
@@ -85,7 +85,7 @@ FAULTS = {
     ),
     "quantiles.count_digits": (MEDIAN, "row) - predicted", "row) + predicted"),
     "quantiles.pick_digits": (MEDIAN, "+= 2 * resting", "+= 9 * resting"),
-    "leaves.sum_leaves": (LONG, "else if (bag.holds(row))", "else"),
+    "leaves.sum_leaves": (LONG, "if (bag.holds(4 * quad + j))", ""),
     "leaves.leaf_values": (CLASSES, "g - l2 * before", "g - before"),
     "monotone.project": (RANKING, "v[lower] > v[upper]", "v[lower] < v[upper]"),
     "update.advance": (CLASSES, "leaves, gradients.g);", "leaves, gradients.h);"),

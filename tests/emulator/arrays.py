@@ -82,8 +82,8 @@ class ndarray(NDArrayOperatorsMixin):
             _BY_ADDRESS[address].append(weakref.ref(self))
         return SimpleNamespace(ptr=address)
 
-    def view(self, *, type):
-        return type(self.memory, self.device)
+    def view(self, dtype=None, type=None):
+        return (type or ndarray)(self.memory.view(dtype or self.dtype), self.device)
 
     shape = property(lambda self: self.memory.shape)
     dtype = property(lambda self: self.memory.dtype)

@@ -1,7 +1,7 @@
 """Launches of `kernels/histogram.cu`."""
 
 from gpuboost.backends.cuda.shapes import LEAST_SHARE
-from gpuboost.backends.layout import tile_width, tiles_of
+from gpuboost.backends.layout import buckets_a_part, tile_width, tiles_of
 from gpuboost.backends.structs import TILE_WIDTH, Band, Buckets, Histograms, Nodes, Packed, Tiles
 from gpuboost.runtime.launcher import Launcher
 
@@ -20,18 +20,21 @@ def build_histograms(
 ) -> None:
     fullness = [tile_width(tiles, tile) / TILE_WIDTH for tile in tiles_of(band.begin, band.end)]
     most_entries = len(buckets.rows) if level else packed.n_slots
-    shares = _shares(gpu, sum(fullness) * packed.n_searched, most_entries)
-    grid = sum(max(1, int(shares * one)) for one in fullness), len(packed.values)
+    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
+    useful = most_entries // LEAST_SHARE + n_buckets  # a flush counts as a share of entries
+    filling = _shares(gpu, sum(fullness) * packed.n_searched)
+    blocks = [max(1, min(useful, int(filling * one))) for one in fullness]
+    grid, shares = (sum(blocks), len(packed.values)), blocks[0]
     arguments = tiles, packed, nodes, buckets, histograms, level, band, shares
     threads = gpu.shapes.histogram_threads
     gpu.launch("histogram.build_histograms", grid, threads, *arguments, shared=SHARED_BYTES)
 
 
-def _shares(gpu: Launcher, full_tiles: float, most_entries: int) -> int:
+def _shares(gpu: Launcher, full_tiles: float) -> int:
     """Blocks for each full tile: the fewest that waste under a tenth of the device's last wave."""
     resident = gpu.shapes.n_sms * gpu.shapes.histogram_blocks_per_sm
     for waves in range(1, 11):
         shares = int(waves * resident / full_tiles)
         if shares * full_tiles >= 0.9 * waves * resident:
             break
-    return max(1, min(shares, most_entries // LEAST_SHARE))
+    return shares

@@ -1,8 +1,12 @@
 """Launches of `kernels/leaves.cu`."""
 
+import math
+
 from gpuboost.backends.cuda.shapes import STAGED_LEAVES
 from gpuboost.backends.structs import Draws, Gradients, Leaves, Models, Nodes, Quantiles, Rows
 from gpuboost.runtime.launcher import Launcher
+
+_ROWS_A_COPY = 8  # of a leaf, in one block
 
 
 def sum_leaves(
@@ -14,11 +18,14 @@ def sum_leaves(
     nodes: Nodes,
     draws: Draws,
 ) -> None:
-    n_sums = models.n_outputs + 1
-    grid = gpu.blocks(rows.n_rows, models.n_models * n_sums, each=1024), models.n_models, n_sums
-    shared = 16 * leaves.n_leaves if leaves.n_leaves <= STAGED_LEAVES else 0
-    arguments = leaves, gradients, rows, models, nodes, draws
-    gpu.launch("leaves.sum_leaves", grid, 256, *arguments, shared=shared)
+    layers = models.n_models, models.n_outputs
+    blocks = gpu.blocks(rows.n_rows, math.prod(layers), each=1024)
+    # More copies spare conflicts, but each has to be cleared and added up.
+    worthwhile = max(1, rows.n_rows // blocks // (_ROWS_A_COPY * leaves.n_leaves))
+    copies = min(STAGED_LEAVES // leaves.n_leaves, 1 << (worthwhile.bit_length() - 1), 32)
+    arguments = leaves, gradients, rows, models, nodes, draws, copies
+    shared = 24 * leaves.n_leaves * copies
+    gpu.launch("leaves.sum_leaves", (blocks, *layers), 256, *arguments, shared=shared)
 
 
 def leaf_values(

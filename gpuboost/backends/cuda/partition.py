@@ -1,7 +1,7 @@
 """Launches of `kernels/partition.cu`."""
 
 from gpuboost.backends.cuda.score import ways_at
-from gpuboost.backends.cuda.shapes import whole_warps
+from gpuboost.backends.cuda.shapes import PARTITION_ROWS, whole_warps
 from gpuboost.backends.layout import n_sites
 from gpuboost.backends.structs import Bins, Nodes, Search
 from gpuboost.runtime.launcher import Launcher
@@ -16,7 +16,10 @@ def partition(gpu: Launcher, search: Search, bins: Bins, nodes: Nodes, level: in
         grid = n_sites(nodes, level)
         gpu.launch("partition.select_splits", grid, threads, search, nodes, level, ways)
         ways = 0  # which tells `partition` that the splits are chosen
-    gpu.over("partition.partition", (nodes.n_rows + 3) // 4, search, bins, nodes, level, ways)
+    rows_a_thread = PARTITION_ROWS if nodes.symmetric else 4
+    gpu.over(
+        "partition.partition", nodes.n_rows // rows_a_thread + 1, search, bins, nodes, level, ways
+    )
 
 
 def route(gpu: Launcher, bins: Bins, nodes: Nodes) -> None:

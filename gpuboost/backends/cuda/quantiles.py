@@ -3,6 +3,8 @@
 from gpuboost.backends.structs import Draws, Leaves, Models, Nodes, Quantiles, Rows
 from gpuboost.runtime.launcher import Launcher
 
+_ROWS_A_BLOCK = 2048  # fewer would not repay the flush of its sums
+
 
 def count_digits(
     gpu: Launcher,
@@ -15,10 +17,11 @@ def count_digits(
 ) -> None:
     arguments = quantiles, rows, models, nodes, draws, shift
     layers = models.n_models, models.n_outputs
-    gpu.over("quantiles.count_digits", rows.n_rows, *arguments, layers=layers)
+    blocks = gpu.blocks(rows.n_rows, models.n_models * models.n_outputs, each=_ROWS_A_BLOCK)
+    gpu.launch("quantiles.count_digits", (blocks, *layers), 256, *arguments)
 
 
 def pick_digits(
     gpu: Launcher, quantiles: Quantiles, leaves: Leaves, models: Models, shift: int
 ) -> None:
-    gpu.over("quantiles.pick_digits", leaves.steps.size, quantiles, leaves, models, shift)
+    gpu.launch("quantiles.pick_digits", leaves.steps.size, 32, quantiles, leaves, models, shift)

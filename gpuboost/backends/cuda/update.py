@@ -8,7 +8,7 @@ def advance(
     gpu: Launcher, models: Models, nodes: Nodes, leaves: Leaves, gradients: Gradients
 ) -> None:
     arguments = models, nodes, leaves, gradients
-    gpu.over("update.advance", models.n_rows, *arguments, layers=(models.n_models,))
+    gpu.over("update.advance", models.n_rows // 4, *arguments, layers=(models.n_models,))
 
 
 def add_tree(
@@ -20,7 +20,7 @@ def add_tree(
     ring: Ring,
     draws: Draws,
 ) -> None:
-    count = max(models.n_rows, leaves.n_leaves * models.n_outputs)
+    count = max(models.n_rows // 4, leaves.n_leaves * models.n_outputs)
     arguments = models, nodes, leaves, gradients, ring, draws
     gpu.over("update.add_tree", count, *arguments, layers=(models.n_models,))
     if models.n_eval_rows:
