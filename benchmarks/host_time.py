@@ -18,7 +18,7 @@ from benchmarks.replay import Record
 from benchmarks.shapes import SHAPES, generate, numbers
 from gpuboost import GPUBoostClassifier
 from gpuboost.training import run
-from gpuboost.training.tuning import defaults
+from gpuboost.training.tuning import defaults, search
 from tests import mock_card
 from tests.mock_card.driver import Driver
 from tests.shards import fit_on_shards
@@ -91,7 +91,8 @@ def small_table(driver: Driver, options: Namespace) -> tuple[str, Figures]:
 def by_row(shape: str, driver: Driver, options: Namespace) -> tuple[str, Figures]:
     """A default fit in which each trial, and the final run, stops after one tree."""
     data = generate(SHAPES[shape], options.rows)
-    with mock.patch.multiple(defaults, MOST_TREES=1, _tree_budget=lambda n_rows: 4):
+    one_tree = mock.patch.object(defaults, "MOST_TREES", 1)
+    with one_tree, mock.patch.multiple(search, MOST_TREES=1, tree_budget=lambda n_rows: 4):
         figures = _default_fit(driver, data.X, data.y, options)
     columns = f"{SHAPES[shape].numeric} numbers and {SHAPES[shape].categorical} categories"
     return f"The work by row on {options.rows:,} rows of {columns}", figures

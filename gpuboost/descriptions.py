@@ -58,7 +58,8 @@ LOSSES = {
     ),
     "quantile": "For the quantile loss: a level, or ascending levels, which never cross.",
     "quantile_shift": (
-        "Added to each quantile. Trials set it to cover that share of the held-out rows."
+        "Added to each quantile. Trials set it to cover that share of the held-out rows, even with "
+        "`n_estimators` set."
     ),
     "huber_delta": "In the target's units; by default its median absolute deviation.",
     "tweedie_power": "From 1 to 2; by default 1.5.",
@@ -85,7 +86,7 @@ DATA = {
     ),
     "has_time": (
         "True keeps the rows' order as the permutation, and holds out the last rows. False "
-        'denies any order. `"auto"` looks at the dates.'
+        'denies any order. `"auto"` looks for one.'
     ),
     "monotone_constraints": (
         '`{"price": -1}`, or -1, 0 or 1 for each column. Not for categories without an order, '
@@ -107,6 +108,11 @@ WATCHING = {
     ),
     "validation_fraction": (
         "The share of rows to hold out in place of `eval_set`; 0.1 if early stopping needs one."
+    ),
+    "validation_split": (
+        'Which rows trials and `validation_fraction` hold out: `"random"` ones, `"adjacent"` runs '
+        'of them, or the `"last"`. `"auto"` takes random ones, and is cautious if rows seem to '
+        "depend on each other."
     ),
     "return_train_score": (
         'Also log the metrics on the training rows, as `evals_result_["train"]`. It costs as '
@@ -201,7 +207,11 @@ ATTRIBUTES = {
     "evals_result_": 'Each metric after each tree: `{"validation_0": {"rmse": [...]}}`.',
     "validation_scores_": (
         "The model's metrics on the last set; without one, what trials expect of it. Empty if "
-        "there were none, or the fit was cut short."
+        "there were none, if the fit was cut short, or if `init_model` may have seen those rows."
+    ),
+    "validation_split_": (
+        "Which rows were held out and why, and the scores of each hold-out that was tried; None "
+        "if there are no scores."
     ),
     "oob_improvement_": (
         "With `subsample` under 1, what each tree gained on the rows that it left out. Not for "

@@ -28,7 +28,8 @@ KERNEL(256) run_steps(Program program, i64 n_steps, const number_t* numbers, i64
       } else {
         i32 parent = entries[a * n_rows + row], found = -1;
         i32 code =
-            operation == Operation::BY_BIN ? bins[b * n_rows + row] : entries[b * n_rows + row];
+            operation == Operation::BY_ENTRY ? entries[b * n_rows + row] : bins[b * n_rows + row];
+        if (operation == Operation::BY_KNOWN_BIN && code == 0) code = 1;
         if (parent >= 0) {
           i64 end = ranges[c + parent + 1];
           i64 entry = lower_bound(known_codes + d, ranges[c + parent], end, code);

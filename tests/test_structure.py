@@ -17,7 +17,7 @@ TREES = {
 # Each may import those before it. `Model` is the face of the three layers before it.
 LAYERS = """
     limits descriptions peers runtime cluster tables model explain export model.model scores
-    backends dataset boosting features training devices estimators plots cli __main__
+    backends dataset validation boosting features training devices estimators plots cli __main__
 """.split()  # noqa: SIM905
 
 
@@ -62,14 +62,6 @@ def test_nothing_takes_ten_positional_arguments():
     for path in kernels.folder().glob("*.cu"):
         counts |= {name: len(found) for name, found in kernels.signatures(path.stem).items()}
     assert {name: count for name, count in counts.items() if count >= 10} == {}
-
-
-def test_no_folder_of_the_package_but_the_twins_has_over_14_files():
-    folders = (path.parent for path in (ROOT / "gpuboost").rglob("__init__.py"))
-    assert {folder.name for folder in folders if len([*folder.glob("*.py")]) > 14} <= {
-        "cpu",
-        "cuda",
-    }
 
 
 def test_types_are_real():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import CLASS_LINKS, Link
 from gpuboost.runtime.arithmetic import log, raised
 from gpuboost.runtime.single import narrowed
+
+SCALED = "scaled_"  # before a metric's name: with each target in units of its own spread
 
 
 class Sum(NamedTuple):
@@ -89,8 +92,7 @@ def _huber(problem: Problem, rows: Examples) -> Metric:
 
 def _deviance(power: float | None) -> Callable[[Problem, Examples], Metric]:
     def build(problem: Problem, rows: Examples) -> Metric:
-        assert isinstance(problem.loss, losses.Tweedie)
-        chosen = power or problem.loss.power
+        chosen = power or float(problem.loss.parameters(problem.units)[0])
         if chosen == 2 and rows.shard.least(rows.without_gaps(rows.targets)) <= 0:
             raise ValueError("The gamma deviance needs positive targets in the evaluation set.")
         sums, scale = _by_target(problem, Measure.DEVIANCE, chosen)
@@ -220,12 +222,10 @@ METRIC_NAMES = frozenset(_METRICS)
 
 
 def offered_metrics(loss: losses.Loss) -> list[str]:
-    if isinstance(loss, losses.LambdaMart):
-        return ["ndcg", "ndcg@K", "map", "map@K"]
-    if isinstance(loss, losses.FailureTime):
-        return ["aft_nll", "concordance"]
+    if loss.only_metrics:
+        return list(loss.only_metrics)
     names = [name for name, (_, links) in _METRICS.items() if loss.link in links]
-    return [name for name in names if name != "huber" or isinstance(loss, losses.Huber)]
+    return [name for name in names if name != "huber" or loss.metric == name]
 
 
 def cutoff_of(name: str) -> int | None:
@@ -234,6 +234,9 @@ def cutoff_of(name: str) -> int | None:
 
 
 def build_metric(name: str, problem: Problem, rows: Examples) -> Metric:
+    if name.startswith(SCALED):
+        units = replace(problem.units, target_scale=np.ones_like(problem.units.target_scale))
+        return build_metric(name.removeprefix(SCALED), replace(problem, units=units), rows)
     if measure := BY_QUERY.get(name.partition("@")[0]):
         return _by_query(measure, rows, cutoff_of(name))
     metric = _METRICS[name][0](problem, rows)

@@ -1,6 +1,6 @@
 """What every run within one fit has in common, apart from the dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,8 +20,13 @@ class Problem:
     bias: np.ndarray  # the raw output before any tree or offset, in the user's units
     seed: int
     has_time: bool  # whether the stored order is that of time
-    forecasts: bool = False  # whether the model is for later rows
     grouped: bool = False  # whether the model is for groups that training has not met
     classes: np.ndarray | None = None  # the labels of a classifier
     class_factors: np.ndarray | None = None  # the weight of each class
-    quantile_shift: np.ndarray | float = 0.0  # in the model and its metrics, not in its gradients
+
+    def with_constant(self, constant: list[float] | None) -> "Problem":
+        """Return the problem with the constant that held-out rows gave its loss, if they did."""
+        if constant is None:
+            return self
+        loss, units = self.loss.with_constant(self.units, constant)
+        return replace(self, loss=loss, units=units)

@@ -52,7 +52,7 @@ class FitState:
                 raw[:, step] = backend.put(narrowed(self._start(dataset.train, step, 0.0)))
         for raw, examples in zip(self.by_set, dataset.evals, strict=True):
             for step in in_steps(len(examples)):
-                raw[:, step] = backend.put(self._start(examples, step, problem.quantile_shift))
+                raw[:, step] = backend.put(self._start(examples, step, problem.loss.output_shift))
 
     @property
     def by_model(self) -> list[Array]:

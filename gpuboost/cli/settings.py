@@ -50,6 +50,7 @@ class Settings:
     date_instants: Annotated[bool | None, _option("date_instants")] = None
     early_stopping_rounds: Annotated[int | None, _option("early_stopping_rounds")] = None
     validation_fraction: Annotated[float | None, _option("validation_fraction")] = None
+    validation_split: Annotated[str | None, _option("validation_split")] = None
     checkpoint_path: Annotated[Path | None, _option("checkpoint_path")] = None
     checkpoint_interval: Annotated[float | None, _option("checkpoint_interval")] = None
     random_state: Annotated[int | None, _option("random_state")] = None

@@ -1,6 +1,6 @@
 """Borders for the numeric inputs, and reading a table into bins batch by batch."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,7 +93,7 @@ def find_binning(
         return NO_BINNING
     sample = _sample(numbers, kept, shard, seed)
     table, has_missing, has_values = backend.find_borders(sample, max_bin)
-    borders = [_without_residue(row[row < np.inf]) for row in table]
+    borders = [_without_residue(row[row < np.inf], sample, f) for f, row in enumerate(table)]
     if sample.shape[1] < shard.total:
         flat = np.flatnonzero([not len(one) for one in borders] & ~(has_missing & has_values))
         for number, values in zip(flat, _rare_values(numbers, flat, kept, shard), strict=True):
@@ -132,13 +132,16 @@ def _read_otherwise(schema: Schema) -> list[int]:
     return [*texts, *schema.category_columns]
 
 
-def _without_residue(borders: np.ndarray) -> np.ndarray:
-    """Without those among values such as sin(pi), which should have been 0."""
+def _without_residue(borders: np.ndarray, sample: Array, number: int) -> np.ndarray:
+    """Drop an input's borders between values such as sin(pi) and 0, which only rounding parts."""
     sizes = np.abs(borders)
     others = sizes[sizes >= _RESIDUE]
-    if len(others) and others.min() > _FAR_FROM_RESIDUE:
-        return borders[sizes >= _RESIDUE]
-    return borders
+    if len(others) in (0, len(borders)) or others.min() <= _FAR_FROM_RESIDUE:
+        return borders
+    # A border at 0 may as well lie between -1 and 1. The sample's keys are ordered as its values.
+    keys, residue_key = to_host(sample[number]), np.float64(_RESIDUE).view(np.int64)
+    has_residue = np.any((-residue_key < keys) & (keys < residue_key))
+    return borders[sizes >= _RESIDUE] if has_residue else borders
 
 
 def _rare_values(
@@ -171,26 +174,14 @@ def borders_among(backend: Backend, values: np.ndarray, max_bin: int) -> list[np
 
 
 def read_bins(
-    numbers: Numbers, binning: Binning, bins: Array, at: int, hashed: Sequence[np.ndarray]
-) -> np.ndarray:
-    """Bin the table into `bins[:, at:]`. For each list of inputs in `hashed`, return every row's
-    hash of those."""
+    numbers: Numbers, binning: Binning, bins: Array, at: int
+) -> Iterator[tuple[int, Array]]:
+    """Bin the table into `bins[:, at:]`, and yield each batch on the device with its first row."""
     backend = numbers.backend
-
-    def places_of(inputs: np.ndarray) -> np.ndarray:
-        return np.searchsorted(numbers.inputs, inputs).astype(np.int32)
-
-    hashed = [places_of(inputs) for inputs in hashed]
-    inputs = backend.put(places_of(binning.inputs))
+    inputs = backend.put(np.searchsorted(numbers.inputs, binning.inputs).astype(np.int32))
     borders = backend.put(padded(binning.borders))
-    prints = np.zeros((len(hashed), numbers.source.n_rows), np.uint64)
     for first, batch in numbers:
         batch = backend.put(batch)
         if len(inputs):
             backend.bin_rows(batch, inputs, borders, at + first, bins)
-        for out, chosen in zip(prints, hashed, strict=True):
-            if len(chosen):
-                whole = len(chosen) == batch.shape[1]
-                part = batch if whole else backend.take(batch, backend.put(chosen))
-                out[first : first + len(batch)] = backend.fingerprints(part)
-    return prints
+        yield first, batch

@@ -30,7 +30,7 @@ class Dataset:
     codes: Array  # (categorical inputs, stride) int32. Unseen levels share one after the last
     train: Examples
     evals: tuple[Examples, ...]
-    permuted: bool  # whether the stored order is random
+    permuted: bool = False  # whether the stored order is random
     digest: str | None = None  # of every value that it was built from, if that was asked for
     inherited: bool = False  # whether an earlier model depends on the schema's codes
     watches_training: bool = False  # whether the first evaluation set repeats the training rows
@@ -62,16 +62,15 @@ class Dataset:
         ends = np.cumsum([len(one) for one in self.sets]).tolist()
         return [slice(end - len(one), end) for end, one in zip(ends, self.sets, strict=True)]
 
-    def split(self, kept: np.ndarray, held_out: np.ndarray) -> "Dataset":
-        """The training rows of one mask, with those of the other as the only evaluation set."""
-        held_rows = np.flatnonzero(held_out)
-        held = self.train.rearranged(lambda by_row: by_row[held_rows])
-        return self._part(np.flatnonzero(kept), held_rows, replace(held, class_weights=None))
+    def divided(self, train_rows: np.ndarray, eval_rows: np.ndarray) -> "Dataset":
+        """Return some of the training rows, with others as the only evaluation set."""
+        held = self.train.rearranged(lambda by_row: by_row[eval_rows])
+        return self._part(train_rows, eval_rows, replace(held, class_weights=None))
 
-    def against_last_set(self, kept: np.ndarray) -> "Dataset":
-        """The training rows of a mask, with the last evaluation set alone."""
+    def against_last_set(self, train_rows: np.ndarray) -> "Dataset":
+        """Return some of the training rows, with the last evaluation set alone."""
         span = self.spans[-1]
-        return self._part(np.flatnonzero(kept), np.arange(span.start, span.stop), self.evals[-1])
+        return self._part(train_rows, np.arange(span.start, span.stop), self.evals[-1])
 
     def watching_training(self) -> "Dataset":
         """With a copy of the training rows as the first evaluation set."""

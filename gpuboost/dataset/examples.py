@@ -12,7 +12,7 @@ from gpuboost.runtime.threads import lazy
 from gpuboost.tables.sources import Source
 
 _QUANTILE_SAMPLE = 1 << 20
-_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles", "shares")
+_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles")
 
 
 class Table(NamedTuple):
@@ -24,6 +24,7 @@ class Table(NamedTuple):
     offset: np.ndarray | None = None  # (rows, outputs)
     groups: np.ndarray | None = None  # uint64 labels of rows that stay together, or of queries
     class_weights: np.ndarray | None = None  # of training rows only
+    index_times: np.ndarray | None = None  # seconds since 1970, if the frame's index holds dates
 
     @property
     def kept(self) -> np.ndarray | None:
@@ -42,9 +43,8 @@ class Examples:
     class_weights: np.ndarray | None = None
     offset: np.ndarray | None = None
     # A *bundle* is a run of rows that must not see each other's labels, and so stay together: a
-    # query, a group, or the copies of one row. They are numbered from 0; None if each row is alone.
+    # query, a group, or the copies of a row. They are numbered from 0; None if each row is alone.
     bundles: np.ndarray | None = None
-    shares: np.ndarray | None = None  # see `holdout.shares`
 
     def __len__(self) -> int:
         return self.shard.count

@@ -56,9 +56,9 @@ def _table(
     X: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray | None = None,
-    queries: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> Table:
-    return Table(Matrix(X), y[:, None].astype(np.float64), weights, None, queries)
+    return Table(Matrix(X), y[:, None].astype(np.float64), weights, None, groups)
 
 
 def _long_table() -> tuple[Parameters, Task]:
@@ -83,7 +83,8 @@ def _ordered_classes() -> tuple[Parameters, Task]:
     settings = _COMMON | {"boosting_type": "ordered", "grow_policy": "depthwise", "newton_steps": 2}
     settings |= {"max_ctr_complexity": 2, "max_bin": 64, "reg_lambda": 0.01}
     held_out = _table(X[:100], y[:100], weights[:100])
-    task = Task(_table(X, y, weights), [held_out], losses.LogLoss(5, Link.SOFTMAX))
+    groups = np.arange(700, dtype=np.uint64) % 350
+    task = Task(_table(X, y, weights, groups), [held_out], losses.LogLoss(5, Link.SOFTMAX))
     return Parameters(settings, cat_features=(3, 4), eval_metric=("average_precision",)), task
 
 
@@ -110,7 +111,7 @@ def _deep_ranking() -> tuple[Parameters, Task]:
     X, queries = np.floor(_uniform(700, 12) * 2), np.arange(700, dtype=np.uint64) // 20
     y = (X * np.arange(4, 16)).sum(axis=1) // 10
     settings = _COMMON | {"n_estimators": 1, "max_depth": 12, "reg_lambda": 0.0}
-    table = _table(X, y, queries=queries)
+    table = _table(X, y, groups=queries)
     return Parameters(settings, monotone_constraints={0: 1}), Task(
         table, [table], losses.LambdaMart(1)
     )

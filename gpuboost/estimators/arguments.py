@@ -13,6 +13,7 @@ from gpuboost.estimators.targets import named_targets
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import PathLike
 from gpuboost.tables.by_row import host_array, off_device, offset_matrix, sample_weights
+from gpuboost.tables.index import dates_of_index
 from gpuboost.tables.names import NamedColumns, in_row_order
 from gpuboost.tables.opening import ByRow, TableLike, open_source
 from gpuboost.tables.sources import Source
@@ -36,6 +37,7 @@ class Given(NamedTuple):
     offset: Any
     groups: np.ndarray | None  # labels of `groups`, or of a ranker's `group_id`
     label: str  # for messages: "" for the training data
+    index_times: np.ndarray | None
     target_names: Sequence[str] = ()
 
     @property
@@ -50,7 +52,9 @@ class Given(NamedTuple):
             offset = offset_matrix(
                 offset, self.source.n_rows, n_outputs, names or self.target_names
             )
-        return Table(self.source, targets, self.weights, offset, self.groups)
+        return Table(
+            self.source, targets, self.weights, offset, self.groups, index_times=self.index_times
+        )
 
 
 def group_labels(given: ByRow, name: str, n_rows: int) -> np.ndarray:
@@ -122,6 +126,7 @@ def given(
     offset: ByRow | None = None,
     group_id: ByRow | None = None,
     groups: ByRow | None = None,
+    index_times: np.ndarray | None = None,
     label: str = "",
     whole: bool = True,
 ) -> Given:
@@ -151,6 +156,7 @@ def given(
         offset,
         None if groups is None else group_labels(groups, groups_name + label, source.n_rows),
         label,
+        dates_of_index(X) if index_times is None else index_times,
     )
 
 

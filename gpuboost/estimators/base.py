@@ -75,6 +75,7 @@ class Booster(BaseEstimator):
     eval_metric: EvalMetric | Sequence[EvalMetric] | None = None
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
+    validation_split: Literal["auto", "random", "adjacent", "last"] = "auto"
     return_train_score: bool = False
     callbacks: Sequence[Callable[[Progress], bool | None]] | None = None
     checkpoint_path: PathLike | None = None
@@ -183,6 +184,7 @@ class Booster(BaseEstimator):
         self.best_iteration_ = result.best_iteration
         self.evals_result_ = result.history
         self.validation_scores_ = result.validation_scores
+        self.validation_split_ = result.validation_split
         self.n_features_in_ = len(result.model.feature_names)
         if result.model.ensemble.schema.named:
             self.feature_names_in_ = np.array(result.model.feature_names, object)

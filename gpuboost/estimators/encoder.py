@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.backends.protocol import Backend, Levels
 from gpuboost.cluster.workers import ALONE
-from gpuboost.dataset import copies
 from gpuboost.dataset.build import Input
+from gpuboost.dataset.hashes import joint_hashes
 from gpuboost.dataset.order import moved, stored_order
 from gpuboost.descriptions import ENCODER, with_arguments, with_parameters
 from gpuboost.devices.choice import choose_backend
@@ -24,6 +24,7 @@ from gpuboost.tables.by_row import host_array
 from gpuboost.tables.inference import Declared, infer_schema
 from gpuboost.tables.opening import ByRow, TableLike, open_source
 from gpuboost.training.parameters import FLAG, check_other, folded, one_of, real, require
+from gpuboost.validation.structure import is_oversampled
 
 
 @with_parameters(ENCODER)
@@ -32,7 +33,8 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     """Replaces every column's levels with `(sum of w * y + smooth * prior) / (sum of w + smooth)`.
 
     `fit_transform` sums over the earlier rows of a random permutation, or of the given order with
-    `has_time`, so no row sees its own target, nor that of a copy of it or of a row in its `groups`.
+    `has_time`, so no row sees its own target, nor that of a row in its `groups`, or of its copies
+    in an oversampled class.
     `transform` sums over all training rows, and gives an unseen level the prior. Weights are scaled
     to a mean of 1.
 
@@ -159,8 +161,10 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
 
 
 def _bundle_labels(data: Input) -> np.ndarray | None:
-    if data.table.groups is not None:
-        return data.weighty(data.table.groups)
-    codes = [data.weighty(column) for column in data.codes]
-    prints = copies.mixed(np.zeros(len(data.examples), np.uint64), codes)
-    return prints if copies.are_copied(prints, data.examples, codes, (), lone_column=True) else None
+    """Label the rows of each group, or else the copies in an oversampled class."""
+    targets = data.examples.targets
+    if data.table.groups is not None or not np.isin(targets, (0, 1)).all():
+        return data.group_labels
+    labels = joint_hashes(data.weighty(column) for column in data.codes)
+    classes = np.argmax(np.column_stack([~targets.any(axis=1), targets]), axis=1)
+    return labels if is_oversampled(labels, classes) else None

@@ -99,6 +99,10 @@ class GPUBoostRegressor(RegressorMixin, Booster):
                 raise ValueError(
                     f"{option} applies only to loss={owner!r}; got loss={self.loss!r}."
                 )
+        if self._shift() is not None and folded(self.loss) != "quantile":
+            raise ValueError(
+                f"quantile_shift applies only to loss='quantile'; got loss={self.loss!r}."
+            )
 
     def _loss(self, n: int, init_model: Model | None) -> losses.Loss:
         if callable(self.loss):
@@ -110,7 +114,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         makers: dict[str, Callable[[], losses.Loss]] = {
             "squared_error": lambda: losses.Squared(n),
             "absolute_error": lambda: losses.Absolute(n),
-            "quantile": lambda: losses.Quantile(n, self._levels()),
+            "quantile": lambda: losses.Quantile(n, self._levels(), self._shift()),
             "huber": lambda: losses.Huber(n, self.huber_delta),
             "poisson": lambda: losses.Tweedie(n, 1.0),
             "gamma": lambda: losses.Tweedie(n, 2.0),
@@ -138,6 +142,14 @@ class GPUBoostRegressor(RegressorMixin, Booster):
             )
             scale = float(scale)
         return losses.FailureTime(Distribution[name.upper()], scale)
+
+    def _shift(self) -> list[float] | None:
+        if isinstance(self.quantile_shift, str) and self.quantile_shift.lower() == "auto":
+            return None
+        shift = np.ravel(np.array(self.quantile_shift, object)).tolist()
+        for one in shift:
+            require("quantile_shift", one, real("for each level, or 'auto'", lambda v: True))
+        return shift
 
     def _levels(self) -> list[float]:
         levels = np.ravel(np.array(self.quantile, object)).tolist()

@@ -63,6 +63,7 @@ def result_of(model: Model) -> Result:
         history={},
         oob_improvement=[],
         validation_scores={},
+        validation_split=None,
     )
 
 

@@ -116,7 +116,10 @@ class FeatureGraph:
             codes = self.codes(part.input)
             return g("Where", g("Less", codes, part.size), codes, -1)
         if isinstance(part, parts.Combination):  # a -1 on either side makes a key that is absent
-            keys = g("Add", g("Mul", self.of[part.parent], 1 << 32), self.of[part.factor])
+            codes = self.of[part.factor]
+            if part.missing_is_lowest:
+                codes = g("Where", g("Equal", codes, 0), 1, codes)
+            keys = g("Add", g("Mul", self.of[part.parent], 1 << 32), codes)
             return g(
                 "LabelEncoder",
                 keys,

@@ -47,6 +47,7 @@ class Factors:
     def codes(self) -> Codes:
         tables = [_coarse_codes(len(part.borders)) for part in self.numerics.parts]
         coarse = np.array(tables, np.uint8).reshape(len(tables), PADDED)
+        coarse[~self.dataset.binning.has_missing, 0] = 1  # as in a plain split, NaN is then lowest
         return self.categoricals.all_codes._replace(coarse=self.backend.put(coarse))
 
     def measure(self, members: Iterable[Member]) -> None:
@@ -93,6 +94,11 @@ class Factors:
         width = max(map(len, members))
         rows = [member + (-1,) * (width - len(member)) for member in members]
         return self.backend.put(np.array(rows, np.int32))
+
+    def is_complete(self, factor: int) -> bool:
+        """Say whether a factor is numeric, and had no missing value in training."""
+        feature = factor - self.n_categories
+        return feature >= 0 and not self.dataset.binning.has_missing[feature]
 
     def part(self, factor: int) -> Category | Numeric:
         """Return the factor as the model knows it."""
@@ -208,5 +214,9 @@ class Tables:
             parent: Category | Combination = self.factors.categoricals.tables[member[0]]
             if len(member) > 2:
                 parent = tables[member[:-1]]
-            tables[member] = Combination(parent, self.factors.part(member[-1]), keys)
+            factor, is_complete = (
+                self.factors.part(member[-1]),
+                self.factors.is_complete(member[-1]),
+            )
+            tables[member] = Combination(parent, factor, keys, missing_is_lowest=is_complete)
         return tables

@@ -21,8 +21,15 @@ class Numerics(Family):
             Numeric(*pair) for pair in zip(binning.inputs.tolist(), binning.borders, strict=True)
         ]
         self.column_of = [schema.number_columns[part.input] for part in self.parts]
-        # Those that may enter a combination or a rotated pair.
-        self.free = [f for f, column in enumerate(self.column_of) if column not in directions]
+        # Those that may enter a combination or a rotated pair. A date's instant may not, since what
+        # such a feature has learnt of the last weeks would be carried into all later ones.
+        instants = {schema.first_inputs[schema.names[column]] for column in schema.date_columns}
+        barred = {*directions, *schema.side_columns}
+        self.free = [
+            f
+            for f, part in enumerate(self.parts)
+            if self.column_of[f] not in barred and part.input not in instants
+        ]
         self.seats = []
         for f, part in enumerate(self.parts):
             candidates = Candidates.WITH_MISSING if binning.has_missing[f] else Candidates.ORDINAL

@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.backends.structs import Candidates
-from gpuboost.boosting.losses import LambdaMart
 from gpuboost.boosting.plan import FeatureShape
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
@@ -69,7 +68,7 @@ class Projections(Family):
     def _targets(self) -> np.ndarray:
         train = self.dataset.train
         targets = statistic_targets(self.problem, train)
-        if isinstance(self.problem.loss, LambdaMart) and train.bundles is not None:
+        if self.problem.loss.ranks and train.bundles is not None:
             means = np.bincount(train.bundles, targets[:, 0]) / train.bundle_sizes
             return targets - means[train.bundles, None]  # only the order within a query counts
         return targets

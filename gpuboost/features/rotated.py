@@ -48,6 +48,8 @@ class Axes:
             bins = self._sampled_bins[f]
             coordinates = _coordinates(self.numerics.parts[f].borders, bins[bins > 0])
             coordinates = rounded_coordinates(coordinates)
+            if not self.dataset.binning.has_missing[f]:
+                coordinates[0] = coordinates[1]  # as in a plain split, NaN goes with the lowest
             self._standardised[f] = coordinates, coordinates[bins]
         return self._standardised[f]
 

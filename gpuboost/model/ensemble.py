@@ -90,13 +90,18 @@ class Ensemble:
 
     @lazy
     def _shifted_tables(self) -> list[parts.Category]:
-        shifted = {(shift.input, shift.size) for shift in self.shifts}
-        tables = parts.in_dependency_order(self.features)
-        return [
-            one
-            for one in tables
-            if isinstance(one, parts.Category) and (one.input, one.size) in shifted
-        ]
+        """A continued model may have a table of one column from each fit, and shift only some."""
+        ordered = parts.in_dependency_order(self.features)
+        tables = [one for one in ordered if isinstance(one, parts.Category)]
+        found = []
+        for shift in self.shifts:
+            alike = [one for one in tables if (one.input, one.size) == (shift.input, shift.size)]
+            if len(alike) > 1:  # take the one that the shift was computed from
+                computed = [unseen_shifts(self.features, self.trees, [one])[0] for one in alike]
+                errors = [np.abs(one.values - shift.values).max() for one in computed]
+                alike = [alike[int(np.argmin(errors))]]
+            found += alike
+        return list(dict.fromkeys(found))
 
 
 def unseen_shifts(
@@ -148,11 +153,17 @@ def continued(first: Ensemble, second: Ensemble) -> Ensemble:
     schema = joined_schema(first.schema, second.schema)
     first, second = _in_schema(first, schema), _in_schema(second, schema)
     later = renumbered(second.trees, np.arange(len(second.features)) + len(first.features))
+    if (
+        second.bias.any()
+    ):  # it joins the first new tree, so that the earlier trees predict as before
+        values = later.values.copy()
+        values[: len(later[:1].values)] += second.bias
+        later = replace(later, values=values)
     return replace(
         second,
         features=first.features + second.features,
         trees=concatenate([first.trees, later]),
-        bias=first.bias + second.bias,
+        bias=first.bias,
         shifts=first.shifts + second.shifts,
     )
 

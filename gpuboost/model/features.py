@@ -43,6 +43,7 @@ class Combination:
     parent: "Category | Combination"
     factor: Category | Numeric
     keys: np.ndarray  # ascending int64: entry << 32 | code
+    missing_is_lowest: bool = False  # whether a numeric factor's bin 0 is read as bin 1
 
     @property
     def size(self) -> int:

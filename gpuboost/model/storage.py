@@ -86,7 +86,8 @@ def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
             return ["category", part.input, part.size]
         case parts.Combination():
             steps = np.diff(part.keys >> 32, prepend=0)
-            return ["combination", *made_of, _compact(steps), _compact(part.keys & 0xFFFFFFFF)]
+            codes = _compact(part.keys & 0xFFFFFFFF)
+            return ["combination", *made_of, _compact(steps), codes, part.missing_is_lowest]
     return ["lookup", *made_of, part.bins, part.meaning]
 
 
@@ -147,7 +148,11 @@ def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
         case ["category", number, size]:
             column = schema.category_columns[_index(number, len(schema.category_columns))]
             return parts.Category(number, _index(size, len(schema.fields[column].levels) + 1))
-        case ["combination", parent, factor, steps, codes]:
+        case ["combination", parent, factor, steps, codes, *flags] if flags in (
+            [],
+            [False],
+            [True],
+        ):
             parent = _earlier(parent, known, table_types)
             factor = _earlier(factor, known, parts.Category | parts.Numeric)
             require(len(parts.in_dependency_order((parent,))) < 64, "a combination is too long")
@@ -156,7 +161,8 @@ def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
             )
             keys = entries << 32 | _integers(codes, 0, 1 << 31, len(entries))
             require(np.all(np.diff(keys) > 0), "a table's keys are out of order")
-            return parts.Combination(parent, factor, keys)
+            require(not any(flags) or isinstance(factor, parts.Numeric), "a category has no lowest")
+            return parts.Combination(parent, factor, keys, any(flags))  # format 3 added the flag
         case ["lookup", table, bins, "level" | "rank" | "count" | "mean" as meaning]:
             table = _earlier(table, known, table_types)
             bins = _integers(bins, 0, 256, table.size + 1).astype(np.uint8)

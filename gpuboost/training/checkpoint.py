@@ -9,7 +9,6 @@ import numpy as np
 
 from gpuboost import __version__
 from gpuboost.boosting.custom import UserFunction, behaviour
-from gpuboost.boosting.losses import Custom
 from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.model import archive, storage
@@ -19,9 +18,9 @@ from gpuboost.runtime.notices import warn
 from gpuboost.training.metrics import name_of
 from gpuboost.training.parameters import Parameters, Settings
 from gpuboost.training.run import Run
-from gpuboost.training.tuning.defaults import Choice
+from gpuboost.training.tuning.search import Choice
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 6
+_FORMAT, _VERSION = "gpuboost checkpoint", 7
 
 
 class Checkpoint:
@@ -32,7 +31,7 @@ class Checkpoint:
         self.path, self.interval = Path(parameters.checkpoint_path), parameters.checkpoint_interval
         self.workers, self.identity = problem.workers, _identity(parameters, problem, dataset)
         self.own_loss = np.zeros(0)  # what a user's loss does, since its name says nothing
-        if isinstance(problem.loss, Custom):
+        if problem.loss.function is not None:
             function = UserFunction(problem.loss.function, problem.backend)
             self.own_loss = behaviour(function, dataset.train, problem.units.shift)
         self.last_saved = time.perf_counter()
@@ -112,6 +111,11 @@ def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str
     deciding = replace(
         parameters,
         eval_metric=[name_of(metric) for metric in parameters.eval_metric],
+        # The schema and the constraints stand for these, whose order may be that of a set.
+        cat_features=(),
+        text_features=(),
+        monotone_constraints=dict(sorted(problem.constraints.directions.items())),
+        interaction_constraints=sorted(map(sorted, problem.constraints.groups)),
         callbacks=(),
         checkpoint_path=None,
         checkpoint_interval=0,
@@ -119,6 +123,6 @@ def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str
         n_jobs=None,
         verbose=None,
     )
-    loss = problem.loss.name, problem.loss.options()
+    loss = problem.loss.name, problem.loss.options(), problem.loss.constant_parameters()
     described = repr((__version__, _VERSION, deciding, loss, dataset.schema, dataset.digest))
     return hashlib.sha256(described.encode()).hexdigest()

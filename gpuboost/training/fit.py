@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 from gpuboost.backends.protocol import Backend
+from gpuboost.backends.structs import Gradient
 from gpuboost.boosting.logbook import History
-from gpuboost.boosting.losses import Custom, FailureTime, LambdaMart
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.dataset import Dataset
@@ -16,11 +16,13 @@ from gpuboost.training.checkpoint import Checkpoint
 from gpuboost.training.display import Audience, explaining_compilation
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
-from gpuboost.training.parameters import Parameters, SomeSettings
+from gpuboost.training.parameters import STOPPING_FRACTION, Parameters, SomeSettings
 from gpuboost.training.posing import pose
 from gpuboost.training.run import Ground, Run
 from gpuboost.training.task import Task, check_combination, judges, repeats_training
-from gpuboost.training.tuning.defaults import Choice, choose
+from gpuboost.training.tuning.search import Choice, Search, choose
+from gpuboost.validation.report import SplitReport
+from gpuboost.validation.split import Split
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Result:
     history: History
     oob_improvement: list[float]
     validation_scores: dict[str, float]
+    validation_split: SplitReport | None  # None if no rows validated
 
 
 Deliver = Callable[[Result], None]
@@ -60,6 +63,7 @@ def _train(
     task: Task,
     problem: Problem,
     dataset: Dataset,
+    split: Split,
     audience: Audience,
     deliver: Deliver,
 ) -> None:
@@ -68,11 +72,11 @@ def _train(
         checkpoint = Checkpoint(parameters, problem, dataset)
     judged = judges(parameters, task, dataset)
     choice = checkpoint.choice if checkpoint else None
-    choice = choice or choose(parameters, problem, dataset, judged, audience)
-    bagged = choice.settings.subsample < 1 and not isinstance(task.loss, LambdaMart | Custom)
+    choice = choice or choose(Search(parameters, problem, dataset, split, judged), audience)
+    bagged = choice.settings.subsample < 1 and task.loss.gradient != Gradient.GIVEN
     if parameters.return_train_score:
         dataset = dataset.watching_training()
-    ground = Ground(choice.applied_to(problem), dataset)
+    ground = Ground(problem.with_constant(choice.constant), dataset)
     metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
     run = Run(ground, choice.settings, metrics, bagged)
     n_estimators = choice.settings.n_estimators
@@ -106,11 +110,9 @@ def _train(
 
 def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
     problem, logbook, n_trees = run.problem, run.logbook, monitor.n_kept
+    parameters = monitor.parameters
     chosen = asdict(run.settings) | {"n_estimators": n_trees}
-    if task.loss.name == "quantile":
-        chosen["quantile_shift"] = choice.quantile_shift.tolist()
-    if isinstance(problem.loss, FailureTime):
-        chosen["aft_loss_distribution_scale"] = problem.loss.scale
+    chosen |= problem.loss.constant_parameters()
     info = {"loss": task.loss.name, **problem.loss.options(), **chosen}
     if task.train.offset is not None:
         info["offset"] = True
@@ -119,7 +121,7 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
         schema=run.dataset.schema,
         features=features,
         trees=trees,
-        bias=problem.bias + problem.quantile_shift,
+        bias=problem.bias + problem.loss.output_shift,
         shifts=unseen_shifts(features, trees, run.shifted),
         link=task.loss.link,
         classes=task.classes,
@@ -132,17 +134,37 @@ def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
         ensemble = continued(task.init_model.ensemble, ensemble)
     ensemble = replace(ensemble, schema=without_unused(ensemble.schema, ensemble.features))
     logbook.truncate(monitor.n_seen)
-    # Trials say nothing of a fit that was cut short.
-    scores = choice.scores if n_trees == run.settings.n_estimators else {}
-    if logbook.validates and not (choice.scores and repeats_training(run.dataset)):
-        last_set = list(logbook.history.values())[-1]
-        scores = {name: log[n_trees - 1] for name, log in last_set.items()}
+    if parameters.early_stopping_rounds and not (task.evals or parameters.validation_fraction):
+        chosen["validation_fraction"] = STOPPING_FRACTION  # those rows trained no tree
+    report = _report(task, run, n_trees, choice.report)
+    scores = report["scores"].get(report["disagreeing"] or report["held_out"], {})
     return Result(
-        model=Model(ensemble, monitor.parameters.n_jobs),
+        model=Model(ensemble, parameters.n_jobs),
         chosen=chosen,
         device=problem.backend.name,
         best_iteration=monitor.best,
         history=logbook.history,
         oob_improvement=logbook.oob_improvement[:n_trees],
-        validation_scores=scores,
+        validation_scores=dict(scores),
+        validation_split=report if report["scores"] else None,
     )
+
+
+def _report(task: Task, run: Run, n_trees: int, of_trials: SplitReport) -> SplitReport:
+    """Return the trials' report, with the scores that hold for the model that was kept."""
+    report, logbook = of_trials.copy(), run.logbook
+    if logbook.validates and not (report["scores"] and repeats_training(run.dataset)):
+        last_set = list(logbook.history.values())[-1]
+        scores = {name: log[n_trees - 1] for name, log in last_set.items()}
+        if task.evals:
+            return report | {
+                "held_out": "eval_set",
+                "reason": "it was given",
+                "scores": {"eval_set": scores},
+            }
+        report["scores"] = report["scores"] | {report["held_out"]: scores}
+    elif n_trees < run.settings.n_estimators:  # trials say nothing of a fit that was cut short
+        report["scores"] = {}
+    if task.init_model is not None:  # it may have been trained on the held-out rows
+        report["scores"] = {}
+    return report

@@ -6,7 +6,6 @@ from dataclasses import replace
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import FITS, SupportingModel
-from gpuboost.boosting.losses import LambdaMart
 from gpuboost.boosting.plan import Plan
 from gpuboost.boosting.problem import Problem
 from gpuboost.boosting.rows import STEP_ROWS
@@ -39,7 +38,7 @@ def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
     state = plan.n_outputs * (4 * n_slots + 8 * plan.n_eval_rows)
     need = scratch_bytes(plan) + bins + state + 4 * plan.stride * (n_targets + plan.weighted)
     need += _SMALL_TABLES_BYTES + 8 * plan.n_outputs * min(plan.n_all_rows, STEP_ROWS)  # in transit
-    if isinstance(problem.loss, LambdaMart):
+    if problem.loss.ranks:
         need += 4 * (2 * n_slots + plan.stride)
     need += sum(
         5 * one.nnz + 25 * plan.n_all_rows + 12 * FITS * one.shape[1] for one in dataset.terms

@@ -8,8 +8,8 @@ from typing import SupportsFloat
 from gpuboost import peers
 from gpuboost.boosting.custom import LossChange
 from gpuboost.boosting.logbook import WEIGHTED, HostMetric, OwnMetric
-from gpuboost.boosting.losses import Custom, LambdaMart, Loss
-from gpuboost.boosting.metrics import METRIC_NAMES, offered_metrics
+from gpuboost.boosting.losses import Loss
+from gpuboost.boosting.metrics import METRIC_NAMES, SCALED, offered_metrics
 from gpuboost.boosting.problem import Problem
 from gpuboost.runtime.declarations import Array
 from gpuboost.scores.borrowed import Borrowed
@@ -52,7 +52,7 @@ def name_of(metric: AnyMetric) -> str:
 
 def check_metric(metric: AnyMetric, loss: Loss) -> None:
     offered = offered_metrics(loss)
-    if isinstance(metric, Borrowed) and isinstance(loss, LambdaMart):
+    if isinstance(metric, Borrowed) and loss.ranks:
         raise ValueError(
             f"The eval_metric {metric.name} would ignore the queries. Choose from {offered}."
         )
@@ -73,8 +73,11 @@ def logged_metrics(
     metrics = [_ready(metric, problem) for metric in wanted] or [loss.metric]
     if problem.class_factors is not None and metrics[-1] == loss.metric:
         metrics.append(WEIGHTED + loss.metric)
-    if isinstance(loss, Custom) and deciding and not wanted:
-        metrics.append(LossChange(loss.function, problem))
+    if deciding and not wanted:
+        if loss.function is not None:
+            metrics.append(LossChange(loss.function, problem))
+        elif len(set(problem.units.target_scale.tolist())) > 1:
+            metrics.append(SCALED + loss.metric)  # or the target with the largest unit would decide
     return metrics
 
 

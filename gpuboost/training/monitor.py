@@ -5,7 +5,7 @@ import time
 from gpuboost.boosting.logbook import Logbook
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.parameters import Parameters
-from gpuboost.training.tuning.defaults import Choice
+from gpuboost.training.tuning.search import Choice
 
 
 class Monitor:

@@ -15,6 +15,8 @@ from gpuboost.boosting.constraints import Interactions, Monotone
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.metrics import AnyMetric, read_metric
 
+STOPPING_FRACTION = 0.1  # of the rows, that early stopping holds out if it is given none
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -48,7 +50,7 @@ class Parameters:
     cat_features: Sequence[str | int] = ()
     text_features: Sequence[str | int] = ()
     has_time: bool | None = None  # None if the rows are to show it
-    quantile_shift: Sequence[float] | None = None  # None if trials are to find it
+    validation_split: str = "auto"
     monotone_constraints: Monotone = None
     interaction_constraints: Interactions = None
     eval_metric: Sequence[AnyMetric] = ()
@@ -141,6 +143,7 @@ _OTHERS: dict[str, Rule] = {
     ),
     "early_stopping_rounds": _optional(_integer(1, limits.TREES)),
     "validation_fraction": _optional(real("between 0 and 1", lambda v: 0 < v < 1)),
+    "validation_split": one_of("auto", "random", "adjacent", "last"),
     "callbacks": _optional(
         ("a list of functions", lambda v: _is_collection(v) and all(map(callable, v)))
     ),
@@ -190,10 +193,6 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
         check_other(name, value)
     others["random_state"] = int(others["random_state"] or 0)
     others["has_time"] = None if _is_auto(others["has_time"]) else bool(others["has_time"])
-    if not _is_auto(shift := given.get("quantile_shift", "auto")):
-        others["quantile_shift"] = tuple(shift) if _is_collection(shift) else (shift,)
-        for one in others["quantile_shift"]:
-            require("quantile_shift", one, real("for each level, or 'auto'", lambda v: True))
     for name in ("cat_features", "text_features", "callbacks"):
         if not isinstance(others[name], Mapping):  # which is a mask by name
             others[name] = () if others[name] is None else tuple(others[name])

@@ -1,5 +1,6 @@
 """From a task to the problem and the dataset that all its runs share."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,16 +9,16 @@ from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.boosting.constraints import resolve_constraints
 from gpuboost.boosting.custom import UserFunction, search_start
-from gpuboost.boosting.losses import Custom, LambdaMart, Loss
+from gpuboost.boosting.losses import Loss, Units
 from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.moves import count_distinct
 from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.build import Input, Needs, build_dataset
-from gpuboost.dataset.copies import mixed
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples, Table
+from gpuboost.dataset.hashes import mixed
+from gpuboost.dataset.order import in_stored_order
 from gpuboost.dataset.sparse import find_sparse_inputs
-from gpuboost.dataset.timeline import find_times
 from gpuboost.model.links import Link
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.notices import warn
@@ -26,60 +27,62 @@ from gpuboost.tables.inference import Codes, Declared, extend_schema, infer_sche
 from gpuboost.tables.schema import Schema
 from gpuboost.training.continuation import check_constraints
 from gpuboost.training.memory import check_reading
-from gpuboost.training.parameters import Parameters
-from gpuboost.training.task import Task
-from gpuboost.training.tuning.defaults import COMPARED_ROWS, runs_trials
+from gpuboost.training.parameters import STOPPING_FRACTION, Parameters
+from gpuboost.training.task import Task, repeats_training
+from gpuboost.training.tuning.search import COMPARED_ROWS, runs_trials
+from gpuboost.validation.evidence import Evidence, own_rows, sampled_positions
+from gpuboost.validation.split import Declarations, Split, decide_split
 
-VALIDATION_FRACTION = 0.1  # for early stopping without an evaluation set
 _NAMED = 20  # columns in a message
 
 
 def pose(
     parameters: Parameters, task: Task, backend: Backend, workers: Workers
-) -> tuple[Problem, Dataset]:
+) -> tuple[Problem, Dataset, Split]:
+    """Read the tables, and decide which rows validate and in what order all are stored."""
     loss, fraction = task.loss, parameters.validation_fraction
     if parameters.early_stopping_rounds and not task.evals:
-        fraction = fraction or VALIDATION_FRACTION
+        fraction = fraction or STOPPING_FRACTION
     schema, inputs = _inputs(parameters, task, workers)
     constraints = resolve_constraints(
         parameters.monotone_constraints, parameters.interaction_constraints, schema, loss
     )
     if task.init_model is not None:
         check_constraints(task.init_model, constraints, schema, task.train.source, workers)
-    grouped = task.train.groups is not None and not isinstance(loss, LambdaMart)
-    times = _times(parameters, schema, inputs[0], grouped)
-    # The order must not depend on what trials choose, so every table that may need it is permuted.
-    order_matters = (
-        bool(schema.category_columns or schema.term_columns)
-        or parameters.pinned.get("boosting_type") == "ordered"
-        or inputs[0].examples.shard.total <= COMPARED_ROWS
-    )
-    sparse_inputs = find_sparse_inputs(
-        task.train.source, schema, task.train.kept, inputs[0].examples.shard
-    )
+    train, shard = inputs[0], inputs[0].examples.shard
+    if parameters.has_time:
+        _warn_if_sorted(train.examples)
     needs = Needs(
         max_bin=parameters.pinned.get("max_bin", limits.BINS),
         seed=parameters.random_state,
         monotone_columns=constraints.directions,
-        times=times,
-        permuted=order_matters and not parameters.has_time,
-        holds_out=bool(fraction) or runs_trials(parameters, loss),
-        stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
         digest=parameters.checkpoint_path is not None,
-        sparse_inputs=sparse_inputs,
+        sparse_inputs=find_sparse_inputs(task.train.source, schema, task.train.kept, shard),
+        sampled_rows=own_rows(shard, sampled_positions(shard.total)),
     )
     n_rows = sum(one.table.source.n_rows for one in inputs)
-    check_reading(backend, schema, n_rows, len(sparse_inputs))
-    dataset = build_dataset(inputs, schema, backend, needs)
+    check_reading(backend, schema, n_rows, len(needs.sparse_inputs))
+    dataset, sample = build_dataset(inputs, schema, backend, needs)
     _warn_of_unused(dataset.schema)
+    holds_out = bool(fraction) or runs_trials(parameters, loss)
+    declarations = Declarations(
+        split=parameters.validation_split,
+        has_time=parameters.has_time,
+        groups=train.group_labels,
+        are_queries=loss.ranks,
+        stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
+        is_open=holds_out and (not task.evals or repeats_training(dataset)),
+    )
+    split, bundles = decide_split(declarations, Evidence(dataset, sample), _dates(schema, train))
+    labels = [bundles, *(one.group_labels for one in inputs[1:])]
+    dataset, move = in_stored_order(dataset, labels, _shuffling_seed(parameters, dataset))
+    split = split.rearranged(move) if move else split
     dataset = replace(dataset, inherited=task.init_model is not None)
-    _check_bundles(dataset, loss, grouped)
+    _check_bundles(dataset, loss, task.train.groups is not None)
     if fraction:
-        dataset = _with_held_out(dataset, fraction)
+        dataset, split = _with_held_out(dataset, split, fraction, parameters.random_state)
     _check_gaps(dataset)
-    units, bias = loss.units(dataset.train), _bias(task, dataset)
-    if isinstance(loss, Custom) and task.classes is None:
-        units = loss.units_about(bias, dataset.train)
+    units, bias = _start(task, dataset)
     problem = Problem(
         backend=backend,
         workers=workers,
@@ -89,34 +92,39 @@ def pose(
         bias=bias,
         seed=parameters.random_state,
         has_time=bool(parameters.has_time),
-        forecasts=times is not None,
-        grouped=grouped,
+        grouped=split.grouped,
         classes=task.classes,
         class_factors=task.class_factors,
     )
-    return problem, dataset
+    return problem, dataset, split
 
 
-def _times(
-    parameters: Parameters, schema: Schema, train: Input, grouped: bool
-) -> np.ndarray | None:
-    """When each training row happened, if they are in time order."""
-    shard = train.examples.shard
-    if parameters.has_time:
-        _warn_if_sorted(train.examples)
-        return shard.positions.astype(np.float64)
-    if parameters.has_time is not None or grouped:
-        return None
-    source = train.table.source
-    return find_times(
-        (train.weighty(schema.first_numbers(source, c)) for c in schema.date_columns), shard
+def _shuffling_seed(parameters: Parameters, dataset: Dataset) -> int | None:
+    """The order must not depend on what trials choose, so it is random if it may matter."""
+    order_matters = (
+        bool(dataset.schema.category_columns or dataset.schema.term_columns)
+        or parameters.pinned.get("boosting_type") == "ordered"
+        or dataset.train.shard.total <= COMPARED_ROWS
     )
+    return parameters.random_state if order_matters and not parameters.has_time else None
 
 
-def _check_bundles(dataset: Dataset, loss: Loss, grouped: bool) -> None:
-    if grouped and dataset.train.n_bundles < 2:
+def _dates(schema: Schema, train: Input) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name and instants of each column of dates, and of an index of them, when asked."""
+
+    def of_rows(instants: np.ndarray) -> np.ndarray:
+        return train.weighty(np.where(np.isnan(instants), -np.inf, instants))
+
+    for column in schema.date_columns:
+        yield repr(schema.names[column]), of_rows(schema.first_numbers(train.table.source, column))
+    if train.table.index_times is not None:
+        yield "the index", of_rows(train.table.index_times)
+
+
+def _check_bundles(dataset: Dataset, loss: Loss, has_groups: bool) -> None:
+    if has_groups and not loss.ranks and dataset.train.n_bundles < 2:
         raise ValueError("groups has one value, so no group can be held out. Leave it out.")
-    if isinstance(loss, LambdaMart):
+    if loss.ranks:
         for examples in dataset.sets:
             largest = int(examples.shard.most(examples.bundle_sizes * 1.0))
             limits.check("rows in a group", largest, limits.GROUP_ROWS)
@@ -186,27 +194,32 @@ def _warn_of_unused(schema: Schema) -> None:
             warn(f"{subject} {', '.join(names[:_NAMED])}{more} is left out: {reason}.")
 
 
-def _with_held_out(dataset: Dataset, fraction: float) -> Dataset:
-    assert dataset.train.shares is not None
-    held_out = dataset.train.shares < fraction
-    split = dataset.split(~held_out, held_out)
-    train, held = split.sets
-    if not train.shard.total or not held.shard.total:
+def _with_held_out(
+    dataset: Dataset, split: Split, fraction: float, seed: int
+) -> tuple[Dataset, Split]:
+    """Make a fraction of the training rows the evaluation set."""
+    is_held_out = split.holdout.keys(dataset.train, split.stratified, seed) < fraction
+    kept = np.flatnonzero(~is_held_out)
+    divided = dataset.divided(kept, np.flatnonzero(is_held_out))
+    if not all(one.shard.total for one in divided.sets):
         count = dataset.train.n_bundles
         raise ValueError(
             f"validation_fraction={fraction} cannot divide {count} row(s) or group(s)."
         )
-    assert train.shares is not None
-    shares = (train.shares - np.float32(fraction)) / np.float32(1 - fraction)  # in (0, 1) again
-    return replace(split, train=replace(train, shares=shares))
+    return divided, split.rearranged(lambda by_row: by_row[kept])
 
 
-def _bias(task: Task, dataset: Dataset) -> np.ndarray:
+def _start(task: Task, dataset: Dataset) -> tuple[Units, np.ndarray]:
+    """Return the units of training, and the raw output before any tree."""
+    loss, train = task.loss, dataset.train
+    units = loss.units(train)
     if task.init_model is not None:
-        return np.zeros(task.loss.n_outputs)
-    if isinstance(task.loss, Custom) and task.classes is None:
-        return search_start(UserFunction(task.loss.function, dataset.backend), dataset.train)
-    return task.loss.start(dataset.train)
+        bias = np.zeros(loss.n_outputs)
+    elif loss.function is not None and task.classes is None:
+        bias = search_start(UserFunction(loss.function, dataset.backend), train)
+    else:
+        bias = loss.start(train)
+    return loss.units_about(units, bias, train), bias
 
 
 def _warn_if_sorted(examples: Examples) -> None:

@@ -10,7 +10,6 @@ from gpuboost.backends.structs import Objective, Ring, Rows, UnseenColumn
 from gpuboost.boosting.custom import OwnLoss
 from gpuboost.boosting.evaluation import Evaluation
 from gpuboost.boosting.logbook import Logbook, OwnMetric
-from gpuboost.boosting.losses import Custom, LambdaMart
 from gpuboost.boosting.plan import Plan
 from gpuboost.boosting.problem import Problem
 from gpuboost.boosting.round import Round
@@ -100,7 +99,7 @@ class Run:
         matrix = BinMatrix(dataset, plan)
         self.pool = Pool(problem, families, matrix, self.scratch.search, len(dataset.schema.fields))
         queries = None
-        if isinstance(problem.loss, LambdaMart):
+        if problem.loss.ranks:
             queries = device_queries(dataset, self.state.models.n_slots)
         self._evaluation = Evaluation(self.logbook, self.state, self.rows, queries, self.scratch)
         self._turns = backend.put(narrowed(problem.loss.turns(problem.units, plan.n_total_rows)))
@@ -127,7 +126,7 @@ class Run:
 
         self._boost = backend.repeatable(boost)
         self._own_loss = None
-        if isinstance(problem.loss, Custom):
+        if problem.loss.function is not None:
             self._own_loss = OwnLoss(problem.loss.function, self.state)
         self.finished: list[Trees] = []  # their features are places in the pool's catalogue
         self.n_trees = 0

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.boosting.losses import Loss
-from gpuboost.dataset.copies import mixed, row_prints
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Table
+from gpuboost.dataset.hashes import mixed, row_hashes
 from gpuboost.model.model import Model
 from gpuboost.tables.fields import Field
 from gpuboost.training.metrics import check_metric, name_of
@@ -41,13 +41,6 @@ def check_combination(parameters: Parameters, task: Task) -> None:
         raise ValueError("eval_metric needs rows to measure: give eval_set or validation_fraction.")
     if parameters.pinned.get("newton_steps", 1) > 1 and not task.loss.newton:
         raise ValueError(f"newton_steps above 1 has no meaning with loss={task.loss.name!r}.")
-    if (shift := parameters.quantile_shift) is not None:
-        if task.loss.name != "quantile":
-            raise ValueError(
-                f"quantile_shift applies only to loss='quantile'; got loss={task.loss.name!r}."
-            )
-        if len(shift) not in (1, task.loss.n_outputs):
-            raise ValueError(f"quantile_shift needs 1 or {task.loss.n_outputs} number(s).")
     if task.init_model is not None:
         first = task.init_model.ensemble
         if (first.link, len(first.bias)) != (task.loss.link, task.loss.n_outputs):
@@ -72,9 +65,9 @@ def repeats_training(dataset: Dataset) -> bool:
         columns = [
             dataset.backend.get(one[:_COMPARED, span]) for one in (dataset.bins, dataset.codes)
         ]
-        prints = mixed(
+        hashes = mixed(
             np.zeros(len(examples), np.uint64), [*examples.targets.T, *columns[0], *columns[1]]
         )
-        prints = mixed(prints, (row_prints(one[span]) for one in dataset.listed))
-        sums.append(sum(train.shard.workers.gather(int(prints.sum()))) % 2**64)
+        hashes = mixed(hashes, (row_hashes(one[span]) for one in dataset.listed))
+        sums.append(sum(train.shard.workers.gather(int(hashes.sum()))) % 2**64)
     return sums[0] == sums[1]

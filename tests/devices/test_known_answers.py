@@ -15,10 +15,10 @@ from tests.emulator import emulated, facade
 from tests.tables import content, linear
 
 LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN = known_answers.FITS
+DIGEST = "binning.fingerprint_rows"  # names a checkpoint's table, and has no part in a model
 # By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
 FAULTS = {
     "binning.sample_rows": (MEDIAN, "rows[i] * n_inputs + f", "rows[i / 2] * n_inputs + f"),
-    "binning.fingerprint_rows": (CLASSES, "prints[row] = mixed", "prints[row] = mixed + row"),
     "binning.find_borders": (MEDIAN, "else light_rows -= at - bin_start;", ""),
     "binning.bin_rows": (MEDIAN, "32LL * blockIdx.y", "33LL * blockIdx.y"),
     "binning.bin_rotated": (LONG, "table[256 + second[row]]", "table[second[row]]"),
@@ -152,12 +152,13 @@ with a_new_card() as card:
     launched = subprocess.check_output(
         [sys.executable, "-c", script], cwd=pytestconfig.rootpath, text=True
     )
-    assert set(launched.split()) == {name.partition(".")[2] for name in FAULTS}
+    assert set(launched.split()) == {name.partition(".")[2] for name in (*FAULTS, DIGEST)}
 
 
 def test_every_training_kernel_has_a_planted_fault():
     files = {path.stem for path in kernels.folder().glob("*.cu")} - {"predict"}
-    assert set(FAULTS) == {f"{file}.{name}" for file in files for name in kernels.signatures(file)}
+    names = {f"{file}.{name}" for file in files for name in kernels.signatures(file)}
+    assert set(FAULTS) == names - {DIGEST}
 
 
 @pytest.mark.parametrize("kernel", FAULTS)

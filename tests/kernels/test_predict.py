@@ -34,6 +34,7 @@ def test_prediction_on_the_device_equals_the_cpu(each_gpu, case):
 
     model, X = CASES[case].fit(device="cpu").model_, CASES[case].table[0].copy()
     X[::7, -1] = 99  # for a category, a level never seen
+    X[::5, 2] = np.nan  # in a column that may have had no gap
     methods = [model.predict, model.predict_raw] + [model.predict_proba] * (
         model.classes is not None
     )

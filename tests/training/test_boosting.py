@@ -201,3 +201,10 @@ def test_a_tree_of_depth_twelve_has_room_for_every_row():
         **BARE, n_estimators=1, learning_rate=1, reg_lambda=0, max_depth=12, grow_policy="depthwise"
     )
     assert model.fit(X, y).predict(X) == pytest.approx(y, abs=1e-3)
+
+
+@pytest.mark.parametrize("values", [[-2, -1, 1, 2], [-2, -0.3, 0.1 + 0.2, 2]])
+def test_a_border_may_lie_at_zero(values):
+    X = np.tile(values, 50)[:, None]
+    model = GPUBoostRegressor(n_estimators=40, learning_rate=0.5).fit(X, 10.0 * (X[:, 0] > 0))
+    assert model.predict(X[:4]) == pytest.approx([0, 0, 10, 10], abs=0.01)

@@ -92,3 +92,20 @@ def test_a_checkpoint_that_fails_later_loses_no_tree(tmp_path):
     model.set_params(callbacks=[lambda progress: progress.iteration == 0 and folder.rmdir()])
     with pytest.warns(UserWarning, match="goes on without"):
         assert model.fit(*mixed()).n_estimators_ == 9
+
+
+def test_constraints_as_sets_resume_in_whatever_order_they_come(tmp_path):
+    """A set of texts has another order in each process."""
+
+    def interrupt(progress):
+        if progress.iteration == 30:
+            raise KeyboardInterrupt
+
+    model = GPUBoostRegressor(n_estimators=60, interaction_constraints=[["a", "b", "hour"]])
+    unbroken = content(model.fit(*mixed()))
+    model.set_params(checkpoint_path=tmp_path / "fit", checkpoint_interval=0, callbacks=[interrupt])
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*mixed())
+    assert (tmp_path / "fit").exists()
+    model.set_params(interaction_constraints=[{"hour", "b", "a"}], callbacks=None)
+    assert content(model.fit(*mixed())) == unbroken

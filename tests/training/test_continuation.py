@@ -81,3 +81,23 @@ def test_a_model_trained_with_an_offset_asks_for_one(tmp_path):
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "m.onnx")
     (found,) = session.run(None, {"x0": X, "offset": offset[:, None]})
     assert found == pytest.approx(model.predict(X, offset=offset))
+
+
+def test_rows_that_the_first_model_may_have_seen_give_no_score():
+    (X, y), first = mixed(600), GPUBoostRegressor().fit(*mixed(600))
+    for settings in ({}, {"validation_fraction": 0.2}):
+        assert GPUBoostRegressor(**settings).fit(X, y, init_model=first).validation_scores_ == {}
+    model = GPUBoostRegressor().fit(X, y, init_model=first, eval_set=mixed(seed=1))
+    assert list(model.validation_scores_) == ["rmse"]
+
+
+@pytest.mark.parametrize("loss", [{}, {"loss": "quantile", "quantile": 0.9}])
+def test_the_first_trees_predict_an_unseen_level_as_the_first_model_does(loss):
+    """Only the second fit has rows enough to rank the shops, and so to shift an unseen one."""
+    first = GPUBoostRegressor(n_estimators=30, **loss).fit(*mixed(600))
+    model = GPUBoostRegressor(n_estimators=30, **loss).fit(*mixed(9_000, 1), init_model=first)
+    X = mixed(5)[0].assign(shop="new")
+    for n_trees in (10, 30):
+        expected = first.predict(X, n_trees=n_trees)
+        assert model.predict(X, n_trees=n_trees) == pytest.approx(expected)
+        assert list(model.staged_predict(X))[n_trees - 1] == pytest.approx(expected)

@@ -5,12 +5,13 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.training.run import Run
-from gpuboost.training.tuning import folds
+from gpuboost.training.tuning import search
 from gpuboost.training.tuning.trials import Outcome
+from gpuboost.validation import folds
 from tests.tables import classes_of, content, linear, mixed
 
 
-def travel(model):
+def total_step(model):
     return model.params_["n_estimators"] * model.params_["learning_rate"]
 
 
@@ -21,12 +22,12 @@ def test_pure_noise_is_not_learned():
     assert log_loss(y[400:], model.predict_proba(X[400:])) < 1.01 * np.log(2)
 
 
-def test_clean_intricate_data_gets_deep_trees_and_a_long_travel():
+def test_clean_intricate_data_gets_deep_trees_and_a_long_total_step():
     X = np.random.default_rng(0).uniform(-1, 1, (12_000, 6))
     y = np.sin(4 * X[:, 0] * X[:, 1]) * np.sign(X[:, 2:].prod(axis=1) + X[:, 2] / 9)
     model = GPUBoostRegressor().fit(X[:10_000], y[:10_000])
     short = GPUBoostRegressor(n_estimators=1_000).fit(X[:10_000], y[:10_000])
-    assert travel(model) > 100 and model.params_["max_depth"] == 8
+    assert total_step(model) > 100 and model.params_["max_depth"] == 8
     assert model.score(X[10_000:], y[10_000:]) > short.score(X[10_000:], y[10_000:])
 
 
@@ -57,7 +58,7 @@ def test_setting_one_parameter_moves_no_unrelated_one(given, n_rows):
 
 def test_a_change_must_win_by_more_than_the_folds_disagree():
     def outcome(*losses):
-        return Outcome(np.array(losses), np.mean(losses), 0.01, 1, False, {})
+        return Outcome(np.array([np.mean(losses)]), np.array(losses), 0.01, False, {})
 
     usual = outcome(1.0, 2.0, 3.0)
     assert outcome(0.97, 1.97, 2.97).beats(usual, percents=1)
@@ -133,11 +134,44 @@ def test_all_runs_of_a_fit_share_one_reading_of_the_table(runs, monkeypatch):
 def test_trials_on_a_large_table_use_a_sample_that_grows_for_a_rare_class(
     runs, monkeypatch, share, expected
 ):
-    monkeypatch.setattr(folds, "MOST_ROWS", 2_000)
-    monkeypatch.setattr(folds, "_RARE_ROWS", 100)
+    monkeypatch.setattr(search, "MOST_ROWS", 2_000)
+    monkeypatch.setattr(folds, "_ENOUGH", 100)
     X, y = linear(40_000)
     GPUBoostClassifier(learning_rate=1, max_depth=2).fit(X, y > np.quantile(y, 1 - share))
     assert [one.n_all_rows for one in runs[:-1]] == [pytest.approx(expected, rel=0.03)] * len(
         runs[:-1]
     )
     assert runs[-1].n_all_rows == 40_000
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_estimators": 300}])
+def test_what_early_stopping_chose_gives_the_same_model_when_set(settings):
+    model = GPUBoostRegressor(early_stopping_rounds=10, **settings).fit(*mixed())
+    assert content(GPUBoostRegressor(**model.params_).fit(*mixed())) == content(model)
+
+
+@pytest.mark.parametrize("stopping", [{}, {"n_estimators": 9_000, "early_stopping_rounds": 50}])
+def test_quantiles_cover_their_share_with_the_length_set_too(stopping):
+    (X, y), (X_new, y_new) = mixed(1_500), mixed(5_000, seed=1)
+    model = GPUBoostRegressor(loss="quantile", quantile=[0.05, 0.95], n_estimators=500)
+    low, high = model.set_params(**stopping).fit(X, y).predict(X_new).T
+    assert np.mean((low < y_new) & (y_new < high)) == pytest.approx(0.9, abs=0.04)
+
+
+def test_the_units_of_one_target_change_nothing_for_another():
+    X, signal = mixed(600)
+    y = np.column_stack([signal, np.random.default_rng(1).normal(size=600)])
+    usual, scaled = (GPUBoostRegressor().fit(X, y * [1, unit]) for unit in (1, 1_024))
+    assert scaled.predict(X)[:, 0] == pytest.approx(usual.predict(X)[:, 0])
+
+
+def test_a_rare_class_at_the_end_is_learnt_as_when_shuffled():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 3))
+    y = 2.5 * X[:, 0] + rng.logistic(size=30_000) > 9
+    losses = []
+    for rows in (np.arange(15_000), np.argsort(y[:15_000], kind="stable")):
+        model = GPUBoostClassifier().fit(X[rows], y[rows])
+        losses.append(log_loss(y[15_000:], model.predict_proba(X[15_000:])))
+    assert losses[1] == pytest.approx(losses[0], rel=0.1)
+    assert model.validation_scores_["log_loss"] == pytest.approx(losses[1], rel=0.4)

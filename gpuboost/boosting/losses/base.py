@@ -1,7 +1,9 @@
 """What training asks of a loss."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +39,13 @@ class Loss:
     bounded = False  # whether gradients are, so that 16 bits always hold them
     newton = True  # whether further Newton steps make sense
     is_density = False  # whether a change of units adds to the loss, and does not multiply it
+    ranks = False  # whether it compares the rows of a query with each other
+    only_metrics: tuple[str, ...] = ()  # if the metrics that suit its link do not suit it
+    function: Callable[..., object] | None = None  # a user's own, which gives the derivatives
+    # Some losses have a constant that must be fitted to held-out predictions, unless it is given.
+    lacks_constant = False
+    constant_shapes_trees = False  # whether it changes the gradients, and so must be found first
+    output_shift: np.ndarray | float = 0.0  # in the model and its metrics, not in its gradients
 
     def __init__(self, n_outputs: int) -> None:
         self.n_outputs = n_outputs
@@ -47,6 +56,10 @@ class Loss:
     def units(self, rows: Examples) -> Units:
         zeros, ones = np.zeros(self.n_outputs), np.ones(self.n_outputs)
         return Units(zeros, ones, np.zeros(rows.targets.shape[1]), np.ones(rows.targets.shape[1]))
+
+    def units_about(self, units: Units, start: np.ndarray, rows: Examples) -> Units:
+        """Return the final units, for a loss whose units depend on its start."""
+        return units
 
     def scaled(self, units: Units, targets: np.ndarray) -> np.ndarray:
         """The targets as the derivatives take them."""
@@ -71,6 +84,21 @@ class Loss:
     def turns(self, units: Units, n_rows: int) -> np.ndarray:
         """Rows of parameters, which the trees' gradients take in turn."""
         return self.parameters(units)[None]
+
+    def fit_constant(self, held_out: Examples) -> tuple[list[float], dict[str, float]]:
+        """Return the constant that suits rows whose offset is a model's raw output.
+
+        The second value holds the scores of those rows, if the constant changes them.
+        """
+        raise NotImplementedError
+
+    def with_constant(self, units: Units, constant: list[float]) -> tuple[Self, Units]:
+        """Return a copy of the loss that has the constant, and the units to train it in."""
+        raise NotImplementedError
+
+    def constant_parameters(self) -> dict[str, object]:
+        """Return the estimator's parameters that would give the loss its constant."""
+        return {}
 
     def options(self) -> dict[str, object]:
         """What a saved model notes about the loss besides its name."""

@@ -14,6 +14,8 @@ from gpuboost.model.links import Link
 class LambdaMart(Loss):
     name, metric, gradient = "lambdamart", "ndcg@10", Gradient.GIVEN
     bounded, newton, max_step = True, False, 10.0
+    ranks = True
+    only_metrics = ("ndcg", "ndcg@K", "map", "map@K")
 
     def check(self, rows: Examples) -> None:
         least, most = rows.shard.least(rows.targets), rows.shard.most(rows.targets)
@@ -31,8 +33,10 @@ class Custom(Loss):
         self.link, self.function = link, function
         self.metric = "rmse" if link == Link.IDENTITY else "log_loss"
 
-    def units_about(self, start: np.ndarray, rows: Examples) -> Units:
-        """For a regressor: so that float32 holds only what the trees add to the start."""
+    def units_about(self, units: Units, start: np.ndarray, rows: Examples) -> Units:
+        """Centre a regressor on its start, so that float32 holds only what the trees add."""
+        if self.link != Link.IDENTITY:
+            return units
         centre = start if rows.offset is None else start + [rows.mean(c) for c in rows.offset.T]
         ones = np.ones(self.n_outputs)
         return Units(centre, ones, centre, ones)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from itertools import product
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _NO_BOUND = 1e30  # stands for the logarithm of 0, negated, and of infinity
 _SAMPLE = 20_000  # rows, to which a constant and a scale are fitted
 _LEAST_SCALE = 1e-3
 _MOST_SHRINKING = 20  # of the scale, from that about a constant
+_SETTLED_SCALE = 0.8  # of the scale before
 _SEARCH_STEPS, _PRECISION = 60, 2e-3
 
 
@@ -26,10 +28,13 @@ class FailureTime(Loss):
 
     name, metric, gradient, link = "aft", "aft_nll", Gradient.CENSORED, Link.EXP
     is_density = True
+    only_metrics = ("aft_nll", "concordance")
+    constant_shapes_trees = True  # a censored row's pull depends on the scale of the noise
 
     def __init__(self, distribution: Distribution, scale: float | None) -> None:
         super().__init__(1)
         self.distribution, self.given_scale = distribution, scale
+        self.lacks_constant = scale is None
 
     def units(self, rows: Examples) -> Units:
         if not rows.shard.tally(rows.targets[:, 1] < np.inf):
@@ -44,15 +49,19 @@ class FailureTime(Loss):
         self.scale = scale
         self.max_step = 2 * max(1.0, self._spread / scale)
 
-    def rescaled(self, units: Units, scale: float) -> tuple["FailureTime", Units]:
-        loss = copy(self)
-        loss._take_scale(scale)
-        return loss, replace(units, scale=np.array([scale]), target_scale=np.array([scale]))
-
-    def best_scale(self, held_out: Examples) -> float:
-        """For rows whose offset is a model's raw output."""
+    def fit_constant(self, held_out: Examples) -> tuple[list[float], dict[str, float]]:
         least = _rounded(self._spread / _MOST_SHRINKING)
-        return min(max(self._fit(held_out)[1], least), self._spread)
+        return [min(max(self._fit(held_out)[1], least), self._spread)], {}
+
+    def with_constant(self, units: Units, constant: list[float]) -> tuple[Self, Units]:
+        loss, scale = copy(self), np.array(constant)
+        loss._take_scale(constant[0])
+        # Trees fit better with a much smaller scale, so the noise about them is measured again.
+        loss.lacks_constant = loss.scale <= _SETTLED_SCALE * self.scale
+        return loss, replace(units, scale=scale, target_scale=scale)
+
+    def constant_parameters(self) -> dict[str, object]:
+        return {"aft_loss_distribution_scale": self.scale}
 
     def start(self, rows: Examples) -> np.ndarray:
         return np.array([self._start])

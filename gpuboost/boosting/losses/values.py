@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 
@@ -49,8 +51,8 @@ class Squared(Loss):
         return np.array([rows.mean(column) for column in _beyond_offset(rows).T])
 
 
-class Quantile(Squared):
-    name, metric, gradient, bounded = "quantile", "pinball", Gradient.PINBALL, True
+class _Pinball(Squared):
+    gradient, bounded = Gradient.PINBALL, True
 
     def __init__(self, n_targets: int, levels: Sequence[float]) -> None:
         if len(levels) > 1 and n_targets > 1:
@@ -78,7 +80,38 @@ class Quantile(Squared):
         return {"quantile": self.levels.tolist()}
 
 
-class Absolute(Quantile):
+class Quantile(_Pinball):
+    """Fitted quantiles cling to the training rows, and without a shift cover too few new ones."""
+
+    name, metric = "quantile", "pinball"
+
+    def __init__(
+        self, n_targets: int, levels: Sequence[float], shift: Sequence[float] | None = None
+    ) -> None:
+        super().__init__(n_targets, levels)
+        if shift is not None and len(shift) not in (1, self.n_outputs):
+            raise ValueError(f"quantile_shift needs 1 or {self.n_outputs} number(s).")
+        self.lacks_constant = shift is None
+        self.output_shift = np.zeros(self.n_outputs) + (0.0 if shift is None else np.array(shift))
+
+    def fit_constant(self, held_out: Examples) -> tuple[list[float], dict[str, float]]:
+        shift = self.start(held_out)
+        errors = _beyond_offset(held_out) - shift
+        pinball = np.maximum(self.levels * errors, (self.levels - 1) * errors)
+        means = [held_out.mean(column) for column in pinball.T]
+        known = [mean for mean in means if not math.isnan(mean)]
+        return shift.tolist(), {self.metric: math.fsum(known) / max(1, len(known))}
+
+    def with_constant(self, units: Units, constant: list[float]) -> tuple[Self, Units]:
+        loss = copy(self)
+        loss.output_shift, loss.lacks_constant = np.array(constant), False
+        return loss, units
+
+    def constant_parameters(self) -> dict[str, object]:
+        return {"quantile_shift": np.asarray(self.output_shift).tolist()}
+
+
+class Absolute(_Pinball):
     name, metric = "absolute_error", "mae"
 
     def __init__(self, n_targets: int) -> None:

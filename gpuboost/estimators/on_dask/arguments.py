@@ -15,6 +15,7 @@ from gpuboost.estimators.arguments import Call, names_columns, taken_from
 from gpuboost.estimators.on_dask import staging
 from gpuboost.estimators.targets import is_pair
 from gpuboost.tables.by_row import off_device
+from gpuboost.tables.index import dates_of_index
 from gpuboost.tables.names import NamedColumns, with_column_names
 from gpuboost.tables.opening import OnCluster, is_dask, open_source
 
@@ -52,6 +53,9 @@ def _resolved(table: dict[str, Any]) -> dict[str, Any]:
     if isinstance(X, str | os.PathLike):
         source = open_source(X)
         return {"X": source} | taken_from(source, {n: v for n, v in given.items() if n != "X"})
+    if dates_of_index(getattr(X, "_meta", X)) is not None:
+        in_parts = hasattr(X, "map_partitions")
+        given["index_times"] = X.map_partitions(dates_of_index) if in_parts else dates_of_index(X)
     columns = list(getattr(X, "columns", ()))
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     taken = set(named.values())

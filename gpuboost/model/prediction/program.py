@@ -28,6 +28,7 @@ class Operation(IntEnum):
     BY_ENTRY = 3  # a: parent; b: the factor's table; c: start in `ranges`; d: start in `codes`
     BY_BIN = 4  # the same, with b the factor's slot
     LOOKUP = 5  # a: table; b: start in `bins`; c: size
+    BY_KNOWN_BIN = 6  # as BY_BIN, with a missing value in the lowest bin
 
 
 @struct
@@ -92,7 +93,10 @@ def compile_features(features: tuple[parts.Feature, ...]) -> Program:
                 steps.append((Operation.CATEGORY, out, part.input, part.size, 0, 0))
             case parts.Combination():
                 if isinstance(part.factor, parts.Numeric):
-                    operation, factor = Operation.BY_BIN, slots[part.factor]
+                    operation = (
+                        Operation.BY_KNOWN_BIN if part.missing_is_lowest else Operation.BY_BIN
+                    )
+                    factor = slots[part.factor]
                 else:
                     operation, factor = Operation.BY_ENTRY, tables[part.factor]
                 counts = np.bincount((part.keys >> 32) + 1, minlength=part.parent.size + 1)

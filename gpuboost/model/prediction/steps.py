@@ -79,9 +79,10 @@ def run_steps(
                     entry = entries[_u(a), r]
                     bins[out, r] = table_bins[_u(b + (c if entry < 0 else entry))]
             else:
+                by_entry = operation == Operation.BY_ENTRY
+                lowest = int(operation == Operation.BY_KNOWN_BIN)
                 for r in range(n):
-                    by_bin = operation == Operation.BY_BIN
-                    code = int(np.int32(bins[b, r])) if by_bin else entries[b, r]
+                    code = entries[b, r] if by_entry else max(lowest, int(np.int32(bins[b, r])))
                     entries[out, r] = _entry(ranges, c, known_codes, d, entries[a, r], code)
 
 

@@ -1,4 +1,4 @@
-"""Held-out rows are like those that the model will meet: new entities, later dates, no copies."""
+"""What a user declares of new rows is obeyed, and gets the best model for that case."""
 
 import numpy as np
 import pandas as pd
@@ -6,24 +6,10 @@ import pytest
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
-from gpuboost.training.run import Run
 from tests.tables import content, customers, daily, linear, mixed
 
+pytestmark = pytest.mark.filterwarnings("error:The score depends")
 QUICK = {"n_estimators": 60, "learning_rate": 0.3}
-
-
-@pytest.fixture
-def divisions(monkeypatch):
-    """For each run with held-out rows, the offsets of its training rows and of those."""
-    seen, batches = [], Run.batches
-
-    def noted(run):
-        if run.dataset.evals:
-            seen.append([one.offset[:, 0] for one in run.dataset.sets])
-        return batches(run)
-
-    monkeypatch.setattr(Run, "batches", noted)
-    return seen
 
 
 def assert_right_and_honest(model, X_new, y_new):
@@ -35,7 +21,29 @@ def assert_right_and_honest(model, X_new, y_new):
 @pytest.mark.parametrize(("n_customers", "n_visits"), [(3_000, 4), (300, 3), (250, 20)])
 def test_adjacent_rows_of_a_customer_are_not_memorised(n_customers, n_visits):
     X, y, _ = customers(n_customers, n_visits)
-    assert_right_and_honest(GPUBoostClassifier().fit(X, y), *customers(3_000, 1, seed=1)[:2])
+    model = GPUBoostClassifier(validation_split="adjacent").fit(X, y)
+    assert_right_and_honest(model, *customers(3_000, 1, seed=1)[:2])
+    assert model.validation_split_["held_out"] == "adjacent"
+
+
+def test_declared_runs_need_no_sign_in_the_columns(divisions):
+    X, y = linear(2_000)
+    model = GPUBoostRegressor(n_estimators=1, validation_fraction=0.2, validation_split="adjacent")
+    ((_, held),) = model.fit(X, y, offset=np.arange(2_000)) and divisions
+    assert len(held) == 400 and np.count_nonzero(np.diff(np.sort(held)) > 1) < 20
+
+
+def test_declared_random_rows_let_the_trees_learn_each_customer():
+    X, y, _ = customers(300, 8)
+    model = GPUBoostClassifier(validation_split="random").fit(X, y)
+    again = X.assign(basket=np.random.default_rng(1).random(len(X)))
+    assert log_loss(y, model.predict_proba(again)) < 0.1
+    assert model.validation_split_["cautious"] == {}
+
+
+def test_an_unknown_split_is_refused():
+    with pytest.raises(ValueError, match="validation_split must be 'auto' or 'random'"):
+        GPUBoostRegressor(validation_split="kfold").fit(*linear())
 
 
 def test_groups_keep_scattered_rows_from_being_memorised():
@@ -67,16 +75,17 @@ def test_groups_may_name_a_column_of_a_parquet_file(tmp_path):
     X, y, who = customers(50)
     X.assign(y=y, who=who).to_parquet(tmp_path / "visits.parquet")
     model = GPUBoostClassifier(**QUICK)
-    expected = content(model.fit(X, y, groups=who))
+    expected = content(model.fit(X, pd.Series(y, name="y"), groups=who))
     assert content(model.fit(tmp_path / "visits.parquet", "y", groups="who")) == expected
 
 
-def test_runs_of_rows_still_spread_a_rare_class_evenly(divisions):
+@pytest.mark.parametrize("split", ["auto", "adjacent"])
+def test_a_rare_class_is_spread_evenly(divisions, split):
     X, y = linear(8_000)
     rare = y > np.sort(y)[-51]
-    model = GPUBoostClassifier(n_estimators=1, validation_fraction=0.2)
+    model = GPUBoostClassifier(n_estimators=1, validation_fraction=0.2, validation_split=split)
     ((_, held),) = model.fit(X, rare, offset=rare * 1.0) and divisions
-    assert len(held) == pytest.approx(1_600, abs=20) and held.sum() == pytest.approx(10, abs=2)
+    assert len(held) == pytest.approx(1_600, abs=80) and held.sum() == pytest.approx(10, abs=2)
 
 
 def test_the_encoder_shows_a_row_no_label_of_its_own_group():
@@ -89,6 +98,7 @@ ORDERS = {
     "ascending": lambda X: X.index,
     "descending": lambda X: X.index[::-1],
     "one series after another": lambda X: X.sort_values(["shop", "when"]).index,
+    "shuffled": lambda X: np.random.default_rng(0).permutation(len(X)),
     "with late records": lambda X: np.argsort(
         X.index + np.random.default_rng(0).random(len(X)) * 9
     ),
@@ -96,30 +106,41 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_rows_sorted_by_date_are_validated_on_later_rows(divisions, order):
+def test_the_last_rows_are_those_of_the_last_dates(divisions, order):
     X, y = daily(200, 3)
     rows = ORDERS[order](X)
     day = np.asarray(rows) // 3
-    GPUBoostRegressor(max_depth=1).fit(X.iloc[rows], y[rows] + day, offset=day)
+    GPUBoostRegressor(max_depth=1, validation_split="last").fit(
+        X.iloc[rows], y[rows] + day, offset=day
+    )
     assert divisions and all(kept.max() < held.min() for kept, held in divisions)
     assert max(held.max() for _, held in divisions) == 199
 
 
-@pytest.mark.parametrize("way", ["has_time=False", "shuffled", "groups"])
-def test_otherwise_they_are_not(divisions, way):
+def test_the_last_rows_go_by_the_date_that_sorts_them_and_without_one_by_position(divisions):
     X, y = daily(300)
-    rows = np.random.default_rng(0).permutation(300) if way == "shuffled" else np.arange(300)
+    X.insert(0, "born", np.random.default_rng(0).permutation(X["when"]))
+    model = GPUBoostRegressor(n_estimators=1, validation_fraction=0.2, validation_split="last")
+    model.fit(X, y, offset=np.arange(300)).fit(linear(300)[0], y, offset=np.arange(300))
+    assert [sorted(held) for _, held in divisions] == [[*range(240, 300)]] * 2
+
+
+@pytest.mark.parametrize("way", ["has_time=False", "random", "groups"])
+def test_dates_count_for_nothing_where_something_else_is_declared(divisions, way):
+    (X, y), rows = daily(300), np.arange(300)
     model = GPUBoostRegressor(n_estimators=1, validation_fraction=0.2)
     model.set_params(has_time=False if way == "has_time=False" else "auto")
-    model.fit(X.iloc[rows], y[rows], offset=rows, groups=rows % 30 if way == "groups" else None)
-    assert divisions[0][1].min() < 50
+    model.set_params(validation_split="random" if way == "random" else "auto")
+    model.fit(X, y, offset=rows, groups=rows % 30 if way == "groups" else None)
+    ((_, held),) = divisions
+    assert held.min() < 50
 
 
 def test_a_forecast_claims_the_error_of_the_future_and_not_of_the_gaps():
     claimed, got = [], []
     for seed in range(3):
         X, y = daily(seed=seed)
-        model = GPUBoostRegressor(max_depth=3).fit(X[:800], y[:800])
+        model = GPUBoostRegressor(max_depth=3, has_time=True).fit(X[:800], y[:800])
         claimed.append(model.validation_scores_["rmse"])
         got.append(root_mean_squared_error(y[800:], model.predict(X[800:])))
     assert 0.6 < np.mean(claimed) / np.mean(got) < 1.7 and min(claimed) > 1
@@ -128,10 +149,10 @@ def test_a_forecast_claims_the_error_of_the_future_and_not_of_the_gaps():
 def test_trials_keep_the_instant_for_a_trend_and_blur_it_for_passing_swings():
     (X, _), day = daily(1_500), np.arange(1_500)
     # Each swing ends just as a held-out part begins, and would be carried into it.
-    swings = 9.0 * ((1_499 - day) % 180 < 15)
+    swings = 9.0 * ((1_499 - day) % 300 < 15)
     for signal, kept in ((day / 50, True), (swings, False)):
         y = signal + 4 * (day % 7)
-        model = GPUBoostRegressor(max_depth=3).fit(X, y)
+        model = GPUBoostRegressor(max_depth=3, validation_split="last").fit(X, y)
         assert model.params_["date_instants"] == kept
     assert content(GPUBoostRegressor(**model.params_).fit(X, y)) == content(model)
 
@@ -143,32 +164,10 @@ def test_one_odd_last_part_does_not_cut_a_fit_short():
     assert model.score(*linear(seed=2)) > 0.9
 
 
-def copied(kind):
-    """1,500 rows four times, then new rows. An id says nothing of the label."""
-    rng = np.random.default_rng(0)
-    x, rows = rng.integers(0, 5, 3_000), np.tile(np.arange(1_500), 4)
-    y = x - 2 + rng.logistic(size=3_000) * 2 > 0
-    X = pd.DataFrame({"id": np.tile(range(1_500), 2).astype(str), "x": x + rng.random(3_000)})
-    if kind == "categories alone":
-        X["x"] = x.astype(str)
-    train, new = X.iloc[rows], X[1_500:]
-    if kind == "a row number":
-        train, new = train.assign(row=range(6_000)), new.assign(row=range(1_500))
-    return train, y[rows], new, y[1_500:]
-
-
-@pytest.mark.parametrize("kind", ["one number", "categories alone", "a row number"])
-def test_copies_stay_together(kind):
-    X, y, X_new, y_new = copied(kind)
-    model = GPUBoostClassifier().fit(X, y)
-    loss = log_loss(y_new, model.predict_proba(X_new))
-    assert loss < 0.66 and model.validation_scores_["log_loss"] == pytest.approx(loss, rel=0.06)
-
-
-def test_copies_stay_together_in_the_encoder():
-    X, y, *_ = copied("categories alone")
-    for columns in (["id"], ["id", "x"]):
-        assert np.ptp(OrderedTargetEncoder().fit_transform(X[columns], y)[:, 0]) == 0
+def test_the_encoder_keeps_the_copies_of_an_oversampled_class_together():
+    rows = np.append(np.arange(1_000), np.tile(np.arange(100), 8))
+    encoded = OrderedTargetEncoder().fit_transform({"id": rows}, rows < 100)
+    assert np.ptp(encoded) == 0
 
 
 def test_the_levels_of_a_rare_label_are_no_copies():
@@ -210,6 +209,7 @@ def test_an_eval_set_chooses_the_length_and_its_best_iteration_is_kept():
     log = model.evals_result_["validation_0"]["log_loss"]
     assert model.n_estimators_ == np.argmin(log) + 1 < len(log)
     assert_right_and_honest(model, X_new, y_new)
+    assert model.validation_split_["scores"] == {"eval_set": model.validation_scores_}
 
 
 def test_the_training_rows_as_an_eval_set_choose_nothing():

@@ -1,0 +1,1 @@
+"""Which training rows are held out, and why."""

@@ -1,0 +1,152 @@
+"""What the training rows show of their own structure, while they are in the given order."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.cluster.shard import Shard
+from gpuboost.dataset.dataset import Dataset
+from gpuboost.dataset.hashes import joint_hashes, row_hashes
+from gpuboost.dataset.sample import MOST_COLUMNS, ValueSample
+from gpuboost.runtime import hashing
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.threads import lazy
+from gpuboost.tables.wide.entries import Entries
+from gpuboost.validation import structure
+from gpuboost.validation.folds import FOLDS
+from gpuboost.validation.holdout import ranks
+from gpuboost.validation.structure import FEWEST
+
+
+class _Column(NamedTuple):
+    name: str
+    cells: "Array | Entries"  # by row: bins, category codes, or the entries of a sparse matrix
+    is_ordinal: bool = False
+
+
+def sampled_positions(n_rows: int) -> np.ndarray:
+    """Draw enough rows to hold `FEWEST` pairs of twins, if a tenth of the rows have a twin."""
+    size = FEWEST * math.isqrt(n_rows)
+    if size >= n_rows:
+        return np.arange(n_rows)
+    drawn = hashing.draws(0, hashing.Purpose.HOLDOUT, 4, np.arange(size))
+    return np.unique(drawn % np.uint64(n_rows)).astype(np.int64)
+
+
+def own_rows(shard: Shard, positions: np.ndarray) -> np.ndarray:
+    """Return this worker's rows among some positions."""
+    rows = positions - shard.first
+    return rows[(rows >= 0) & (rows < shard.count)]
+
+
+class Evidence:
+    """Every worker looks at the same sample, and so all come to the same findings."""
+
+    def __init__(self, dataset: Dataset, sample: ValueSample) -> None:
+        self.dataset, self.shard, schema = dataset, dataset.train.shard, dataset.schema
+        self._numbers, self._positions = sample.values, sampled_positions(self.shard.total)
+        n_rows, inputs = self.shard.count, dataset.binning.inputs.tolist()
+        self._columns = [
+            _Column(schema.number_parts[inputs[f]][0], dataset.bins[f, :n_rows], is_ordinal=True)
+            for f in sample.features
+        ]
+        # A column that is read in several ways would seem to repeat together with itself.
+        numeric = {one.name for one in self._columns}
+        for number, c in enumerate(schema.category_columns[:MOST_COLUMNS]):
+            if schema.names[c] not in numeric:
+                self._columns.append(_Column(schema.names[c], dataset.codes[number, :n_rows]))
+        for c, terms in zip(schema.term_columns, dataset.terms, strict=True):
+            if c not in schema.category_columns:
+                self._columns.append(_Column(schema.names[c], terms))
+        if dataset.sparse_bins is not None:
+            self._columns.append(_Column("the sparse columns", dataset.sparse_bins))
+
+    def entities(self) -> tuple[str, np.ndarray] | None:
+        """Return the names of columns that repeat together, and a hash of them for every row."""
+        if self._entity_columns is None:
+            return None
+        key, fixed = self._entity_columns
+        names = dict.fromkeys(repr(self._columns[c].name) for c in sorted(key + fixed))
+        return ", ".join([*names][:FOLDS]), self._labels(fixed)
+
+    def oversampled_copies(self) -> np.ndarray | None:
+        """Return a label for every row that its copies share, if only some classes were copied."""
+        columns = [*range(len(self._columns))]
+        if self._entity_columns is not None:  # a row number may tell the copies apart
+            columns = self._entity_columns[0] + self._entity_columns[1]
+        classes = self._collected(self.dataset.train.targets[:, 0], self._positions).astype(int)
+        if columns and structure.is_oversampled(joint_hashes(self._exact[columns]), classes):
+            return self._labels(columns)
+        return None
+
+    def is_in_order(self, values: np.ndarray) -> bool:
+        """Say whether neighbouring rows are close in some values, such as their dates."""
+        first, second = (self._collected(values, positions) for positions in self._neighbours)
+        if len(np.unique(first)) < FEWEST:
+            return False
+        first, second = [(2 * len(first) * ranks(one, first)).round() for one in (first, second)]
+        return structure.are_alike(first, second, is_ordinal=True)
+
+    def runs(self) -> tuple[str, np.ndarray] | None:
+        """Return a column in which neighbouring rows are alike, and runs that end where it changes.
+
+        Of such columns it takes the one that changes least, which is likeliest to mark entities.
+        """
+        n_changes = {}
+        for c, column in enumerate(self._columns):
+            first, second = (self._sampled(column, positions) for positions in self._neighbours)
+            if structure.are_alike(first, second, column.is_ordinal):
+                n_changes[c] = np.count_nonzero(first != second)
+        repeats = any(structure.coincidence(self._exact[c]) for c in n_changes)
+        targets = self.dataset.train.targets[:, 0]
+        if len(n_changes) == 1 and not repeats and not self.is_in_order(targets):
+            return None  # the one column only numbers the rows
+        for c in sorted(n_changes, key=n_changes.__getitem__):
+            starts = self.shard.steps(self._labels([c])) != 0
+            if self.shard.tally(starts) >= FEWEST:
+                return repr(self._columns[c].name), cut_into_runs(self.shard, starts)
+        return None
+
+    @lazy
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        first = self._positions[self._positions < self.shard.total - 1]
+        return first, first + 1
+
+    @lazy
+    def _exact(self) -> np.ndarray:
+        """The sample as (columns, rows) of integers, which are equal where the cells are."""
+        numbers = (self.shard.collect(self._numbers) + 0.0).view(np.int64)
+        others = [self._sampled(one, self._positions) for one in self._columns[len(numbers) :]]
+        return np.vstack([numbers, *others])
+
+    @lazy
+    def _entity_columns(self) -> tuple[list[int], list[int]] | None:
+        return structure.find_entities(self._exact)
+
+    def _collected(self, by_row: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return self.shard.collect(by_row[own_rows(self.shard, positions)])
+
+    def _sampled(self, column: _Column, positions: np.ndarray) -> np.ndarray:
+        backend, rows = self.dataset.backend, own_rows(self.shard, positions)
+        if hasattr(column.cells, "indptr"):
+            return self.shard.collect(row_hashes(column.cells[rows]).view(np.int64))
+        cells = backend.get(backend.take(column.cells, backend.put(rows.astype(np.int32))))
+        return self.shard.collect(cells.astype(np.int64))
+
+    def _labels(self, columns: Iterable[int]) -> np.ndarray:
+        def whole(column: _Column) -> np.ndarray:
+            if hasattr(column.cells, "indptr"):
+                return row_hashes(column.cells[: self.shard.count])
+            return self.dataset.backend.get(column.cells)
+
+        return joint_hashes(whole(self._columns[c]) for c in columns)
+
+
+def cut_into_runs(shard: Shard, may_start: np.ndarray) -> np.ndarray:
+    """Label up to `FEWEST` runs of adjacent rows for each fold, which begin only at marked rows."""
+    starts = np.maximum.accumulate(np.where(may_start, shard.positions, 0))
+    earlier = shard.workers.gather(int(starts.max(initial=0)))[: shard.workers.rank]
+    starts = np.maximum(starts, max(earlier, default=0))
+    return (starts * (FEWEST * FOLDS) // shard.total).astype(np.uint64)

@@ -1,0 +1,69 @@
+"""One way to hold out rows.
+
+It gives each row a *split key* in (0, 1), such that any interval of keys is a fair held-out part.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.cluster.shard import Shard
+from gpuboost.dataset.examples import Examples
+from gpuboost.runtime import hashing
+
+MOST_ROWS = 500_000  # that trials use, and so the most keys that need to differ
+
+
+class Holdout(NamedTuple):
+    """With neither `labels` nor `times`, single rows are held out at random."""
+
+    name: str
+    reason: str
+    labels: np.ndarray | None = None  # uint64 by row; the rows of a label are held out together
+    times: np.ndarray | None = None  # by row; the latest have the lowest keys
+
+    def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Holdout":
+        """Return it for rows that `change` has moved or picked."""
+        labels, times = (None if one is None else change(one) for one in (self.labels, self.times))
+        return self._replace(labels=labels, times=times)
+
+    def keys(self, examples: Examples, stratified: bool, seed: int) -> np.ndarray:
+        """Return each row's split key. If `stratified`, every class spreads evenly over them."""
+        shard = examples.shard
+        if self.times is not None:
+            return 1 - ranks(self.times, shard.collect(self.times[shard.sample(0, MOST_ROWS)]))
+        labels = shard.positions if self.labels is None else self.labels
+        # Hashing labels into buckets shuffles them, and bounds what the workers must exchange.
+        drawn = hashing.draws(seed, hashing.Purpose.HOLDOUT, 0, labels)
+        buckets = (drawn % np.uint64(MOST_ROWS)).astype(np.intp)
+        sizes = shard.sums_by_class(buckets, MOST_ROWS, None)
+        order = np.flatnonzero(sizes)
+        if stratified:
+            rarest, counts = _rarest_classes(shard, buckets, examples.targets[:, 0])
+            order = order[np.lexsort((counts[order], rarest[order]))]
+        # The multiples of the golden ratio fill any interval evenly, so like buckets end far apart.
+        steps = np.arange(len(order), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        start = hashing.draws(seed, hashing.Purpose.HOLDOUT, 1, np.zeros(1, int))
+        dealt = order[np.argsort(start + steps)]
+        sizes[dealt] = (np.cumsum(sizes[dealt]) - sizes[dealt] / 2) / shard.total
+        return sizes[buckets]
+
+
+def ranks(values: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Return the fraction of the sample that lies below each value, with half of any ties."""
+    ordered = np.sort(sample)
+    below, up_to = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
+    return (below + up_to) / (2 * len(ordered))
+
+
+def _rarest_classes(
+    shard: Shard, buckets: np.ndarray, classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return for each bucket the rarity of its rarest class, and its rows of that class."""
+    sizes = shard.sums_by_class(classes, int(shard.most(classes)) + 1, None)
+    rarity = np.argsort(np.argsort(-sizes, kind="stable"))[classes.astype(np.intp)]
+    rarest = np.zeros(MOST_ROWS, np.int64)
+    np.maximum.at(rarest, buckets, rarity)
+    shard.workers.max(rarest)
+    return rarest, shard.sums_by_class(buckets[rarity == rarest[buckets]], MOST_ROWS, None)

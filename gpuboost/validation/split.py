@@ -1,0 +1,109 @@
+"""The one decision on which rows a fit holds out.
+
+A table cannot say whether new rows will be of its own customers and dates, or of others. So what
+the user declares is obeyed, and otherwise random rows are held out. Structure that the rows show
+only adds *cautious* hold-outs, on which the trials' choice is checked.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.cluster.moves import at_first_row
+from gpuboost.validation.evidence import Evidence, cut_into_runs
+from gpuboost.validation.holdout import Holdout
+
+
+class Declarations(NamedTuple):
+    """What the user has said of the rows, and what the loss asks of them."""
+
+    split: str  # the parameter `validation_split`
+    has_time: bool | None
+    groups: np.ndarray | None  # uint64 by row
+    are_queries: bool  # whether the groups are a ranker's, which say nothing of new rows
+    stratified: bool  # whether the target is a class
+    is_open: (
+        bool  # whether training rows will be held out, and no evaluation set stands for new ones
+    )
+
+
+class Split(NamedTuple):
+    holdout: Holdout
+    cautious: tuple[Holdout, ...]
+    stratified: bool
+    grouped: bool  # whether the model is declared to be for groups that training has not met
+
+    def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Split":
+        """Return it for rows that `change` has moved or picked."""
+        cautious = tuple(one.rearranged(change) for one in self.cautious)
+        return self._replace(holdout=self.holdout.rearranged(change), cautious=cautious)
+
+
+def decide_split(
+    declared: Declarations, evidence: Evidence, dates: Iterable[tuple[str, np.ndarray]]
+) -> tuple[Split, np.ndarray | None]:
+    """Return the split, and the labels of rows that must not see each other's targets.
+
+    `dates` yields the name and the instants of each column of dates, and of a frame's index.
+    """
+    shard, split, bundles = evidence.shard, declared.split, declared.groups
+    grouped = bundles is not None and not declared.are_queries
+    copies, cautious = None, []
+    has_statistics = bool(len(evidence.dataset.codes) or evidence.dataset.terms)
+    may_be_oversampled = declared.stratified and bundles is None and split in ("auto", "last")
+    if may_be_oversampled and (has_statistics or declared.is_open):
+        copies = evidence.oversampled_copies()
+    if split == "last" or (split == "auto" and declared.has_time):
+        holdout = _last_rows(declared, evidence, dates)
+    elif split == "adjacent":
+        name, labels = evidence.runs() or ("", cut_into_runs(shard, np.ones(shard.count, bool)))
+        ends = f", which end where {name} changes" if name else ""
+        holdout = Holdout("adjacent", f"validation_split asks for runs of rows{ends}", labels)
+        if bundles is None:
+            bundles, grouped = labels, True
+    elif bundles is not None:
+        holdout = Holdout("groups", "the rows of a group stay together", bundles)
+    elif split == "random":
+        holdout = Holdout("random", "validation_split asks for it")
+    else:
+        holdout = Holdout("random", "nothing else was declared")
+    if split == "auto" and not (declared.has_time or grouped) and declared.is_open:
+        cautious = _cautious(declared, evidence, dates, copies)
+    decided = Split(holdout, tuple(cautious), declared.stratified, grouped)
+    if (groups := declared.groups) is not None:  # a group goes where its first row does
+        decided = decided.rearranged(lambda by_row: at_first_row(shard.workers, groups, by_row))
+    return decided, copies if bundles is None and has_statistics else bundles
+
+
+def _last_rows(
+    declared: Declarations, evidence: Evidence, dates: Iterable[tuple[str, np.ndarray]]
+) -> Holdout:
+    """Go by the dates that the rows are sorted by, or else the first dates, or else their order."""
+    found = [] if declared.has_time else list(dates)
+    found.sort(key=lambda named: not evidence.is_in_order(named[1]))
+    name, times = found[0] if found else ("their position", evidence.shard.positions * 1.0)
+    return Holdout("last", f"the model is for later rows, by {name}", times=times)
+
+
+def _cautious(
+    declared: Declarations,
+    evidence: Evidence,
+    dates: Iterable[tuple[str, np.ndarray]],
+    copies: np.ndarray | None,
+) -> list[Holdout]:
+    """Return at most two hold-outs: the last dates, and whole entities or runs of rows."""
+    found, may_have_order = [], declared.has_time is None
+    for name, times in dates if may_have_order else ():
+        if evidence.is_in_order(times):
+            found.append(Holdout("last", f"the rows are in the order of {name}", times=times))
+            break
+    if declared.are_queries:
+        return found
+    if copies is not None:
+        found.append(Holdout("copies", "the rows of some classes are copied", copies))
+    elif entities := evidence.entities():
+        found.append(Holdout("entities", f"the columns {entities[0]} repeat together", entities[1]))
+    elif may_have_order and (runs := evidence.runs()):
+        found.append(Holdout("adjacent", f"neighbouring rows are alike in {runs[0]}", runs[1]))
+    return found

@@ -1,0 +1,73 @@
+"""Signs, in a sample, that rows depend on each other.
+
+The tests are eager, since a false alarm costs one trial. A sample is (columns, rows).
+"""
+
+import numpy as np
+
+from gpuboost.dataset.hashes import joint_hashes
+from gpuboost.runtime import hashing
+
+FEWEST = 20  # rows, runs, dates or entities, of which a held-out part says anything
+_ALIKE = 0.4  # neighbouring rows are alike if they are this much closer than random ones
+_NEARLY_ALWAYS = 0.9
+_STARTS = 4  # columns from which an entity's key is sought
+
+
+def are_alike(first: np.ndarray, second: np.ndarray, is_ordinal: bool) -> bool:
+    """Say whether the values of neighbouring rows are much closer than those of random rows."""
+    strangers = second[hashing.shuffled(0, hashing.Purpose.HOLDOUT, 3, len(second))]
+    if np.count_nonzero(first != strangers) < FEWEST:
+        return False
+    near, far = (np.abs(first - one) if is_ordinal else first != one for one in (second, strangers))
+    return bool(near.sum() <= (1 - _ALIKE) * far.sum())
+
+
+def coincidence(values: np.ndarray) -> float:
+    """Return the chance that two different rows have the same value."""
+    _, counts = np.unique(values, return_counts=True)
+    return int(counts @ (counts - 1)) / max(1, len(values) * (len(values) - 1))
+
+
+def find_entities(sample: np.ndarray) -> tuple[list[int], list[int]] | None:
+    """Find columns that repeat together, as a customer's own do in each of their orders.
+
+    Returns a key, and further columns with many values between them, in which rows of one key
+    nearly always agree. The key begins as a many-valued column, and grows by the column that its
+    rows agree in most, until few rows share it by chance.
+    """
+    chances = np.array([coincidence(column) for column in sample])
+    repeating = np.flatnonzero((chances > 0) & (chances < 1))
+    sample, chances = sample[repeating], chances[repeating]
+    for start in np.argsort(chances, kind="stable")[:_STARTS].tolist():
+        key = [start]
+        while len(key) < len(sample):
+            first, second = _equal_pairs(joint_hashes(sample[key]))
+            if len(first) < FEWEST:
+                break
+            agreement = np.count_nonzero(sample[:, first] == sample[:, second], axis=1) / len(first)
+            beyond_chance = (agreement - chances) / (1 - chances)
+            beyond_chance[key] = -np.inf
+            fixed = np.flatnonzero(beyond_chance >= _NEARLY_ALWAYS)
+            if len(fixed) and coincidence(joint_hashes(sample[fixed])) <= 1 / FEWEST:
+                return repeating[key].tolist(), repeating[fixed].tolist()
+            key.append(int(np.argmax(beyond_chance)))
+    return None
+
+
+def _equal_pairs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each row with the next one that has its label."""
+    order = np.argsort(labels, kind="stable")
+    places = np.flatnonzero(labels[order[1:]] == labels[order[:-1]])
+    return order[places], order[places + 1]
+
+
+def is_oversampled(labels: np.ndarray, classes: np.ndarray) -> bool:
+    """Say whether many rows of one class repeat, while next to none of another class do."""
+    _, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if np.count_nonzero(counts > 1) < FEWEST:
+        return False
+    sizes, repeated = np.bincount(classes), np.bincount(classes, counts[places] > 1)
+    most = np.argmax(repeated / np.maximum(sizes, FEWEST))
+    expected = sizes * repeated[most] / sizes[most]
+    return bool(np.any((expected >= FEWEST) & (repeated <= (1 - _NEARLY_ALWAYS) * expected)))
