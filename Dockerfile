@@ -8,9 +8,10 @@ COPY pyproject.toml README.md LICENSE ./
 COPY gpuboost gpuboost
 COPY kernels kernels
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir .
-# Any user may add to the compiled code, as another kind of CPU must.
+# -I compiles the installed package, not the copy in /source. Any user may add to the compiled
+# code, as another kind of CPU must.
 ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba
-RUN python -c "import gpuboost; gpuboost.precompile()" && chmod -R a+rwX /var/cache/numba \
+RUN python -I -c "import gpuboost; gpuboost.precompile()" && chmod -R a+rwX /var/cache/numba \
     && install -d -o 10001 /data
 USER 10001
 WORKDIR /data
@@ -36,8 +37,8 @@ COPY gpuboost gpuboost
 COPY kernels kernels
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[cuda${CUDA},onnx,plot]"
 ENV PATH=/opt/venv/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba CUPY_CACHE_DIR=/tmp/cupy MPLCONFIGDIR=/tmp/plots
-RUN python -c "import gpuboost; gpuboost.precompile()" && chmod -R a+rwX /var/cache/numba \
-    && install -d -o 10001 /data
+RUN python -I -c "import gpuboost; gpuboost.precompile()" && chmod -R a+rwX /var/cache/numba \
+    && install -d -o 10001 /data && install -d -m 1777 /tmp/cupy
 USER 10001
 WORKDIR /data
 ENTRYPOINT ["gpuboost"]
