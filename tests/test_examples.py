@@ -51,6 +51,14 @@ def test_the_examples_use_public_names_alone():
             assert not getattr(node, "attr", "").startswith("_")
 
 
+@pytest.mark.skipif(not has_card(), reason="tests/mock_card trains on a slice instead")
+def test_by_default_the_demos_flights_train_on_a_card_to_the_model_of_the_cpu():
+    X, y = (rows[: demo.N_TRAIN] for rows in late_arrivals())
+    on_card = gpuboost.GPUBoostClassifier().fit(X, y)
+    assert on_card.device_ == "cuda:0"
+    assert content(on_card) == content(gpuboost.GPUBoostClassifier(device="cpu").fit(X, y))
+
+
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
 def test_on_the_demos_flights_the_gpu_gives_the_model_of_the_cpu(gpu, boosting_type):
     """All of the demo's fit on a card, and a slice of it on the emulator."""
