@@ -78,17 +78,21 @@ class Encoding:
         columns = dict.fromkeys(self.term_columns)
         return [size for c in columns for size in self.fields[c].term_sizes]
 
-    def _batches(self, source: Source, places: list[int], with_terms: bool) -> Iterator[Batch]:
+    def _batches(
+        self, source: Source, places: list[int], with_terms: bool, with_codes: bool
+    ) -> Iterator[Batch]:
         reader = Reader(source)
         pieces = source.matrices(places) if self._only_numbers else None
         for piece in pieces or source.slices(places, self._width):
             with on_card(source.device):
                 if isinstance(piece, list):
-                    batch = self._from_columns(reader, piece, with_terms)
+                    batch = self._from_columns(reader, piece, with_terms, with_codes)
                 elif self._only_numbers or on_device(piece) or is_sparse(piece):
                     batch = self._from_matrix(reader, piece)
                 else:
-                    batch = self._from_columns(reader, matrix_columns(piece), with_terms)
+                    batch = self._from_columns(
+                        reader, matrix_columns(piece), with_terms, with_codes
+                    )
             reader.first_row += batch.n_rows
             yield batch
 
@@ -100,7 +104,9 @@ class Encoding:
                 width += _LABEL_WIDTH if field.kind == "category" else _TEXT_WIDTH
         return width
 
-    def _from_columns(self, reader: Reader, piece: list, with_terms: bool) -> Batch:
+    def _from_columns(
+        self, reader: Reader, piece: list, with_terms: bool, with_codes: bool
+    ) -> Batch:
         n_rows = len(piece[0])
         valued = [c for c, field in enumerate(self.fields) if field.value_kind]
         read = reader.numbers([self.fields[c] for c in valued], [piece[c] for c in valued])
@@ -110,7 +116,9 @@ class Encoding:
             its_inputs, its_terms = _inputs(reader, field, piece[c], numbers_of.get(c), with_terms)
             inputs += its_inputs
             terms += its_terms
-        codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
+        codes = np.empty((0, n_rows), np.int32)
+        if with_codes:
+            codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
         return Batch(_by_row(inputs, n_rows), codes, tuple(terms))
 
     def _from_matrix(self, reader: Reader, matrix: "Array | Entries") -> Batch:

@@ -80,7 +80,7 @@ class Field:
     reading: Reading = Reading()  # noqa: RUF009
     unused: str | None = None  # the reason, if the column is not read
     zoned: bool | None = None  # whether its times had a zone
-    closed: bool = False  # whether training gave no reason to expect new levels
+    closed: bool = False  # whether training gave no reason to expect new levels, or new strays
     exact: bool = False  # whether a typed value matches only the level that it spells exactly
     scales: tuple[tuple[float, float], ...] = ()  # of a vector: each part's centre and spread
     also: tuple[Kind, ...] = ()
@@ -139,6 +139,15 @@ class Field:
     @lazy
     def codes(self) -> dict[str | None, int]:
         return {level: code for code, level in enumerate(self.levels)}
+
+    @lazy
+    def pools_values(self) -> bool:
+        """Whether only strays have levels of their own, so that every value's level is `OTHER`."""
+        kind = self.value_kind
+        if kind not in spellings.FORMS or OTHER not in self.codes:
+            return False
+        forms = [*filter(None, [self.reading.form(kind)]), *spellings.FORMS[kind]]
+        return not any(spellings.fits(level, kind, forms) for level in self.levels if level)
 
     @lazy
     def respelled(self) -> dict[str | None, list[str]]:

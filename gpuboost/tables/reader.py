@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.runtime.notices import warn
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables import values
-from gpuboost.tables.fields import UNSEEN, Field, Reading
+from gpuboost.tables.fields import OTHER, UNSEEN, Field, Reading
 from gpuboost.tables.parsing import spellings
 from gpuboost.tables.parsing.forms import Chosen, Forms, Unreadable, strays_among
 from gpuboost.tables.sources import Source
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from gpuboost.tables.columns import Column
 
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` removes
 _FEW_TEXTS = 200
 _BATCH_ROWS = 10  # fewer say nothing of their column
 
@@ -81,15 +82,16 @@ class Reader:
         return numbers
 
     def _check_strays(self, field: Field, column: "Column", n_values: int) -> None:
-        """Warn of the strays that training never met. Refuse a column that is mostly strays, if
-        training had none: it is probably another column."""
+        """Warn of the strays that training never met. Refuse a column that is mostly new and
+        different strays, if training had few: it is probably another column."""
         new = [one for one in self._strays if spellings.cleaned(one) not in field.codes]
         if not new or field.vocabularies:
             return
         rows = rows_of(new, column)
         cell = column[rows[0]]
         text = cell if isinstance(cell, str) else cell.as_py()
-        if not field.levels and len(rows) >= _BATCH_ROWS and len(rows) > n_values:
+        had_few = field.closed or not field.levels
+        if had_few and len(new) >= _BATCH_ROWS and len(rows) > n_values:
             raise Unreadable(text)
         self.warn_of_stray(field, text, self.source.place(self.first_row + rows[0]))
 
@@ -123,8 +125,27 @@ class Reader:
             return columns.numbers(column, _kind(field), field.name)
         if field.kind == "number":
             return self._spelled_numbers(field, texts, last_try)
-        if field.kind == "datetime" and (instants := self._iso_instants(field, texts)) is not None:
+        if field.kind == "datetime":
+            return self._spelled_dates(field, texts, last_try)
+        return self._of_distinct(field, texts, last_try)
+
+    def _spelled_dates(self, field: Field, texts: "pa.Array", last_try: bool) -> np.ndarray:
+        from gpuboost.tables.parsing import bulk
+
+        if (instants := self._iso_instants(field, texts)) is not None:
             return instants
+        is_iso = bulk.look_like_iso(texts)
+        instants = None if is_iso.all() else self._iso_instants(field, texts.filter(is_iso))
+        if instants is None:
+            return self._of_distinct(field, texts, last_try)
+        numbers = np.empty(len(texts))
+        numbers[is_iso] = instants
+        numbers[~is_iso] = self._of_distinct(field, texts.filter(~is_iso), last_try)
+        return numbers
+
+    def _of_distinct(self, field: Field, texts: "pa.Array", last_try: bool) -> np.ndarray:
+        from gpuboost.tables import columns
+
         distinct, places = columns.distinct(texts)
         return self._of_cells(field, distinct.to_pylist(), last_try)[places]
 
@@ -237,16 +258,37 @@ class Reader:
 
         if field.unused:
             return np.full(len(column), UNSEEN, np.int32)
+        if field.pools_values and not isinstance(column, list):
+            return self._codes_of_strays(field, column)
         texts, places = columns.levels(column)
         codes = self.codes_of(field, texts)[places]
         if not field.exact and self.source.typed:
             self._check_lost_spellings(field, column, texts)
-        if field.closed and len(codes) >= _BATCH_ROWS and 2 * np.sum(codes < 0) > len(codes):
+        expects_no_new = field.closed and field.kind == "category"
+        if expects_no_new and len(codes) >= _BATCH_ROWS and 2 * np.sum(codes < 0) > len(codes):
             example = texts[int(places[np.argmin(codes)])].as_py()
             self._warn(
                 f"Most of column {field.name!r} holds levels that training never met, such as "
                 f"{example!r}; it had {field.levels[-1]!r}. They count as the mean."
             )
+        return codes
+
+    def _codes_of_strays(self, field: Field, column: "pa.Array") -> np.ndarray:
+        """Look up only the cells that may be strays or missing, as the values are too many."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from gpuboost.tables import columns
+        from gpuboost.tables.parsing.dictionaries import are_untidy
+
+        looked_up = column.is_null(nan_is_null=True)
+        if (texts := columns.text_of(column)) is not None:
+            words = (*field.reading.missing_words(), *(self.source.declared.missing or ()))
+            is_level = pc.is_in(texts, pa.array(field.levels, texts.type))
+            looked_up = pc.or_(pc.or_(looked_up, is_level), are_untidy(texts, words))
+        levels, places = columns.levels(column.filter(looked_up))
+        codes = np.full(len(column), field.codes[OTHER], np.int32)
+        codes[looked_up.to_numpy(zero_copy_only=False)] = self.codes_of(field, levels)[places]
         return codes
 
     def codes_of(self, field: Field, texts: "pa.Array") -> np.ndarray:
@@ -324,7 +366,17 @@ def _of_codes(field: Field, texts: Sequence[str]) -> Chosen:
 def rows_of(texts: Sequence[str], column: "Column") -> list[int]:
     """Return the rows that hold any of the texts."""
     wanted = {text.strip() for text in texts}
-    cells = column if isinstance(column, list) else column.to_pylist()
+    if not isinstance(column, list):
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from gpuboost.tables import columns
+
+        cells = columns.text_of(column)
+        if cells is None:
+            return []
+        is_wanted = pc.is_in(pc.utf8_trim(cells, _SPACES), pa.array(list(wanted), cells.type))
+        return pc.indices_nonzero(is_wanted).to_pylist()
     return [
-        row for row, cell in enumerate(cells) if isinstance(cell, str) and cell.strip() in wanted
+        row for row, cell in enumerate(column) if isinstance(cell, str) and cell.strip() in wanted
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.encoding import Batch, Encoding, dense
+from gpuboost.tables.fields import Field
 from gpuboost.tables.names import find_column, find_places
 from gpuboost.tables.sources import Source
 from gpuboost.tables.values import Kind
@@ -77,7 +78,7 @@ class Schema(Encoding):
         return replace(self, fields=tuple(fields))
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        return self._batches(source, self.locate(source), with_terms=True)
+        return self._batches(source, self.locate(source), with_terms=True, with_codes=True)
 
     def number_batches(self, source: Source) -> Iterator["Array | Entries"]:
         """`Batch.numbers`, without reading the other columns."""
@@ -110,13 +111,20 @@ class Schema(Encoding):
     def _restricted(
         self, source: Source, chosen: list[int], only: Kind | None = None
     ) -> Iterator[Batch]:
-        """Read the chosen columns, and of several readings `only` one. Text comes with terms."""
+        """Read the chosen columns, either `only` for codes or for terms, or else for numbers."""
         places = self.locate(source)
         if not chosen:
             return iter(())
         schema = self
         if only or len(chosen) < len(self.fields):
             fields = [self.fields[c] for c in chosen]
-            fields = [one.read_as([only]) if only and one.also else one for one in fields]
+            fields = [_read_only_as(only, one) if only and one.also else one for one in fields]
             schema = Schema(tuple(fields), self.named)
-        return schema._batches(source, [places[c] for c in chosen], with_terms=only == "text")
+        return schema._batches(
+            source, [places[c] for c in chosen], only == "text", only == "category"
+        )
+
+
+def _read_only_as(kind: Kind, field: Field) -> Field:
+    """Beside values, `closed` speaks only of strays, and new levels are no cause for a warning."""
+    return replace(field.read_as([kind]), closed=field.closed and field.kind == kind)

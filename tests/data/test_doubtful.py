@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model, plots
+from gpuboost.tables.parsing import spellings
 from gpuboost.tables.wide.tokens import RULE, RULE_OF_FORMAT_2
 from tests.tables import content, reviews
 
@@ -112,6 +113,17 @@ def test_measurements_and_dates_beside_a_word_are_not_memorised_as_levels(values
     assert model.predict({"c": texts[:401:200]}) == pytest.approx([9, 0.5, 1], abs=0.2)
 
 
+def test_a_late_stray_among_dates_is_not_sought_in_every_format(monkeypatch):
+    days = pd.date_range("2020-01-01", periods=2_000).astype(str).tolist()
+    model, calls = regressor(n_estimators=2).fit({"c": days}, range(2_000)), []
+    parse = spellings.parse
+    monkeypatch.setattr(spellings, "parse", lambda *given: calls.append(1) or parse(*given))
+    for stray, most_calls in (("pending", 10), ("2021-02-30", 4 * 2_000)):
+        calls.clear()
+        assert model.predict({"c": [*days, stray]})[-1] == model.predict({"c": None})
+        assert len(calls) < most_calls
+
+
 def test_numbers_among_sentences_are_read_in_all_three_ways():
     def table(seed):
         texts, y = sentences(900, seed)
@@ -130,6 +142,8 @@ SURE = {
     "few numbers among words": ([*WORDS, "1", "2"], "category"),
     "truth and doubt": (["true", "false", "maybe"], "category"),
     "fractions": ([f"{n}.25" for n in range(40)], "number"),
+    "full-width digits": ([f"{n}\uff0e\uff15" for n in range(40)], "number"),
+    "padded seasons": ([f" {year}-{year - 1999:02}" for year in range(2000, 2012)], "category"),
     "money": ([f"${n}" for n in range(40)], "number"),
     "months": ([f"20{y}-{m:02}" for y in (10, 11) for m in range(1, 13)], "datetime"),
     "short German dates": ([f"{d:02}.01.10" for d in range(1, 30)], "datetime"),
@@ -180,6 +194,8 @@ def test_a_stray_in_a_batch_is_missing_and_named_but_a_column_of_them_is_refused
         assert model.predict({"x": "soon"}) == found[1]
     with pytest.raises(ValueError, match="'x' holds 'bal' in row 0"):
         model.predict({"x": WORDS})
+    with pytest.raises(ValueError, match="'day' holds '44000' in row 0"):
+        regressor().fit(*dated()).predict({"day": [*map(str, range(44_000, 44_020))]})
 
 
 @pytest.mark.parametrize(

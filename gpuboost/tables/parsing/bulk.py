@@ -111,6 +111,11 @@ def iso_instants(texts: pa.Array, missing_words: tuple[str, ...]) -> np.ndarray 
     return columns.numbers(moments, "datetime", "")
 
 
+def look_like_iso(texts: pa.Array) -> np.ndarray:
+    found = pc.match_substring_regex(texts, f"^{_ISO_START.pattern}")
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
 def are_words(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
     return pc.is_in(pc.ascii_lower(texts), pa.array(words, pa.large_string()))
 

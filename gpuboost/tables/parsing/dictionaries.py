@@ -48,11 +48,16 @@ def read_dictionary(
     return _in_order(all_texts, all_counts, to_merged[workers.rank], places)
 
 
+def are_untidy(texts: pa.Array, missing_words: tuple[str, ...]) -> pa.Array:
+    """Mark the texts that cleaning may change, and the missing words."""
+    untidy = pc.or_(pc.match_substring_regex(texts, _UNTIDY), bulk.are_words(texts, missing_words))
+    return untidy.fill_null(False)
+
+
 def tidied(dictionary: Dictionary, missing_words: tuple[str, ...]) -> Dictionary:
     """With one level for a file's texts that look the same, and for all its missing words."""
     texts = dictionary.texts
-    untidy = pc.or_(pc.match_substring_regex(texts, _UNTIDY), bulk.are_words(texts, missing_words))
-    untidy = untidy.fill_null(False)
+    untidy = are_untidy(texts, missing_words)
     if not untidy.true_count:
         return dictionary
     tidy = [

@@ -64,6 +64,9 @@ class Forms:
         for form in self._open.get(name) or _candidates(kind, known, declared):
             numbers = _parsed(texts, kind, form)
             if len(numbers) < len(texts):
+                misfit = texts[len(numbers)]
+                if strays_among([misfit], kind, readings):  # on which every other form would fail
+                    raise Unreadable(misfit)
                 misfits.append(len(numbers))
             elif form == ISO:  # which every other form reads alike
                 return Chosen(form, numbers, False)

@@ -189,9 +189,10 @@ def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str
     if strays and (n_values < 2 or (n_values <= len(strays) and n_value_rows <= n_stray_rows)):
         return None
     if kind != "number":
-        if _are_seasons(spelled):
+        bare = [text.strip() for text in spelled]
+        if _are_seasons(bare):
             return None
-        is_padded = (text.startswith("0") or ".0" in text[:-3] for text in spelled)
+        is_padded = (text.startswith("0") or ".0" in text[:-3] for text in bare)
         may_be_versions = forms[0] == _VERSION_FORM and not any(is_padded)
         may_be_codes = may_be_versions and source.declared.date_format is None
         return Guess(kind, spelled, (), () if may_be_codes else strays, may_be_codes, forms[0])

@@ -148,6 +148,7 @@ class Judge:
             field = _with_levels(field, dictionary, _is_closed(dictionary))
             return field.read_as(["category", guess.kind]), dictionary.codes
         strays = pa.array([*map(spellings.cleaned, guess.strays)], pa.large_string()).unique()
+        field = replace(field, closed=len(strays) <= FEW_LEVELS)
         if monotone:
             field, codes = replace(field, levels=tuple(strays[:FEW_LEVELS].to_pylist())), None
         else:
@@ -161,9 +162,9 @@ class Judge:
         """Add a category to a value's field, and free text if the strays have words."""
         vocabulary = self.sampler.vocabulary_of_levels(strays, field)
         is_stray = pc.is_in(dictionary.texts, strays).to_numpy(zero_copy_only=False)
-        stray_keeps_level = (dictionary.counts > 1) | (len(strays) <= FEW_LEVELS)
+        stray_keeps_level = (dictionary.counts > 1) | field.closed
         dictionary = pooled(dictionary, np.where(is_stray, stray_keeps_level, has_codes))
-        field = _with_levels(field, dictionary, closed=False)
+        field = _with_levels(field, dictionary, field.closed)
         if vocabulary.tokens:
             field = replace(field, also=("category", "text"), vocabularies=(vocabulary,))
         else:

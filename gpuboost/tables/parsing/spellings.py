@@ -51,6 +51,8 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACES) for mark, other in (".,", ",.")}
+# The no-break space, and the full-width forms that East Asian keyboards type.
+_TO_ASCII = {0xA0: 0x20} | {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _BETWEEN_PARTS = str.maketrans("[],", "   ")
 _TIME_LIKE = re.compile(r"\d{4}|\d\D+\d|\d day")
 _MONTH = re.compile(r"(1[5-9]|2[01])\d\d-\d\d")
@@ -83,8 +85,9 @@ def parse(text: str, kind: Kind, form: str) -> float | None:
     """The number, or the seconds, that text spells in a form; None if it spells none."""
     if len(text) > LONGEST_VALUE:
         return None
+    text = text if text.isascii() else text.translate(_TO_ASCII)
     try:
-        return _PARSERS[kind](text.replace("\xa0", " ").strip(), form)
+        return _PARSERS[kind](text.strip(), form)
     except (ValueError, OverflowError, re.error):
         return None
 
