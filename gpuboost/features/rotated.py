@@ -31,6 +31,9 @@ class Axes:
     def __init__(self, problem: Problem, dataset: Dataset, numerics: Numerics) -> None:
         self.problem, self.dataset, self.numerics = problem, dataset, numerics
         self.pairable = [f for f in numerics.free if len(numerics.parts[f].borders) > 1]
+        # A pair needs two origins. A date's parts have one, since their sums memorise single days.
+        dates = dataset.schema.date_columns
+        self.origin = [~c if c in dates else f for f, c in enumerate(numerics.column_of)]
         self._standardised: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         # By the number of bins, and then by pair: what the runs on this dataset have worked out.
         self.parts: dict[int, dict[Member, Rotated]] = defaultdict(dict)
@@ -64,13 +67,13 @@ class Rotations(Family):
         self.n_bins = min(max_bin, ROTATED_BINS)
         has_missing = axes.dataset.binning.has_missing.any()
         candidates = Candidates.WITH_MISSING if has_missing else Candidates.ORDINAL
-        n = len(axes.pairable)
+        n = len({axes.origin[f] for f in axes.pairable})
         self.seats = [[FeatureShape(self.n_bins + 1, candidates)]] * min(n * (n - 1), SEATS)
         self._parts, self._tables = axes.parts[self.n_bins], axes.tables[self.n_bins]
 
     def propose(self, election: Election) -> dict[int, Member]:
         features, constraints = self.axes.pairable, self.axes.problem.constraints
-        residents = list(election.residents)
+        residents, origin = list(election.residents), self.axes.origin
         newcomers: dict[int, Member] = {}
         odds = election.odds([self.axes.numerics.column_of[f] for f in features])
         for seat in election.vacant:
@@ -80,7 +83,7 @@ class Rotations(Family):
                 )
                 sign = 1 if next(election.draws) < 0.5 else -1
                 pair = first, second, sign
-                is_new = first != second and pair not in residents
+                is_new = origin[first] != origin[second] and pair not in residents
                 if is_new and (not constraints.groups or constraints.allows(self.columns(pair))):
                     residents[seat] = newcomers[seat] = pair
                     break

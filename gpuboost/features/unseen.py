@@ -10,15 +10,13 @@ from gpuboost.features.pool import Pool
 _LEAVES_SIDE_BY_SIDE = 1 << 14  # which bounds the scratch space of a column
 
 
-def unseen_columns(categoricals: Categoricals, least_share: float) -> list[UnseenColumn]:
-    """Return the inputs in which this worker's evaluation rows need a shift, if over that share of
-    all workers' do."""
-    dataset, shifted = categoricals.dataset, categoricals.shifted
-    n_rows, n_evaluated = len(dataset.train), sum(one.shard.total for one in dataset.evals)
+def unseen_columns(categoricals: Categoricals) -> list[UnseenColumn]:
+    """Return the inputs in which some of this worker's evaluation rows need a shift."""
+    dataset, n_rows = categoricals.dataset, len(categoricals.dataset.train)
     found = []
-    for table in shifted if n_evaluated else ():
+    for table in categoricals.shifted if dataset.evals else ():
         is_unseen = dataset.backend.get(categoricals.codes(table.input)[n_rows:]) >= table.size
-        if dataset.train.shard.tally(is_unseen) > least_share * n_evaluated and is_unseen.any():
+        if is_unseen.any():
             found.append(UnseenColumn(table.input, table.size, n_rows + int(is_unseen.argmax())))
     return found
 

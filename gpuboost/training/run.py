@@ -37,14 +37,10 @@ ERAS = 6
 
 
 class Ground:
-    """A dataset, with what all runs on it share.
+    """A dataset, with what all runs on it share."""
 
-    Metrics leave out the shift of a column's unseen levels if at most `negligible` of the
-    evaluation rows have one.
-    """
-
-    def __init__(self, problem: Problem, dataset: Dataset, negligible: float = 0.0) -> None:
-        self.problem, self.dataset, self.negligible = problem, dataset, negligible
+    def __init__(self, problem: Problem, dataset: Dataset) -> None:
+        self.problem, self.dataset = problem, dataset
         self.families = Families(problem, dataset)
 
     @lazy
@@ -53,14 +49,14 @@ class Ground:
 
     @lazy
     def unseen_columns(self) -> list[UnseenColumn]:
-        return unseen_columns(self.families.categoricals, self.negligible)
+        return unseen_columns(self.families.categoricals)
 
     @lazy
     def in_eras(self) -> "Ground":
         """With each date's instant cut so coarsely that trees cannot memorise a week."""
         schema = self.dataset.schema
         instants = [schema.first_inputs[schema.names[column]] for column in schema.date_columns]
-        return Ground(self.problem, self.dataset.coarsened(instants, ERAS), self.negligible)
+        return Ground(self.problem, self.dataset.coarsened(instants, ERAS))
 
     def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:
         """Raises a MemoryError if the run would not fit."""

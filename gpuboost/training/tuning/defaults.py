@@ -67,6 +67,11 @@ def likely_step(n_rows: int) -> float:
     return min(500.0, 1.2 * step_growth(n_rows))
 
 
+def peer_step(n_rows: int) -> float:
+    """Return the total step that memorises about as much as other libraries' defaults do."""
+    return min(100.0, 1.75 * likely_step(n_rows))
+
+
 def tree_budget(n_rows: int) -> int:
     return min(2_000, 100 + 25 * math.isqrt(n_rows))
 

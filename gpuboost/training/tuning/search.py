@@ -31,9 +31,6 @@ _DEEP_ROWS = 10_000
 _TRIAL_RATE = 0.2
 _NOISY_STEP = 10.0  # a trial that is at its best by then has met more noise than signal
 _FINAL_STEP = 1.4  # over a trial's total step: more rows and a lower rate both go further
-_PEER_STEP = (
-    1.75  # over the likely total step: memorises about as much as other libraries' defaults
-)
 _TOLERANCE = 10.0  # per cent of loss, beyond which two hold-outs disagree
 
 
@@ -120,7 +117,7 @@ class Search:
 
     def _choose_settings(self, trials: Trials) -> None:
         """Each change is tried only on data where it has a chance, and must clearly win."""
-        cautious, peer_step = self.split.cautious, _PEER_STEP * likely_step(self.n_rows)
+        cautious, peer_step = self.split.cautious, defaults.peer_step(self.n_rows)
         if cautious and cautious[0].times is not None and self._later_dates_disagree(peer_step):
             self.budget //= 2  # as many trees as a peer has
             return

@@ -17,7 +17,6 @@ from gpuboost.training.parameters import Settings
 from gpuboost.training.run import Ground, Run
 
 _NEAR = 0.5  # per cent
-_NEGLIGIBLE = 0.01  # of the held-out rows; see `Ground`
 
 
 class OutOfTime(Exception):
@@ -74,7 +73,7 @@ class Trials:
         deadline: float,
     ) -> None:
         self.problem, self.metrics, self.bar, self.deadline = problem, metrics, bar, deadline
-        self.folds = [Ground(problem, fold, _NEGLIGIBLE) for fold in folds]
+        self.folds = [Ground(problem, fold) for fold in folds]
         self._sizes = [fold.evals[0].shard.total for fold in folds]
 
     def run(self, settings: Settings, stops_early: bool = True) -> Outcome:
