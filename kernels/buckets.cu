@@ -22,31 +22,32 @@ DEVICE i32 find_start(const Nodes& nodes, const Buckets& buckets, int level) {
   return end - size;
 }
 
-// By a warp: give each taken row of the lanes' quads a place in its bucket, as bucket << 16 | rank.
+// By a warp: give each taken row of its lanes a place in its bucket, as bucket << 16 | rank.
 // `places` comes with each row's bucket, or -1, which stays.
-DEVICE void take_places(i32 (&places)[4], int n_buckets, i32* sizes) {
-  if (n_buckets > 4) {
+DEVICE void take_places(i32 (&places)[4 * QUADS], int n_buckets, i32* sizes) {
+  if (n_buckets > 2) {
 #pragma unroll
-    for (int j = 0; j < 4; j++) {
-      if (places[j] >= 0) places[j] = places[j] << 16 | atomicAdd(sizes + places[j], 1);
+    for (i32& place : places) {
+      if (place >= 0) place = place << 16 | atomicAdd(sizes + place, 1);
     }
     return;
   }
-  // Atomics on so few counts would take turns. One scan counts the warp's rows, a byte a bucket.
-  int lane = threadIdx.x % 32;
-  u32 own = 0;
+  // Atomics on so few counts would take turns. One scan counts the warp's rows, 16 bits a bucket.
+  u32 own = 0, reserved = 0;
 #pragma unroll
-  for (int j = 0; j < 4; j++) own += places[j] < 0 ? 0 : 1 << 8 * places[j];
-  u32 through = scan_warp(own), before = through - own;
-  u32 all = __shfl_sync(WHOLE_WARP, through, 31);
-  i32 reserved = lane < n_buckets ? atomicAdd(sizes + lane, (i32)(all >> 8 * lane & 255)) : 0;
+  for (i32 place : places) own += place < 0 ? 0 : 1 << 16 * place;
+  u32 through = scan_warp(own);
+  if (threadIdx.x % 32 == 31) {
+    reserved = atomicAdd(sizes, (i32)(through & 0xFFFF));
+    if (n_buckets == 2) reserved |= atomicAdd(sizes + 1, (i32)(through >> 16)) << 16;
+  }
+  u32 ranks = __shfl_sync(WHOLE_WARP, reserved, 31) + through - own;
 #pragma unroll
-  for (int j = 0; j < 4; j++) {
-    int bucket = places[j] & 3;
-    i32 rank = __shfl_sync(WHOLE_WARP, reserved, bucket) + (before >> 8 * bucket & 255);
-    if (places[j] < 0) continue;
-    places[j] = bucket << 16 | rank;
-    before += 1 << 8 * bucket;
+  for (i32& place : places) {
+    bool is_second = place > 0;
+    u32 step = place < 0 ? 0 : is_second ? 1 << 16 : 1;
+    place = is_second ? 1 << 16 | ranks >> 16 : place | (ranks & 0xFFFF);
+    ranks += step;
   }
 }
 
@@ -70,7 +71,7 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
        base += gridDim.x * SCATTER_CHUNK) {
     __syncthreads();  // the last chunk has left, and the tables are set
     if (mine == 0) n_staged = 0;
-    i32 places[QUADS][4];  // bucket << 16 | rank within it, or -1
+    i32 places[4 * QUADS];  // bucket << 16 | rank within it, or -1
     Quad<i32> values[QUADS];
     Quad<leaf_t> at[QUADS];
 #pragma unroll
@@ -89,10 +90,10 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
       for (int j = 0; j < 4; j++) {
         int node = at[q].at[j], bucket = node & (per_part - 1);
         bool is_inside = (u32)(row + j - begin) < (u32)(end - begin);
-        places[q][j] = is_inside & (wanted[bucket] == node) ? bucket : -1;
+        places[4 * q + j] = is_inside & (wanted[bucket] == node) ? bucket : -1;
       }
-      take_places(places[q], per_part, sizes);
     }
+    take_places(places, per_part, sizes);
     __syncthreads();
     if (mine < per_part && sizes[mine]) {
       i32* cursor = nodes.cursors + count_at(nodes, level, blockIdx.y, mine);
@@ -105,8 +106,9 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
     for (int q = 0; q < QUADS; q++) {
 #pragma unroll
       for (int j = 0; j < 4; j++) {
-        if (places[q][j] < 0) continue;
-        int bucket = places[q][j] >> 16, place = local[bucket] + (places[q][j] & 0xFFFF);
+        i32 found = places[4 * q + j];
+        if (found < 0) continue;
+        int bucket = found >> 16, place = local[bucket] + (found & 0xFFFF);
         staged_rows[place] = bucket << 16 | ((q * STAGED_BUCKETS + threadIdx.x) * 4 + j);
         staged_values[place] = values[q].at[j];
       }

@@ -42,6 +42,7 @@ KERNEL(256) find_shifts(Unseen unseen, Bins bins, Models models, Nodes nodes, Ri
     if (threadIdx.x == 0) {
       unseen.shifts[(i64)blockIdx.x * models.n_outputs + k] = below[0].mean - below[0].unseen;
     }
+    __syncthreads();  // the next output takes the same places
   }
 }
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,13 @@ _KNEE = 4.0  # in Huber's deltas. A leaf runs off to its rows only if they outnu
 _FEW_FEATURES = 256  # with more, one block for each fills a GPU
 
 
+class _RingArray(NamedTuple):
+    name: str
+    dtype: type
+    shape: tuple[int, ...]
+    its_bytes: slice  # of the ring's one allocation
+
+
 class Scratch:
     def __init__(self, plan: Plan, zeros: Allocate) -> None:
         self.gradients = _gradients(plan, zeros)
@@ -44,7 +52,7 @@ class Scratch:
         self.quantiles = _quantiles(plan, zeros)
         self.projection = _projection(plan, zeros)
         self._ring_layout = _ring_layout(plan)
-        self._ring_memory = zeros((self._ring_layout.itemsize,), np.uint8)
+        self._ring_memory = zeros((self._ring_layout[-1].its_bytes.stop,), np.uint8)
         self._rate = plan.rate
 
     @lazy
@@ -56,12 +64,9 @@ class Scratch:
         return self._ring_in(backend.get(self._ring_memory))
 
     def _ring_in(self, memory: Array) -> Ring:
-        arrays, fields = {}, self._ring_layout.fields
-        assert fields is not None
-        for name in fields:
-            field, start = fields[name][:2]
-            its_bytes = memory[start : start + field.itemsize]
-            arrays[name] = its_bytes.view(field.base).reshape(field.shape)
+        arrays: dict[str, Array] = {}
+        for name, dtype, shape, its_bytes in self._ring_layout:
+            arrays[name] = memory[its_bytes].view(dtype).reshape(shape)
         size, n_sums = arrays["sums"].shape
         return Ring(**arrays, size=size, n_sums=n_sums, rate=self._rate)
 
@@ -214,16 +219,21 @@ def _projection(plan: Plan, zeros: Allocate) -> Array:
     return zeros((n_models, plan.n_outputs, 8 * plan.n_leaves), np.float64)
 
 
-def _ring_layout(plan: Plan) -> np.dtype:
+def _ring_layout(plan: Plan) -> list[_RingArray]:
     size = max(1, min(RING, (1 << 22) // (plan.n_leaves * plan.n_outputs)))
-    arrays = [
+    arrays: list[tuple[str, type, tuple[int, ...]]] = [
         ("splits", np.int32, (size, plan.n_leaves - 1, 3)),
         ("gains", np.float64, (size, plan.n_leaves - 1)),
         ("values", np.float32, (size, plan.n_leaves, plan.n_outputs)),
         ("weights", np.float64, (size, plan.n_leaves)),
         ("sums", np.int64, (size, plan.n_metric_sums)),
     ]
-    return np.dtype(arrays, align=True)
+    layout, start = [], 0
+    for name, dtype, shape in arrays:
+        n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        layout.append(_RingArray(name, dtype, shape, slice(start, start + n_bytes)))
+        start += aligned(n_bytes)
+    return layout
 
 
 def scratch_bytes(plan: Plan) -> int:

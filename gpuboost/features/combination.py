@@ -115,7 +115,7 @@ class Combinations(Family):
 
     def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
         statistics = self.categoricals.statistics
-        self.factors.measure(with_ancestors(member for member, _ in newcomers))
+        self.factors.measure(with_ancestors([member for member, _ in newcomers]))  # if restored
         for batch in batched(newcomers, self.categoricals.batch_size):
             members, first_features = zip(*batch, strict=True)
             borders = statistics.write(matrix, first_features, self.factors.levels(members), NEVER)

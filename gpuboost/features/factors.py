@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -127,7 +127,12 @@ def _coarse_codes(n_borders: int) -> np.ndarray:
 
 def with_ancestors(members: Iterable[Member]) -> set[Member]:
     """Return the tables that a model needs for `members`: their own and their ancestors'."""
-    return {member[:length] for member in members for length in range(2, len(member) + 1)}
+    return set().union(*map(_lineage, members))
+
+
+@lru_cache(1 << 12)
+def _lineage(member: Member) -> frozenset[Member]:
+    return frozenset(member[:length] for length in range(2, len(member) + 1))
 
 
 class Batch(NamedTuple):

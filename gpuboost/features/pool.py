@@ -46,6 +46,7 @@ class _Bench:
         self.starts = np.cumsum([first_feature, *map(len, family.seats)]).tolist()
         self.features = [slice(*ends) for ends in pairwise(self.starts)]  # by seat
         self.residents: list[Member | None] = [None] * len(family.seats)
+        self.columns: dict[Member, list[int]] = {}  # of each member that has been seated
         self.used: set[Member] = set()
 
     def seated(self) -> list[tuple[slice, Member]]:
@@ -88,7 +89,7 @@ class Pool:
                 fixed += range(bench.starts[0], bench.starts[-1])
                 for features, member in bench.seated():
                     n_features = features.stop - features.start
-                    fixed_columns += bench.family.columns(member) * n_features
+                    fixed_columns += bench.columns[member] * n_features
         self._fixed = np.array(fixed, np.intp)  # the features of the families that do not compete
         self._fixed_columns = np.array(fixed_columns, np.intp)  # for each of those
         self._publish(0)
@@ -123,7 +124,7 @@ class Pool:
                 if member is not None and gain
             }
             for member, gain in used.items():
-                columns = bench.family.columns(member)
+                columns = bench.columns[member]
                 for column in columns:
                     earned[column] += gain / len(columns)
             bench.used.update(used)
@@ -133,7 +134,7 @@ class Pool:
         self._recent[:] = 0.0
 
     def _elect(self, bench: _Bench, gains: list[float], draws: Iterator[float]) -> None:
-        ranked = sorted(range(len(gains)), key=lambda seat: -gains[seat])
+        ranked = sorted(range(len(gains)), key=gains.__getitem__, reverse=True)
         n_kept = len(ranked) // 2
         vacant = [seat for rank, seat in enumerate(ranked) if rank >= n_kept or not gains[seat]]
         vacant.sort(key=lambda seat: (bench.residents[seat] is not None, gains[seat], seat))
@@ -151,12 +152,13 @@ class Pool:
             bench.residents[seat] = member
             size = len(family.seats[seat])
             if (number, member) not in self._admitted:
+                bench.columns[member] = family.columns(member)
                 self._admitted[number, member] = len(self.catalogue)
                 self.catalogue += [(number, member, place) for place in range(size)]
             first = self._admitted[number, member]
             self.current[bench.features[seat]] = range(first, first + size)
             if constraints.groups:
-                self._masks[bench.features[seat]] = constraints.mask(family.columns(member))
+                self._masks[bench.features[seat]] = constraints.mask(bench.columns[member])
 
     def _publish(self, first_feature: int) -> None:
         """Bring the tiles from a feature on, and the search's small tables, up to date."""

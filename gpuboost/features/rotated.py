@@ -78,12 +78,10 @@ class Rotations(Family):
         odds = election.odds([self.axes.numerics.column_of[f] for f in features])
         for seat in election.vacant:
             for _ in range(TRIES):
-                first, second = sorted(
-                    [features[election.pick(odds)], features[election.pick(odds)]]
-                )
+                one, other = features[election.pick(odds)], features[election.pick(odds)]
                 sign = 1 if next(election.draws) < 0.5 else -1
-                pair = first, second, sign
-                is_new = origin[first] != origin[second] and pair not in residents
+                pair = (one, other, sign) if one < other else (other, one, sign)
+                is_new = origin[one] != origin[other] and pair not in residents
                 if is_new and (not constraints.groups or constraints.allows(self.columns(pair))):
                     residents[seat] = newcomers[seat] = pair
                     break

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuboost.runtime import kernels
 from gpuboost.runtime.declarations import SCALARS, STRUCTS, Array, Parameter, element_type
+from gpuboost.runtime.threads import lazy
 
 Argument = Array | tuple | float | None
 Variant = dict[str, str]  # what `leaf_t` and `number_t` stand for
@@ -22,7 +23,7 @@ class _ByValue(np.ndarray):
     """One struct. At every launch CuPy reads its address from `__array_interface__`, for which
     NumPy would also describe each field, in Python."""
 
-    @property
+    @lazy
     def __array_interface__(self) -> dict[str, object]:
         return self.view(f"V{self.itemsize}", np.ndarray).__array_interface__
 

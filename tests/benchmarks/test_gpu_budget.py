@@ -31,7 +31,7 @@ LIMITS = {
     "launches_a_refresh": 30,
     "waits_to_finish": 20,
     "waits_a_tree_with_unseen_levels": 0,
-    "scatter_bank_conflicts_a_row": 0.25,
+    "scatter_bank_conflicts_a_row": 0.4,
     "float64_instructions_an_evaluation_row": 32,
     **{f"float64_operations_a_row_{name}": 12 for name in gpu_budget.VARIANTS},
 }

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gpuboost.backends.cpu import CpuBackend
+from gpuboost.backends.cuda import CudaBackend
 from gpuboost.backends.structs import Codes
 from tests.kernels.cases import Case
 from tests.tables import content, mixed
@@ -52,3 +53,9 @@ def test_the_size_of_a_batch_changes_no_model(monkeypatch, batch_rows):
     expected = content(case.fit())
     monkeypatch.setattr(CpuBackend, "batch_rows", batch_rows)
     assert content(case.fit()) == expected
+
+
+def test_several_batches_on_the_card_give_the_model_of_the_cpu(gpu, monkeypatch):
+    case = Case(mixed(150), 2, evaluated=True, max_ctr_complexity=3, max_bin=15, n_estimators=5)
+    monkeypatch.setattr(CudaBackend, "batch_rows", 500)
+    assert content(case.fit(device="cuda")) == content(case.fit(device="cpu"))

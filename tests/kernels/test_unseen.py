@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from gpuboost import GPUBoostClassifier
+from gpuboost.features import unseen
 from tests.kernels.cases import SMALL
 
 
@@ -14,8 +15,11 @@ def shops(n_rows, seed):
     return X, (region * size + region + (x > 0.5)) % 3
 
 
-@pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
-def test_shifts_equal_their_twins_and_those_of_the_finished_model(twins, grow_policy):
+@pytest.mark.parametrize(("grow_policy", "room"), [("symmetric", 1), ("depthwise", 100)])
+def test_shifts_equal_their_twins_and_those_of_the_finished_model(
+    twins, monkeypatch, grow_policy, room
+):
+    monkeypatch.setattr(unseen, "_LEAVES_SIDE_BY_SIDE", room)  # for one output, or for all
     (X, y), (X_new, y_new) = shops(200, 0), shops(60, 1)
     X_new.loc[::3, "region"] = X_new.loc[::4, "size"] = "new"
     settings = SMALL | {"grow_policy": grow_policy, "max_ctr_complexity": 2, "max_depth": 4}

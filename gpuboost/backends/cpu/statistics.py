@@ -163,8 +163,7 @@ def statistic_borders(cpu: Threads, sample: np.ndarray, recipes: Recipes) -> np.
     """Even steps over the central 99.6% of a mean; equal shares of the rows for a count."""
     borders = np.full((len(sample), STATISTIC_BINS), np.inf)
     steps, count = np.arange(1, STATISTIC_BINS), sample.shape[1]
-    for row, values, is_mean in zip(borders, sample, cycle(recipes.targets)):
-        ordered = np.sort(narrowed(values))
+    for row, ordered, is_mean in zip(borders, np.sort(narrowed(sample)), cycle(recipes.targets)):
         if is_mean:
             low, high = float(ordered[count // 500]), float(ordered[-1 - count // 500])
             found = low + (high - low) * (steps / STATISTIC_BINS)
