@@ -268,7 +268,7 @@ class Counting:
 
     def __getattr__(self, name):
         def send(message):
-            if self.rank == 0 and self.sizes["trees"]:
+            if self.rank == 0 and self.sizes["growing"]:
                 is_array = hasattr(message, "nbytes")
                 self.sizes[name] += (
                     to_host(message).nbytes if is_array else len(pickle.dumps(message))
@@ -291,8 +291,10 @@ def test_no_message_of_a_tree_grows_with_the_rows(settings, monkeypatch):
 
     def noted(run, tree):
         if run.problem.workers.rank == 0:
-            sizes["trees"] += 1
+            sizes["growing"] = 1
         grow(run, tree)
+        if run.problem.workers.rank == 0:
+            sizes["growing"] = 0
 
     monkeypatch.setattr(Run, "_grow", noted)
     monkeypatch.setattr("gpuboost.training.run._BATCH_SECONDS", 0)

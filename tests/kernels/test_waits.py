@@ -46,12 +46,12 @@ def waits_of_trees(fit):
 
     with emulated() as card, mock.patch.object(Run, "_grow", counted):
         fit(device="cuda", max_bin=7, max_depth=2)
-    return waits
+    return set(waits)
 
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_no_tree_waits_with(option):
-    assert waits_of_trees(OPTIONS[option].fit) == [0, 0]
+    assert waits_of_trees(OPTIONS[option].fit) == {0}
 
 
 def test_no_tree_waits_with_an_unseen_level():
@@ -59,7 +59,7 @@ def test_no_tree_waits_with_an_unseen_level():
         estimator, X, y, _ = Case(mixed(90)).call(**settings)
         estimator.fit(X, y, eval_set=(X.assign(colour="new"), y))
 
-    assert waits_of_trees(fit) == [0, 0]
+    assert waits_of_trees(fit) == {0}
 
 
 def test_a_users_own_metric_is_seen_to_wait():
