@@ -279,13 +279,13 @@ class Reader:
         import pyarrow.compute as pc
 
         from gpuboost.tables import columns
-        from gpuboost.tables.parsing.dictionaries import are_untidy
+        from gpuboost.tables.parsing import bulk
 
         looked_up = column.is_null(nan_is_null=True)
         if (texts := columns.text_of(column)) is not None:
             words = (*field.reading.missing_words(), *(self.source.declared.missing or ()))
             is_level = pc.is_in(texts, pa.array(field.levels, texts.type))
-            looked_up = pc.or_(pc.or_(looked_up, is_level), are_untidy(texts, words))
+            looked_up = pc.or_(pc.or_(looked_up, is_level), bulk.are_untidy(texts, words))
         levels, places = columns.levels(column.filter(looked_up))
         codes = np.full(len(column), field.codes[OTHER], np.int32)
         codes[looked_up.to_numpy(zero_copy_only=False)] = self.codes_of(field, levels)[places]

@@ -21,6 +21,7 @@ _ZERO, _PERIOD, _COMMA_SIGN, _PLUS, _MINUS, _LOWER_E, _UPPER_E = b"0.,+-eE"
 _EXACT_DIGITS = 15  # a float64 holds any whole number of so many
 _POWERS = np.array([float(10**power) for power in range(23)])  # which it holds too
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d")
+_UNTIDY = r"^ | $|[^ -~]"  # the only texts that `spellings.cleaned` may change
 _NO_TEXT = pa.scalar(None, pa.large_string())
 _TO_FLOAT = pc.CastOptions(pa.float64())
 
@@ -118,6 +119,12 @@ def look_like_iso(texts: pa.Array) -> np.ndarray:
 
 def are_words(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
     return pc.is_in(pc.ascii_lower(texts), pa.array(words, pa.large_string()))
+
+
+def are_untidy(texts: pa.Array, missing_words: tuple[str, ...]) -> pa.Array:
+    """Mark the texts that cleaning may change, and the missing words."""
+    untidy = pc.or_(pc.match_substring_regex(texts, _UNTIDY), are_words(texts, missing_words))
+    return untidy.fill_null(False)
 
 
 def first_text(texts: pa.Array, missing_words: tuple[str, ...]) -> str | None:

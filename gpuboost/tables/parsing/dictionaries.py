@@ -15,7 +15,6 @@ from gpuboost.tables.sources import Source
 
 FEW_LEVELS = 16  # trees can try each of so few values on its own
 _ID_REPEATS = 0.02  # the fraction of an id column's rows that may repeat another
-_UNTIDY = r"^ | $|[^ -~]"  # the only texts that `spellings.cleaned` may change
 
 
 class Dictionary(NamedTuple):
@@ -48,16 +47,10 @@ def read_dictionary(
     return _in_order(all_texts, all_counts, to_merged[workers.rank], places)
 
 
-def are_untidy(texts: pa.Array, missing_words: tuple[str, ...]) -> pa.Array:
-    """Mark the texts that cleaning may change, and the missing words."""
-    untidy = pc.or_(pc.match_substring_regex(texts, _UNTIDY), bulk.are_words(texts, missing_words))
-    return untidy.fill_null(False)
-
-
 def tidied(dictionary: Dictionary, missing_words: tuple[str, ...]) -> Dictionary:
     """With one level for a file's texts that look the same, and for all its missing words."""
     texts = dictionary.texts
-    untidy = are_untidy(texts, missing_words)
+    untidy = bulk.are_untidy(texts, missing_words)
     if not untidy.true_count:
         return dictionary
     tidy = [
