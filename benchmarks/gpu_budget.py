@@ -57,6 +57,7 @@ def one_tree(
             card.count_traffic = count_traffic
             boost()
             card.count_traffic = False
+            counted.clear()  # of any trial's tree before it
             counted.update({name: Counter(one) for name, one in card.by_kernel.items()})
             counted["all"] = Counter(card.totals)
 

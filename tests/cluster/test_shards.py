@@ -282,7 +282,7 @@ class Counting:
     "settings",
     [
         {"task": 3, "boosting_type": "ordered", "newton_steps": 2, "subsample": 0.8},
-        {"loss": "quantile", "quantile": 0.8, "grow_policy": "depthwise"},
+        {"loss": "quantile", "quantile": 0.8, "quantile_shift": 0.0, "grow_policy": "depthwise"},
         {"task": "ranking"},
     ],
 )
