@@ -12,11 +12,19 @@ from gpuboost.cluster.workers import Workers
 class Move:
     """Sorts rows by key across the workers. Rows of one key stay together, in their order."""
 
-    def __init__(self, workers: Workers, keys: np.ndarray, least_key: int, distinct: bool) -> None:
-        """A worker gets the keys from its `least_key` up to the next worker's."""
+    def __init__(
+        self, workers: Workers, keys: np.ndarray, least_key: int, order: np.ndarray | None = None
+    ) -> None:
+        """A worker gets the keys from its `least_key` up to the next worker's.
+
+        If the caller has sorted the keys already, `order` holds the row of each.
+        """
         self.workers = workers
-        self.order = np.argsort(keys, kind=None if distinct else "stable")
-        self.keys = keys[self.order]  # of the rows that this worker has after the move
+        if order is None:
+            order = np.argsort(keys, kind="stable")
+            keys = keys[order]
+        self.order = order
+        self.keys = keys  # of the rows that this worker has after the move
         if workers.count > 1:
             least_keys = np.array(workers.gather(least_key)[1:], keys.dtype)
             self._cuts = np.searchsorted(self.keys, least_keys)
@@ -25,6 +33,8 @@ class Move:
             self.keys = arrived[self._arrival_order]
 
     def __call__(self, by_row: np.ndarray) -> np.ndarray:
+        if self.workers.count == 1:
+            return by_row.take(self.order, axis=0)  # which is quicker than an index
         return self.of_rows(by_row, np.concatenate)
 
     def of_rows(self, rows: Any, join: Callable[[list], Any]) -> Any:

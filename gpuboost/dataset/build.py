@@ -157,6 +157,9 @@ def _joined_codes(inputs: Sequence[Input], schema: Schema) -> np.ndarray:
     n_rows = sum(one.table.source.n_rows for one in inputs)
     joined = np.zeros((len(schema.category_columns), aligned(n_rows)), np.int32)
     for i, column in enumerate(schema.category_columns):
-        np.concatenate([one.codes[i] for one in inputs], out=joined[i, :n_rows])
-        joined[i, joined[i] < 0] = len(schema.fields[column].levels)
+        unseen, start = len(schema.fields[column].levels), 0
+        for codes in (one.codes[i] for one in inputs):  # without its sign, -1 is the greatest
+            out = joined[i, start : start + len(codes)].view(np.uint32)
+            np.minimum(codes.astype(np.int32, copy=False).view(np.uint32), unseen, out=out)
+            start += len(codes)
     return joined

@@ -33,7 +33,11 @@ def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> M
         drawn &= _UPPER_HALF
         keys |= drawn
         least_key = (2**64 - 1) * shard.first // shard.total
-    return Move(shard.workers, keys, least_key, distinct=labels is None)
+    if labels is not None:
+        return Move(shard.workers, keys, least_key)
+    keys.sort()  # which is much quicker than argsort, and each key ends in its row's position
+    order = keys.astype(np.uint32).view(np.int32) - np.int32(shard.first)
+    return Move(shard.workers, keys, least_key, order)
 
 
 def moved(examples: Examples, move: Move, bundled: bool) -> Examples:

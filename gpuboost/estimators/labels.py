@@ -68,7 +68,13 @@ def find_classes(y: np.ndarray, weights: np.ndarray | None, workers: Workers = A
 
 
 def _distinct(labels: np.ndarray) -> np.ndarray:
-    return np.array(sorted(set(labels)), object) if labels.dtype == object else np.unique(labels)
+    if labels.dtype == object:
+        return np.array(sorted(set(labels)), object)
+    if labels.dtype.kind in "biu" and len(labels):
+        least, most = labels.min(), labels.max()
+        if int(most) - int(least) <= 1:  # two classes need no search
+            return np.unique([least, most])
+    return np.unique(labels)
 
 
 def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarray:
@@ -79,9 +85,10 @@ def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarra
     if y.dtype == object:
         numbers = np.array([number_of.get(label, -1) for label in y], np.float64)
     else:
-        distinct = np.unique(y)
+        distinct = _distinct(y)
         found = np.array([number_of.get(label, -1) for label in distinct.tolist()], np.float64)
-        numbers = found[np.searchsorted(distinct, y)]
+        is_numbered = y.dtype.kind in "biuf" and np.array_equal(found, distinct)
+        numbers = y.astype(np.float64) if is_numbered else found[np.searchsorted(distinct, y)]
     unknown = (numbers < 0) if table.weights is None else (numbers < 0) & (table.weights > 0)
     if unknown.any():
         label = y[unknown][:1].tolist()[0]

@@ -96,4 +96,6 @@ def exp_bend32(x: f32) -> f32:
 
 def narrowed(values: np.ndarray) -> np.ndarray:
     """Host values as float32, clear of overflow and of denormals."""
-    return np.where(np.abs(values) < 1e-30, 0.0, values.clip(-1e30, 1e30)).astype(f32)
+    single = np.clip(values, -1e30, 1e30, out=np.empty(values.shape, f32))
+    np.copyto(single, 0.0, where=np.abs(single) < 1e-30)
+    return single

@@ -167,19 +167,27 @@ def _seconds(column: pa.Array) -> np.ndarray:
 
 def levels(column: Column) -> tuple[pa.Array, np.ndarray]:
     """The distinct levels as text, null if missing, and each row's place among them."""
+    texts, places, rows = indexed_levels(column)
+    return texts, places.take(rows)
+
+
+def indexed_levels(column: Column) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Return `levels` without a pass over the rows: a row's text is `texts[places[rows]]`."""
     if isinstance(column, list):
-        return distinct(_texts(column))
+        column = _texts(column)
     if pa.types.is_nested(column.type):
-        return levels(column.to_pylist())
+        return indexed_levels(column.to_pylist())
     if _is_encoded(column):
         with_missing = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type.value_type)])
         texts, places = levels(as_column(with_missing))
-        return texts, places[column.indices.fill_null(len(places) - 1).to_numpy()]
-    cells, places = distinct(column)
+        rows = column.indices
+        if rows.null_count:
+            rows = rows.cast(pa.int32()).fill_null(len(places) - 1)
+        return texts, places, rows.to_numpy()
+    cells, rows = distinct(column)
     if pa.types.is_large_string(column.type) or pa.types.is_integer(column.type):
-        return cells.cast(pa.large_string()), places
-    texts, text_places = distinct(_texts(cells.to_pylist()))
-    return texts, text_places[places]
+        return cells.cast(pa.large_string()), np.arange(len(cells), dtype=np.int32), rows
+    return *distinct(_texts(cells.to_pylist())), rows
 
 
 def _is_encoded(column: pa.Array) -> bool:

@@ -3,6 +3,8 @@
 The tests are eager, since a false alarm costs one trial. A sample is (columns, rows).
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from gpuboost.dataset.hashes import joint_hashes
@@ -16,11 +18,16 @@ _STARTS = 4  # columns from which an entity's key is sought
 
 def are_alike(first: np.ndarray, second: np.ndarray, is_ordinal: bool) -> bool:
     """Say whether the values of neighbouring rows are much closer than those of random rows."""
-    strangers = second[hashing.shuffled(0, hashing.Purpose.HOLDOUT, 3, len(second))]
+    strangers = second[_shuffled(len(second))]
     if np.count_nonzero(first != strangers) < FEWEST:
         return False
     near, far = (np.abs(first - one) if is_ordinal else first != one for one in (second, strangers))
     return bool(near.sum() <= (1 - _ALIKE) * far.sum())
+
+
+@lru_cache(1)
+def _shuffled(count: int) -> np.ndarray:
+    return hashing.shuffled(0, hashing.Purpose.HOLDOUT, 3, count)
 
 
 def coincidence(values: np.ndarray) -> float:
@@ -49,17 +56,20 @@ def find_entities(sample: np.ndarray) -> tuple[list[int], list[int]] | None:
             beyond_chance = (agreement - chances) / (1 - chances)
             beyond_chance[key] = -np.inf
             fixed = np.flatnonzero(beyond_chance >= _NEARLY_ALWAYS)
-            if len(fixed) and coincidence(joint_hashes(sample[fixed])) <= 1 / FEWEST:
+            if len(fixed) and coincidence(joint_hashes(sample[fixed][:, first])) <= 1 / FEWEST:
                 return repeating[key].tolist(), repeating[fixed].tolist()
             key.append(int(np.argmax(beyond_chance)))
     return None
 
 
 def _equal_pairs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair each row with the next one that has its label."""
-    order = np.argsort(labels, kind="stable")
-    places = np.flatnonzero(labels[order[1:]] == labels[order[:-1]])
-    return order[places], order[places + 1]
+    """Return two rows of each label that repeats, so that no common label outweighs the others."""
+    bits = np.uint64(len(labels).bit_length())
+    ordered = np.sort(labels << bits | np.arange(len(labels), dtype=np.uint64))
+    labels, rows = ordered >> bits, (ordered - (ordered >> bits << bits)).astype(np.intp)
+    repeats = labels[1:] == labels[:-1]
+    places = np.flatnonzero(repeats & ~np.append(False, repeats[:-1]))
+    return rows[places], rows[places + 1]
 
 
 def is_oversampled(labels: np.ndarray, classes: np.ndarray) -> bool:

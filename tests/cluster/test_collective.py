@@ -33,9 +33,7 @@ def test_labels_are_counted_and_traced_to_their_first_row_across_workers():
 def test_a_move_is_a_stable_sort_that_keeps_each_key_on_one_worker():
     keys = np.random.default_rng(0).integers(0, 40, 1_000).astype(np.uint64)
     rows = np.c_[keys, np.arange(1_000, dtype=np.uint64)]
-    moved = on_four(
-        rows, lambda workers, own: Move(workers, own[:, 0], 10 * workers.rank, False)(own)
-    )
+    moved = on_four(rows, lambda workers, own: Move(workers, own[:, 0], 10 * workers.rank)(own))
     assert np.array_equal(np.concatenate(moved)[:, 1], np.argsort(keys, kind="stable"))
     assert [set(own[:, 0] // 10) for own in moved] == [{0}, {1}, {2}, {3}]
 

@@ -1,5 +1,6 @@
 """A column's levels and every row's code, in one reading, by Arrow's dictionaries."""
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.tables.columns import distinct, levels
+from gpuboost.tables.columns import distinct, indexed_levels
 from gpuboost.tables.encoding import matrix_columns
 from gpuboost.tables.fields import OTHER
 from gpuboost.tables.parsing import bulk, spellings
@@ -37,14 +38,32 @@ def read_dictionary(
     source: Source, column: int, kept: np.ndarray | None, workers: Workers
 ) -> Dictionary:
     """Only the rows that `kept` marks count, so that rows of weight 0 leave no trace."""
-    texts, places = _read(source, column)
-    counts = np.bincount(places if kept is None else places[kept], minlength=len(texts))
+    pieces = [
+        indexed_levels((piece if isinstance(piece, list) else matrix_columns(piece))[0])
+        for piece in source.slices([column])
+    ]
+    texts, to_own = _merged([texts for texts, _, _ in pieces])
+    # The small tables are composed, so that the rows are only counted once and looked up once.
+    tables = [merged[places] for merged, (_, places, _) in zip(to_own, pieces, strict=True)]
+    spans = pairwise(accumulate((len(rows) for _, _, rows in pieces), initial=0))
+    by_piece = [
+        (table, piece[2], slice(*span))
+        for table, piece, span in zip(tables, pieces, spans, strict=True)
+    ]
+    counts = np.zeros(len(texts), np.int64)
+    for table, rows, span in by_piece:
+        counted = rows if kept is None else rows[kept[span]]
+        np.add.at(counts, table, np.bincount(counted, minlength=len(table)))
     by_worker = workers.gather((texts, counts))
     all_texts, to_merged = _merged([theirs for theirs, _ in by_worker])
     all_counts = np.zeros(len(all_texts), np.int64)
     for merged_places, (_, their_counts) in zip(to_merged, by_worker, strict=True):
         all_counts[merged_places] += their_counts
-    return _in_order(all_texts, all_counts, to_merged[workers.rank], places)
+    ordered = _in_order(all_texts, all_counts, to_merged[workers.rank], np.arange(len(texts)))
+    codes = np.empty(source.n_rows, np.int32)
+    for table, rows, span in by_piece:
+        ordered.codes[table].take(rows, out=codes[span], mode="clip")  # which needs no buffer
+    return ordered._replace(codes=codes)
 
 
 def tidied(dictionary: Dictionary, missing_words: tuple[str, ...]) -> Dictionary:
@@ -83,17 +102,6 @@ def _in_order(
     code_of[order] = np.arange(len(order))
     codes = np.append(code_of[places], np.int32(-1))[rows]
     return Dictionary(texts.take(order), counts[order], codes)
-
-
-def _read(source: Source, column: int) -> tuple[pa.Array, np.ndarray]:
-    """This worker's distinct levels, and each row's place among them."""
-    pieces = [
-        levels((piece if isinstance(piece, list) else matrix_columns(piece))[0])
-        for piece in source.slices([column])
-    ]
-    texts, to_merged = _merged([texts for texts, _ in pieces])
-    places = [table[piece] for table, (_, piece) in zip(to_merged, pieces, strict=True)]
-    return texts, np.concatenate([np.zeros(0, np.int32), *places])
 
 
 def _merged(lists: list[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
