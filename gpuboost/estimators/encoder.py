@@ -1,6 +1,6 @@
 """Ordered target statistics, for other models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import host_array
 from gpuboost.tables.inference import Declared, infer_schema
 from gpuboost.tables.opening import ByRow, TableLike, open_source
+from gpuboost.tables.schema import Schema
 from gpuboost.training.parameters import FLAG, check_other, folded, one_of, real, require
 from gpuboost.validation.structure import is_oversampled
 
@@ -83,6 +84,12 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         names = self.schema_.names if input_features is None else input_features
         return np.array([f"{name}{suffix}" for name in names for suffix in self.suffixes_], object)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Drop what the schema had cached, which another version may compute differently."""
+        super().__setstate__(state)
+        if hasattr(self, "schema_"):
+            self.schema_: Schema = replace(self.schema_)
 
     def _encode(self, checked: Given) -> np.ndarray:
         require("smooth", self.smooth, real("of 0 or more", lambda v: v >= 0))

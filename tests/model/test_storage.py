@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -182,3 +183,9 @@ def test_serving_imports_neither_cupy_nor_scikit_learn_nor_the_trainer(pytestcon
     )
     command = [sys.executable, "-c", script]
     assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True) == "[]\n"
+
+
+def test_an_encoder_that_was_pickled_beside_format_2_encodes_as_it_did():
+    encoder = pickle.loads((Path(__file__).parent / "formats" / "2-encoder.pickle").read_bytes())
+    encoded = encoder.transform({"colour": ["red", None, "x"], "shop": [1, 9, 5]})
+    assert encoded.tolist() == [[9.5, 7.9], [9.916666666666666, 9.5], [9.5, 11.1]]

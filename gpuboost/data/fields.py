@@ -1,0 +1,3 @@
+from gpuboost.tables.fields import Field, Reading
+
+__all__ = ["Field", "Reading"]

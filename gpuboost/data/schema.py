@@ -1,0 +1,3 @@
+from gpuboost.tables.schema import Schema
+
+__all__ = ["Schema"]
