@@ -109,12 +109,13 @@ def unseen_shifts(
 ) -> tuple[UnseenShift, ...]:
     """A shift for each of the `tables` that the features read."""
     lookups = {f: one for f, one in enumerate(features) if isinstance(one, parts.Lookup)}
-    made_of = {f: parts.in_dependency_order((lookup,)) for f, lookup in lookups.items()}
+    looked_up = {lookup.table for lookup in lookups.values()}
+    made_of = {table: set(parts.in_dependency_order((table,))) for table in looked_up}
     shifts, mean = [], None
     for table in tables:
         known = np.full(len(features), -1)
         for f, lookup in lookups.items():
-            if table in made_of[f]:
+            if table in made_of[lookup.table]:
                 known[f] = lookup.bins[-1]
         if np.any(known >= 0):
             mean = trees.expectation(np.full(len(features), -1)) if mean is None else mean

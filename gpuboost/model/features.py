@@ -99,7 +99,7 @@ def ingredients(part: Part) -> tuple[Part, ...]:
     return ()
 
 
-def in_dependency_order(features: tuple[Feature, ...]) -> list[Part]:
+def in_dependency_order(features: tuple[Part, ...]) -> list[Part]:
     """The features and all that they are made from, once each, ingredients first."""
     ordered: dict[Part, None] = {}
 

@@ -10,9 +10,11 @@ from gpuboost.runtime.declarations import Parameter, header
 OPTIONS = ("--std=c++17", "--fmad=false")
 # The types that a file is compiled for, chosen by the arrays of each launch.
 VARIABLE_TYPES = {"leaf_t": ("u8", "u16"), "number_t": ("f32", "f64")}
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 KERNEL = re.compile(r"^\w*KERNEL\((\w+)[^)]*\) (\w+)\(([^)]*)\)", re.MULTILINE)
 
 
+@cache
 def folder() -> Path:
     """Inside an installed package, or beside it in a checkout."""
     package = Path(__file__).resolve().parent.parent
@@ -32,13 +34,12 @@ def source(file: str, leaf_t: str = "u8", number_t: str = "f32") -> str:
             return ""
         included.add(name)
         text = header(name) if name.endswith(".py") else read(name)
-        lines = [f'#line 1 "{name}"']
-        for next_number, line in enumerate(text.splitlines(), 2):
-            if include := re.fullmatch(r'#include "(.+)"', line):
-                lines += [expand(include[1]), f'#line {next_number} "{name}"']
-            else:
-                lines.append(line)
-        return "\n".join(lines)
+
+        def replacement(include: re.Match[str]) -> str:
+            next_number = text.count("\n", 0, include.start()) + 2
+            return f'{expand(include[1])}\n#line {next_number} "{name}"'
+
+        return f'#line 1 "{name}"\n' + _INCLUDE.sub(replacement, text.removesuffix("\n"))
 
     variant = f"#define LEAF {leaf_t}\n#define NUMBER {number_t}"
     return "\n".join([variant, expand("types.cuh"), expand(file + ".cu"), ""])

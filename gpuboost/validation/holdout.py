@@ -12,7 +12,7 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime import hashing
 
-MOST_ROWS = 500_000  # that trials use, and so the most keys that need to differ
+_BUCKETS = 1 << 17  # different keys, at most
 
 
 class Holdout(NamedTuple):
@@ -32,12 +32,12 @@ class Holdout(NamedTuple):
         """Return each row's split key. If `stratified`, every class spreads evenly over them."""
         shard = examples.shard
         if self.times is not None:
-            return 1 - ranks(self.times, shard.collect(self.times[shard.sample(0, MOST_ROWS)]))
+            return 1 - ranks(self.times, shard.collect(self.times[shard.sample(0, _BUCKETS)]))
         labels = shard.positions if self.labels is None else self.labels
         # Hashing labels into buckets shuffles them, and bounds what the workers must exchange.
         drawn = hashing.draws(seed, hashing.Purpose.HOLDOUT, 0, labels)
-        buckets = (drawn % np.uint64(MOST_ROWS)).astype(np.intp)
-        sizes = shard.sums_by_class(buckets, MOST_ROWS, None)
+        buckets = (drawn % np.uint64(_BUCKETS)).astype(np.intp)
+        sizes = shard.sums_by_class(buckets, _BUCKETS, None)
         order = np.flatnonzero(sizes)
         if stratified:
             rarest, counts = _rarest_classes(shard, buckets, examples.targets[:, 0])
@@ -63,7 +63,7 @@ def _rarest_classes(
     """Return for each bucket the rarity of its rarest class, and its rows of that class."""
     sizes = shard.sums_by_class(classes, int(shard.most(classes)) + 1, None)
     rarity = np.argsort(np.argsort(-sizes, kind="stable"))[classes.astype(np.intp)]
-    rarest = np.zeros(MOST_ROWS, np.int64)
+    rarest = np.zeros(_BUCKETS, np.int64)
     np.maximum.at(rarest, buckets, rarity)
     shard.workers.max(rarest)
-    return rarest, shard.sums_by_class(buckets[rarity == rarest[buckets]], MOST_ROWS, None)
+    return rarest, shard.sums_by_class(buckets[rarity == rarest[buckets]], _BUCKETS, None)

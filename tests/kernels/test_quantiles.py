@@ -31,6 +31,7 @@ def test_a_leaf_is_numpys_quantile_of_its_rows(either, level, weighted):
     model = GPUBoostRegressor(
         loss="quantile",
         quantile=level,
+        quantile_shift=0,
         n_estimators=1,
         learning_rate=1,
         reg_lambda=0,

@@ -39,6 +39,7 @@ class Loss:
     bounded = False  # whether gradients are, so that 16 bits always hold them
     newton = True  # whether further Newton steps make sense
     is_density = False  # whether a change of units adds to the loss, and does not multiply it
+    peer_step_factor = 2.0  # times the likely total step, for memorising as much as the peers do
     ranks = False  # whether it compares the rows of a query with each other
     only_metrics: tuple[str, ...] = ()  # if the metrics that suit its link do not suit it
     function: Callable[..., object] | None = None  # a user's own, which gives the derivatives

@@ -12,6 +12,7 @@ from gpuboost.runtime.arithmetic import log
 class LogLoss(Loss):
     name, metric, gradient = "log_loss", "log_loss", Gradient.LOGISTIC
     bounded, max_step = True, 10.0
+    peer_step_factor = 1.4  # Newton steps grow as rows are learnt, so it memorises sooner
 
     def __init__(self, n_outputs: int, link: Link) -> None:
         super().__init__(n_outputs)

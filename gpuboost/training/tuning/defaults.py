@@ -6,6 +6,7 @@ on how much signal the data holds, and little on the rate, so trials at a high r
 
 import math
 
+from gpuboost.boosting.losses import Loss
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.runtime.arithmetic import raised
 from gpuboost.training.parameters import Settings, SomeSettings
@@ -67,9 +68,9 @@ def likely_step(n_rows: int) -> float:
     return min(500.0, 1.2 * step_growth(n_rows))
 
 
-def peer_step(n_rows: int) -> float:
+def peer_step(n_rows: int, loss: Loss) -> float:
     """Return the total step that memorises about as much as other libraries' defaults do."""
-    return min(100.0, 1.75 * likely_step(n_rows))
+    return min(100.0, loss.peer_step_factor * likely_step(n_rows))
 
 
 def tree_budget(n_rows: int) -> int:

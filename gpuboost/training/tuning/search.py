@@ -21,11 +21,12 @@ from gpuboost.training.tuning import defaults
 from gpuboost.training.tuning.defaults import MOST_TREES, likely_step, tree_budget
 from gpuboost.training.tuning.trials import Outcome, OutOfTime, Trials, standard_error
 from gpuboost.validation.folds import WINDOWS, Folds
-from gpuboost.validation.holdout import MOST_ROWS, Holdout
+from gpuboost.validation.holdout import Holdout
 from gpuboost.validation.report import SplitReport, disagreement
 from gpuboost.validation.split import Split
 from gpuboost.validation.structure import FEWEST
 
+MOST_ROWS = 500_000  # in the sample that trials use
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
 _DEEP_ROWS = 10_000
 _TRIAL_RATE = 0.2
@@ -117,7 +118,8 @@ class Search:
 
     def _choose_settings(self, trials: Trials) -> None:
         """Each change is tried only on data where it has a chance, and must clearly win."""
-        cautious, peer_step = self.split.cautious, defaults.peer_step(self.n_rows)
+        cautious = self.split.cautious
+        peer_step = defaults.peer_step(self.n_rows, self.problem.loss)
         if cautious and cautious[0].times is not None and self._later_dates_disagree(peer_step):
             self.budget //= 2  # as many trees as a peer has
             return
