@@ -20,8 +20,8 @@ def main() -> None:
     for lag in LAGS:
         X[f"{lag} days before"] = riders.shift(lag)
 
-    # The dates ascend, so the fit judges its settings on the latest rows.
-    model = GPUBoostRegressor(loss="quantile", quantile=[0.1, 0.5, 0.9])
+    # The model is for later days, so the fit judges its settings on the latest rows.
+    model = GPUBoostRegressor(loss="quantile", quantile=[0.1, 0.5, 0.9], validation_split="last")
     model.fit(X[:-TEST_DAYS], riders[:-TEST_DAYS])
 
     later, truth = X[-TEST_DAYS:], riders[-TEST_DAYS:]

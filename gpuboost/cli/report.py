@@ -36,11 +36,13 @@ def _readings(columns: list[ColumnReport]) -> dict[str, list[str]]:
     return dict(sorted(read.items())) | unused
 
 
-def validation(estimator: Any, rows: dict[str, Any], may_refit: bool) -> str:
+def validation(estimator: Any, rows: dict[str, Any], may_refit: bool, continued: bool) -> str:
     from sklearn.base import clone
 
     how = "on held-out rows" if estimator.evals_result_ else "in the trials that chose the settings"
     if not estimator.validation_scores_:
+        if continued:
+            return "none, as the first model may have seen these rows; give --eval-set"
         if not may_refit or len(rows["y"]) < 20:
             return "none; give --eval-set or --validation-fraction"
         how = f"from a second fit without {_SCORED_FRACTION:.0%} of the rows"
@@ -50,5 +52,8 @@ def validation(estimator: Any, rows: dict[str, Any], may_refit: bool) -> str:
         }
         with warnings.catch_warnings(action="ignore"):  # the first fit has given them
             estimator = clone(estimator).set_params(**pinned).fit(**rows)
+    split = estimator.validation_split_
+    if cautious := split["disagreeing"]:
+        how = f"in a cautious trial, since {split['cautious'][cautious]}"
     scores = (f"{name} {value:.6g}" for name, value in estimator.validation_scores_.items())
     return f"{', '.join(scores)} ({how})"

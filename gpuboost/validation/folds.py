@@ -10,7 +10,6 @@ from gpuboost.validation.holdout import Holdout
 from gpuboost.validation.structure import FEWEST
 
 FOLDS = 5
-WINDOWS = 3  # the last fifths that a forecast holds out in turn
 _MOST_CELLS = 50_000_000  # in the trials' sample
 _ENOUGH = 6_000  # held-out rows or groups, or rows outside the commonest class, for a steady score
 _RARE_FACTOR = 8  # the most by which a rare class enlarges the sample
@@ -42,10 +41,10 @@ class Folds:
         sample = self.dataset.train.rearranged(lambda by_row: by_row[rows])
         sampled = holdout.rearranged(lambda by_row: by_row[rows])
         fold_of = (FOLDS * sampled.keys(sample, self.stratified, self.seed)).astype(np.int8)
-        is_forecast = holdout.times is not None
         wanted = math.ceil(_ENOUGH * FOLDS / n_independent)
-        folds: list[Dataset] = []
-        for fold in range(WINDOWS if is_forecast else FOLDS):
+        is_forecast, folds = holdout.times is not None, list[Dataset]()
+        # A forecast's earliest fold has no past, and the next has no more than it would hold out.
+        for fold in range(FOLDS - 2 if is_forecast else FOLDS):
             held_out = fold_of == fold
             kept = fold_of > fold if is_forecast else ~held_out
             if len(folds) < wanted and sample.shard.tally(held_out) and sample.shard.tally(kept):

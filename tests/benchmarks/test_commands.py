@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import ablation, datasets, gpu_check, gpu_parts, libraries, quality, speed
+from benchmarks import ablation, datasets, entities, gpu_check, gpu_parts, libraries, quality, speed
 from gpuboost.cluster import nccl
 from gpuboost.runtime import launcher
 from tests import cards
@@ -122,3 +122,10 @@ def test_the_workers_part_fails_if_nccl_gives_wrong_sums(driver):
                 "through the host": True,
                 "through NCCL": False,
             }
+
+
+def test_entities_are_tested_as_known_and_as_new(tmp_path):
+    entities.main(["--tables", "150 products", "--peers", "--output", str(tmp_path / "out.json")])
+    losses = json.loads((tmp_path / "out.json").read_text())["losses"]["150 products"]
+    known, new = losses["gpuboost, declared"]
+    assert known < 2 < 9 < new < losses["gpuboost"][1]

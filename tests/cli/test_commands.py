@@ -176,6 +176,9 @@ def test_groups_and_time_order_give_the_models_of_python(gpuboost):
         out = gpuboost(f"{line} {options}").out
         model.set_params(has_time=has_time).fit(X, frame.churned, groups=groups)
         assert f"log_loss {model.validation_scores_['log_loss']:.6g}" in out
+    out = gpuboost(f"{line} --ignore branch --validation-split last").out
+    model.set_params(has_time="auto", validation_split="last").fit(X, frame.churned)
+    assert f"log_loss {model.validation_scores_['log_loss']:.6g}" in out
 
 
 def test_a_model_trained_with_an_offset_asks_for_one(gpuboost):

@@ -81,6 +81,12 @@ CALLS = {
         {"sample_weight": np.arange(300) % 4, "groups": np.arange(300) % 50},
     ),
     "ranking": ranking,
+    "the last dates of an index": lambda: (
+        GPUBoostRegressor(n_estimators=3, validation_fraction=0.2, validation_split="last"),
+        mixed()[0].set_index(pd.date_range("2020", periods=300)[::-1]),
+        mixed()[1],
+        {},
+    ),
     "text": lambda: (GPUBoostRegressor(n_estimators=3), *reviews(), {}),
     "sparse rows": lambda: (GPUBoostRegressor(n_estimators=3), *sparse_table(), {}),
     "a loss of one's own": lambda: (

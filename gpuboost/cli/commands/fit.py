@@ -79,9 +79,8 @@ def fit(
         _save(estimator.model_, rows, output)
         weights = arguments.get("sample_weight", np.ones(len(arguments["y"])))
         report(estimator, int(np.count_nonzero(weights)), output, time.perf_counter() - began)
-        # The earlier model may have seen the rows that a second fit would hold out.
-        may_refit = score and earlier is None
-        print(f"Validation: {validation(estimator, cluster.arguments(training), may_refit)}")
+        scores = validation(estimator, cluster.arguments(training), score, earlier is not None)
+        print(f"Validation: {scores}")
     model = estimator.model_
     print(ranking(model.feature_names, model.feature_importances_, 10, "share of gain"))
 

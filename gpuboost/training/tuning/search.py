@@ -20,7 +20,7 @@ from gpuboost.training.run import Ground
 from gpuboost.training.tuning import defaults
 from gpuboost.training.tuning.defaults import MOST_TREES, likely_step, tree_budget
 from gpuboost.training.tuning.trials import Outcome, OutOfTime, Trials, standard_error
-from gpuboost.validation.folds import WINDOWS, Folds
+from gpuboost.validation.folds import Folds
 from gpuboost.validation.holdout import Holdout
 from gpuboost.validation.report import SplitReport, disagreement
 from gpuboost.validation.split import Split
@@ -77,12 +77,8 @@ class Search:
     def __init__(
         self, parameters: Parameters, problem: Problem, dataset: Dataset, split: Split, judged: bool
     ) -> None:
-        self.parameters, self.problem, self.dataset, self.split = (
-            parameters,
-            problem,
-            dataset,
-            split,
-        )
+        self.parameters, self.problem = parameters, problem
+        self.dataset, self.split = dataset, split
         self.judged = judged and parameters.seeks_length  # or else the set has no say in the trees
         self.n_rows, holdout = dataset.train.shard.total, split.holdout
         is_multiclass = problem.loss.link == Link.SOFTMAX
@@ -154,7 +150,8 @@ class Search:
         """
         usual_sample = self._folds
         self._folds = Folds(self.dataset, self.split.stratified, self.problem.seed, COMPARED_ROWS)
-        if folds := self._usual_folds()[:WINDOWS]:
+        n_windows = len(self._cut(self.split.cautious[0]))
+        if folds := self._usual_folds()[:n_windows]:
             settings = self._settings(n_trees=min(peer_step / self._step, self.budget // 4))
             self._take(self._trials(folds).run(settings), at_most=peer_step)
             self._check(self.split.cautious[:1], peer_step)
