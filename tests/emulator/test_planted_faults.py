@@ -15,17 +15,18 @@ BARRIERS = [
     for path in sorted(kernels.folder().glob("*.cu*"))
     for found in re.finditer(r"__syncthreads\(\);", path.read_text())
 ]
+USED_BY = {"reduce.cuh": "binning", "cached_sums.cuh": "quantiles"}
 SHIFTS = [
     ("binning.cu", "FOR_EACH(row, n_rows)", "FOR_EACH(row, n_rows + 1)"),
     (
         "buckets.cu",
-        "staged_values[at] = values[q].at[j]",
-        "staged_values[at] = values[q].at[j ^ 1]",
+        "staged_values[place] = values[q].at[j]",
+        "staged_values[place] = values[q].at[j ^ 1]",
     ),
     ("gradients.cu", "weight_of(rows, row)", "weight_of(rows, row + 1)"),
-    ("histogram.cu", "first_column ^ 4 * step", "first_column + 4 * step"),
-    ("histogram.cu", "at + i < entries.end", "at + i <= entries.end"),
-    ("leaves.cu", "leaf_of[row]", "leaf_of[row + 1]"),
+    ("histogram.cu", "byte = step ^ lane / 8", "byte = step | lane / 8"),
+    ("histogram.cu", "odd < (mine < 8", "odd <= (mine < 8"),
+    ("leaves.cu", "quad_at(leaf_of, quad)", "quad_at(leaf_of, quad + 1)"),
     ("partition.cu", "0), row)) << level", "0), row + 1)) << level"),
     ("scan.cu", "bin == 0) missing", "bin == 1) missing"),
     ("score.cu", "other * columns + column", "other * columns + column / 2"),
@@ -36,7 +37,7 @@ SHIFTS = [
 
 def assert_caught(file, text):
     assert text != kernels.read(file)
-    read, stage = kernels.read, "binning" if file == "reduce.cuh" else file.removesuffix(".cu")
+    read, stage = kernels.read, USED_BY.get(file, file.removesuffix(".cu"))
     with (
         mock.patch.object(kernels, "read", lambda name: text if name == file else read(name)),
         emulated("sm_75"),

@@ -5,7 +5,7 @@ from sklearn.metrics import log_loss
 
 from gpuboost import GPUBoostClassifier
 from gpuboost.features import unseen
-from tests.kernels.cases import SMALL
+from tests.kernels.cases import SMALL, Case
 
 
 def shops(n_rows, seed):
@@ -13,6 +13,19 @@ def shops(n_rows, seed):
     region, size, x = rng.integers(0, 5, n_rows), rng.integers(0, 3, n_rows), rng.random(n_rows)
     X = pd.DataFrame({"region": region.astype(str), "size": size.astype(str), "x": x})
     return X, (region * size + region + (x > 0.5)) % 3
+
+
+def with_a_late_region():
+    X, y = shops(200, 0)
+    X.loc[190:, "region"] = "new"
+    return X, y
+
+
+CASES = {
+    "the last rows held out": Case(
+        with_a_late_region(), 3, max_depth=6, validation_fraction=0.2, validation_split="last"
+    )
+}
 
 
 @pytest.mark.parametrize(("grow_policy", "room"), [("symmetric", 1), ("depthwise", 100)])

@@ -74,7 +74,9 @@ def test_metrics_and_the_score_leave_out_the_gaps():
 def test_any_librarys_missing_value_is_a_gap():
     X, y = with_gaps(linear())
     model = GPUBoostRegressor(n_estimators=3)
-    assert content(model.fit(X, pd.DataFrame(y).convert_dtypes())) == content(model.fit(X, y))
+    assert content(model.fit(X, pd.DataFrame(y).convert_dtypes())) == content(
+        model.fit(X, pd.DataFrame(y))
+    )
 
 
 def test_a_target_that_few_rows_have_does_not_upset_the_trials():

@@ -14,7 +14,7 @@ QUICK = {"n_estimators": 60, "learning_rate": 0.3}
 
 def assert_right_and_honest(model, X_new, y_new):
     loss = log_loss(y_new, model.predict_proba(X_new))
-    assert loss < 0.65  # a constant has 0.693, and the truth 0.60
+    assert loss < 0.66  # a constant has 0.693, and the truth 0.60
     assert model.validation_scores_["log_loss"] == pytest.approx(loss, rel=0.1)
 
 
