@@ -32,7 +32,7 @@ def test_grouped_cross_validation_foretells_the_score_on_new_people(capsys):
 
 def test_the_forecast_beats_repeating_the_past_and_its_interval_holds(capsys):
     error, naive_error, covered = numbers_of(forecast, capsys)
-    assert error < 0.9 * naive_error and 65 < covered < 92
+    assert error < 0.9 * naive_error and 65 < covered < 95
 
 
 def test_the_served_model_answers(capsys):

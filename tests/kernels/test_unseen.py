@@ -21,10 +21,12 @@ def with_a_late_region():
     return X, y
 
 
+LAST_ROWS = {"validation_fraction": 0.2, "validation_split": "last", "n_estimators": 1}
 CASES = {
-    "the last rows held out": Case(
-        with_a_late_region(), 3, max_depth=6, validation_fraction=0.2, validation_split="last"
-    )
+    "shallow": Case(with_a_late_region(), 3, **LAST_ROWS),
+    "so deep that a block takes two outputs": Case(
+        with_a_late_region(), 3, max_depth=13, max_bin=2, **LAST_ROWS
+    ),
 }
 
 
