@@ -85,20 +85,11 @@ DEVICE f64 smoothed_mean(const Recipes& recipes, int r, f64 amount, f64 weight) 
   return mass > 0.0 ? (amount + strength * prior) / mass : prior;
 }
 
-// A level's rows. A training row counts its own bundle as one row, since the size of an oversampled
-// row's bundle gives its label away. The bundle's rows are taken from its part of the weight.
-DEVICE f64 level_count(const LevelSums& sums, int cell, int row) {
-  const i64* totals = sums.totals + sums.ids[cell] * (sums.n_amounts + 1LL);
-  f64 count = totals[sums.n_amounts];
-  if (!sums.bundled || row >= sums.n_rows || totals[0] == 0) return count;
-  return count * ((f64)(totals[0] - sums.own[(i64)cell * sums.n_amounts]) / (f64)totals[0]) + 1.0;
-}
-
 // Of the member and the recipe that this layer (y) of the grid owns.
 DEVICE f64 statistic(const LevelSums& sums, const Recipes& recipes, int row, int permutation) {
   int r = blockIdx.y % recipes.n_recipes, target = recipes.targets[r];
   int cell = blockIdx.y / recipes.n_recipes * sums.n_all_rows + row;
-  if (!target) return level_count(sums, cell, row);
+  if (!target) return sums.totals[sums.ids[cell] * (sums.n_amounts + 1LL) + sums.n_amounts];
   f64 amount = sum_before(sums, cell, row, permutation, target) * sums.resolution;
   f64 weight = sum_before(sums, cell, row, permutation, 0) * sums.resolution;
   return smoothed_mean(recipes, r, amount, weight);

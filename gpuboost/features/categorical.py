@@ -26,6 +26,7 @@ from gpuboost.model.features import Category, Feature, Lookup
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.bins import PADDED
+from gpuboost.tables.fields import OTHER
 
 ONE_HOT_LEVELS = 16
 # In a level this full, the jitter of an ordered statistic outweighs the leak of a full one.
@@ -51,6 +52,10 @@ class Categoricals(Family):
             Category(i, len(schema.fields[c].levels)) for i, c in enumerate(schema.category_columns)
         ]
         self.inputs = [table.input for table in self.tables if table.size > 1]
+        if problem.oversampled:  # a text has a level only if it repeats, as the copied class does
+            fields = [schema.fields[column] for column in schema.category_columns]
+            leaks = ["text" in field.kinds and OTHER in field.codes for field in fields]
+            self.inputs = [number for number in self.inputs if not leaks[number]]
         self.seats = [self._shapes(self.tables[number]) for number in self.inputs]
         self.batch_size = 1  # that of the latest run's plan
         self._borders: dict[Member, Borders] = {}

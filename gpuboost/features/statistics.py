@@ -137,10 +137,14 @@ def _strengths(problem: Problem) -> tuple[float, ...]:
 
 
 def statistic_shapes(problem: Problem) -> list[FeatureShape]:
-    """A mean for each target and strength of the prior, then the count."""
+    """A mean for each target and strength of the prior, then the count.
+
+    An oversampled table gets no count, since a row's own copies would give its class away.
+    """
     count = FeatureShape(STATISTIC_BINS + 1, Candidates.ORDINAL)
     n_means = n_statistic_targets(problem) * len(_strengths(problem))
-    return [*[count._replace(per_permutation=True)] * n_means, count]
+    means = [count._replace(per_permutation=True)] * n_means
+    return means if problem.oversampled else [*means, count]
 
 
 class Statistics:
@@ -153,7 +157,8 @@ class Statistics:
         self.recipes = [
             self.sums.recipe(t + 1, a) for t in range(n_targets) for a in _strengths(problem)
         ]
-        self.recipes.append(self.sums.recipe(0, 1.0))
+        if not problem.oversampled:
+            self.recipes.append(self.sums.recipe(0, 1.0))
         self.device_recipes = on_device(self.backend, self.recipes)
         self._sample = self.backend.put(
             train.shard.sample(problem.seed, _BORDER_SAMPLE).astype(np.int32)

@@ -1,13 +1,18 @@
 """The dates in a pandas index, which no tree splits on but which may show the rows' order."""
 
+from typing import Any
+
 import numpy as np
 
+from gpuboost.tables.names import is_pandas
 
-def dates_of_index(table: object) -> np.ndarray | None:
+
+def dates_of_index(table: Any) -> np.ndarray | None:
     """Return seconds since 1970 from the first level of a frame's index that holds dates."""
-    index = getattr(table, "index", None)
-    for level in range(getattr(index, "nlevels", 0)):
-        dates = index.get_level_values(level)  # type: ignore[union-attr]
+    if not is_pandas(table, "DataFrame", "Series"):
+        return None
+    for level in range(table.index.nlevels):
+        dates = table.index.get_level_values(level)
         if hasattr(dates, "to_timestamp"):  # periods
             dates = dates.to_timestamp()
         if getattr(dates, "tz", None) is not None:

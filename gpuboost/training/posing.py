@@ -93,6 +93,7 @@ def pose(
         seed=parameters.random_state,
         has_time=bool(parameters.has_time),
         grouped=split.grouped,
+        oversampled=bundles is not None and task.train.groups is None and not split.grouped,
         classes=task.classes,
         class_factors=task.class_factors,
     )

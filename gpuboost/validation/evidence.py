@@ -46,19 +46,22 @@ class Evidence:
 
     def __init__(self, dataset: Dataset, sample: ValueSample) -> None:
         self.dataset, self.shard, schema = dataset, dataset.train.shard, dataset.schema
-        self._numbers, self._positions = sample.values, sampled_positions(self.shard.total)
+        self._positions = sampled_positions(self.shard.total)
         n_rows, inputs = self.shard.count, dataset.binning.inputs.tolist()
-        self._columns = [
+        # A column that is read in several ways would seem to repeat together with itself, so only
+        # its first reading counts. A text's length and tokens do repeat together only in copies.
+        categories = {field.name for field in schema.fields if field.kind == "category"}
+        numeric = [
             _Column(schema.number_parts[inputs[f]][0], dataset.bins[f, :n_rows], is_ordinal=True)
             for f in sample.features
         ]
-        # A column that is read in several ways would seem to repeat together with itself.
-        numeric = {one.name for one in self._columns}
+        self._numbers = sample.values[[one.name not in categories for one in numeric]]
+        self._columns = [one for one in numeric if one.name not in categories]
         for number, c in enumerate(schema.category_columns[:MOST_COLUMNS]):
-            if schema.names[c] not in numeric:
+            if schema.names[c] in categories:
                 self._columns.append(_Column(schema.names[c], dataset.codes[number, :n_rows]))
         for c, terms in zip(schema.term_columns, dataset.terms, strict=True):
-            if c not in schema.category_columns:
+            if schema.names[c] not in categories:
                 self._columns.append(_Column(schema.names[c], terms))
         if dataset.sparse_bins is not None:
             self._columns.append(_Column("the sparse columns", dataset.sparse_bins))
@@ -84,6 +87,8 @@ class Evidence:
     def is_in_order(self, values: np.ndarray) -> bool:
         """Say whether neighbouring rows are close in some values, such as their dates."""
         first, second = (self._collected(values, positions) for positions in self._neighbours)
+        known = np.isfinite(first) & np.isfinite(second)
+        first, second = first[known], second[known]
         if len(np.unique(first)) < FEWEST:
             return False
         first, second = [(2 * len(first) * ranks(one, first)).round() for one in (first, second)]

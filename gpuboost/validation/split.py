@@ -80,9 +80,10 @@ def _last_rows(
     declared: Declarations, evidence: Evidence, dates: Iterable[tuple[str, np.ndarray]]
 ) -> Holdout:
     """Go by the dates that the rows are sorted by, or else the first dates, or else their order."""
-    found = [] if declared.has_time else list(dates)
+    shard, dates = evidence.shard, () if declared.has_time else dates
+    found = [(name, times) for name, times in dates if shard.least(times) < shard.most(times)]
     found.sort(key=lambda named: not evidence.is_in_order(named[1]))
-    name, times = found[0] if found else ("their position", evidence.shard.positions * 1.0)
+    name, times = found[0] if found else ("their position", shard.positions * 1.0)
     return Holdout("last", f"the model is for later rows, by {name}", times=times)
 
 

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from tests.shards import DIVISIONS, fit_on_shards
-from tests.tables import content, customers, daily, linear, mixed
+from tests.tables import content, customers, daily, linear, mixed, reviews
 
 DISAGREEMENT = "The score depends on what new rows will be"
 
@@ -71,10 +71,12 @@ def test_scattered_customers_are_memorised_no_more_than_by_a_peer(n_customers, n
     assert model.validation_scores_["log_loss"] == pytest.approx(ours, rel=0.12)
 
 
-@pytest.mark.parametrize("numbered", [False, True])
-def test_an_oversampled_class_does_not_leak_through_a_category(numbered):
+@pytest.mark.parametrize(("n_levels", "numbered"), [(1_000, False), (1_000, True), (100, False)])
+def test_an_oversampled_class_does_not_leak_through_a_category(n_levels, numbered):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": rng.normal(size=6_000), "c": rng.integers(0, 1_000, 6_000).astype(str)})
+    X = pd.DataFrame(
+        {"x": rng.normal(size=6_000), "c": rng.integers(0, n_levels, 6_000).astype(str)}
+    )
     y = (2 * X["x"] + rng.logistic(size=6_000) > 3.7).to_numpy()
     rows = np.append(np.arange(3_000), rng.choice(np.flatnonzero(y[:3_000]), 2_500))
     train, new = X.iloc[rows], X[3_000:]
@@ -85,6 +87,25 @@ def test_an_oversampled_class_does_not_leak_through_a_category(numbered):
     assert list(model.validation_split_["cautious"]) == ["copies"]
     best = roc_auc_score(y[3_000:], new["x"])
     assert roc_auc_score(y[3_000:], model.predict_proba(new)[:, 1]) > best - 0.03
+
+
+@pytest.mark.filterwarnings(f"ignore:{DISAGREEMENT}")
+def test_oversampled_texts_do_not_leak_through_their_levels_or_words():
+    rng = np.random.default_rng(0)
+    X, signal = reviews(3_000)
+    X, y = X[["review"]], signal + rng.logistic(size=3_000) > 2
+    rows = np.append(np.arange(1_500), np.tile(np.flatnonzero(y[:1_500]), 4))
+    plain, copied = (GPUBoostClassifier().fit(X.iloc[one], y[one]) for one in (rows[:1_500], rows))
+    assert list(copied.validation_split_["cautious"]) == ["copies"]
+    best, ours = (roc_auc_score(y[1_500:], one.predict_raw(X[1_500:])) for one in (plain, copied))
+    assert ours > best - 0.04
+
+
+def test_missing_dates_do_not_hide_the_order_of_the_others():
+    X, y = daily(400)
+    X["when"] = X["when"].where(np.random.default_rng(0).random(400) > 0.3)
+    with warnings.catch_warnings(action="ignore"):
+        assert "last" in GPUBoostRegressor().fit(X, y).validation_split_["cautious"]
 
 
 def walk(n=1_200):
@@ -152,6 +173,8 @@ def independent(kind, n=3_000):
         "shuffled dates and one far off": {"when": days.where(np.arange(n) != 5, "1900"), "x": x},
         "numbers as text": {"age": np.where(level, level.astype(str), "Unknown"), "x": x},
         "one class at zero": {"amount": np.maximum(x, 0)},
+        "texts, many of them alike": reviews(n)[0]["review"].where(level > 15, "no comment"),
+        "labels of many words": {"label": reviews(150)[0]["review"].to_numpy()[level * 5], "x": x},
     }[kind]
     return pd.DataFrame(columns), x + np.sin(level) + rng.normal(size=n) > 1
 
@@ -170,6 +193,8 @@ def independent(kind, n=3_000):
         "shuffled dates and one far off",
         "numbers as text",
         "one class at zero",
+        "texts, many of them alike",
+        "labels of many words",
     ],
 )
 def test_independent_rows_get_no_further_trial(kind):

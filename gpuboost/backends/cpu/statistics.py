@@ -107,21 +107,6 @@ def _sums_before(
 
 
 @inline
-def _level_counts(sums: LevelSums, rows: np.ndarray, out: np.ndarray) -> None:
-    """Count the rows of each row's level. A training row counts its own bundle as one row."""
-    ids = sums.ids
-    totals = sums.totals
-    own = sums.own
-    for i in range(len(rows)):
-        row = u(rows[i])
-        level = u(ids[row])
-        count, weight = np.float64(totals[level, u(sums.n_amounts)]), totals[level, 0]
-        if sums.bundled and rows[i] < sums.n_rows and weight:
-            count = count * (np.float64(weight - own[row, 0]) / np.float64(weight)) + 1.0
-        out[i] = count
-
-
-@inline
 def _smoothed_mean(amount: float, weight: float, strength: float, prior: float) -> float:
     mass = weight + strength
     return (amount + strength * prior) / mass if mass > 0.0 else prior
@@ -137,7 +122,8 @@ def _values(
     for r in range(recipes.n_recipes):
         target, strength = recipes.targets[r], recipes.strengths[r]
         if not target:
-            _level_counts(sums, rows, out[r])
+            for i in range(len(rows)):
+                out[r, i] = sums.totals[u(sums.ids[u(rows[i])]), u(sums.n_amounts)]
             continue
         if target != last_target:
             _sums_before(sums, rows, permutation, target, amounts)
