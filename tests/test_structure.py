@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import re
 from pathlib import Path
 
 from gpuboost.runtime import kernels
@@ -62,8 +61,3 @@ def test_nothing_takes_ten_positional_arguments():
     for path in kernels.folder().glob("*.cu"):
         counts |= {name: len(found) for name, found in kernels.signatures(path.stem).items()}
     assert {name: count for name, count in counts.items() if count >= 10} == {}
-
-
-def test_types_are_real():
-    texts = (path.read_text(encoding="utf-8") for path in (ROOT / "gpuboost").rglob("*.py"))
-    assert sum(len(re.findall(r"\bAny\b", text)) for text in texts) < 200

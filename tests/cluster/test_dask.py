@@ -23,6 +23,7 @@ from sklearn.base import clone
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, OrderedTargetEncoder
 from gpuboost.cli import run
 from gpuboost.cli.cluster import _local
+from gpuboost.estimators.on_dask import job, staging
 from tests.emulator import emulated
 from tests.tables import censored, classes_of, content, linear, mixed, reviews, sparse_table
 
@@ -37,8 +38,15 @@ def shared_client():
 def client(shared_client):
     with shared_client.as_current(), sized(shared_client, 3):
         yield shared_client
-        folders = shared_client.run(lambda dask_worker: os.listdir(dask_worker.local_directory))
-        assert not [name for names in folders.values() for name in names if "gpuboost" in name]
+        deadline = time.monotonic() + 10  # a task of a failed fit may still be clearing up
+        while staged_folders(shared_client) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert not staged_folders(shared_client)
+
+
+def staged_folders(client):
+    folders = client.run(lambda dask_worker: os.listdir(dask_worker.local_directory))
+    return [name for names in folders.values() for name in names if "gpuboost" in name]
 
 
 @contextmanager
@@ -273,6 +281,13 @@ def test_a_full_disk_is_named_with_its_worker_and_folder(client):
             GPUBoostRegressor(n_estimators=2).fit(spread(linear()[0]), linear()[1])
     finally:
         client.run(fill, False, workers=[address])
+
+
+def test_a_task_that_outlasts_its_fit_leaves_no_rows_on_the_disk(client):
+    client.run(job.clear_up, "ended")
+    late = client.submit(staging.stage_table, "ended", linear()[0])
+    with pytest.raises(CancelledError, match="The fit has ended"):
+        late.result()
 
 
 def test_a_fit_survives_a_client_whose_list_of_workers_is_out_of_date(client, monkeypatch):

@@ -1,7 +1,6 @@
 """One worker's part of a fit, and what it tells the user's process."""
 
 import pickle
-import shutil
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -160,4 +159,4 @@ def _train(job: Job, worker: Worker, reporter: _Reporter) -> None:
 
 def clear_up(fit: str, dask_worker: Worker) -> None:
     close_mailbox(fit, dask_worker)
-    shutil.rmtree(staging.folder_of(fit, dask_worker), ignore_errors=True)
+    staging.remove(staging.folder_of(fit, dask_worker))

@@ -2,8 +2,10 @@
 so that workers have consecutive stretches of the rows, and read them as often as they must."""
 
 import pickle
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,7 @@ from gpuboost.tables.opening import TableLike, open_source
 from gpuboost.tables.sources import Matrix, Origin, Source
 
 _PIECES_A_BATCH = 4  # so that a piece in transit takes little memory
+_removed: set[Path] = set()  # the folders of the fits that have ended
 
 
 class Layout(NamedTuple):
@@ -104,6 +107,8 @@ def _written(fit: str, values: Iterable[object], n_rows: int) -> Piece:
 @contextmanager
 def _writing_in(folder: Path, address: str) -> Iterator[None]:
     """Make a worker's folder, and say whose and which it is if a write there fails."""
+    if folder in _removed:
+        raise CancelledError("The fit has ended.")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         yield
@@ -113,6 +118,15 @@ def _writing_in(folder: Path, address: str) -> Iterator[None]:
             f"The worker {address} cannot keep its rows in {folder.parent}: {error.strerror}. Make "
             "room there, or give the worker another local_directory.",
         ) from None
+    finally:
+        if folder in _removed:
+            remove(folder)
+
+
+def remove(folder: Path) -> None:
+    """Remove a fit's folder for good, though tasks of a failed fit may still be writing to it."""
+    _removed.add(folder)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def stretch_of(pieces: list[Piece], form: Layout | ByRowLayout, begin: int, end: int) -> Stretch:
