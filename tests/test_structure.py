@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 from gpuboost.runtime import kernels
@@ -61,3 +62,16 @@ def test_nothing_takes_ten_positional_arguments():
     for path in kernels.folder().glob("*.cu"):
         counts |= {name: len(found) for name, found in kernels.signatures(path.stem).items()}
     assert {name: count for name, count in counts.items() if count >= 10} == {}
+
+
+def test_no_folder_of_the_package_but_the_twins_has_over_14_files():
+    folders = (path.parent for path in (ROOT / "gpuboost").rglob("__init__.py"))
+    assert {folder.name for folder in folders if len([*folder.glob("*.py")]) > 14} <= {
+        "cpu",
+        "cuda",
+    }
+
+
+def test_types_are_real():
+    texts = (path.read_text(encoding="utf-8") for path in (ROOT / "gpuboost").rglob("*.py"))
+    assert sum(len(re.findall(r"\bAny\b", text)) for text in texts) < 200

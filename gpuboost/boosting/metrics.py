@@ -1,7 +1,7 @@
 """Metrics: which sums the device takes for each, and how they become one number."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from gpuboost.boosting.problem import Problem
 from gpuboost.boosting.rows import ideal_gains
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import CLASS_LINKS, Link
-from gpuboost.runtime.arithmetic import log, raised
+from gpuboost.runtime.arithmetic import average, log, raised
 from gpuboost.runtime.single import narrowed
 
 SCALED = "scaled_"  # before a metric's name: with each target in units of its own spread
@@ -29,12 +29,6 @@ class Metric(NamedTuple):
     sums: list[Sum]
     finish: Callable[..., float]  # of one array of weighted means for each entry of `sums`
     greater_is_better: bool = False
-
-
-def average(values: Collection[float]) -> float:
-    """NaN stands for a target or a class that the set lacks, which does not count."""
-    known = [value for value in values if not math.isnan(value)]
-    return math.fsum(known) / max(1, len(known))
 
 
 def _width(problem: Problem) -> int:

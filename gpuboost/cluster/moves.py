@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
 
 
@@ -69,11 +68,6 @@ def at_first_row(workers: Workers, labels: np.ndarray, values: np.ndarray) -> np
         for owned, answer in zip(owners, answers, strict=True):
             firsts[owned] = answer
     return firsts[places]
-
-
-def is_first_row(shard: Shard, labels: np.ndarray) -> np.ndarray:
-    """Whether no earlier row has each row's label."""
-    return at_first_row(shard.workers, labels, shard.positions) == shard.positions
 
 
 def _owners(workers: Workers, labels: np.ndarray) -> list[np.ndarray]:

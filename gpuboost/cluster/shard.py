@@ -18,7 +18,7 @@ _LIMB_BITS = 32  # a billion such numbers add up within an int64
 @dataclass(frozen=True)
 class Shard:
     """Positions `first..first + count` of `total`. All workers must call a method together,
-    except `positions`, `within` and `sample`."""
+    except `positions`, `within`, `sample` and `own_rows`."""
 
     workers: Workers
     first: int
@@ -40,7 +40,11 @@ class Shard:
 
     def sample(self, seed: int, size: int) -> np.ndarray:
         """This worker's rows among an even sample of up to `size`, ascending."""
-        rows = spread_sample(seed, self.total, size) - self.first
+        return self.own_rows(spread_sample(seed, self.total, size))
+
+    def own_rows(self, positions: np.ndarray) -> np.ndarray:
+        """Return this worker's rows among some positions."""
+        rows = positions - self.first
         return rows[(rows >= 0) & (rows < self.count)]
 
     def collect(self, array: Array) -> Array:

@@ -13,9 +13,8 @@ from gpuboost.estimators.targets import named_targets
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.files import PathLike
 from gpuboost.tables.by_row import host_array, off_device, offset_matrix, sample_weights
-from gpuboost.tables.index import dates_of_index
 from gpuboost.tables.names import NamedColumns, in_row_order
-from gpuboost.tables.opening import ByRow, TableLike, open_source
+from gpuboost.tables.opening import ByRow, TableLike, dates_of_index, open_source
 from gpuboost.tables.sources import Source
 
 

@@ -23,7 +23,7 @@ class Numerics(Family):
         self.column_of = [schema.number_columns[part.input] for part in self.parts]
         # Those that may enter a combination or a rotated pair. A date's instant may not, since what
         # such a feature has learnt of the last weeks would be carried into all later ones.
-        instants = {schema.first_inputs[schema.names[column]] for column in schema.date_columns}
+        instants = schema.instant_inputs
         barred = {*directions, *schema.side_columns}
         self.free = [
             f

@@ -4,6 +4,8 @@ Library versions of exp and log differ between instruction sets, so these are bu
 + - * / alone, in one order.
 """
 
+import math
+from collections.abc import Collection
 from typing import Final, TypeVar
 
 import numpy as np
@@ -88,3 +90,9 @@ def raised(base: float, exponent: float) -> float:
 def mean(sample: np.ndarray) -> float:
     """Added first to last. For rows that workers share among them, there is `Shard.mean`."""
     return float(np.cumsum(sample)[-1] / len(sample))
+
+
+def average(values: Collection[float]) -> float:
+    """NaN stands for a target or a class that the set lacks, which does not count."""
+    known = [value for value in values if not math.isnan(value)]
+    return math.fsum(known) / max(1, len(known))

@@ -3,16 +3,19 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuboost import limits
-from gpuboost.tables.names import in_one_order, named_rows
+from gpuboost.tables.names import in_one_order, is_pandas, named_rows
 from gpuboost.tables.sources import Cells, Matrix, Source, as_cupy, on_device
 from gpuboost.tables.wide.entries import as_entries, is_sparse, stacked
 from gpuboost.tables.wide.vectors import is_vector
+
+if TYPE_CHECKING:
+    import pandas
 
 
 class _Shaped(Protocol):
@@ -119,3 +122,20 @@ def _checked_matrix(matrix: Any) -> Matrix:
     if matrix.dtype.kind == "c":
         raise ValueError("Complex data not supported; pass the real and imaginary parts apart.")
     return Matrix(matrix)
+
+
+def dates_of_index(table: object) -> np.ndarray | None:
+    """Return seconds since 1970 from the first level of a frame's index that holds dates."""
+    if not is_pandas(table, "DataFrame", "Series"):
+        return None
+    index = cast("pandas.DataFrame", table).index
+    for level in range(index.nlevels):
+        dates = index.get_level_values(level)
+        if hasattr(dates, "to_timestamp"):  # periods
+            dates = dates.to_timestamp()
+        if getattr(dates, "tz", None) is not None:
+            dates = dates.tz_convert(None)
+        if dates.dtype.kind == "M" or dates.inferred_type == "date":
+            instants = np.asarray(dates, "datetime64[ms]")
+            return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+    return None

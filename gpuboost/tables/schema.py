@@ -32,6 +32,11 @@ class Schema(Encoding):
         return self._columns_of(lambda one: bool(one.also) and one.kind in ("category", "text"))
 
     @lazy
+    def instant_inputs(self) -> list[int]:
+        """The numeric input that holds each date's instant."""
+        return [self.first_inputs[self.names[column]] for column in self.date_columns]
+
+    @lazy
     def number_names(self) -> list[str]:
         return [
             f"{field.name} ({part})" if part else field.name

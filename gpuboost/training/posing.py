@@ -30,7 +30,7 @@ from gpuboost.training.memory import check_reading
 from gpuboost.training.parameters import STOPPING_FRACTION, Parameters
 from gpuboost.training.task import Task, repeats_training
 from gpuboost.training.tuning.search import COMPARED_ROWS, runs_trials
-from gpuboost.validation.evidence import Evidence, own_rows, sampled_positions
+from gpuboost.validation.evidence import Evidence, sampled_positions
 from gpuboost.validation.split import Declarations, Split, decide_split
 
 _NAMED = 20  # columns in a message
@@ -58,7 +58,7 @@ def pose(
         monotone_columns=constraints.directions,
         digest=parameters.checkpoint_path is not None,
         sparse_inputs=find_sparse_inputs(task.train.source, schema, task.train.kept, shard),
-        sampled_rows=own_rows(shard, sampled_positions(shard.total)),
+        sampled_rows=shard.own_rows(sampled_positions(shard.total)),
     )
     n_rows = sum(one.table.source.n_rows for one in inputs)
     check_reading(backend, schema, n_rows, len(needs.sparse_inputs))

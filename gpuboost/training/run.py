@@ -54,8 +54,7 @@ class Ground:
     @lazy
     def in_eras(self) -> "Ground":
         """With each date's instant cut so coarsely that trees cannot memorise a week."""
-        schema = self.dataset.schema
-        instants = [schema.first_inputs[schema.names[column]] for column in schema.date_columns]
+        instants = self.dataset.schema.instant_inputs
         return Ground(self.problem, self.dataset.coarsened(instants, ERAS))
 
     def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:

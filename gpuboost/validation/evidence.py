@@ -13,7 +13,7 @@ from gpuboost.dataset.sample import MOST_COLUMNS, ValueSample
 from gpuboost.runtime import hashing
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables.wide.entries import Entries
+from gpuboost.tables.wide.entries import Entries, is_sparse
 from gpuboost.validation import structure
 from gpuboost.validation.folds import FOLDS
 from gpuboost.validation.holdout import ranks
@@ -33,12 +33,6 @@ def sampled_positions(n_rows: int) -> np.ndarray:
         return np.arange(n_rows)
     drawn = hashing.draws(0, hashing.Purpose.HOLDOUT, 4, np.arange(size))
     return np.unique(drawn % np.uint64(n_rows)).astype(np.int64)
-
-
-def own_rows(shard: Shard, positions: np.ndarray) -> np.ndarray:
-    """Return this worker's rows among some positions."""
-    rows = positions - shard.first
-    return rows[(rows >= 0) & (rows < shard.count)]
 
 
 class Evidence:
@@ -72,7 +66,8 @@ class Evidence:
             return None
         key, fixed = self._entity_columns
         names = dict.fromkeys(repr(self._columns[c].name) for c in sorted(key + fixed))
-        return ", ".join([*names][:FOLDS]), self._labels(fixed)
+        most_named = 5
+        return ", ".join([*names][:most_named]), self._labels(fixed)
 
     def oversampled_copies(self) -> np.ndarray | None:
         """Return a label for every row that its copies share, if only some classes were copied."""
@@ -131,18 +126,18 @@ class Evidence:
         return structure.find_entities(self._exact)
 
     def _collected(self, by_row: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return self.shard.collect(by_row[own_rows(self.shard, positions)])
+        return self.shard.collect(by_row[self.shard.own_rows(positions)])
 
     def _sampled(self, column: _Column, positions: np.ndarray) -> np.ndarray:
-        backend, rows = self.dataset.backend, own_rows(self.shard, positions)
-        if hasattr(column.cells, "indptr"):
+        backend, rows = self.dataset.backend, self.shard.own_rows(positions)
+        if is_sparse(column.cells):
             return self.shard.collect(row_hashes(column.cells[rows]).view(np.int64))
         cells = backend.get(backend.take(column.cells, backend.put(rows.astype(np.int32))))
         return self.shard.collect(cells.astype(np.int64))
 
     def _labels(self, columns: Iterable[int]) -> np.ndarray:
         def whole(column: _Column) -> np.ndarray:
-            if hasattr(column.cells, "indptr"):
+            if is_sparse(column.cells):
                 return row_hashes(column.cells[: self.shard.count])
             return self.dataset.backend.get(column.cells)
 

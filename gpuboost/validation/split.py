@@ -23,9 +23,7 @@ class Declarations(NamedTuple):
     groups: np.ndarray | None  # uint64 by row
     are_queries: bool  # whether the groups are a ranker's, which say nothing of new rows
     stratified: bool  # whether the target is a class
-    is_open: (
-        bool  # whether training rows will be held out, and no evaluation set stands for new ones
-    )
+    is_open: bool  # whether training rows are held out, with no evaluation set to judge
 
 
 class Split(NamedTuple):

@@ -11,7 +11,7 @@ from gpuboost.backends.structs import Gradient
 from gpuboost.boosting.losses.base import Loss, Units
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link, apply_link
-from gpuboost.runtime.arithmetic import log
+from gpuboost.runtime.arithmetic import average, log
 
 # An outer quantile has at most this share of the rows beyond it, and at most so many.
 _OUTER_SHARE, _OUTER_ROWS = 0.04, 150
@@ -99,8 +99,7 @@ class Quantile(_Pinball):
         errors = _beyond_offset(held_out) - shift
         pinball = np.maximum(self.levels * errors, (self.levels - 1) * errors)
         means = [held_out.mean(column) for column in pinball.T]
-        known = [mean for mean in means if not math.isnan(mean)]
-        return shift.tolist(), {self.metric: math.fsum(known) / max(1, len(known))}
+        return shift.tolist(), {self.metric: average(means)}
 
     def with_constant(self, units: Units, constant: list[float]) -> tuple[Self, Units]:
         loss = copy(self)

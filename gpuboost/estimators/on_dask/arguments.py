@@ -15,9 +15,8 @@ from gpuboost.estimators.arguments import Call, names_columns, taken_from
 from gpuboost.estimators.on_dask import staging
 from gpuboost.estimators.targets import is_pair
 from gpuboost.tables.by_row import off_device
-from gpuboost.tables.index import dates_of_index
 from gpuboost.tables.names import NamedColumns, with_column_names
-from gpuboost.tables.opening import OnCluster, is_dask, open_source
+from gpuboost.tables.opening import OnCluster, dates_of_index, is_dask, open_source
 
 _ROWS_A_PIECE = 500_000  # of an argument that this process holds
 _Staged = tuple[list[staging.Piece], Any]  # with their `Layout` for X, or else `ByRowLayout`
