@@ -14,10 +14,11 @@ from benchmarks.host_time import like_adult
 from benchmarks.replay import Record
 from gpuboost import GPUBoostClassifier
 from gpuboost.devices import probe
+from gpuboost.engine import run
+from gpuboost.engine.unseen import UnseenRows
 from gpuboost.features.pool import Pool
-from gpuboost.features.unseen import UnseenRows
 from gpuboost.runtime.launcher import Launcher
-from gpuboost.training import fit, run
+from gpuboost.training import fit
 from tests import mock_card
 from tests.mock_card.driver import Driver
 

@@ -17,7 +17,7 @@ from benchmarks import report
 from benchmarks.replay import Record
 from benchmarks.shapes import SHAPES, generate, numbers
 from gpuboost import GPUBoostClassifier
-from gpuboost.training import run
+from gpuboost.engine import run
 from gpuboost.training.tuning import defaults, search
 from tests import mock_card
 from tests.mock_card.driver import Driver

@@ -17,7 +17,8 @@ TREES = {
 # Each may import those before it. `Model` is the face of the three layers before it.
 LAYERS = """
     limits descriptions peers runtime cluster tables data model explain export model.model scores
-    backends dataset validation boosting features training devices estimators plots cli __main__
+    backends dataset validation problem features engine training devices estimators plots cli
+    __main__
 """.split()  # noqa: SIM905
 
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.protocol import Backend
-from gpuboost.boosting import losses
 from gpuboost.dataset.examples import Table
 from gpuboost.model import storage
 from gpuboost.model.links import Link
+from gpuboost.problem import losses
 from gpuboost.runtime import hashing
 from gpuboost.tables.sources import Cells, Matrix
 from gpuboost.training.fit import Result, fit

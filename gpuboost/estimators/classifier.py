@@ -9,7 +9,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
-from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
 from gpuboost.descriptions import (
     ATTRIBUTES,
@@ -25,6 +24,7 @@ from gpuboost.estimators.keywords import guiding
 from gpuboost.estimators.targets import targets_with_gaps
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
+from gpuboost.problem import losses
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import off_device
 from gpuboost.tables.opening import ByRow, TableLike

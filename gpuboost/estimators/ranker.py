@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from gpuboost.boosting.losses import LambdaMart
 from gpuboost.cluster.workers import Workers
 from gpuboost.descriptions import (
     ATTRIBUTES,
@@ -26,6 +25,7 @@ from gpuboost.estimators.base import Booster
 from gpuboost.estimators.keywords import guiding
 from gpuboost.estimators.targets import real_targets
 from gpuboost.model.model import Model
+from gpuboost.problem.losses import LambdaMart
 from gpuboost.scores.ndcg import mean_ndcg
 from gpuboost.tables.by_row import off_device, real_array, refuse, sample_weights
 from gpuboost.tables.names import in_row_order

@@ -12,7 +12,6 @@ from sklearn.utils import Tags
 
 from gpuboost import limits
 from gpuboost.backends.structs import Distribution
-from gpuboost.boosting import losses
 from gpuboost.cluster.workers import Workers
 from gpuboost.descriptions import (
     ATTRIBUTES,
@@ -27,6 +26,7 @@ from gpuboost.estimators.keywords import guiding
 from gpuboost.estimators.targets import targets_with_gaps, time_bounds
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
+from gpuboost.problem import losses
 from gpuboost.runtime.declarations import Array
 from gpuboost.scores.concordance import concordance
 from gpuboost.tables.by_row import off_device, sample_weights

@@ -3,9 +3,10 @@
 from dataclasses import fields
 
 from gpuboost import descriptions
+from gpuboost.engine.settings import Settings
 from gpuboost.model.model import Model
 from gpuboost.training.fit import Result
-from gpuboost.training.parameters import Settings, SomeSettings
+from gpuboost.training.parameters import SomeSettings
 
 _CHOSEN = (
     *(field.name for field in fields(Settings)),

@@ -9,10 +9,9 @@ import numpy as np
 from gpuboost.backends.batches import batched
 from gpuboost.backends.protocol import Levels
 from gpuboost.backends.structs import Candidates, CodeLookup, Codes
-from gpuboost.boosting.plan import FeatureShape
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.family import Election, Family, Member
+from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.statistics import (
     NEVER,
@@ -23,6 +22,7 @@ from gpuboost.features.statistics import (
     statistic_shapes,
 )
 from gpuboost.model.features import Category, Feature, Lookup
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.bins import PADDED

@@ -1,6 +1,5 @@
 """The families that a run draws its features from."""
 
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.categorical import Categoricals
 from gpuboost.features.combination import Combinations
@@ -9,6 +8,7 @@ from gpuboost.features.family import Family
 from gpuboost.features.numeric import Numerics
 from gpuboost.features.projection import Projections
 from gpuboost.features.rotated import Axes, Rotations
+from gpuboost.problem.problem import Problem
 
 
 class Families:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from gpuboost.boosting.plan import FeatureShape
+from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature
 

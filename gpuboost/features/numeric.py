@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from gpuboost.backends.structs import Candidates
-from gpuboost.boosting.plan import FeatureShape
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.binning import Binning
 from gpuboost.features.family import Election, Family, Member
+from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature, Numeric
+from gpuboost.problem.problem import Problem
 from gpuboost.tables.schema import Schema
 
 

@@ -11,10 +11,10 @@ from typing import TypedDict
 import numpy as np
 
 from gpuboost.backends.structs import Search
-from gpuboost.boosting.problem import Problem
 from gpuboost.features.family import Election, Family, Member
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime import hashing
 
 PERIOD = 25

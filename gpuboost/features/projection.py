@@ -7,14 +7,14 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.backends.structs import Candidates
-from gpuboost.boosting.plan import FeatureShape
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.family import Election, Family, Member
+from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.ridge import Ridge
 from gpuboost.features.statistics import n_statistic_targets, statistic_targets
 from gpuboost.model.features import Feature, Projection
+from gpuboost.problem.problem import Problem
 from gpuboost.tables.bins import bins_of, even_borders
 
 STEPS = (1, 2, 4, 8)  # of the ridge regression, after which a feature is taken

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from gpuboost.backends.structs import Candidates, RotatedPair
-from gpuboost.boosting.plan import FeatureShape
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.family import TRIES, Election, Family, Member
+from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.numeric import Numerics
 from gpuboost.model.features import Feature, Rotated
 from gpuboost.model.grid import rounded_coordinates
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.arithmetic import log, mean
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.bins import PADDED, even_borders, padded

@@ -9,14 +9,14 @@ import numpy as np
 from gpuboost.backends.batches import joined
 from gpuboost.backends.protocol import Backend, Levels
 from gpuboost.backends.structs import STATISTIC_BINS, Candidates, LevelLookup, LevelSums, Recipes
-from gpuboost.boosting.plan import FeatureShape
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.features.family import Member
+from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Category, Combination, Lookup
 from gpuboost.model.links import Link
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 
 NEVER = 1 << 31  # a `settled` count that no level reaches

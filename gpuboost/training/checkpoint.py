@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from gpuboost import __version__
-from gpuboost.boosting.custom import UserFunction, behaviour
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.custom import UserFunction, behaviour
+from gpuboost.engine.run import Run
+from gpuboost.engine.settings import Settings
 from gpuboost.model import archive, storage
 from gpuboost.model.trees import concatenate
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.files import check_writable
 from gpuboost.runtime.notices import warn
 from gpuboost.training.metrics import name_of
-from gpuboost.training.parameters import Parameters, Settings
-from gpuboost.training.run import Run
+from gpuboost.training.parameters import Parameters
 from gpuboost.training.tuning.search import Choice
 
 _FORMAT, _VERSION = "gpuboost checkpoint", 7

@@ -5,7 +5,6 @@ New trees can keep a constraint, but cannot undo what earlier trees did against 
 
 import numpy as np
 
-from gpuboost.boosting.constraints import Constraints
 from gpuboost.cluster.workers import Workers
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
@@ -13,6 +12,7 @@ from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.model.prediction.cpu import Predictor
+from gpuboost.problem.constraints import Constraints
 from gpuboost.runtime.hashing import spread_sample
 from gpuboost.tables.encoding import Batch, dense
 from gpuboost.tables.schema import Schema

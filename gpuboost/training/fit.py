@@ -5,20 +5,20 @@ from dataclasses import asdict, dataclass, replace
 
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradient
-from gpuboost.boosting.logbook import History
-from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.logbook import History
+from gpuboost.engine.run import Ground, Run
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
 from gpuboost.model.grid import with_rounded_leaves
 from gpuboost.model.model import Model
+from gpuboost.problem.problem import Problem
 from gpuboost.training.checkpoint import Checkpoint
 from gpuboost.training.display import Audience, explaining_compilation
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import STOPPING_FRACTION, Parameters, SomeSettings
 from gpuboost.training.posing import pose
-from gpuboost.training.run import Ground, Run
 from gpuboost.training.task import Task, check_combination, judges, repeats_training
 from gpuboost.training.tuning.search import Choice, Search, choose
 from gpuboost.validation.report import SplitReport

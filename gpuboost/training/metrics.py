@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import SupportsFloat
 
 from gpuboost import peers
-from gpuboost.boosting.custom import LossChange
-from gpuboost.boosting.logbook import WEIGHTED, HostMetric, OwnMetric
-from gpuboost.boosting.losses import Loss
-from gpuboost.boosting.metrics import METRIC_NAMES, SCALED, offered_metrics
-from gpuboost.boosting.problem import Problem
+from gpuboost.engine.custom import LossChange
+from gpuboost.engine.logbook import WEIGHTED, HostMetric, OwnMetric
+from gpuboost.engine.metrics import METRIC_NAMES, SCALED, offered_metrics
+from gpuboost.problem.losses import Loss
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 from gpuboost.scores.borrowed import Borrowed
 from gpuboost.scores.concordance import concordance

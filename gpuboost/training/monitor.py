@@ -2,7 +2,7 @@
 
 import time
 
-from gpuboost.boosting.logbook import Logbook
+from gpuboost.engine.logbook import Logbook
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.parameters import Parameters
 from gpuboost.training.tuning.search import Choice

@@ -11,34 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuboost import limits, peers
-from gpuboost.boosting.constraints import Interactions, Monotone
+from gpuboost.engine.settings import Settings
+from gpuboost.problem.constraints import Interactions, Monotone
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.metrics import AnyMetric, read_metric
 
 STOPPING_FRACTION = 0.1  # of the rows, that early stopping holds out if it is given none
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How trees are grown, with nothing left to choose."""
-
-    n_estimators: int
-    learning_rate: float
-    max_depth: int
-    grow_policy: str
-    boosting_type: str
-    score_function: str
-    reg_lambda: float
-    min_split_gain: float
-    min_child_weight: float
-    subsample: float
-    colsample_bylevel: float
-    random_strength: float
-    newton_steps: int
-    max_bin: int
-    max_ctr_complexity: int
-    rotated_splits: bool
-    date_instants: bool
 
 
 SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`

@@ -7,10 +7,6 @@ import numpy as np
 
 from gpuboost import limits
 from gpuboost.backends.protocol import Backend
-from gpuboost.boosting.constraints import resolve_constraints
-from gpuboost.boosting.custom import UserFunction, search_start
-from gpuboost.boosting.losses import Loss, Units
-from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.moves import count_distinct
 from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.build import Input, Needs, build_dataset
@@ -19,14 +15,18 @@ from gpuboost.dataset.examples import Examples, Table
 from gpuboost.dataset.hashes import mixed
 from gpuboost.dataset.order import in_stored_order
 from gpuboost.dataset.sparse import find_sparse_inputs
+from gpuboost.engine.custom import UserFunction, search_start
+from gpuboost.engine.memory import check_reading
 from gpuboost.model.links import Link
+from gpuboost.problem.constraints import resolve_constraints
+from gpuboost.problem.losses import Loss, Units
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.notices import warn
 from gpuboost.tables.fields import RULES
 from gpuboost.tables.inference import Codes, Declared, extend_schema, infer_schema
 from gpuboost.tables.schema import Schema
 from gpuboost.training.continuation import check_constraints
-from gpuboost.training.memory import check_reading
 from gpuboost.training.parameters import STOPPING_FRACTION, Parameters
 from gpuboost.training.task import Task, repeats_training
 from gpuboost.training.tuning.search import COMPARED_ROWS, runs_trials

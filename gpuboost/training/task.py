@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.boosting.losses import Loss
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Table
 from gpuboost.dataset.hashes import mixed, row_hashes
 from gpuboost.model.model import Model
+from gpuboost.problem.losses import Loss
 from gpuboost.tables.fields import Field
 from gpuboost.training.metrics import check_metric, name_of
 from gpuboost.training.parameters import Parameters

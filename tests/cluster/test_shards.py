@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from gpuboost import CustomMetric, GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.boosting.round import Round
+from gpuboost.engine.round import Round
+from gpuboost.engine.run import Run
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.launcher import Launcher
-from gpuboost.training.run import Run
 from tests.emulator import emulated
 from tests.kernels.cases import Case, numbers, with_outlier, with_target
 from tests.properties import cases, examples
@@ -215,7 +215,7 @@ def test_shards_change_nothing_in_a_continued_model():
 
 
 def test_workers_with_unequal_memory_agree_on_their_bands(monkeypatch):
-    monkeypatch.setattr("gpuboost.training.memory._SMALLEST_HISTOGRAM_BYTES", 1)
+    monkeypatch.setattr("gpuboost.engine.memory._SMALLEST_HISTOGRAM_BYTES", 1)
     model, (X, y), bands = (
         GPUBoostRegressor(n_estimators=2, max_depth=7, device="cpu"),
         linear(),
@@ -297,7 +297,7 @@ def test_no_message_of_a_tree_grows_with_the_rows(settings, monkeypatch):
             sizes["growing"] = 0
 
     monkeypatch.setattr(Run, "_grow", noted)
-    monkeypatch.setattr("gpuboost.training.run._BATCH_SECONDS", 0)
+    monkeypatch.setattr("gpuboost.engine.run._BATCH_SECONDS", 0)
     for n_rows in (1_000, 10_000):
         sizes, case = Counter(), Case(numbers(n_rows), weighted=True, evaluated=True, **settings)
         estimator, X, y, arguments = case.call(n_estimators=5, device="cpu")

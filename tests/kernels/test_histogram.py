@@ -39,6 +39,6 @@ def test_more_rows_than_one_flush_holds_do_not_overflow(twins):
 
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
 def test_feature_groups_without_subtraction_equal_their_twins(twins, boosting_type):
-    with mock.patch("gpuboost.training.planning.HISTOGRAM_BYTES", 50_000):
+    with mock.patch("gpuboost.engine.planning.HISTOGRAM_BYTES", 50_000):
         Case(numbers(150, 7), n_estimators=1, boosting_type=boosting_type).fit()
     assert twins.calls["build_histograms"] > twins.calls["partition"]

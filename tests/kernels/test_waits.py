@@ -6,7 +6,7 @@ import pytest
 
 from gpuboost import CustomMetric
 from gpuboost.cluster.threads import ThreadWorker
-from gpuboost.training.run import Run
+from gpuboost.engine.run import Run
 from tests.emulator import emulated
 from tests.kernels.cases import Case, numbers
 from tests.shards import DIVISIONS, fit_on_shards

@@ -5,8 +5,8 @@ from sklearn.metrics import log_loss
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
 from gpuboost.backends.cpu import CpuBackend, partition
 from gpuboost.backends.structs import SupportingModel
-from gpuboost.boosting import losses
 from gpuboost.dataset.examples import Examples
+from gpuboost.problem import losses
 from tests.tables import classes_of, content, linear, mixed
 from tests.training import reference
 

@@ -4,7 +4,7 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
 from gpuboost.backends.cpu import CpuBackend
-from gpuboost.training.run import Run
+from gpuboost.engine.run import Run
 from gpuboost.training.tuning import search
 from gpuboost.training.tuning.trials import Outcome
 from gpuboost.validation import folds

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.engine import memory, planning, run
 from gpuboost.runtime import container
-from gpuboost.training import memory, planning, run
 from tests.emulator import emulated
 from tests.tables import classes_of, content, linear, mixed
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, TimeLimit
-from gpuboost.training.run import Run
+from gpuboost.engine.run import Run
 from tests.tables import classes_of, content, linear, mixed
 
 

@@ -1,7 +1,7 @@
 import pytest
 from threadpoolctl import threadpool_limits
 
-from gpuboost.training.run import Run
+from gpuboost.engine.run import Run
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ on how much signal the data holds, and little on the rate, so trials at a high r
 
 import math
 
-from gpuboost.boosting.losses import Loss
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.settings import Settings
+from gpuboost.problem.losses import Loss
 from gpuboost.runtime.arithmetic import raised
-from gpuboost.training.parameters import Settings, SomeSettings
+from gpuboost.training.parameters import SomeSettings
 
 USUAL = Settings(
     n_estimators=1_000,

@@ -7,16 +7,17 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpuboost.boosting.losses import Loss
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.run import Ground
+from gpuboost.engine.settings import Settings
 from gpuboost.model.links import Link
+from gpuboost.problem.losses import Loss
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.display import Audience, Bar
 from gpuboost.training.metrics import logged_metrics
-from gpuboost.training.parameters import Parameters, Settings, SomeSettings
-from gpuboost.training.run import Ground
+from gpuboost.training.parameters import Parameters, SomeSettings
 from gpuboost.training.tuning import defaults
 from gpuboost.training.tuning.defaults import MOST_TREES, likely_step, tree_budget
 from gpuboost.training.tuning.trials import Outcome, OutOfTime, Trials, standard_error

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.logbook import OwnMetric
-from gpuboost.boosting.problem import Problem
 from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.engine.logbook import OwnMetric
+from gpuboost.engine.run import Ground, Run
+from gpuboost.engine.settings import Settings
+from gpuboost.problem.problem import Problem
 from gpuboost.training.display import Bar
-from gpuboost.training.parameters import Settings
-from gpuboost.training.run import Ground, Run
 
 _NEAR = 0.5  # per cent
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuboost import limits
 from gpuboost.backends.structs import LIMB_BITS, LIMBS, Measure, Measurement
-from gpuboost.boosting.custom import UserFunction
-from gpuboost.boosting.metrics import BY_QUERY, Metric, build_metric, cutoff_of
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.engine.custom import UserFunction
+from gpuboost.engine.metrics import BY_QUERY, Metric, build_metric, cutoff_of
+from gpuboost.problem.problem import Problem
 
 History = dict[str, dict[str, list[float]]]  # by set, then by metric, then by tree
 TRAINING = "train"  # the name of the training rows' log

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpuboost.backends.structs import Gradient
-from gpuboost.boosting.losses.base import Loss
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link
+from gpuboost.problem.losses.base import Loss
 from gpuboost.runtime.arithmetic import log
 
 

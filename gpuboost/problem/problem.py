@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.boosting.constraints import Constraints
-from gpuboost.boosting.losses import Loss, Units
 from gpuboost.cluster.workers import Workers
+from gpuboost.problem.constraints import Constraints
+from gpuboost.problem.losses import Loss, Units
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

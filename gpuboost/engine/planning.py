@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 
 from gpuboost.backends.structs import EVERYTHING, Candidates
-from gpuboost.boosting.plan import FeatureShape, Plan
-from gpuboost.boosting.prefixes import supporting_models
-from gpuboost.boosting.problem import Problem
-from gpuboost.boosting.rows import is_weighted
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.plan import Plan
+from gpuboost.engine.prefixes import supporting_models
+from gpuboost.engine.rows import is_weighted
+from gpuboost.engine.settings import Settings
 from gpuboost.features.family import Family
+from gpuboost.features.layout import FeatureShape, Layout
 from gpuboost.model.links import Link
-from gpuboost.training.parameters import Settings
+from gpuboost.problem.problem import Problem
 
 MOST_SEARCHED = 4  # more outputs than this are searched through a sketch
 PERMUTATIONS = 3  # with target statistics: the stored order, and two over which leaves are averaged
@@ -32,9 +33,13 @@ def make_plan(
     if not features:  # nothing varies, so no tree splits
         features = [FeatureShape(1, Candidates.ORDINAL)]
     permuted = any(feature.per_permutation for feature in features) and not problem.has_time
-    support = supporting_models(
-        train, settings.boosting_type == "ordered", PERMUTATIONS if permuted else 1
+    layout = Layout(
+        features=tuple(features),
+        n_numeric=len(dataset.bins),
+        n_sparse=n_sparse,
+        n_permutations=PERMUTATIONS if permuted else 1,
     )
+    support = supporting_models(train, settings.boosting_type == "ordered", layout.n_permutations)
     is_too_deep = 1 << settings.max_depth > max(256, train.shard.total)
     constrained_outputs = 0
     if problem.constraints.directions:
@@ -49,9 +54,7 @@ def make_plan(
         n_searched=min(loss.n_outputs, MOST_SEARCHED),
         weighted=is_weighted(dataset),
         has_gaps=train.has_gaps,
-        features=tuple(features),
-        n_numeric=len(dataset.bins),
-        n_sparse=n_sparse,
+        layout=layout,
         constraint_words=problem.constraints.n_words,
         models=support.models,
         n_prefixes=support.n_prefixes,

@@ -5,11 +5,11 @@ from typing import TypedDict
 import numpy as np
 
 from gpuboost.backends.structs import Draws, Models
-from gpuboost.boosting.plan import Plan
-from gpuboost.boosting.problem import Problem
-from gpuboost.boosting.rows import in_steps
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.engine.plan import Plan
+from gpuboost.engine.rows import in_steps
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.single import narrowed
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradients
-from gpuboost.boosting.problem import Problem
-from gpuboost.boosting.state import FitState
 from gpuboost.dataset.examples import Examples
+from gpuboost.engine.state import FitState
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 
 _PROBED_ROWS = 100

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from gpuboost.backends.structs import Gradient
-from gpuboost.boosting.losses.base import Loss, Units
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link, apply_link
+from gpuboost.problem.losses.base import Loss, Units
 from gpuboost.runtime.arithmetic import average, log
 
 # An outer quantile has at most this share of the rows beyond it, and at most so many.

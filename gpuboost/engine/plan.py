@@ -1,24 +1,13 @@
 """Everything about a run that is fixed before its first tree."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.backends.layout import aligned
-from gpuboost.backends.structs import TILE_WIDTH, Band, Candidates, Gradient, Part, SupportingModel
+from gpuboost.backends.structs import Band, Gradient, Part, SupportingModel
+from gpuboost.features.layout import Layout
 from gpuboost.runtime.threads import lazy
-
-
-class FeatureShape(NamedTuple):
-    n_bins: int  # counting the missing bin
-    candidates: Candidates
-    direction: int = 0  # of a monotone constraint
-    per_permutation: bool = False  # its bins depend on the order of the rows
-
-    @property
-    def n_candidates(self) -> int:
-        return 2 * self.n_bins if self.candidates == Candidates.WITH_MISSING else self.n_bins
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +20,7 @@ class Plan:
     n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
     weighted: bool
     has_gaps: bool  # in the targets
-    features: tuple[FeatureShape, ...]
-    n_numeric: int  # the first features, whose bins are the dataset's own
-    n_sparse: int  # the last features, which have entries in place of columns and tiles
+    layout: Layout
     constraint_words: int  # 64-bit words of interaction groups for each feature
     models: tuple[SupportingModel, ...]
     n_prefixes: int  # the first models, which choose the structure
@@ -64,20 +51,12 @@ class Plan:
         return self.n_rows + self.n_eval_rows
 
     @property
-    def n_dense(self) -> int:
-        return len(self.features) - self.n_sparse
-
-    @property
     def stride(self) -> int:
         return aligned(self.n_all_rows)
 
     @property
     def n_leaves(self) -> int:
         return 1 << self.depth
-
-    @lazy
-    def n_permutations(self) -> int:
-        return 1 + max(model.permutation for model in self.models)
 
     @property
     def first_final(self) -> int:
@@ -120,41 +99,14 @@ class Plan:
         return min(44, 62 - self.n_total_rows.bit_length())
 
     @lazy
-    def tile_widths(self) -> list[int]:
-        """The last tile is as narrow as its features allow."""
-        if not self.n_dense:
-            return []
-        n_full, rest = divmod(self.n_dense - 1, TILE_WIDTH)
-        last = next(width for width in (4, 8, 16, TILE_WIDTH) if rest < width)
-        return [*[TILE_WIDTH] * n_full, last]
-
-    @lazy
-    def candidate_starts(self) -> np.ndarray:
-        return np.cumsum([0, *(feature.n_candidates for feature in self.features)])
-
-    @lazy
-    def column_of(self) -> np.ndarray:
-        """(permutations, dense features): the column of `Bins` that holds a feature."""
-        n_features, n_others = self.n_dense, self.n_permutations - 1
-        table = np.tile(np.arange(n_features, dtype=np.int32), (self.n_permutations, 1))
-        varying = [f for f, feature in enumerate(self.features) if feature.per_permutation]
-        extra = n_features + np.arange(n_others * len(varying))
-        table[1:, varying] = extra.reshape(n_others, len(varying))
-        return table
-
-    @property
-    def n_columns(self) -> int:
-        return int(self.column_of.max(initial=-1)) + 1
-
-    @lazy
     def bands(self) -> tuple[Band, ...]:
         bytes_a_candidate = len(self.parts) * self.n_leaves * self.n_searched * 16
-        room, starts = self.histogram_bytes // bytes_a_candidate, self.candidate_starts
+        room, starts = self.histogram_bytes // bytes_a_candidate, self.layout.candidate_starts
         bands, begin = [], 0
-        while begin < len(self.features):
+        while begin < len(self.layout.features):
             fitting = int(np.searchsorted(starts, starts[begin] + room, "right")) - 1
             end = max(begin + 1, fitting)
-            most_bins = max(feature.n_bins for feature in self.features[begin:end])
+            most_bins = max(feature.n_bins for feature in self.layout.features[begin:end])
             bands.append(Band(begin, end, int(starts[end] - starts[begin]), most_bins))
             begin = end
         return tuple(bands)

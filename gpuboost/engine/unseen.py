@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.structs import Nodes, Ring, Unseen, UnseenColumn
-from gpuboost.boosting.state import FitState
+from gpuboost.engine.state import FitState
 from gpuboost.features.categorical import Categoricals
 from gpuboost.features.pool import Pool
 
@@ -33,11 +33,11 @@ class UnseenRows:
         self._unseen = Unseen(
             columns=backend.put(np.array(columns, np.int32)),
             codes=state.dataset.codes,
-            made_from=backend.zeros((n_columns, len(plan.features)), np.uint8),
+            made_from=backend.zeros((n_columns, len(plan.layout.features)), np.uint8),
             shifts=backend.zeros((n_columns, plan.n_outputs), np.float64),
             scratch=backend.zeros((n_columns, n_layers, plan.n_leaves, 3), np.float64),
             n_columns=n_columns,
-            n_features=len(plan.features),
+            n_features=len(plan.layout.features),
             n_layers=n_layers,
         )
 

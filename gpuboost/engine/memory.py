@@ -6,14 +6,14 @@ from dataclasses import replace
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import FITS, SupportingModel
-from gpuboost.boosting.plan import Plan
-from gpuboost.boosting.problem import Problem
-from gpuboost.boosting.rows import STEP_ROWS
-from gpuboost.boosting.scratch import scratch_bytes
 from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.binning import sample_size
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.plan import Plan
+from gpuboost.engine.rows import STEP_ROWS
+from gpuboost.engine.scratch import scratch_bytes
 from gpuboost.features.statistics import n_statistic_targets
+from gpuboost.problem.problem import Problem
 from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import BATCH_CELLS
 
@@ -34,7 +34,9 @@ def check_reading(backend: Backend, schema: Schema, n_rows: int, n_sparse: int) 
 def run_bytes(problem: Problem, dataset: Dataset, plan: Plan) -> int:
     """What a run adds to its dataset, with what categories keep and use while sorting."""
     n_slots, n_targets = plan.slots(len(plan.models)), dataset.train.targets.shape[1]
-    bins = (plan.n_columns - plan.n_numeric) * plan.stride + sum(plan.tile_widths) * plan.n_rows
+    bins = (plan.layout.n_columns - plan.layout.n_numeric) * plan.stride + sum(
+        plan.layout.tile_widths
+    ) * plan.n_rows
     state = plan.n_outputs * (4 * n_slots + 8 * plan.n_eval_rows)
     need = scratch_bytes(plan) + bins + state + 4 * plan.stride * (n_targets + plan.weighted)
     need += _SMALL_TABLES_BYTES + 8 * plan.n_outputs * min(plan.n_all_rows, STEP_ROWS)  # in transit
@@ -106,13 +108,16 @@ def _smaller_plans(plan: Plan, n_fixed: int) -> Iterator[tuple[str, Plan]]:
     """Ever smaller plans, each with the settings that lead to it."""
     changes, n = [], plan.n_rows
     if plan.ordered:
-        models = (SupportingModel(p * aligned(n), n, n, p) for p in range(plan.n_permutations))
+        models = (
+            SupportingModel(p * aligned(n), n, n, p) for p in range(plan.layout.n_permutations)
+        )
         plan = replace(plan, models=tuple(models), n_prefixes=1, ordered=False)
         changes.append('boosting_type="plain"')
         yield ", ".join(changes), plan
-    if n_fixed < len(plan.features):
-        dense = plan.features[: max(1, n_fixed - plan.n_sparse)]
-        plan = replace(plan, features=dense + plan.features[plan.n_dense :])
+    if n_fixed < len(plan.layout.features):
+        dense = plan.layout.features[: max(1, n_fixed - plan.layout.n_sparse)]
+        features = dense + plan.layout.features[plan.layout.n_dense :]
+        plan = replace(plan, layout=replace(plan.layout, features=features))
         changes.append("rotated_splits=False, max_ctr_complexity=1")
         yield ", ".join(changes), plan
     if plan.depth > 6:

@@ -8,9 +8,9 @@ from functools import partial
 
 from gpuboost.backends.layout import buckets_a_part, of_level
 from gpuboost.backends.structs import Bins, Objective, Queries, Rows, Summary, Tiles
-from gpuboost.boosting.evaluation import Evaluation
-from gpuboost.boosting.scratch import Scratch
-from gpuboost.boosting.state import FitState
+from gpuboost.engine.evaluation import Evaluation
+from gpuboost.engine.scratch import Scratch
+from gpuboost.engine.state import FitState
 from gpuboost.runtime.declarations import Array
 
 
@@ -63,7 +63,7 @@ class Round:
         backend, scratch = self.backend, self.scratch
         nodes, packed = scratch.nodes, scratch.packed
         buckets, histograms = scratch.buckets, scratch.histograms
-        n_dense = self.plan.n_dense
+        n_dense = self.plan.layout.n_dense
         for level in range(nodes.depth):
             if level:
                 self._add_up_counts(level)

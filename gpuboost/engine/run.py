@@ -7,30 +7,30 @@ from dataclasses import replace
 import numpy as np
 
 from gpuboost.backends.structs import Objective, Ring, Rows, UnseenColumn
-from gpuboost.boosting.custom import OwnLoss
-from gpuboost.boosting.evaluation import Evaluation
-from gpuboost.boosting.logbook import Logbook, OwnMetric
-from gpuboost.boosting.plan import Plan
-from gpuboost.boosting.problem import Problem
-from gpuboost.boosting.round import Round
-from gpuboost.boosting.rows import device_queries, device_rows
-from gpuboost.boosting.scratch import Scratch
-from gpuboost.boosting.state import FitState
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.custom import OwnLoss
+from gpuboost.engine.evaluation import Evaluation
+from gpuboost.engine.logbook import Logbook, OwnMetric
+from gpuboost.engine.memory import fitting_plan
+from gpuboost.engine.plan import Plan
+from gpuboost.engine.planning import make_plan
+from gpuboost.engine.round import Round
+from gpuboost.engine.rows import device_queries, device_rows
+from gpuboost.engine.scratch import Scratch
+from gpuboost.engine.settings import Settings
+from gpuboost.engine.state import FitState
+from gpuboost.engine.unseen import UnseenRows, unseen_columns
 from gpuboost.features.families import Families
 from gpuboost.features.family import Family
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import PERIOD, Pool
-from gpuboost.features.unseen import UnseenRows, unseen_columns
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Category, Feature
 from gpuboost.model.trees import Trees
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.threads import lazy
-from gpuboost.training.memory import fitting_plan
-from gpuboost.training.parameters import Settings
-from gpuboost.training.planning import make_plan
 
 _BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on a GPU
 ERAS = 6
@@ -91,7 +91,7 @@ class Run:
         self.state = FitState(problem, dataset, plan)
         self.scratch = Scratch(plan, backend.zeros)
         self.scratch.fill_tables(plan, backend, parameters)
-        matrix = BinMatrix(dataset, plan)
+        matrix = BinMatrix(dataset, plan.layout)
         self.pool = Pool(problem, families, matrix, self.scratch.search, len(dataset.schema.fields))
         queries = None
         if problem.loss.ranks:

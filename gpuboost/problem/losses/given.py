@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuboost.backends.structs import Gradient
-from gpuboost.boosting.losses.base import Loss, Units
-from gpuboost.boosting.losses.classes import LogLoss
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link
+from gpuboost.problem.losses.base import Loss, Units
+from gpuboost.problem.losses.classes import LogLoss
 
 
 class LambdaMart(Loss):

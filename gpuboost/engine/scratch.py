@@ -22,7 +22,7 @@ from gpuboost.backends.structs import (
     Search,
     Summary,
 )
-from gpuboost.boosting.plan import Plan
+from gpuboost.engine.plan import Plan
 from gpuboost.runtime.arithmetic import exp
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
@@ -72,8 +72,8 @@ class Scratch:
 
     def fill_tables(self, plan: Plan, backend: Backend, loss_parameters: np.ndarray) -> None:
         """The small tables that stay as they are for the whole run."""
-        shapes = [(one.n_bins, one.candidates, one.direction) for one in plan.features]
-        features = np.column_stack([plan.candidate_starts, [*shapes, (0, 0, 0)]])
+        shapes = [(one.n_bins, one.candidates, one.direction) for one in plan.layout.features]
+        features = np.column_stack([plan.layout.candidate_starts, [*shapes, (0, 0, 0)]])
         self.search.features[...] = backend.put(features.astype(np.int32))
         self.search.noise[...] = backend.put(_noise(plan))
         self.nodes.parts[...] = backend.put(np.array(plan.parts, np.int64))
@@ -119,7 +119,7 @@ def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
     return Nodes(
         splits=zeros((plan.n_leaves - 1, 3), np.int32),
         gains=zeros((plan.n_leaves - 1,), np.float64),
-        leaves=zeros((plan.n_permutations, plan.stride), leaf_type),
+        leaves=zeros((plan.layout.n_permutations, plan.stride), leaf_type),
         parts=zeros((n_parts, 3), np.int64),
         own_counts=own_counts,
         counts=zeros((n_parts * plan.n_leaves,), np.int32) if plan.sharded else own_counts,
@@ -151,7 +151,7 @@ def _buckets(plan: Plan, zeros: Allocate, nodes: Nodes) -> Buckets:
 
 
 def _search(plan: Plan, zeros: Allocate, nodes: Nodes) -> Search:
-    n_features = len(plan.features)
+    n_features = len(plan.layout.features)
     most_ways = 8 if plan.symmetric and n_features <= _FEW_FEATURES else 1
     contenders = n_sites(nodes, plan.depth - 1), n_features, most_ways
     return Search(

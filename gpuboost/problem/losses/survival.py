@@ -10,9 +10,9 @@ import numpy as np
 
 from gpuboost.backends.cpu.censored import mean_censored_loss
 from gpuboost.backends.structs import Distribution, Gradient
-from gpuboost.boosting.losses.base import Loss, Units
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link, apply_link
+from gpuboost.problem.losses.base import Loss, Units
 from gpuboost.runtime.arithmetic import exp, log, mean
 
 _NO_BOUND = 1e30  # stands for the logarithm of 0, negated, and of infinity

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.structs import LAMBDA_ONE, Queries, Rows
-from gpuboost.boosting.problem import Problem
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.arithmetic import rank_discount
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.single import narrowed

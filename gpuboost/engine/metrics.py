@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backends.structs import Measure
-from gpuboost.boosting import losses
-from gpuboost.boosting.losses.survival import log_bounds
-from gpuboost.boosting.problem import Problem
-from gpuboost.boosting.rows import ideal_gains
 from gpuboost.dataset.examples import Examples
+from gpuboost.engine.rows import ideal_gains
 from gpuboost.model.links import CLASS_LINKS, Link
+from gpuboost.problem import losses
+from gpuboost.problem.losses.survival import log_bounds
+from gpuboost.problem.problem import Problem
 from gpuboost.runtime.arithmetic import average, log, raised
 from gpuboost.runtime.single import narrowed
 

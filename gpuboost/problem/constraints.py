@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.boosting.losses import Loss
 from gpuboost.model.links import Link
+from gpuboost.problem.losses import Loss
 from gpuboost.tables.names import by_column
 from gpuboost.tables.schema import Schema
 

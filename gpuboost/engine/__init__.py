@@ -1,0 +1,1 @@
+"""One run of boosting, from its plan to its finished trees."""
