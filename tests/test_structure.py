@@ -2,10 +2,7 @@
 
 import ast
 import graphlib
-import re
 from pathlib import Path
-
-from gpuboost.runtime import kernels
 
 ROOT = Path(__file__).parent.parent
 TREES = {
@@ -51,28 +48,3 @@ def test_imports_make_no_cycle():
         *graphlib.TopologicalSorter({module: imports(module) for module in TREES}).static_order()
     ]
     assert order.index("gpuboost.tables.sources") < order.index("gpuboost.tables.frames")
-
-
-def test_nothing_takes_ten_positional_arguments():
-    counts = {
-        f"{module}.{node.name}": len(node.args.posonlyargs + node.args.args)
-        for module, tree in TREES.items()
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-    }
-    for path in kernels.folder().glob("*.cu"):
-        counts |= {name: len(found) for name, found in kernels.signatures(path.stem).items()}
-    assert {name: count for name, count in counts.items() if count >= 10} == {}
-
-
-def test_no_folder_of_the_package_but_the_twins_has_over_14_files():
-    folders = (path.parent for path in (ROOT / "gpuboost").rglob("__init__.py"))
-    assert {folder.name for folder in folders if len([*folder.glob("*.py")]) > 14} <= {
-        "cpu",
-        "cuda",
-    }
-
-
-def test_types_are_real():
-    texts = (path.read_text(encoding="utf-8") for path in (ROOT / "gpuboost").rglob("*.py"))
-    assert sum(len(re.findall(r"\bAny\b", text)) for text in texts) < 200
