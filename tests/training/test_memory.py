@@ -41,7 +41,7 @@ def test_plain_mode_keeps_to_its_bytes_a_row(planned, monkeypatch, n_columns, n_
         model.fit(X, np.arange(n) % max(2, n_outputs))
     small, large = planned
     a_row = (needed_bytes(*large) - needed_bytes(*small)) / 3_200
-    assert a_row <= 2 * len(large[2].features) + 40 + 12 * n_outputs
+    assert a_row <= 2 * len(large[2].layout.features) + 40 + 12 * n_outputs
 
 
 @pytest.mark.parametrize("table", [linear(5_000), mixed(5_000)], ids=["numbers", "categories"])
