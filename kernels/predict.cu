@@ -1,16 +1,17 @@
 // Prediction for rows that are already on a GPU. A thread owns a row.
-// model/prediction/program.py describes the steps and the packed nodes.
+// model/program.py describes the steps and the packed nodes.
 #include "arithmetic.cuh"
 #include "model/links.py"
-#include "model/prediction/program.py"
+#include "model/program.py"
 
+// A matrix on a card holds no text or vector, so no step is a projection.
 // numbers: (n_rows, n_inputs); codes, entries, bins: (inputs, tables or slots; n_rows).
-KERNEL(256) run_steps(Program program, i64 n_steps, const number_t* numbers, i64 n_inputs,
+KERNEL(256) run_steps(FeatureTables tables, i64 n_steps, const number_t* numbers, i64 n_inputs,
                       const i32* codes, i64 n_rows, i32* entries, u8* bins) {
-  const f64* reals = program.reals;
-  const i32 *ranges = program.ranges, *known_codes = program.codes;
+  const f64* reals = tables.reals;
+  const i32 *ranges = tables.ranges, *known_codes = tables.codes;
   FOR_EACH(row, n_rows) {
-    for (const i64* step = program.steps; step < program.steps + 6 * n_steps; step += 6) {
+    for (const i64* step = tables.steps; step < tables.steps + 6 * n_steps; step += 6) {
       i64 operation = step[0], out = step[1] * n_rows + row;
       i64 a = step[2], b = step[3], c = step[4], d = step[5];
       if (operation == Operation::NUMERIC) {
@@ -24,7 +25,7 @@ KERNEL(256) run_steps(Program program, i64 n_steps, const number_t* numbers, i64
         entries[out] = code < b ? code : -1;
       } else if (operation == Operation::LOOKUP) {
         i32 entry = entries[a * n_rows + row];
-        bins[out] = program.bins[b + (entry < 0 ? c : entry)];
+        bins[out] = tables.bins[b + (entry < 0 ? c : entry)];
       } else {
         i32 parent = entries[a * n_rows + row], found = -1;
         i32 code =
@@ -48,13 +49,13 @@ KERNEL(256) add_trees(PackedNodes forest, i64 n_trees, const u8* bins, i64 n_row
     f64* mine = raw + row * n_outputs;
     f64 first = mine[0];  // kept in a register: most models have one output
     for (i64 tree = 0; tree < n_trees; tree++) {
-      i64 root = forest.starts[tree], at = root;
-      for (i64 step = forest.depths[tree]; step; step--) {
-        i64 node = forest.nodes[at];
+      i64 at = forest.starts[tree], node = forest.nodes[at];
+      while (node >= 0) {
         u8 shifted = bins[(node >> 16 & 0xFFFFFF) * n_rows + row] - (u8)node;
-        at = root + (node >> 40) + (shifted > (u8)(node >> 8));
+        at += (node >> 40) + (shifted > (u8)(node >> 8));
+        node = forest.nodes[at];
       }
-      const f64* leaf = forest.values + forest.leaf_of[at] * n_outputs;
+      const f64* leaf = forest.values + ~node * n_outputs;
       first += leaf[0];
       for (i64 k = 1; k < n_outputs; k++) mine[k] += leaf[k];
     }

@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.model.prediction.cpu import outside
-from gpuboost.model.prediction.program import pack_levels, pack_nodes
+from gpuboost.model.program import outside, pack_splits
 from gpuboost.model.trees import SymmetricTrees, Trees
 from gpuboost.runtime.jit import inline
 
@@ -49,10 +48,11 @@ class Tree(NamedTuple):
 
 def forest_of(trees: Trees) -> Forest:
     nodes = trees.nodes
-    starts, _, packed, target, values = pack_nodes(nodes)
+    starts, packed, target = nodes.starts, pack_splits(nodes), nodes.target
+    values = np.ascontiguousarray(nodes.values)
     levels = np.zeros((0, 0), np.int64)
     if isinstance(trees, SymmetricTrees):
-        levels = pack_levels(trees).splits
+        levels = pack_splits(trees)
     points, weights = np.polynomial.legendre.leggauss(max(1, (len(nodes.levels) + 1) // 2))
     rule = np.stack([(points + 1) / 2, weights / 2])
     return Forest(starts, nodes.feature, packed, target, nodes.share, values, levels, rule)

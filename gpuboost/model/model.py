@@ -1,4 +1,5 @@
-"""The public face of a trained model."""
+"""The public face of a trained model. Its methods import an explainer or an exporter only when
+they are called."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -9,15 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuboost.descriptions import with_arguments
-from gpuboost.explain.credit import Credit
-from gpuboost.explain.interactions import Interactions
-from gpuboost.explain.shap import Explainer
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link, apply_link, decide, squeezed
 from gpuboost.model.prediction.cpu import Predictor
-from gpuboost.model.prediction.leaves import find_leaves
 from gpuboost.model.prediction.stages import stages
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
@@ -30,6 +27,9 @@ from gpuboost.tables.opening import ByRow, TableLike, is_dask
 if TYPE_CHECKING:
     import shap
 
+    from gpuboost.explain.credit import Credit
+    from gpuboost.explain.interactions import Interactions
+    from gpuboost.explain.shap import Explainer
     from gpuboost.model.prediction.cuda import CudaPredictor
 
 
@@ -149,7 +149,7 @@ class Model:
     def apply(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
         """The leaf that each row reaches in each tree, numbered from 0: (rows, trees)."""
         predictor = self._first(n_trees)._predictor
-        return find_leaves(predictor, *self._inputs.on_host(X), Threads(self.n_jobs))
+        return predictor.find_leaves(*self._inputs.on_host(X), Threads(self.n_jobs))
 
     @with_arguments
     def shap_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
@@ -222,15 +222,21 @@ class Model:
         return Predictor(self.ensemble)
 
     @lazy
-    def _credit(self) -> Credit:
+    def _credit(self) -> "Credit":
+        from gpuboost.explain.credit import Credit
+
         return Credit(self.ensemble)
 
     @lazy
-    def _explainer(self) -> Explainer:
+    def _explainer(self) -> "Explainer":
+        from gpuboost.explain.shap import Explainer
+
         return Explainer(self.ensemble, self._predictor, self._credit)
 
     @lazy
-    def _interactions(self) -> Interactions:
+    def _interactions(self) -> "Interactions":
+        from gpuboost.explain.interactions import Interactions
+
         return Interactions(self._explainer)
 
     @lazy
@@ -241,9 +247,7 @@ class Model:
         from gpuboost.model.prediction.cuda import CudaPredictor
 
         if device not in self._device_predictors:
-            self._device_predictors[device] = CudaPredictor(
-                self.ensemble, self._predictor.program, device
-            )
+            self._device_predictors[device] = CudaPredictor(self._predictor.program, device)
         return self._device_predictors[device]
 
     def _lazily(self, method: str, X: TableLike, offset: ByRow | None) -> Array:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.links import Link, width_after
 from gpuboost.model.prediction.device_array import prediction_type
-from gpuboost.model.prediction.program import PackedNodes, Program, pack_nodes
+from gpuboost.model.program import FeatureTables, PackedNodes, Program
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
@@ -15,18 +14,19 @@ _SCRATCH_BYTES = 1 << 28  # for the bins and table entries of the rows in flight
 
 
 class CudaPredictor:
-    def __init__(self, ensemble: Ensemble, program: Program, device: int) -> None:
-        self.ensemble, self.program = ensemble, program
+    def __init__(self, program: Program, device: int) -> None:
+        self.ensemble, self.program = program.ensemble, program
         self.gpu = Launcher(device)
         self.prediction = prediction_type(self.gpu.cupy.ndarray)
         with on_card(device):
             put = self.gpu.put
-            self.its_program = Program(*(put(one) if np.ndim(one) else one for one in program))  # type: ignore[arg-type]
-            self.forest = PackedNodes(*map(put, pack_nodes(ensemble.trees.nodes)))
+            members: list = [put(one) if np.ndim(one) else one for one in program.tables]
+            self.tables = FeatureTables(*members)
+            self.forest = PackedNodes(*map(put, program.nodes))
 
     def raw(self, source: Source, offset: np.ndarray | None) -> Array:
         gpu, ensemble = self.gpu, self.ensemble
-        step = max(1, _SCRATCH_BYTES // (self.program.n_slots + 4 * self.program.n_tables))
+        step = max(1, _SCRATCH_BYTES // (self.tables.n_slots + 4 * self.tables.n_tables))
         with on_card(gpu.index):
             raw = gpu.cupy.empty((source.n_rows, len(ensemble.bias)), np.float64)
             begin = 0
@@ -43,15 +43,18 @@ class CudaPredictor:
             gpu.cupy.cuda.get_current_stream().synchronize()
             return raw.view(type=self.prediction)
 
-    def _add_trees(self, numbers: Array, codes: Array, raw: Array) -> None:
-        gpu = self.gpu
-        n_rows, n_outputs = raw.shape
-        entries = gpu.cupy.empty((self.program.n_tables, n_rows), np.int32)
-        bins = gpu.cupy.zeros((self.program.n_slots, n_rows), np.uint8)
+    def bins(self, numbers: Array, codes: Array) -> Array:
+        """Return (slots, rows) for numbers and codes that are on the current card."""
+        gpu, n_rows = self.gpu, len(numbers)
+        entries = gpu.cupy.empty((self.tables.n_tables, n_rows), np.int32)
+        bins = gpu.cupy.zeros((self.tables.n_slots, n_rows), np.uint8)
         rows = numbers, numbers.shape[1], codes, n_rows, entries, bins
-        gpu.over("predict.run_steps", n_rows, self.its_program, len(self.program.steps), *rows)
-        n_trees = len(self.ensemble.trees)
-        gpu.over("predict.add_trees", n_rows, self.forest, n_trees, bins, n_rows, n_outputs, raw)
+        gpu.over("predict.run_steps", n_rows, self.tables, len(self.tables.steps), *rows)
+        return bins
+
+    def _add_trees(self, numbers: Array, codes: Array, raw: Array) -> None:
+        n_trees, bins = len(self.program.trees), self.bins(numbers, codes)
+        self.gpu.over("predict.add_trees", len(raw), self.forest, n_trees, bins, *raw.shape, raw)
 
     def link(self, raw: Array) -> Array:
         link = self.ensemble.link

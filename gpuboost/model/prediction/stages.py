@@ -16,7 +16,7 @@ def stages(predictor: Predictor, batches: list[Batch]) -> Iterator[np.ndarray]:
     raw = ensemble.start(codes)
     meets_unseen = any(shift.applies(codes).any() for shift in ensemble.shifts)
     still_to_come = raw - ensemble.bias  # of the shifts
-    for tree, added in enumerate(predictor.each_tree(batches, ensemble.trees)):
+    for tree, added in enumerate(predictor.each_tree(batches)):
         raw += added
         if not meets_unseen or tree == len(ensemble.trees) - 1:
             yield raw

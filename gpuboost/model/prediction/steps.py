@@ -3,7 +3,8 @@
 
 import numpy as np
 
-from gpuboost.model.prediction.program import Operation, Program, Shortcuts
+from gpuboost.model.prediction.shortcuts import Shortcuts
+from gpuboost.model.program import FeatureTables, Operation
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bytewise import bin_sums
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
@@ -21,7 +22,7 @@ def single_borders(borders: np.ndarray) -> np.ndarray:
 
 @jit
 def run_steps(
-    program: Program,
+    tables: FeatureTables,
     shortcuts: Shortcuts,
     borders: np.ndarray,
     numbers: np.ndarray,
@@ -30,9 +31,12 @@ def run_steps(
     end: int,
     blocks: np.ndarray,
 ) -> None:
-    """`borders` are the program's reals, in the type of the `numbers`, which start at `begin`."""
+    """`borders` are the tables' reals, in the type of the `numbers`, which start at `begin`.
+
+    The slots of projections must be filled already.
+    """
     use_widest_vectors()
-    steps, reals, ranges, known_codes, table_bins, _, n_tables = program
+    steps, reals, ranges, known_codes, table_bins, _, _, n_tables = tables
     starts, cuts, axes, whole_coordinates = shortcuts
     width = blocks.shape[2]
     entries = np.empty((n_tables, width), np.int32)
@@ -78,7 +82,7 @@ def run_steps(
                 for r in range(n):
                     entry = entries[_u(a), r]
                     bins[out, r] = table_bins[_u(b + (c if entry < 0 else entry))]
-            else:
+            elif operation != Operation.PROJECTION:
                 by_entry = operation == Operation.BY_ENTRY
                 lowest = int(operation == Operation.BY_KNOWN_BIN)
                 for r in range(n):

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from gpuboost.model.features import Feature, Projection
-from gpuboost.model.prediction.program import Operation, Program
+from gpuboost.model.program import FeatureTables, Operation
 from gpuboost.runtime.jit import jit
-from gpuboost.tables.bins import padded
 from gpuboost.tables.wide.entries import Entries
 
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
@@ -14,14 +12,14 @@ _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 class SparseSteps:
     """Does a program's numeric steps by visiting only the entries that rows have."""
 
-    def __init__(self, program: Program) -> None:
-        is_numeric = program.steps[:, 0] == Operation.NUMERIC
-        self.rest = program._replace(steps=program.steps[~is_numeric])
-        steps = program.steps[is_numeric]
+    def __init__(self, tables: FeatureTables) -> None:
+        is_numeric = tables.steps[:, 0] == Operation.NUMERIC
+        self.rest = tables._replace(steps=tables.steps[~is_numeric])
+        steps = tables.steps[is_numeric]
         by_input = steps[np.argsort(steps[:, 2], kind="stable")]
         self._slots, inputs, rows = by_input[:, 1:4].T.copy()
         self._starts = np.searchsorted(inputs, np.arange(inputs.max(initial=-1) + 2))  # by input
-        self._borders = program.reals[rows]
+        self._borders = tables.reals[rows]
         self._zero_bins = (1 + (self._borders < 0).sum(axis=1)).astype(np.uint8)
 
     def fill(self, rows: Entries, begin: int, end: int, blocks: np.ndarray) -> None:
@@ -54,19 +52,15 @@ def _bin_entries(
 
 
 class Projections:
-    def __init__(self, features: tuple[Feature, ...]) -> None:
-        by_input: dict[int, dict[int, Projection]] = {}
-        for slot, feature in enumerate(features):
-            if isinstance(feature, Projection):
-                by_input.setdefault(feature.input, {})[slot] = feature
-        self._tables = {  # by input: its projections' slots, weights and borders
-            number: (
-                np.array(list(its)),
-                np.column_stack([one.weights for one in its.values()]),
-                padded([one.borders for one in its.values()]),
-            )
-            for number, its in by_input.items()
-        }
+    """Does a program's projections, all those of one text or vector in one pass over its terms."""
+
+    def __init__(self, tables: FeatureTables) -> None:
+        steps = tables.steps[tables.steps[:, 0] == Operation.PROJECTION]
+        self._tables = {}  # by input: its projections' slots, weights and borders
+        for number in set(steps[:, 2].tolist()):
+            _, slots, _, rows, starts, n_terms = steps[steps[:, 2] == number].T.copy()
+            weights = tables.weights[np.arange(n_terms[0])[:, None] + starts]
+            self._tables[number] = slots, weights, tables.reals[rows]
 
     def fill(self, terms: tuple[Entries, ...], begin: int, end: int, blocks: np.ndarray) -> None:
         for number, tables in self._tables.items():

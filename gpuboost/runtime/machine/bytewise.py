@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 from gpuboost.runtime.machine.intrinsics import Definition, element, spread
 
 LANES = 32
+BLOCK = 256  # the rows that go through a model together
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _BYTES, _SHORTS = ir.VectorType(_I8, LANES), ir.VectorType(_I16, LANES // 2)
 
@@ -119,6 +120,48 @@ def find_leaves(
 
     index = types.int64
     return types.void(leaves, index, bins, index, levels, index, index), generate
+
+
+@intrinsic
+def descend(
+    _typing: object,
+    places: types.Type,
+    at: types.Type,
+    bins: types.Type,
+    first: types.Type,
+    splits: types.Type,
+    start: types.Type,
+    n_splits: types.Type,
+) -> Definition:
+    """Take a block of rows through up to 255 splits of one tree. Every row starts in place 0.
+
+    From `start` on, `splits` has two int32 for each split, parents first: where its bins are, and
+    the bytes (shift, limit, place, new place). A row in that place moves to the new one if
+    `bin + shift > limit`, as signed bytes.
+    """
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
+        out, columns, rules = (element(context, builder, signature, args, i) for i in (0, 2, 4))
+        vector = ir.VectorType(_I8, BLOCK)
+        found = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, args[6]) as loop:
+            rule = builder.gep(rules, [builder.mul(loop.index, _I64(2))])
+            offset = builder.sext(_load(builder, rule, 0, _I32), _I64)
+            its_bins = _load(builder, columns, offset, vector)
+            four = builder.bitcast(builder.gep(rule, [_I64(1)]), cgutils.voidptr_t)
+            shift, limit, place, new_place = (
+                spread(builder, _load(builder, four, i, _I8), BLOCK) for i in range(4)
+            )
+            so_far = builder.load(found)
+            is_second = builder.icmp_signed(">", builder.add(its_bins, shift), limit)
+            moves = builder.and_(is_second, builder.icmp_signed("==", so_far, place))
+            builder.store(builder.select(moves, new_place, so_far), found)
+        _store(builder, builder.load(found), out, 0)
+
+    index = types.int64
+    return types.void(places, index, bins, index, splits, index, index), generate
 
 
 @intrinsic

@@ -1,7 +1,6 @@
 """Machine operations that Numba does not spell: vector operations and prefetches."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from llvmlite import ir
 from numba import types
@@ -115,50 +114,6 @@ def byte_at(_typing: object, address: types.Type) -> Definition:
         return builder.load(builder.inttoptr(args[0], cgutils.voidptr_t), typ=ir.IntType(8))
 
     return types.uint8(types.int64), generate
-
-
-def _split_rows(
-    update: Callable[..., ir.Value],
-    context: BaseContext,
-    builder: ir.IRBuilder,
-    signature: Signature,
-    args: Sequence[ir.Value],
-) -> None:
-    """Replace 64 bytes by `update(bytes, whether each row's bin is outside, further arguments)`."""
-    vector = ir.VectorType(ir.IntType(8), 64)
-    low, span, *more = (spread(builder, byte, 64) for byte in args[4:])
-    target, source = (
-        builder.bitcast(element(context, builder, signature, args, i), vector.as_pointer())
-        for i in (0, 2)
-    )
-    shifted = builder.sub(builder.load(source, align=1, typ=vector), low)
-    outside = builder.icmp_unsigned(">", shifted, span)
-    old = builder.load(target, align=1, typ=vector)
-    builder.store(update(builder, old, outside, *more), target, 1)
-
-
-@intrinsic
-def descend(
-    _typing: object,
-    places: types.Type,
-    at: types.Type,
-    bins: types.Type,
-    start: types.Type,
-    low: types.Type,
-    span: types.Type,
-    node: types.Type,
-    child: types.Type,
-) -> Definition:
-    """For 64 bytes: a place that is `node` becomes `child`, plus 1 where its bin is outside."""
-
-    def moved(
-        builder: ir.IRBuilder, old: ir.Value, outside: ir.Value, node: ir.Value, child: ir.Value
-    ) -> ir.Value:
-        new = builder.add(child, builder.zext(outside, child.type))
-        return builder.select(builder.icmp_unsigned("==", old, node), new, old)
-
-    signature = types.void(places, types.int64, bins, types.int64, *[types.uint8] * 4)
-    return signature, partial(_split_rows, moved)
 
 
 @intrinsic
