@@ -1,10 +1,13 @@
 """Small generated tables that many tests share."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
 from gpuboost.model import storage
+from gpuboost.model.record import without_record
 
 
 def mixed(n=300, seed=0):
@@ -37,8 +40,10 @@ def classes_of(signal, count):
 
 
 def content(fitted):
-    """The bytes of a model, which are equal only if every bit of it is."""
-    return storage.to_bytes(getattr(fitted, "model_", fitted).ensemble)
+    """The bytes of a model, which are equal only if every bit of it is. The record of its
+    training is left out, since different parameters may give one model."""
+    ensemble = getattr(fitted, "model_", fitted).ensemble
+    return storage.to_bytes(replace(ensemble, info=without_record(ensemble.info)))
 
 
 def customers(n_customers, n_visits=4, seed=0):

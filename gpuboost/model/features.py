@@ -23,6 +23,8 @@ class Rotated:
     second: Numeric
     coordinates: np.ndarray  # (2, 256) by bin; NaN for the missing bin
     borders: np.ndarray
+    # For each of the two inputs, the training weight in each of its bins. Prediction needs none.
+    counts: tuple[np.ndarray, np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)

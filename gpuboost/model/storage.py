@@ -14,6 +14,7 @@ from gpuboost.model import features as parts
 from gpuboost.model.archive import require
 from gpuboost.model.ensemble import Ensemble, UnseenShift, without_unused
 from gpuboost.model.links import CLASS_LINKS, Link
+from gpuboost.model.record import record_in
 from gpuboost.model.stored_columns import columns_document, read_schema, read_targets
 from gpuboost.model.trees import NO_SPLIT, NodeTrees, SymmetricTrees, Trees
 from gpuboost.tables.schema import Schema
@@ -42,6 +43,7 @@ def to_document(ensemble: Ensemble) -> dict:
         **columns_document(ensemble.schema, ensemble.targets),
         "parts": [_part_document(part, numbers) for part in ordered],
         "features": [numbers[feature] for feature in ensemble.features],
+        "bin_counts": _counts_document(ensemble.features, numbers),
         "bias": ensemble.bias,
         "shifts": ensemble.shifts,
         "trees": trees_document(ensemble.trees),
@@ -91,12 +93,24 @@ def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
     return ["lookup", *made_of, part.bins, part.meaning]
 
 
+def _counts_document(features: tuple[parts.Feature, ...], numbers: dict[parts.Part, int]) -> list:
+    """Rotated features that share a numeric part share its counts, so those stand once."""
+    found = {
+        numbers[axis]: counts
+        for one in features
+        if isinstance(one, parts.Rotated) and one.counts is not None
+        for axis, counts in zip((one.first, one.second), one.counts, strict=True)
+    }
+    return [[number, _compact(found[number])] for number in sorted(found)]
+
+
 def _ensemble(document: dict) -> Ensemble:
     require(document["version"] in range(1, VERSION + 1), "its version is unknown")
     schema = read_schema(document)
     known: list[parts.Part] = []
+    counts = dict(document.get("bin_counts", ()))  # which formats 1 and 2 lack
     for entry in document["parts"]:
-        known.append(_part(entry, known, schema))
+        known.append(_part(entry, known, schema, counts))
     features = tuple(_earlier(number, known, parts.Feature) for number in document["features"])
     require(len(set(features)) == len(features), "it lists a feature twice")
     require(len(known) < 1 << 24, "it has too many features")
@@ -114,6 +128,7 @@ def _ensemble(document: dict) -> Ensemble:
     link = Link[document["link"].upper()]
     classes = _classes(document["classes"], link, len(bias))
     require(isinstance(document["info"], dict), "its info is not an object")
+    record_in(document["info"])  # which checks it
     if document["version"] == 1:
         schema = without_unused(schema, features)
     info, targets = document["info"], read_targets(document)
@@ -133,14 +148,18 @@ def _classes(entry: dict | None, link: Link, n_outputs: int) -> np.ndarray | Non
     return np.array(labels, str if dtype.kind == "U" else dtype)
 
 
-def _part(entry: list, known: list[parts.Part], schema: Schema) -> parts.Part:
+def _part(entry: list, known: list[parts.Part], schema: Schema, counts: dict) -> parts.Part:
     table_types = parts.Category | parts.Combination
     match entry:
         case ["numeric", number, borders]:
             return parts.Numeric(_index(number, len(schema.number_columns)), _borders(borders))
         case ["rotated", first, second, coordinates, borders]:
-            first, second = (_earlier(one, known, parts.Numeric) for one in (first, second))
-            return parts.Rotated(first, second, _array(coordinates, "f", 2, 256), _borders(borders))
+            across, up = (_earlier(one, known, parts.Numeric) for one in (first, second))
+            both = None
+            if first in counts and second in counts:
+                both = _counts(counts[first], across), _counts(counts[second], up)
+            coordinates = _array(coordinates, "f", 2, 256)
+            return parts.Rotated(across, up, coordinates, _borders(borders), both)
         case ["projection", number, weights, borders]:
             n_terms = schema.term_sizes[_index(number, len(schema.term_sizes))]
             weights = _integers(weights, -(1 << 15), 1 << 15, n_terms)
@@ -190,12 +209,12 @@ def read_trees(entry: dict, n_features: int, n_outputs: int) -> Trees:
     starts = _integers(entry["starts"], 0, len(feature) + 1, None)
     sizes = np.diff(starts)
     require(starts[0] == 0 and starts[-1] == len(feature) and np.all(sizes > 0), "bad tree sizes")
-    require(np.all(sizes < 2 << limits.DEPTH), "a tree is too large")
+    require(np.all(sizes < 2 * limits.LEAVES), "a tree is too large")
     trees = NodeTrees(starts, *splits, values, weights)
     inner = np.flatnonzero(feature != NO_SPLIT)
     whole = np.array_equal(2 * np.bincount(trees.tree[inner], minlength=len(sizes)) + 1, sizes)
     require(whole and np.all(trees.target[inner] > inner), "its nodes do not form trees")
-    require(len(trees.levels) <= limits.DEPTH, "a tree is too deep")
+    require(len(trees.levels) <= limits.NODE_DEPTH, "a tree is too deep")
     return trees
 
 
@@ -227,6 +246,12 @@ def _reals(array: Any, *shape: int | None) -> np.ndarray:
     array = _array(array, "f", *shape)
     require(np.all(np.isfinite(array)), "a value is not finite")
     return array
+
+
+def _counts(array: Any, numeric: parts.Numeric) -> np.ndarray:
+    counts = _reals(array, len(numeric.borders) + 2)
+    require(np.all(counts >= 0) and 0 < counts.sum() < np.inf, "a bin's count is out of range")
+    return counts
 
 
 def _borders(array: Any) -> np.ndarray:

@@ -89,7 +89,9 @@ def test_a_damaged_file_gives_a_clear_error_or_the_right_predictions(model, load
 
 
 def document_of(model):
-    return archive.unpack(io.BytesIO(content(model)), "", storage.FORMAT, storage.VERSION, dict)
+    return archive.unpack(
+        io.BytesIO(storage.to_bytes(model.ensemble)), "", storage.FORMAT, storage.VERSION, dict
+    )
 
 
 def places(node):
@@ -171,7 +173,7 @@ def test_a_save_that_is_cut_off_leaves_the_earlier_file_whole(model, tmp_path, m
     monkeypatch.setattr(Path, "write_bytes", cut_off)
     with pytest.raises(KeyboardInterrupt):
         model.save_model(tmp_path / "model.gpb")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content(model)]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [storage.to_bytes(model.ensemble)]
 
 
 def test_serving_imports_neither_cupy_nor_scikit_learn_nor_the_trainer(pytestconfig):
