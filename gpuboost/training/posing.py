@@ -30,7 +30,7 @@ from gpuboost.training.continuation import check_constraints
 from gpuboost.training.parameters import STOPPING_FRACTION, Parameters
 from gpuboost.training.task import Task, repeats_training
 from gpuboost.training.tuning.search import COMPARED_ROWS, runs_trials
-from gpuboost.validation.evidence import Evidence, sampled_positions
+from gpuboost.validation.evidence import Evidence, Positions
 from gpuboost.validation.split import Declarations, Split, decide_split
 
 _NAMED = 20  # columns in a message
@@ -52,28 +52,35 @@ def pose(
     train, shard = inputs[0], inputs[0].examples.shard
     if parameters.has_time:
         _warn_if_sorted(train.examples)
-    needs = Needs(
-        max_bin=parameters.pinned.get("max_bin", limits.BINS),
-        seed=parameters.random_state,
-        monotone_columns=constraints.directions,
-        digest=parameters.checkpoint_path is not None,
-        sparse_inputs=find_sparse_inputs(task.train.source, schema, task.train.kept, shard),
-        sampled_rows=shard.own_rows(sampled_positions(shard.total)),
-    )
-    n_rows = sum(one.table.source.n_rows for one in inputs)
-    check_reading(backend, schema, n_rows, len(needs.sparse_inputs))
-    dataset, sample = build_dataset(inputs, schema, backend, needs)
-    _warn_of_unused(dataset.schema)
-    holds_out = bool(fraction) or runs_trials(parameters, loss)
     declarations = Declarations(
         split=parameters.validation_split,
         has_time=parameters.has_time,
         groups=train.group_labels,
         are_queries=loss.ranks,
         stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
-        is_open=holds_out and (not task.evals or repeats_training(dataset)),
+        is_open=bool(fraction) or runs_trials(parameters, loss),
     )
-    split, bundles = decide_split(declarations, Evidence(dataset, sample), _dates(schema, train))
+    has_statistics = bool(schema.category_columns or schema.term_columns)
+    positions = Positions(shard.total)
+    sampled_rows = np.zeros(0, np.int64)
+    if declarations.may_compare_values(has_statistics):
+        sampled_rows = shard.own_rows(positions.sampled)
+    needs = Needs(
+        max_bin=parameters.pinned.get("max_bin", limits.BINS),
+        seed=parameters.random_state,
+        monotone_columns=constraints.directions,
+        digest=parameters.checkpoint_path is not None,
+        sparse_inputs=find_sparse_inputs(task.train.source, schema, task.train.kept, shard),
+        sampled_rows=sampled_rows,
+    )
+    n_rows = sum(one.table.source.n_rows for one in inputs)
+    check_reading(backend, schema, n_rows, len(needs.sparse_inputs))
+    dataset, sample = build_dataset(inputs, schema, backend, needs)
+    _warn_of_unused(dataset.schema)
+    if task.evals and declarations.is_open:  # the last set judges, unless it is the training set
+        declarations = declarations._replace(is_open=repeats_training(dataset))
+    evidence = Evidence(dataset, sample, positions)
+    split, bundles = decide_split(declarations, evidence, _dates(schema, train))
     labels = [bundles, *(one.group_labels for one in inputs[1:])]
     dataset, move = in_stored_order(dataset, labels, _shuffling_seed(parameters, dataset))
     split = split.rearranged(move) if move else split
@@ -93,7 +100,7 @@ def pose(
         seed=parameters.random_state,
         has_time=bool(parameters.has_time),
         grouped=split.grouped,
-        oversampled=bundles is not None and task.train.groups is None and not split.grouped,
+        oversampled=split.oversampled,
         classes=task.classes,
         class_factors=task.class_factors,
     )

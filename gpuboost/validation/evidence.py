@@ -26,21 +26,28 @@ class _Column(NamedTuple):
     is_ordinal: bool = False
 
 
-def sampled_positions(n_rows: int) -> np.ndarray:
-    """Draw enough rows to hold `FEWEST` pairs of twins, if a tenth of the rows have a twin."""
-    size = FEWEST * math.isqrt(n_rows)
-    if size >= n_rows:
-        return np.arange(n_rows)
-    drawn = hashing.draws(0, hashing.Purpose.HOLDOUT, 4, np.arange(size))
-    return np.unique(drawn % np.uint64(n_rows)).astype(np.int64)
+class Positions:
+    """The training rows that are looked at, drawn only if a fit asks for them."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.n_rows = n_rows
+
+    @lazy
+    def sampled(self) -> np.ndarray:
+        """Enough rows to hold `FEWEST` pairs of twins, if a tenth of the rows have a twin."""
+        size = FEWEST * math.isqrt(self.n_rows)
+        if size >= self.n_rows:
+            return np.arange(self.n_rows)
+        drawn = hashing.draws(0, hashing.Purpose.HOLDOUT, 4, np.arange(size))
+        return np.unique(drawn % np.uint64(self.n_rows)).astype(np.int64)
 
 
 class Evidence:
     """Every worker looks at the same sample, and so all come to the same findings."""
 
-    def __init__(self, dataset: Dataset, sample: ValueSample) -> None:
+    def __init__(self, dataset: Dataset, sample: ValueSample, positions: Positions) -> None:
         self.dataset, self.shard, schema = dataset, dataset.train.shard, dataset.schema
-        self._positions = sampled_positions(self.shard.total)
+        self._drawn = positions
         n_rows, inputs = self.shard.count, dataset.binning.inputs.tolist()
         # A column that is read in several ways would seem to repeat together with itself, so only
         # its first reading counts. A text's length and tokens do repeat together only in copies.
@@ -108,6 +115,10 @@ class Evidence:
             if self.shard.tally(starts) >= FEWEST:
                 return repr(self._columns[c].name), cut_into_runs(self.shard, starts)
         return None
+
+    @property
+    def _positions(self) -> np.ndarray:
+        return self._drawn.sampled
 
     @lazy
     def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:

@@ -25,12 +25,23 @@ class Declarations(NamedTuple):
     stratified: bool  # whether the target is a class
     is_open: bool  # whether training rows are held out, with no evaluation set to judge
 
+    @property
+    def may_be_oversampled(self) -> bool:
+        return self.stratified and self.groups is None and self.split in ("auto", "last")
+
+    def may_compare_values(self, has_statistics: bool) -> bool:
+        """Say whether `decide_split` may look for copies, entities or runs among the rows."""
+        if self.split == "adjacent" or (self.may_be_oversampled and has_statistics):
+            return True
+        return self.is_open and (self.split == "auto" or self.may_be_oversampled)
+
 
 class Split(NamedTuple):
     holdout: Holdout
     cautious: tuple[Holdout, ...]
     stratified: bool
     grouped: bool  # whether the model is declared to be for groups that training has not met
+    oversampled: bool  # whether some classes' rows are copied, and the copies kept together
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Split":
         """Return it for rows that `change` has moved or picked."""
@@ -49,8 +60,7 @@ def decide_split(
     grouped = bundles is not None and not declared.are_queries
     copies, cautious = None, []
     has_statistics = bool(len(evidence.dataset.codes) or evidence.dataset.terms)
-    may_be_oversampled = declared.stratified and bundles is None and split in ("auto", "last")
-    if may_be_oversampled and (has_statistics or declared.is_open):
+    if declared.may_be_oversampled and (has_statistics or declared.is_open):
         copies = evidence.oversampled_copies()
     if split == "last" or (split == "auto" and declared.has_time):
         holdout = _last_rows(declared, evidence, dates)
@@ -68,10 +78,11 @@ def decide_split(
         holdout = Holdout("random", "nothing else was declared")
     if split == "auto" and not (declared.has_time or grouped) and declared.is_open:
         cautious = _cautious(declared, evidence, dates, copies)
-    decided = Split(holdout, tuple(cautious), declared.stratified, grouped)
+    oversampled = copies is not None and has_statistics
+    decided = Split(holdout, tuple(cautious), declared.stratified, grouped, oversampled)
     if (groups := declared.groups) is not None:  # a group goes where its first row does
         decided = decided.rearranged(lambda by_row: at_first_row(shard.workers, groups, by_row))
-    return decided, copies if bundles is None and has_statistics else bundles
+    return decided, copies if oversampled else bundles
 
 
 def _last_rows(
