@@ -1,11 +1,13 @@
 """Fitting on several workers in threads, each with a stretch of every table."""
 
 import threading
+from unittest import mock
 
 import numpy as np
 from sklearn.base import clone
 
 from gpuboost.cluster.threads import in_threads
+from gpuboost.dataset import whole
 from gpuboost.devices.sharing import on_own_device
 from gpuboost.estimators.arguments import call_of
 from gpuboost.training.fit import fit
@@ -14,8 +16,11 @@ from gpuboost.training.fit import fit
 DIVISIONS = {1: [1], 2: [0.71, 0.29], 7: [0.02, 0.3, 0, 0.13, 0.005, 0.4, 0.145]}
 
 
-def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: workers):
-    """Each worker's fitted estimator. Evaluation sets are divided the other way round."""
+def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: workers, small_rows=0):
+    """Each worker's fitted estimator. Evaluation sets are divided the other way round.
+
+    Workers share the rows of every dataset of more than `small_rows`.
+    """
 
     def stretch(rows, rank, shares):
         ends = np.round(np.cumsum([0, *shares]) * rows.shape[0]).astype(int)
@@ -54,6 +59,7 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
         return fitted
 
     try:
-        return in_threads(len(shares), work)
+        with mock.patch.object(whole, "MOST_ROWS", small_rows):
+            return in_threads(len(shares), work)
     finally:
         ended.set()

@@ -115,12 +115,17 @@ class Examples:
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Examples":
         """With `change` applied to every array, which must keep each bundle's rows together."""
+        arrays = self.changed_arrays(change)
+        return replace(self, shard=Shard.of(self.shard.workers, len(arrays["targets"])), **arrays)
+
+    def changed_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
+        """Return its arrays by name, with `change` applied and the bundles numbered anew."""
         arrays = {
             name: change(array) for name in _BY_ROW if (array := getattr(self, name)) is not None
         }
         if self.bundles is not None:
             arrays["bundles"] = runs(arrays["bundles"])
-        return replace(self, shard=Shard.of(self.shard.workers, len(arrays["targets"])), **arrays)
+        return arrays
 
 
 def runs(labels: np.ndarray) -> np.ndarray:

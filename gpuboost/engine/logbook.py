@@ -161,6 +161,15 @@ class Logbook:
                     float(self._oob.finish(before) - self._oob.finish(after))
                 )
 
+    def save(self) -> dict:
+        return {"history": self.history, "oob_improvement": self.oob_improvement}
+
+    def restore(self, saved: dict) -> None:
+        for name, logs in self.history.items():
+            for metric, log in logs.items():
+                log[:] = saved["history"][name][metric]
+        self.oob_improvement[:] = saved["oob_improvement"]
+
     def truncate(self, n_trees: int) -> None:
         for logs in self.history.values():
             for log in logs.values():

@@ -44,7 +44,6 @@ def make_plan(
     constrained_outputs = 0
     if problem.constraints.directions:
         constrained_outputs = 1 if loss.link == Link.GAUSSIAN else loss.n_outputs
-    most_batched = min(MOST_BATCHED, len(dataset.codes) * (len(dataset.codes) + len(dataset.bins)))
     return Plan(
         n_rows=len(train),
         n_total_rows=train.shard.total,
@@ -78,7 +77,12 @@ def make_plan(
         n_metric_sums=n_metric_sums,
         n_threads=problem.backend.n_threads,
         histogram_bytes=HISTOGRAM_BYTES // (_DEEP_SAVING if is_too_deep else 1),
-        batch_size=max(
-            1, min(most_batched, problem.backend.batch_rows // (dataset.n_all_rows + 1))
-        ),
+        batch_size=usual_batch_size(dataset),
     )
+
+
+def usual_batch_size(dataset: Dataset) -> int:
+    """Return how many columns or combinations get their statistics together, if memory allows."""
+    n_pairs = len(dataset.codes) * (len(dataset.codes) + len(dataset.bins))
+    fitting = dataset.backend.batch_rows // (dataset.n_all_rows + 1)
+    return max(1, min(MOST_BATCHED, n_pairs, fitting))

@@ -13,17 +13,19 @@ from gpuboost.engine.evaluation import Evaluation
 from gpuboost.engine.logbook import Logbook, OwnMetric
 from gpuboost.engine.memory import fitting_plan
 from gpuboost.engine.plan import Plan
-from gpuboost.engine.planning import make_plan
+from gpuboost.engine.planning import make_plan, usual_batch_size
 from gpuboost.engine.round import Round
 from gpuboost.engine.rows import device_queries, device_rows
 from gpuboost.engine.scratch import Scratch
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.state import FitState
 from gpuboost.engine.unseen import UnseenRows, unseen_columns
+from gpuboost.features.categorical import Categoricals
 from gpuboost.features.families import Families
 from gpuboost.features.family import Family
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import PERIOD, Pool
+from gpuboost.model import storage
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Category, Feature
@@ -41,7 +43,7 @@ class Ground:
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
         self.problem, self.dataset = problem, dataset
-        self.families = Families(problem, dataset)
+        self.families = Families(problem, dataset, usual_batch_size(dataset))
 
     @lazy
     def rows(self) -> Rows:
@@ -59,15 +61,15 @@ class Ground:
 
     def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:
         """Raises a MemoryError if the run would not fit."""
-        families = self.families.for_run(
-            settings.max_ctr_complexity, settings.rotated_splits, settings.max_bin
-        )
+        wanted = settings.max_ctr_complexity, settings.rotated_splits, settings.max_bin
+        families = self.families.for_run(*wanted)
         plan = make_plan(self.problem, self.dataset, settings, families, n_metric_sums)
         n_fixed = sum(
             len(seat) for family in families if not family.competes for seat in family.seats
         )
         plan = fitting_plan(self.problem, self.dataset, plan, n_fixed)
-        self.families.categoricals.batch_size = plan.batch_size
+        if plan.batch_size != self.families.categoricals.batch_size:  # memory is short
+            families = Families(self.problem, self.dataset, plan.batch_size).for_run(*wanted)
         return plan, families
 
 
@@ -83,9 +85,10 @@ class Run:
             ground = ground.in_eras
         problem, dataset, backend = ground.problem, ground.dataset, ground.problem.backend
         self.problem, self.dataset, self.settings = problem, dataset, settings
-        self.shifted: list[Category] = ground.families.categoricals.shifted
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag)
         plan, families = ground.plan(settings, self.logbook.n_sums)
+        categoricals = next(one for one in families if isinstance(one, Categoricals))
+        self.shifted: list[Category] = categoricals.shifted
         self.rows = ground.rows
         parameters = problem.loss.parameters(problem.units)
         self.state = FitState(problem, dataset, plan)
@@ -188,6 +191,24 @@ class Run:
         else:
             trees = forests.from_levels(features, low, high, gains, values=values, weights=weights)
         return trees, features, gains
+
+    def save(self) -> dict:
+        """Return all that the run needs to go on, with any number of workers and on any device."""
+        return {
+            "trees": storage.trees_document(forests.concatenate(self.finished)),
+            "state": self.state.save(),
+            "pool": self.pool.save(),
+            "logbook": self.logbook.save(),
+        }
+
+    def restore(self, saved: dict) -> None:
+        """Go on from what `save` returned. The run must not have grown a tree."""
+        self.pool.restore(saved["pool"])
+        self.state.restore(saved["state"])
+        self.logbook.restore(saved["logbook"])
+        n_features, n_outputs = len(self.pool.catalogue), self.problem.loss.n_outputs
+        trees = storage.read_trees(saved["trees"], n_features, n_outputs)
+        self.finished, self.n_trees = [trees], len(trees)
 
     def result(self, n_trees: int) -> tuple[tuple[Feature, ...], Trees]:
         """The first trees in the user's units, and the features that they split on."""

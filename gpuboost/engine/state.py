@@ -68,6 +68,11 @@ class FitState:
             for span in self.dataset.spans[1:]
         ]
 
+    def evaluation_raw(self) -> np.ndarray:
+        """Return the raw output of all evaluation rows as (rows, outputs), in the user's units."""
+        units = self.problem.units
+        return self.problem.backend.get(self.models.eval_raw).T * units.scale + units.shift
+
     def _start(self, examples: Examples, step: slice, shift: np.ndarray | float) -> np.ndarray:
         """In the units of training. Without an offset, one column stands for all rows."""
         offset = np.zeros((1, 1)) if examples.offset is None else examples.offset[step]

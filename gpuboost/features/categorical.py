@@ -45,7 +45,7 @@ class _Treatment(NamedTuple):
 class Categoricals(Family):
     """A member is (categorical input,)."""
 
-    def __init__(self, problem: Problem, dataset: Dataset) -> None:
+    def __init__(self, problem: Problem, dataset: Dataset, batch_size: int) -> None:
         self.problem, self.dataset = problem, dataset
         schema = dataset.schema
         self.tables = [
@@ -57,7 +57,7 @@ class Categoricals(Family):
             leaks = ["text" in field.kinds and OTHER in field.codes for field in fields]
             self.inputs = [number for number in self.inputs if not leaks[number]]
         self.seats = [self._shapes(self.tables[number]) for number in self.inputs]
-        self.batch_size = 1  # that of the latest run's plan
+        self.batch_size = batch_size  # columns or combinations whose statistics are taken together
         self._borders: dict[Member, Borders] = {}
 
     @lazy

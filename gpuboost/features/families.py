@@ -14,11 +14,11 @@ from gpuboost.problem.problem import Problem
 class Families:
     """Keeps what the runs on one dataset can share."""
 
-    def __init__(self, problem: Problem, dataset: Dataset) -> None:
+    def __init__(self, problem: Problem, dataset: Dataset, batch_size: int) -> None:
         self._numerics = Numerics(problem, dataset.schema, dataset.binning)
         self._sparse = Numerics(problem, dataset.schema, dataset.sparse_binning)
         self._projections = Projections(problem, dataset)
-        self.categoricals = Categoricals(problem, dataset)
+        self.categoricals = Categoricals(problem, dataset, batch_size)
         self._factors = Factors(self._numerics, self.categoricals)
         self._axes = Axes(problem, dataset, self._numerics)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.backends.protocol import Backend
-from gpuboost.cluster.workers import Workers
+from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.problem.constraints import Constraints
 from gpuboost.problem.losses import Loss, Units
 
@@ -13,7 +13,8 @@ from gpuboost.problem.losses import Loss, Units
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
     backend: Backend
-    workers: Workers
+    workers: Workers  # that share the rows of every run
+    peers: Workers = ALONE  # that each hold all the rows, and share the runs instead
     constraints: Constraints
     loss: Loss
     units: Units
@@ -24,6 +25,15 @@ class Problem:
     oversampled: bool = False  # whether the bundles are the copies of some classes' rows
     classes: np.ndarray | None = None  # the labels of a classifier
     class_factors: np.ndarray | None = None  # the weight of each class
+
+    @property
+    def all_workers(self) -> Workers:
+        """The workers of the fit, whether they share the rows or the runs."""
+        return self.peers if self.peers.count > 1 else self.workers
+
+    def on_whole_rows(self) -> "Problem":
+        """Return the problem for datasets of which every worker holds all the rows."""
+        return replace(self, workers=ALONE, peers=self.all_workers)
 
     def with_constant(self, constant: list[float] | None) -> "Problem":
         """Return the problem with the constant that held-out rows gave its loss, if they did."""

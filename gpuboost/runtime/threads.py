@@ -4,9 +4,12 @@ Numba's own parallel layers are each unsafe under either fork or concurrent call
 """
 
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Generic, TypeVar
 
@@ -57,6 +60,24 @@ class lazy(Generic[_Result]):
         return instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
 
 
+_most_threads: ContextVar[int] = ContextVar("most_threads", default=sys.maxsize)
+
+
+@contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    """Limit the threads among which this thread shares its work, while others work beside it."""
+    token = _most_threads.set(count)
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
+
+
+def usable_threads(n_threads: int) -> int:
+    """Return how many of a back end's threads the calling thread may use now."""
+    return min(n_threads, _most_threads.get())
+
+
 class Threads:
     def __init__(self, n_jobs: int | None = None) -> None:
         """`None` and -1 mean every core that the process may use, -2 all but one, and so on."""
@@ -66,9 +87,17 @@ class Threads:
 
     def shares(self, count: int, nanoseconds_each: float) -> list[tuple[int, int]]:
         """`range(count)` cut into as many ranges as are worth a thread."""
-        worth = int(count * nanoseconds_each / MIN_NANOSECONDS_PER_THREAD)
-        n = max(1, min(self.n_threads, count, worth))
+        worth = self.threads_worth(count * nanoseconds_each)
+        n = max(1, min(usable_threads(self.n_threads), count, worth))
         return [(count * i // n, count * (i + 1) // n) for i in range(n)]
+
+    def threads_worth(self, nanoseconds: float) -> int:
+        """Return the most threads that so much work repays."""
+        return int(nanoseconds / MIN_NANOSECONDS_PER_THREAD)
+
+    def call(self, function: Callable[..., object], *args: object) -> None:
+        """Make one call on this thread. A tape records it instead."""
+        function(*args)
 
     def each(self, function: Callable[..., _Result], calls: list[tuple]) -> list[_Result]:
         """Make the calls at once, the first on this thread."""

@@ -12,8 +12,7 @@ from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.custom import UserFunction, behaviour
 from gpuboost.engine.run import Run
 from gpuboost.engine.settings import Settings
-from gpuboost.model import archive, storage
-from gpuboost.model.trees import concatenate
+from gpuboost.model import archive
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.files import check_writable
 from gpuboost.runtime.notices import warn
@@ -21,7 +20,7 @@ from gpuboost.training.metrics import name_of
 from gpuboost.training.parameters import Parameters
 from gpuboost.training.tuning.search import Choice
 
-_FORMAT, _VERSION = "gpuboost checkpoint", 7
+_FORMAT, _VERSION = "gpuboost checkpoint", 8
 
 
 class Checkpoint:
@@ -60,19 +59,8 @@ class Checkpoint:
         return Choice(Settings(**settings), *rest)
 
     def resume(self, run: Run) -> None:
-        if self.found is None:
-            return
-        saved = self.found
-        run.pool.restore(saved["pool"])
-        run.state.restore(saved["state"])
-        trees = storage.read_trees(
-            saved["trees"], len(run.pool.catalogue), run.problem.loss.n_outputs
-        )
-        run.finished, run.n_trees = [trees], len(trees)
-        for name, logs in run.logbook.history.items():
-            for metric, log in logs.items():
-                log += saved["history"][name][metric]
-        run.logbook.oob_improvement += saved["oob_improvement"]
+        if self.found is not None:
+            run.restore(self.found["run"])
 
     def save_if_due(self, run: Run, choice: Choice) -> None:
         if not self.workers.gather(time.perf_counter() - self.last_saved >= self.interval)[0]:
@@ -81,11 +69,7 @@ class Checkpoint:
             "identity": self.identity,
             "own_loss": self.own_loss,
             "choice": [asdict(choice.settings), *choice[1:]],
-            "trees": storage.trees_document(concatenate(run.finished)),
-            "state": run.state.save(),
-            "pool": run.pool.save(),
-            "history": run.logbook.history,
-            "oob_improvement": run.logbook.oob_improvement,
+            "run": run.save(),
         }
         if self.workers.rank == 0:
             try:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from contextvars import ContextVar
+from functools import partial, wraps
 
 import numpy as np
 
@@ -34,7 +35,30 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.sources import on_device
 
+_noted: ContextVar[list[Callable[[], None]] | None] = ContextVar("noted", default=None)
 
+
+def _with_notable_stages(kind: type[Threads]) -> type[Threads]:
+    """Let `repeatable` note the stages that its own thread calls, while other threads run them."""
+
+    def notable(stage: Callable[..., object]) -> Callable[..., object]:
+        @wraps(stage)
+        def run_or_note(*arguments: object, **options: object) -> object:
+            calls = _noted.get()
+            if calls is None:
+                return stage(*arguments, **options)
+            calls.append(partial(stage, *arguments, **options))
+            return None
+
+        return run_or_note
+
+    for name, member in [*vars(kind).items()]:
+        if callable(member):
+            setattr(kind, name, notable(member))
+    return kind
+
+
+@_with_notable_stages
 class CpuBackend(Threads):
     name = "cpu"
     batch_rows = 1 << 15  # more would leave the cache
@@ -66,21 +90,16 @@ class CpuBackend(Threads):
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
         """Note the stages that `work` calls, and return a function that only calls those."""
         calls: list[Callable[[], None]] = []
-
-        def note(stage: Callable[..., None], *arguments: object) -> None:
-            calls.append(partial(stage, *arguments))
+        token = _noted.set(calls)
+        try:
+            work()
+        finally:
+            _noted.reset(token)
 
         def replay() -> None:
             for call in calls:
                 call()
 
-        stages = [name for name, value in vars(CpuBackend).items() if callable(value)]
-        vars(self).update({name: partial(note, getattr(self, name)) for name in stages})
-        try:
-            work()
-        finally:
-            for name in stages:
-                delattr(self, name)
         return replay
 
     def sample_rows(self, numbers: Array, rows: np.ndarray, sample: np.ndarray, at: int) -> None:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.dataset.whole import is_small, whole
 from gpuboost.engine.logbook import OwnMetric
 from gpuboost.engine.run import Ground, Run
 from gpuboost.engine.settings import Settings
+from gpuboost.engine.side_by_side import Result, Tick, most_at_once, side_by_side
 from gpuboost.problem.problem import Problem
 from gpuboost.training.display import Bar
 
@@ -61,8 +64,22 @@ def _at(curve: np.ndarray, n_trees: float) -> float:
     return float(curve[min(len(curve), max(1, round(n_trees))) - 1])
 
 
+class _Log(NamedTuple):
+    """One run on one fold."""
+
+    metrics: dict[str, list[float]]  # after each tree
+    sign: int  # of the deciding metric: -1 if greater is better, and else 1
+
+    @property
+    def least_loss(self) -> float:
+        return min(self.sign * score for score in list(self.metrics.values())[-1])
+
+
 class Trials:
-    """The last of the `metrics` decides. Past the `deadline`, any call raises `OutOfTime`."""
+    """The last of the `metrics` decides. Past the `deadline`, any call raises `OutOfTime`.
+
+    The runs of one call go side by side, so ask for independent trials together.
+    """
 
     def __init__(
         self,
@@ -72,27 +89,73 @@ class Trials:
         bar: Bar,
         deadline: float,
     ) -> None:
+        n_outputs = problem.loss.n_outputs
+        if problem.workers.count > 1 and all(is_small(fold, n_outputs) for fold in folds):
+            problem, folds = problem.on_whole_rows(), [whole(fold) for fold in folds]
         self.problem, self.metrics, self.bar, self.deadline = problem, metrics, bar, deadline
         self.folds = [Ground(problem, fold) for fold in folds]
         self._sizes = [fold.evals[0].shard.total for fold in folds]
 
     def run(self, settings: Settings, stops_early: bool = True) -> Outcome:
-        found = [self._logs(settings, fold, stops_early) for fold in self.folds]
-        return self._outcome(settings, found)
+        return self.run_all([settings], stops_early)[0]
+
+    def run_all(self, candidates: Sequence[Settings], stops_early: bool = True) -> list[Outcome]:
+        logs = self._side_by_side(candidates, partial(self._log, stops_early))
+        return [
+            self._outcome(settings, [logs[place] for place in self._places(number)])
+            for number, settings in enumerate(candidates)
+        ]
 
     def challenge(self, settings: Settings, best: Outcome) -> Outcome | None:
         """None as soon as a third of the folds, at their best, trail the best trial."""
-        found, lead = [], 0.0
-        for fold, its_loss in zip(self.folds, best.losses.tolist(), strict=True):
-            log, sign = self._logs(settings, fold, stops_early=True)
-            found.append((log, sign))
-            deciding = list(log.values())[-1]
-            lead += its_loss - min(sign * score for score in deciding)
-            if lead < 0 and 3 * len(found) >= len(self.folds):
-                return None
-        return self._outcome(settings, found)
+        return self.challenge_all([settings], best)[0]
 
-    def _outcome(self, settings: Settings, found: list[tuple[dict, int]]) -> Outcome:
+    def challenge_all(self, candidates: Sequence[Settings], best: Outcome) -> list[Outcome | None]:
+        def trails(number: int, logs: Mapping[int, _Log]) -> bool:
+            """Folds count in their order, whichever finished first."""
+            lead = 0.0
+            for fold, place in enumerate(self._places(number)):
+                if place not in logs:
+                    break
+                lead += float(best.losses[fold]) - logs[place].least_loss
+                if lead < 0 and 3 * (fold + 1) >= len(self.folds):
+                    return True
+            return False
+
+        logs = self._side_by_side(
+            candidates,
+            partial(self._log, True),
+            is_needless=lambda place, logs: trails(place // len(self.folds), logs),
+        )
+        return [
+            None
+            if trails(number, logs)
+            else self._outcome(settings, [logs[place] for place in self._places(number)])
+            for number, settings in enumerate(candidates)
+        ]
+
+    def _places(self, candidate: int) -> range:
+        """Return where a candidate's runs are in the list, one for each fold."""
+        return range(candidate * len(self.folds), (candidate + 1) * len(self.folds))
+
+    def _side_by_side(
+        self,
+        candidates: Sequence[Settings],
+        run: Callable[[Settings, Ground, Tick], Result],
+        is_needless: Callable[[int, Mapping[int, Result]], bool] | None = None,
+    ) -> dict[int, Result]:
+        runs = [partial(run, settings, fold) for settings in candidates for fold in self.folds]
+        n_at_once = 1
+        if len(runs) > 1:
+            n_at_once = min(most_at_once(self.folds[0], one, self.metrics) for one in candidates)
+        return side_by_side(self.problem, runs, n_at_once, self._watch, is_needless)
+
+    def _watch(self, n_trees: int) -> None:
+        self.bar.update(n_trees)
+        if any(self.problem.all_workers.gather(time.perf_counter() >= self.deadline)):
+            raise OutOfTime
+
+    def _outcome(self, settings: Settings, found: list[_Log]) -> Outcome:
         logs, signs = zip(*found, strict=True)
         by_fold = {name: _padded([log[name] for log in logs]) for name in logs[0]}
         curves = {name: self._mean(rows) for name, rows in by_fold.items()}
@@ -109,41 +172,38 @@ class Trials:
 
     def held_out(self, settings: Settings) -> Examples:
         """Return the held-out rows of all folds, with the raw output of a run as their offset."""
-        targets, weights, raw = [], [], []
-        units = self.problem.units
-        for fold in self.folds:
-            run, rows = Run(fold, settings), fold.dataset.evals[0]
-            for _ in self._batches(run):
-                pass
-            targets.append(rows.targets)
-            weights.append(np.ones(len(rows)) if rows.weights is None else rows.weights)
-            raw.append(self.problem.backend.get(run.state.models.eval_raw).T)
-            del run  # before the next one takes its memory
-        offset = np.concatenate(raw) * units.scale + units.shift
+        raw = self._side_by_side([settings], _held_out_raw)
+        offset = np.concatenate([*raw.values()])
+        sets = [fold.dataset.evals[0] for fold in self.folds]
+        targets = [rows.targets for rows in sets]
+        weights = [np.ones(len(rows)) if rows.weights is None else rows.weights for rows in sets]
         shard = Shard.of(self.problem.workers, len(offset))
         return Examples(shard, np.concatenate(targets), np.concatenate(weights), offset=offset)
 
-    def _logs(
-        self, settings: Settings, fold: Ground, stops_early: bool
-    ) -> tuple[dict[str, list[float]], int]:
-        """Return the metrics after each tree, and -1 if greater is better or else 1."""
+    def _log(self, stops_early: bool, settings: Settings, fold: Ground, tick: Tick) -> _Log:
         run = Run(fold, settings, self.metrics)
         scores, best = run.logbook.watched, 0
         sign = -1 if run.logbook.greater_is_better else 1
-        for tree in (tree for trees in self._batches(run) for tree in trees):
+        for tree in (tree for trees in _batches(run, tick) for tree in trees):
             if sign * scores[tree] < sign * scores[best]:
                 best = tree
             if stops_early and tree >= 1.5 * best + 30:
                 run.logbook.truncate(tree + 1)
                 break
-        return run.logbook.history["validation_0"], sign
+        return _Log(run.logbook.history["validation_0"], sign)
 
-    def _batches(self, run: Run) -> Iterator[range]:
-        for trees in run.batches():
-            self.bar.update(len(trees))
-            if any(self.problem.workers.gather(time.perf_counter() >= self.deadline)):
-                raise OutOfTime
-            yield trees
+
+def _held_out_raw(settings: Settings, fold: Ground, tick: Tick) -> np.ndarray:
+    run = Run(fold, settings)
+    for trees in run.batches():
+        tick(len(trees))
+    return run.state.evaluation_raw()
+
+
+def _batches(run: Run, tick: Tick) -> Iterator[range]:
+    for trees in run.batches():
+        tick(len(trees))
+        yield trees
 
 
 def _total(by_fold: np.ndarray) -> np.ndarray:
