@@ -189,7 +189,8 @@ ARGUMENTS = {
     "sample_weight_val": "The weights of `X_val`.",
     "init_model": (
         "A `Model`, a fitted estimator or a file, to which the new trees are added. It may "
-        "lack some of the columns, but must keep the fit's constraints."
+        "lack some of the columns. Its monotone and interaction constraints pass on where the "
+        "estimator's are None; it must itself keep any that are set."
     ),
     "n_trees": "Use only so many of the first trees; by default all.",
     "return_std": "For the Gaussian loss: give the mean and the standard deviation.",

@@ -112,14 +112,14 @@ class Booster(BaseEstimator):
 
     @with_arguments
     def load_model(self, path: PathLike) -> Self:
-        """Become the fitted estimator of a saved model, and return itself. It takes the file's
-        loss, settings and kinds of columns as its parameters, so that a clone trains alike. A
-        file holds no constraints, class weights or curves."""
+        """Become the fitted estimator of a saved model, and return itself. It takes the
+        parameters that the model was trained with, but for those of the machine, so that a clone
+        trains the same model. Of a function, a file holds only the name."""
         model = load_model(path)
         wanted = saved.estimator_name(model)
         if wanted not in [kind.__name__ for kind in type(self).__mro__]:
             raise ValueError(f"{path} holds the model of a {wanted}. Load it with that.")
-        self.set_params(**saved.parameters_of(model))
+        self.set_params(**saved.parameters_of(model, self))
         self._adopt(saved.result_of(model))
         return self
 
@@ -135,17 +135,20 @@ class Booster(BaseEstimator):
 
             # What workers need of this estimator leaves out its callbacks, and any earlier model.
             bare = type(self)(**self.get_params(deep=False) | {"callbacks": None})
-            fit_on_cluster(self._parameters(), bare._named_task, call, self._adopt)
+            parameters = self._parameters(call.init_model)
+            deliver = saved.recording(self, call.init_model, parameters.random_state, self._adopt)
+            fit_on_cluster(parameters, bare._named_task, call, deliver)
             return self
         train, evals = call.opened()
-        parameters = self._parameters()
+        parameters = self._parameters(call.init_model)
         task = self._named_task(train, evals, call.init_model, ALONE)
         backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
-        fit(parameters, task, backend, self._adopt)
+        deliver = saved.recording(self, call.init_model, parameters.random_state, self._adopt)
+        fit(parameters, task, backend, deliver)
         return self
 
-    def _parameters(self) -> Parameters:
-        given = self.get_params(deep=False)
+    def _parameters(self, init_model: Model | None = None) -> Parameters:
+        given = saved.to_train_with(self, init_model)
         for name in ("cat_features", "text_features", "monotone_constraints"):
             given[name] = with_labels(given[name])
         return check_parameters(given)
