@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import numba
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable)
@@ -34,6 +36,20 @@ class _Cache(FunctionCache):
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _sources_digest()
+
+    def load_overload(self, signature: object, context: BaseContext) -> object:
+        """Load a function without first readying the compiler, as Numba's own would. That imports
+        all of Numba and much of SciPy, and compiled code needs only Numba's runtime."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            try:
+                return self._load_overload(signature, context)
+            except (
+                AttributeError,
+                ImportError,
+            ):  # an earlier release's, naming a type that is gone
+                self.flush()
+        return None
 
 
 def jit(function: _Function) -> _Function:
