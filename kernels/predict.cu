@@ -21,22 +21,19 @@ KERNEL(256) run_steps(FeatureTables tables, i64 n_steps, const number_t* numbers
         f64 second = reals[256 * (d + 1) + bins[b * n_rows + row]];
         bins[out] = find_bin(reals + 256 * c, first + second);
       } else if (operation == Operation::CATEGORY) {
-        i32 code = codes[a * n_rows + row];
-        entries[out] = code < b ? code : -1;
+        i32 code = codes[a * n_rows + row], size = tables.sizes[step[1]];
+        entries[out] = 0 <= code && code < size ? code : size;
       } else if (operation == Operation::LOOKUP) {
-        i32 entry = entries[a * n_rows + row];
-        bins[out] = tables.bins[b + (entry < 0 ? c : entry)];
+        bins[out] = tables.bins[b + entries[a * n_rows + row]];
       } else {
-        i32 parent = entries[a * n_rows + row], found = -1;
+        i32 parent = entries[a * n_rows + row];
         i32 code =
             operation == Operation::BY_ENTRY ? entries[b * n_rows + row] : bins[b * n_rows + row];
         if (operation == Operation::BY_KNOWN_BIN && code == 0) code = 1;
-        if (parent >= 0) {
-          i64 end = ranges[c + parent + 1];
-          i64 entry = lower_bound(known_codes + d, ranges[c + parent], end, code);
-          if (entry < end && known_codes[d + entry] == code) found = entry;
-        }
-        entries[out] = found;
+        i64 end = ranges[c + parent + 1];
+        i64 entry = lower_bound(known_codes + d, ranges[c + parent], end, code);
+        bool is_known = entry < end && known_codes[d + entry] == code;
+        entries[out] = is_known ? entry : tables.sizes[step[1]];
       }
     }
   }

@@ -1,20 +1,16 @@
 """A model as an ONNX graph of standard operators. See `docs/deployment.md`."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import DTypeLike
 from onnx import ModelProto, TensorProto, helper
 
 from gpuboost import __version__
-from gpuboost.export.onnx_features import FeatureGraph, missing_token
+from gpuboost.export.onnx_features import Compared, FeatureGraph, missing_token
 from gpuboost.export.onnx_graph import OPSETS, Graph
-from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.features import Feature, Lookup, Numeric, in_dependency_order
 from gpuboost.model.links import Link, width_after
+from gpuboost.model.program import Operation, Program
 from gpuboost.model.trees import NO_SPLIT, NodeTrees
 from gpuboost.runtime.notices import warn
-from gpuboost.tables.bins import PADDED, padded
 from gpuboost.tables.fields import Field
 
 _LEQ, _EQ = 0, 4  # TreeEnsemble's node modes
@@ -28,35 +24,20 @@ _MEANINGS = {
 }
 
 
-class _Compared(NamedTuple):
-    matrix: str
-    columns: np.ndarray  # by feature
-    thresholds: np.ndarray  # (features, bins): the largest value of each bin
-
-
-def _thresholds(features: tuple[Feature, ...]) -> np.ndarray:
-    table = np.tile(np.arange(PADDED, dtype=np.float64), (len(features), 1))
-    for row, feature in zip(table, features, strict=True):
-        if not isinstance(feature, Lookup):
-            row[0] = np.nan
-            row[1:] = padded([feature.borders])[0, :-1]
-    return table
-
-
-def to_onnx(ensemble: Ensemble) -> ModelProto:
-    schema = ensemble.schema
+def to_onnx(program: Program) -> ModelProto:
+    schema = program.schema
     if "" in schema.names:
         raise ValueError("ONNX cannot name an input after a column whose name is empty.")
-    _check_terms(ensemble)
+    _check_terms(program)
     g = Graph(schema.names)
     inputs = [_input(field) for field in schema.fields]
-    raw = _raw(g, ensemble)
-    if ensemble.needs_offset:
+    raw = _raw(g, program)
+    if program.ensemble.needs_offset:
         offset = g.name("offset")
-        shape = ["rows", len(ensemble.bias)]
+        shape = ["rows", program.n_outputs]
         inputs.append(helper.make_tensor_value_info(offset, TensorProto.DOUBLE, shape))
         raw = g("Add", raw, offset)
-    outputs = _outputs(g, ensemble, raw)
+    outputs = _outputs(g, program, raw)
     graph = helper.make_graph(g.nodes, "gpuboost", inputs, outputs, g.constants)
     return helper.make_model(
         graph,
@@ -67,9 +48,9 @@ def to_onnx(ensemble: Ensemble) -> ModelProto:
     )
 
 
-def _check_terms(ensemble: Ensemble) -> None:
+def _check_terms(program: Program) -> None:
     """ONNX cannot cut a text into tokens. It can look up what those of a known level give."""
-    schema = ensemble.schema
+    schema = program.schema
     for field in (schema.fields[c] for c in dict.fromkeys(schema.term_columns)):
         if field.unused:
             continue
@@ -78,7 +59,7 @@ def _check_terms(ensemble: Ensemble) -> None:
                 f"ONNX cannot read the {field.kind} column {field.name!r} as this model does. "
                 "Serve the model from Python, or train without that column."
             )
-        if not _reads_words(ensemble, field):
+        if not _reads_words(program, field):
             continue
         cure = f"For a graph that always agrees, train with cat_features=[{field.name!r}]."
         if field.kind != "category":
@@ -89,13 +70,12 @@ def _check_terms(ensemble: Ensemble) -> None:
         )
 
 
-def _reads_words(ensemble: Ensemble, field: Field) -> bool:
+def _reads_words(program: Program, field: Field) -> bool:
     """Tell whether any feature takes a text's tokens or its length, which is its last input."""
-    schema = ensemble.schema
+    schema = program.schema
     length = schema.first_inputs[field.name] + len(field.parts) - 1
     return any(field.term_sizes) or any(
-        isinstance(part, Numeric) and part.input == length
-        for part in in_dependency_order(ensemble.features)
+        step.a == length for step in program.steps_of(Operation.NUMERIC)
     )
 
 
@@ -112,20 +92,20 @@ def _input(field: Field) -> object:
     return helper.make_tensor_value_info(field.name, kind, ["rows", 1], meaning)
 
 
-def _raw(g: Graph, ensemble: Ensemble) -> str:
-    features = FeatureGraph(g, ensemble.schema, ensemble.features)
-    nodes = ensemble.trees.nodes
+def _raw(g: Graph, program: Program) -> str:
+    features = FeatureGraph(g, program)
+    nodes = program.trees.nodes
     roots = nodes.starts[:-1]
     stumps = roots[nodes.feature[roots] == NO_SPLIT]  # TreeEnsemble has no tree of one leaf
-    constant = ensemble.bias + nodes.values[nodes.target[stumps]].sum(axis=0)
-    raw = g("Expand", constant[None], g("Shape", ensemble.schema.names[0]))
-    for shift in ensemble.shifts:
+    constant = program.bias + nodes.values[nodes.target[stumps]].sum(axis=0)
+    raw = g("Expand", constant[None], g("Shape", program.schema.names[0]))
+    for shift in program.shifts:
         codes = features.codes(shift.input)
         known = g("And", g("GreaterOrEqual", codes, 0), g("Less", codes, shift.size))
         raw = g("Add", raw, g("Where", known, 0.0, shift.values))
     if len(stumps) == len(roots):
         return raw
-    compared = _Compared(*features.matrix(ensemble.features), _thresholds(ensemble.features))
+    compared = features.compared()
     roots = np.setdiff1d(roots, stumps)
     if len(constant) == 1:
         targets = np.zeros(len(nodes.values), int)
@@ -142,7 +122,7 @@ def _raw(g: Graph, ensemble: Ensemble) -> str:
 
 def _trees(
     g: Graph,
-    compared: _Compared,
+    compared: Compared,
     nodes: NodeTrees,
     roots: np.ndarray,
     targets: np.ndarray,
@@ -174,10 +154,10 @@ def _trees(
     )
 
 
-def _outputs(g: Graph, ensemble: Ensemble, raw: str) -> list[object]:
+def _outputs(g: Graph, program: Program, raw: str) -> list[object]:
     """What `predict` gives, then what `predict_proba` or `return_std` gives."""
-    link, classes = ensemble.link, ensemble.classes
-    width = width_after(link, len(ensemble.bias))
+    link, classes = program.link, program.ensemble.classes
+    width = width_after(link, program.n_outputs)
 
     def output(name: str, tensor: str, *shape: int, dtype: DTypeLike = np.float64) -> object:
         shaped = g("Reshape", tensor, [-1, *shape], output=name)

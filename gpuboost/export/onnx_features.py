@@ -4,13 +4,14 @@ Every tensor has the shape (rows, 1) or (rows, features).
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.export.onnx_graph import Graph
-from gpuboost.model import features as parts
+from gpuboost.model.program import COMBINING, Operation, Program, Step
 from gpuboost.runtime import notices
-from gpuboost.tables.bins import PADDED, padded
+from gpuboost.tables.bins import PADDED
 from gpuboost.tables.encoding import Batch
 from gpuboost.tables.fields import OTHER, UNSEEN, Field
 from gpuboost.tables.schema import Schema
@@ -18,6 +19,13 @@ from gpuboost.tables.sources import Cells
 from gpuboost.tables.wide.entries import stacked
 
 _PLAIN_NUMBER = r"[+-]?(\d{1,99}\.?\d*|\.\d{1,99})([eE][+-]?\d\d?)?"
+_COMPARED = Operation.NUMERIC, Operation.PROJECTION, Operation.ROTATED, Operation.LOOKUP
+
+
+class Compared(NamedTuple):
+    matrix: str
+    columns: np.ndarray  # by feature
+    thresholds: np.ndarray  # (features, bins): the largest value of each bin
 
 
 def missing_token(field: Field) -> str:
@@ -38,40 +46,48 @@ def _other_spellings(field: Field) -> dict[str, int]:
 
 
 class FeatureGraph:
-    def __init__(self, graph: Graph, schema: Schema, features: tuple[parts.Feature, ...]) -> None:
-        self.graph, self.schema = graph, schema
+    """A program's steps as nodes. Trees compare values, so a feature is binned only if another is
+    made from it."""
+
+    def __init__(self, graph: Graph, program: Program) -> None:
+        self.graph, self.program, self.schema = graph, program, program.schema
         self.codes = cache(self._codes)
         self._levels = cache(self._encoded_levels)
         self._inputs = cache(self._numeric_inputs)
-        self.of: dict[parts.Part, str] = {}  # a feature's bins, or a table's entries
-        ordered = parts.in_dependency_order(features)
-        ingredients = dict.fromkeys(one for part in ordered for one in parts.ingredients(part))
-        self._binned = [one for one in ingredients if isinstance(one, parts.Numeric)]
-        self._bins = self._bin(self._binned) if self._binned else ""
-        for part in ordered:
-            if isinstance(part, parts.Combination) and isinstance(part.factor, parts.Numeric):
-                self.of[part.factor] = graph.columns(self._bins, [self._binned.index(part.factor)])
-            if isinstance(part, parts.Category | parts.Combination | parts.Lookup):
-                self.of[part] = self._looked_up(part)
+        by_bin = self.program.steps_of(Operation.BY_BIN, Operation.BY_KNOWN_BIN)
+        rotated = self.program.steps_of(Operation.ROTATED)
+        needed = {step.b for step in by_bin + rotated} | {step.a for step in rotated}
+        binned = [step for step in self.program.steps_of(Operation.NUMERIC) if step.out in needed]
+        self._bins = self._bin(binned) if binned else ""
+        self._column_of = {step.out: column for column, step in enumerate(binned)}  # in `_bins`
+        self._entries: dict[int, str] = {}  # by table
+        for step in self.program.steps_of(Operation.CATEGORY, *COMBINING):
+            self._entries[step.out] = self._entry(step)
 
-    def matrix(self, features: tuple[parts.Feature, ...]) -> tuple[str, np.ndarray]:
-        """What trees compare, and each feature's column in it: a numeric or a rotated feature's
-        value, and a lookup's bin. Bin 0 is NaN."""
-        g = self.graph
-        numeric = [one for one in features if isinstance(one, parts.Numeric)]
-        rotated = [one for one in features if isinstance(one, parts.Rotated)]
-        lookups = [one for one in features if isinstance(one, parts.Lookup)]
-        projections = [one for one in features if isinstance(one, parts.Projection)]
-        pieces = [self._number(one.input) for one in numeric]
+    def compared(self) -> Compared:
+        """Return what trees compare: a lookup's bin, or another feature's value. Bin 0 is NaN."""
+        g, reals = self.graph, self.program.tables.reals
+        numeric, projections, rotated, lookups = (
+            [
+                step
+                for step in self.program.steps_of(operation)
+                if step.out < self.program.n_features
+            ]
+            for operation in _COMPARED
+        )
+        pieces = [self._number(step.a) for step in numeric]
         pieces += map(self._projected, projections)
         if rotated:
             pieces.append(self._rotated(rotated))
         if lookups:
-            bins = g("Concat", *(self.of[one] for one in lookups), axis=1)
+            bins = g("Concat", *map(self._looked_up, lookups), axis=1)
             pieces.append(g("Where", g("Equal", bins, 0), np.nan, g.cast(bins, np.float64)))
-        in_order: list[parts.Feature] = [*numeric, *projections, *rotated, *lookups]
-        places = {one: c for c, one in enumerate(in_order)}
-        return g("Concat", *pieces, axis=1), np.array([places[one] for one in features])
+        thresholds = np.tile(np.arange(PADDED, dtype=np.float64), (self.program.n_features, 1))
+        for step in numeric + projections + rotated:
+            borders = reals[step.c if step.operation == Operation.ROTATED else step.b]
+            thresholds[step.out] = np.append(np.nan, borders[:-1])
+        slots = [step.out for step in numeric + projections + rotated + lookups]
+        return Compared(g("Concat", *pieces, axis=1), np.argsort(slots), thresholds)
 
     def _codes(self, number: int) -> str:
         return self._code_in(self.schema.fields[self.schema.category_columns[number]])
@@ -103,48 +119,53 @@ class FeatureGraph:
         codes = self.codes(self.schema.category_columns.index(column))
         return self.graph("Gather", table.astype(np.float64), codes)
 
-    def _projected(self, projection: parts.Projection) -> str:
-        column = self.schema.term_columns[projection.input]
-        terms = self._levels(column).terms[
-            projection.input - self.schema.term_columns.index(column)
-        ]
-        return self._by_level(column, terms @ projection.weights)
+    def _projected(self, projection: Step) -> str:
+        _, _, number, _, start, n_terms = projection
+        column = self.schema.term_columns[number]
+        terms = self._levels(column).terms[number - self.schema.term_columns.index(column)]
+        weights = self.program.tables.weights[start : start + n_terms].astype(np.int64)
+        return self._by_level(column, terms @ weights)
 
-    def _looked_up(self, part: parts.Part) -> str:
-        g = self.graph
-        if isinstance(part, parts.Category):
-            codes = self.codes(part.input)
-            return g("Where", g("Less", codes, part.size), codes, -1)
-        if isinstance(part, parts.Combination):  # a -1 on either side makes a key that is absent
-            codes = self.of[part.factor]
-            if part.missing_is_lowest:
-                codes = g("Where", g("Equal", codes, 0), 1, codes)
-            keys = g("Add", g("Mul", self.of[part.parent], 1 << 32), codes)
-            return g(
-                "LabelEncoder",
-                keys,
-                keys_tensor=part.keys,
-                values_tensor=np.arange(part.size),
-                default_tensor=np.array([-1]),
-            )
-        assert isinstance(part, parts.Lookup)
-        return g.cast(g("Gather", part.bins, self.of[part.table]), np.int64)
+    def _entry(self, step: Step) -> str:
+        """Return each row's entry in a table, or -1 if it has none."""
+        g, size = self.graph, int(self.program.tables.sizes[step.out])
+        if step.operation == Operation.CATEGORY:
+            codes = self.codes(step.a)
+            return g("Where", g("Less", codes, size), codes, -1)
+        if step.operation == Operation.BY_ENTRY:
+            codes = self._entries[step.b]
+        else:
+            codes = g.columns(self._bins, [self._column_of[step.b]])
+        if step.operation == Operation.BY_KNOWN_BIN:
+            codes = g("Where", g("Equal", codes, 0), 1, codes)
+        known_parents, known_codes = self.program.keys_of(step)
+        return g(  # a -1 on either side makes a key that is absent
+            "LabelEncoder",
+            g("Add", g("Mul", self._entries[step.a], 1 << 32), codes),
+            keys_tensor=known_parents << 32 | known_codes,
+            values_tensor=np.arange(size),
+            default_tensor=np.array([-1]),
+        )
 
-    def _rotated(self, rotated: list[parts.Rotated]) -> str:
-        """Each distinct row of coordinates is looked up once."""
+    def _looked_up(self, lookup: Step) -> str:
+        g, tables = self.graph, self.program.tables
+        bins = tables.bins[lookup.b :][: tables.sizes[lookup.a] + 1]
+        return g.cast(g("Gather", bins, self._entries[lookup.a]), np.int64)
+
+    def _rotated(self, rotated: list[Step]) -> str:
+        """Each distinct axis is looked up once."""
         g = self.graph
-        axes, pairs = parts.distinct_axes(rotated)
-        table = np.concatenate([axis.coordinates for axis in axes])
-        bins = g.columns(self._bins, [self._binned.index(axis.numeric) for axis in axes])
-        coordinates = g("Gather", table, g("Add", bins, np.arange(len(axes)) * PADDED))
+        slots, table, pairs = self.program.axes_of(rotated)
+        bins = g.columns(self._bins, [self._column_of[slot] for slot in slots])
+        coordinates = g("Gather", table.ravel(), g("Add", bins, np.arange(len(slots)) * PADDED))
         return g("Add", g.columns(coordinates, pairs[:, 0]), g.columns(coordinates, pairs[:, 1]))
 
-    def _bin(self, numeric: list[parts.Numeric]) -> str:
+    def _bin(self, numeric: list[Step]) -> str:
         """One binary search for all of them at once."""
         g = self.graph
         firsts = np.arange(len(numeric)) * PADDED
-        matrix = g("Concat", *(self._number(one.input) for one in numeric), axis=1)
-        table = g.constant(padded([one.borders for one in numeric]).ravel())
+        matrix = g("Concat", *(self._number(step.a) for step in numeric), axis=1)
+        table = g.constant(self.program.tables.reals[[step.b for step in numeric]].ravel())
         at = g.constant(firsts - 1)  # the last border known to be below the value
         for step in (128, 64, 32, 16, 8, 4, 2, 1):
             probe = g("Add", at, step)

@@ -187,7 +187,7 @@ class Model:
         """Write an ONNX graph with one input for each column. Needs the `onnx` extra."""
         from gpuboost.export.onnx_export import to_onnx
 
-        archive.write(path, to_onnx(self.ensemble).SerializeToString())
+        archive.write(path, to_onnx(self._predictor.program).SerializeToString())
 
     @with_arguments
     def export_json(self, path: PathLike) -> None:

@@ -2,8 +2,8 @@
 
 The schema turns a row into numbers, category codes and terms. A list of *steps* turns those into
 bins: every feature, and every numeric part of one, fills a *slot*, and the model's features come
-first. Categories and combinations each fill a *table's entry*, which is -1 for a row that has none.
-The trees then read the slots.
+first. A category or a combination is a *table*, and its step finds the row's entry, or the table's
+size if the row has none. The trees then read the slots.
 """
 
 from enum import IntEnum
@@ -18,7 +18,7 @@ from gpuboost.model.trees import NO_SPLIT, SymmetricTrees, Trees
 from gpuboost.runtime.declarations import F64, I32, I64, U8, struct
 from gpuboost.runtime.jit import inline
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables.bins import padded
+from gpuboost.tables.bins import PADDED, padded
 
 
 class Operation(IntEnum):
@@ -26,10 +26,10 @@ class Operation(IntEnum):
 
     NUMERIC = 0  # a: input; b: row of borders
     ROTATED = 1  # a, b: slots; c: row of borders; d: first of two rows of coordinates
-    CATEGORY = 2  # a: input; b: size
+    CATEGORY = 2  # a: input
     BY_ENTRY = 3  # a: parent; b: the factor's table; c: start in `ranges`; d: start in `codes`
     BY_BIN = 4  # the same, with b the factor's slot
-    LOOKUP = 5  # a: table; b: start in `bins`; c: size
+    LOOKUP = 5  # a: table; b: start in `bins`
     BY_KNOWN_BIN = 6  # as BY_BIN, with a missing value in the lowest bin
     PROJECTION = 7  # a: input with terms; b: row of borders; c: start in `weights`; d: their number
 
@@ -50,7 +50,8 @@ class Step(NamedTuple):
 class FeatureTables(NamedTuple):
     steps: I64  # (steps, 6): each is a `Step`, and comes after those that it reads
     reals: F64  # (rows, 256): borders, filled up with infinity, and coordinates
-    ranges: I32  # for each entry of a parent, where its codes begin
+    sizes: I32  # by table
+    ranges: I32  # for each entry of a parent and for no entry, where its codes begin; then the end
     codes: I32  # the factor's codes, ascending for each entry of the parent
     bins: U8  # of a lookup: by entry, then one more for rows that have no entry
     weights: I32  # of a projection, by term
@@ -85,7 +86,6 @@ class Program:
         builder = _Builder(ensemble.features)
         self.steps, self.tables = builder.steps, builder.tables()
         self.slot_of = builder.slot_of  # of each feature and each numeric part
-        self.table_sizes = [table.size for table in builder.table_of]
 
     @lazy
     def nodes(self) -> PackedNodes:
@@ -106,11 +106,26 @@ class Program:
         """If there is one, a unit of which every leaf is a whole multiple that fits 32 bits."""
         return leaf_unit(self.ensemble)
 
+    def steps_of(self, *operations: Operation) -> list[Step]:
+        return [step for step in self.steps if step.operation in operations]
+
+    def axes_of(self, rotated: list[Step]) -> tuple[list[int], np.ndarray, np.ndarray]:
+        """Return the slot and the 256 coordinates of each distinct axis of some rotated steps, and
+        as (steps, 2) the places of each step's axes among them."""
+        places: dict[tuple[int, bytes], int] = {}
+        pairs = np.zeros((len(rotated), 2), np.int64)
+        for pair, step in zip(pairs, rotated, strict=True):
+            for side, slot in enumerate((step.a, step.b)):
+                axis = slot, self.tables.reals[step.d + side].tobytes()
+                pair[side] = places.setdefault(axis, len(places))
+        coordinates = np.frombuffer(b"".join(row for _, row in places)).reshape(-1, PADDED)
+        return [slot for slot, _ in places], coordinates, pairs
+
     def keys_of(self, combination: Step) -> tuple[np.ndarray, np.ndarray]:
         """Return for each entry of a combination its parent's entry, and its factor's code."""
         _, table, parent, _, first_range, first_code = combination
-        ranges = self.tables.ranges[first_range:][: self.table_sizes[parent] + 1]
-        codes = self.tables.codes[first_code:][: self.table_sizes[table]]
+        ranges = self.tables.ranges[first_range:][: self.tables.sizes[parent] + 1]
+        codes = self.tables.codes[first_code:][: self.tables.sizes[table]]
         return np.arange(len(ranges) - 1).repeat(np.diff(ranges)), codes
 
 
@@ -158,6 +173,7 @@ class _Builder:
         return FeatureTables(
             np.array(self.steps, np.int64).reshape(-1, 6),
             padded(self._reals),
+            np.array([table.size for table in self.table_of], np.int32),
             self._ranges.joined(),
             self._codes.joined(),
             self._bins.joined(),
@@ -172,9 +188,7 @@ class _Builder:
         slot, row = self.slot_of.setdefault(part, len(self.slot_of)), len(self._reals)
         if isinstance(part, parts.Lookup):
             start = self._bins.add(part.bins)
-            return Step(
-                Operation.LOOKUP, slot, self.table_of[part.table], start, part.table.size, 0
-            )
+            return Step(Operation.LOOKUP, slot, self.table_of[part.table], start, 0, 0)
         self._reals.append(part.borders)
         if isinstance(part, parts.Numeric):
             return Step(Operation.NUMERIC, slot, part.input, row, 0, 0)
@@ -188,13 +202,13 @@ class _Builder:
     def _table_step(self, part: parts.Category | parts.Combination) -> Step:
         table = self.table_of.setdefault(part, len(self.table_of))
         if isinstance(part, parts.Category):
-            return Step(Operation.CATEGORY, table, part.input, part.size, 0, 0)
+            return Step(Operation.CATEGORY, table, part.input, 0, 0, 0)
         if isinstance(part.factor, parts.Numeric):
             operation = Operation.BY_KNOWN_BIN if part.missing_is_lowest else Operation.BY_BIN
             factor = self.slot_of[part.factor]
         else:
             operation, factor = Operation.BY_ENTRY, self.table_of[part.factor]
-        counts = np.bincount((part.keys >> 32) + 1, minlength=part.parent.size + 1)
+        counts = np.bincount((part.keys >> 32) + 1, minlength=part.parent.size + 2)
         first_range = self._ranges.add(np.cumsum(counts))
         first_code = self._codes.add(part.keys & 0xFFFFFFFF)
         return Step(operation, table, self.table_of[part.parent], factor, first_range, first_code)

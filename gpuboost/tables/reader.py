@@ -127,7 +127,21 @@ class Reader:
             return self._spelled_numbers(field, texts, last_try)
         if field.kind == "datetime":
             return self._spelled_dates(field, texts, last_try)
+        if _kind(field) == "number":
+            return self._numbered_levels(field, texts, last_try)
         return self._of_distinct(field, texts, last_try)
+
+    def _numbered_levels(self, field: Field, texts: "pa.Array", last_try: bool) -> np.ndarray:
+        """Read the numbers of a category. Most are digits alone, which Arrow converts at once."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        is_short = pc.less_equal(pc.binary_length(texts), spellings.LONGEST_VALUE)
+        is_digits = pc.and_(pc.ascii_is_decimal(texts), is_short).fill_null(False)
+        are_digits, numbers = is_digits.to_numpy(zero_copy_only=False), np.empty(len(texts))
+        numbers[are_digits] = texts.filter(is_digits).cast(pa.float64()).to_numpy()
+        numbers[~are_digits] = self._of_distinct(field, texts.filter(~are_digits), last_try)
+        return numbers
 
     def _spelled_dates(self, field: Field, texts: "pa.Array", last_try: bool) -> np.ndarray:
         from gpuboost.tables.parsing import bulk

@@ -11,7 +11,14 @@ import numpy as np
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.few_rows import FEW_ROWS
 from gpuboost.model.prediction.nodes import NodeForest
-from gpuboost.model.prediction.shortcuts import find_shortcuts
+from gpuboost.model.prediction.shortcuts import (
+    NO_MASKS,
+    NO_ROTATIONS,
+    Masks,
+    Rotations,
+    find_masks,
+    find_rotations,
+)
 from gpuboost.model.prediction.steps import run_steps, single_borders
 from gpuboost.model.prediction.symmetric import SymmetricForest
 from gpuboost.model.prediction.wide_rows import Projections, SparseSteps
@@ -31,9 +38,14 @@ class Predictor:
         self.n_trees = len(ensemble.trees)
         self.program = program = Program(ensemble)
         self.forest = SymmetricForest(program) if program.is_symmetric else NodeForest(program)
-        reals = program.tables.reals
-        self._borders = {8: reals, 4: single_borders(reals)}  # by the bytes of a number
-        self._shortcuts = find_shortcuts(ensemble.features, ensemble.trees)
+
+    @lazy
+    def _single_borders(self) -> np.ndarray:
+        return single_borders(self.program.tables.reals)
+
+    @lazy
+    def _shortcuts(self) -> tuple[Rotations, Masks]:
+        return find_rotations(self.program), find_masks(self.program)
 
     @lazy
     def _projections(self) -> Projections:
@@ -46,6 +58,7 @@ class Predictor:
     def blocks(self, batch: Batch, begin: int, end: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """(first row, end row, bins of shape (blocks, slots, rows a block)) for runs of rows."""
         width = BLOCK if end - begin > FEW_ROWS else 1
+        shortcuts = self._shortcuts if width > 1 else (NO_ROTATIONS, NO_MASKS)
         n_slots = self.program.tables.n_slots
         n_lookups = BLOCK * max(1, self.n_trees) * len(self.ensemble.bias)
         most_blocks = min(_BLOCKS_A_RUN, _SLOTS_A_RUN // n_slots, _LOOKUPS_A_RUN // n_lookups)
@@ -63,10 +76,10 @@ class Predictor:
                 self._sparse_steps.fill(numbers, first, last, bins)
                 tables = self._sparse_steps.rest
                 numbers = np.zeros((0, 0))
-            borders = self._borders[numbers.itemsize]
+            borders = tables.reals if numbers.itemsize == 8 else self._single_borders
             numbers = numbers[first:last]
             numbers.flags.writeable = False  # as some are, so that one compilation serves all
-            run_steps(tables, self._shortcuts, borders, numbers, batch.codes, first, last, bins)
+            run_steps(tables, *shortcuts, borders, numbers, batch.codes, first, last, bins)
             yield first, last, bins
 
     def add_trees(self, batch: Batch, raw: np.ndarray, threads: Threads) -> None:

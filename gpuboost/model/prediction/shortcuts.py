@@ -1,4 +1,4 @@
-"""Rotated features in whole numbers, which the CPU bins many rows at a time."""
+"""Further tables, with which the CPU does a program's steps for many rows at a time."""
 
 from typing import NamedTuple
 
@@ -6,14 +6,16 @@ import numpy as np
 
 from gpuboost.model import features as parts
 from gpuboost.model.grid import COORDINATE_REACH, COORDINATE_UNIT, rounded_coordinates
-from gpuboost.model.trees import NO_SPLIT, Trees
+from gpuboost.model.program import COMBINING, Heap, Operation, Program
+from gpuboost.model.trees import NO_SPLIT
 from gpuboost.tables.bins import PADDED
 
 _LEAST_SUM = -2 * COORDINATE_REACH
 _MISSING = -16_000  # a coordinate that takes any sum below that
+_MASKS_AN_ENTRY = 4  # a combination that would need more is searched instead
 
 
-class Shortcuts(NamedTuple):
+class Rotations(NamedTuple):
     """What lets the CPU bin a rotated feature by a few comparisons of whole vectors.
 
     Trees use few of its borders, and a bin need only be right about those.
@@ -25,36 +27,80 @@ class Shortcuts(NamedTuple):
     coordinates: np.ndarray  # (axes, 256) int16, in whole units
 
 
-def find_shortcuts(features: tuple[parts.Feature, ...], trees: Trees) -> Shortcuts:
-    used = np.zeros((len(features), 257), bool)
+class Masks(NamedTuple):
+    """What finds a combination's entry with no search.
+
+    Each entry of the parent has a mask for every 32 codes of the factor. Its low half marks the
+    codes that have an entry, and its high half is the first of those entries.
+    """
+
+    starts: np.ndarray  # by table, into `masks`
+    widths: np.ndarray  # by table: the masks of one entry of its parent, or 0 if it has none
+    masks: np.ndarray
+
+
+# A single row uses neither.
+NO_ROTATIONS = Rotations(
+    np.zeros(0, np.int64),
+    np.zeros((0, 2), np.int16),
+    np.zeros((0, 2), np.int64),
+    np.zeros((0, PADDED), np.int16),
+)
+NO_MASKS = Masks(*np.zeros((3, 0), np.int64))
+
+
+def find_masks(program: Program) -> Masks:
+    sizes, masks = program.tables.sizes, Heap(np.int64)
+    starts, widths = np.zeros((2, len(sizes)), np.int64)
+    n_bins = {
+        slot: len(part.borders) + 2
+        for part, slot in program.slot_of.items()
+        if isinstance(part, parts.Numeric)
+    }
+    for step in program.steps_of(*COMBINING):
+        parents, codes = program.keys_of(step)
+        n_codes = sizes[step.b] + 1 if step.operation == Operation.BY_ENTRY else n_bins[step.b]
+        width = int(codes.max(initial=n_codes - 1)) // 32 + 1
+        n_masks = (int(sizes[step.a]) + 1) * width
+        if n_masks <= _MASKS_AN_ENTRY * (len(codes) + 1):
+            places = parents * width + codes // 32
+            marks = np.bincount(places, 2.0 ** (codes % 32), n_masks).astype(np.int64)
+            counts = np.bincount(places, minlength=n_masks)
+            starts[step.out] = masks.add((np.cumsum(counts) - counts) << 32 | marks)
+            widths[step.out] = width
+    return Masks(starts, widths, masks.joined())
+
+
+def find_rotations(program: Program) -> Rotations:
+    trees, reals = program.trees, program.tables.reals
+    used = np.zeros((program.n_features, PADDED + 1), bool)
     split = trees.feature != NO_SPLIT
     for edge in (trees.low[split], trees.high[split] + np.int64(1)):
         used[trees.feature[split], edge] = True
-    rotated = {
-        f: feature
-        for f, feature in enumerate(features)
-        if isinstance(feature, parts.Rotated) and _is_in_whole_units(feature)
-    }
-    counts = np.zeros(len(features) + 1, np.int64)
+    rotated = [
+        step
+        for step in program.steps_of(Operation.ROTATED)
+        if _are_whole_units(reals[step.d : step.d + 2])
+    ]
+    counts = np.zeros(program.n_features + 1, np.int64)
     steps = [np.zeros((0, 2))]
-    for f, feature in rotated.items():
-        steps.append(_steps_among(feature.borders, used[f]))
-        counts[f + 1] = len(steps[-1])
-    distinct, pairs = parts.distinct_axes(list(rotated.values()))
-    axes = np.zeros((len(features), 2), np.int64)
-    axes[list(rotated)] = pairs
-    coordinates = np.array([axis.coordinates for axis in distinct]).reshape(-1, PADDED)
+    for step in rotated:
+        borders = reals[step.c]
+        steps.append(_steps_among(borders[borders < np.inf], used[step.out]))
+        counts[step.out + 1] = len(steps[-1])
+    _, coordinates, pairs = program.axes_of(rotated)
+    axes = np.zeros((program.n_features, 2), np.int64)
+    axes[[step.out for step in rotated]] = pairs
     coordinates = np.nan_to_num(coordinates / COORDINATE_UNIT, nan=_MISSING).astype(np.int16)
-    return Shortcuts(np.cumsum(counts), np.vstack(steps).astype(np.int16), axes, coordinates)
+    return Rotations(np.cumsum(counts), np.vstack(steps).astype(np.int16), axes, coordinates)
 
 
-def _is_in_whole_units(feature: parts.Rotated) -> bool:
-    rounded = rounded_coordinates(feature.coordinates)
-    return np.array_equal(rounded, feature.coordinates, equal_nan=True)
+def _are_whole_units(coordinates: np.ndarray) -> bool:
+    return np.array_equal(rounded_coordinates(coordinates), coordinates, equal_nan=True)
 
 
 def _steps_among(borders: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """One feature's `Shortcuts.steps`. `used` marks each bin that a split parts from the one
+    """One feature's `Rotations.steps`. `used` marks each bin that a split parts from the one
     below it. The first step leaves the bin of missing values."""
     cuts = np.flatnonzero(used[2 : len(borders) + 2])
     units = np.floor(np.clip(borders[cuts], -1e9, 1e9) / COORDINATE_UNIT)

@@ -3,11 +3,11 @@
 
 import numpy as np
 
-from gpuboost.model.prediction.shortcuts import Shortcuts
+from gpuboost.model.prediction.shortcuts import Masks, Rotations
 from gpuboost.model.program import FeatureTables, Operation
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bytewise import bin_sums
-from gpuboost.runtime.machine.intrinsics import use_widest_vectors
+from gpuboost.runtime.machine.intrinsics import count_ones, use_widest_vectors
 from gpuboost.tables.bins import SCRATCH, find_bins
 
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
@@ -23,7 +23,8 @@ def single_borders(borders: np.ndarray) -> np.ndarray:
 @jit
 def run_steps(
     tables: FeatureTables,
-    shortcuts: Shortcuts,
+    rotations: Rotations,
+    masks: Masks,
     borders: np.ndarray,
     numbers: np.ndarray,
     codes: np.ndarray,
@@ -36,10 +37,11 @@ def run_steps(
     The slots of projections must be filled already.
     """
     use_widest_vectors()
-    steps, reals, ranges, known_codes, table_bins, _, _, n_tables = tables
-    starts, cuts, axes, whole_coordinates = shortcuts
+    steps, reals, sizes, table_bins = tables.steps, tables.reals, tables.sizes, tables.bins
+    starts, cuts, axes, whole_coordinates = rotations
     width = blocks.shape[2]
-    entries = np.empty((n_tables, width), np.int32)
+    entries = np.empty((tables.n_tables, width), np.uint32)
+    factor, counts = np.empty(width, np.uint32), np.empty(width, np.uint32)
     inputs = np.empty(width + SCRATCH, numbers.dtype)
     values = np.empty(width + SCRATCH)
     coordinates = np.zeros((len(whole_coordinates), width), np.int16)
@@ -76,30 +78,71 @@ def run_steps(
                 find_bins(reals, c, values, n, bins, steps[s, 1] * width)
             elif operation == Operation.CATEGORY:
                 for r in range(n):
-                    code = codes[_u(a), _u(first + r)]
-                    entries[out, r] = code if code < b else -1
+                    code = np.uint32(codes[_u(a), _u(first + r)])  # an unseen level's is huge
+                    entries[out, r] = min(code, np.uint32(sizes[out]))
             elif operation == Operation.LOOKUP:
                 for r in range(n):
-                    entry = entries[_u(a), r]
-                    bins[out, r] = table_bins[_u(b + (c if entry < 0 else entry))]
+                    bins[out, r] = table_bins[_u(b) + entries[_u(a), r]]
             elif operation != Operation.PROJECTION:
-                by_entry = operation == Operation.BY_ENTRY
-                lowest = int(operation == Operation.BY_KNOWN_BIN)
-                for r in range(n):
-                    code = entries[b, r] if by_entry else max(lowest, int(np.int32(bins[b, r])))
-                    entries[out, r] = _entry(ranges, c, known_codes, d, entries[a, r], code)
+                if operation == Operation.BY_ENTRY:
+                    for r in range(n):
+                        factor[r] = entries[_u(b), r]
+                else:
+                    lowest = np.uint8(operation == Operation.BY_KNOWN_BIN)
+                    for r in range(n):
+                        factor[r] = max(lowest, bins[_u(b), r])
+                if width > 1 and masks.widths[out]:
+                    _find_by_masks(masks, out, _u(a), sizes[out], factor, entries, n)
+                else:
+                    _search(tables, s, factor, entries, counts, n)
 
 
 @inline
-def _entry(
-    ranges: np.ndarray, at: int, codes: np.ndarray, start: int, parent: int, code: int
-) -> int:
-    if parent < 0:
-        return -1
-    entry = np.int64(ranges[_u(at + parent)])
-    count = ranges[_u(at + parent + 1)] - entry
-    while count > 1:
-        half = count >> 1
-        entry += half * (codes[_u(start + entry + half)] <= code)
-        count -= half
-    return int(entry) if count == 1 and codes[_u(start + entry)] == code else -1
+def _find_by_masks(
+    masks: Masks,
+    table: np.uint64,
+    parent: np.uint64,
+    size: int,
+    factor: np.ndarray,
+    entries: np.ndarray,
+    n: int,
+) -> None:
+    """Fill a combination's row of `entries`, from its parent's row and the `factor`'s codes."""
+    start, width, words = _u(masks.starts[table]), _u(masks.widths[table]), masks.masks
+    for r in range(n):
+        word = words[start + entries[parent, r] * width + (_u(factor[r]) >> _u(5))]
+        up_to_code = np.uint32(word << (31 - (factor[r] & 31)))  # the code's mark is the top bit
+        entry = (word >> 32) + count_ones(up_to_code) - 1
+        entries[table, r] = entry if up_to_code >> 31 else size
+
+
+@inline
+def _search(
+    tables: FeatureTables,
+    step: int,
+    factor: np.ndarray,
+    entries: np.ndarray,
+    counts: np.ndarray,
+    n: int,
+) -> None:
+    """Do the same by binary searches, which all rows take in step so that their loads overlap."""
+    steps, ranges, codes = tables.steps, tables.ranges, tables.codes
+    table, parent = _u(steps[step, 1]), _u(steps[step, 2])
+    first_range, first_code = _u(steps[step, 4]), _u(steps[step, 5])
+    size, longest = np.uint32(tables.sizes[table]), 0
+    for r in range(n):
+        at = first_range + entries[parent, r]
+        counts[r] = ranges[at + _u(1)] - ranges[at]
+        entries[table, r] = ranges[at] if counts[r] else 0  # which can be read
+        longest = max(longest, int(counts[r]))
+    while longest > 1:
+        for r in range(n):
+            half = counts[r] >> 1
+            is_past = codes[first_code + _u(entries[table, r] + half)] <= factor[r]
+            entries[table, r] += half * is_past
+            counts[r] -= half
+        longest -= longest >> 1
+    for r in range(n):
+        entry = entries[table, r]
+        is_known = size > 0 and (counts[r] > 0) & (codes[first_code + entry] == factor[r])
+        entries[table, r] = entry if is_known else size

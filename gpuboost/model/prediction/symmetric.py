@@ -7,11 +7,18 @@ import numpy as np
 
 from gpuboost.model.program import Program, outside
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.machine.bytewise import BLOCK, LANES, add_planes, find_leaves, has_feature
+from gpuboost.runtime.machine.bytewise import (
+    BLOCK,
+    add_planes,
+    find_leaves,
+    has_byte_permute,
+    has_feature,
+)
 from gpuboost.runtime.machine.intrinsics import add_looked_up, use_widest_vectors
 from gpuboost.runtime.threads import lazy
 
 _TREES_TOGETHER = 64  # whose leaves and values stay in the first cache
+_GROUP = 64  # the rows that `add_planes` takes
 _TREES_A_LINE = 16  # whose leaves fill a cache line of a row
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
@@ -45,7 +52,8 @@ class SymmetricForest:
         if depth <= 6 and values.shape[2] == 1:
             values = np.pad(values, [(0, 0), (0, 64 - values.shape[1]), (0, 0)])
             unit = self.program.leaf_unit
-            if unit and has_feature("avx2") and not has_feature("avx512f"):
+            has_only_avx2 = has_feature("avx2") and not has_feature("avx512f")
+            if unit and (has_byte_permute() or has_only_avx2):
                 return partial(_add_planes, rules, _pack_planes(values, unit), unit)
         return partial(_add_values, rules, values)
 
@@ -63,7 +71,8 @@ def _pack_planes(values: np.ndarray, unit: float) -> np.ndarray:
     """Return trees of 64 leaves as `add_planes` takes them: each leaf in units, plus 2**31."""
     words = (values[..., 0] / unit + 2**31).astype("<u4")
     planes = words.view(np.uint8).reshape(-1, 64, 4).transpose(0, 2, 1).copy()
-    planes[..., 16:] ^= planes[..., :-16].copy()
+    if not has_byte_permute():
+        planes[..., 16:] ^= planes[..., :-16].copy()
     return planes
 
 
@@ -95,23 +104,24 @@ def _add_planes(
     rules: np.ndarray, planes: np.ndarray, unit: float, blocks: np.ndarray, raw: np.ndarray
 ) -> None:
     """Leaves that are whole numbers of a unit, looked up a byte at a time in vector registers."""
+    use_widest_vectors()
     leaves = np.empty((_TREES_TOGETHER, BLOCK), np.uint8)
-    sums = np.empty((4, LANES), np.uint16)
-    totals = np.empty((BLOCK // LANES, 4, LANES), np.int32)
+    sums = np.empty((4, _GROUP), np.uint16)
+    totals = np.empty((BLOCK // _GROUP, 4, _GROUP), np.int32)
     for block in range(len(blocks)):
         bins, out = blocks[block], raw[block * BLOCK : (block + 1) * BLOCK]
         totals[:] = 0
         for first in range(0, len(rules), _TREES_TOGETHER):
             n = min(_TREES_TOGETHER, len(rules) - first)
             _block_leaves(rules, first, n, bins, leaves)
-            for group in range(-(-len(out) // LANES)):
-                add_planes(sums, 0, planes, first * 256, leaves, group * LANES, n)
+            for group in range(-(-len(out) // _GROUP)):
+                add_planes(sums, 0, planes, first * 256, leaves, group * _GROUP, n)
                 for byte in range(4):
-                    for lane in range(LANES):
+                    for lane in range(_GROUP):
                         totals[group, byte, lane] += sums[byte, lane]
         for r in range(len(out)):
-            group = r // LANES
-            lane = r % 2 * 16 + r % LANES // 2  # even rows come first
+            group = r // _GROUP
+            lane = r % 2 * (_GROUP // 2) + r % _GROUP // 2  # even rows come first
             total = -(len(rules) << 31)  # which `_pack_planes` added
             for byte in range(4):
                 total += int(totals[_u(group), byte, _u(lane)]) * (1 << (8 * byte))

@@ -12,10 +12,8 @@ from numba.extending import intrinsic
 
 from gpuboost.runtime.machine.intrinsics import Definition, element, spread
 
-LANES = 32
 BLOCK = 256  # the rows that go through a model together
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-_BYTES, _SHORTS = ir.VectorType(_I8, LANES), ir.VectorType(_I16, LANES // 2)
 
 
 def has_feature(name: str) -> bool:
@@ -33,6 +31,39 @@ def _store(builder: ir.IRBuilder, value: ir.Value, base: ir.Value, offset: int) 
     builder.store(value, builder.bitcast(place, value.type.as_pointer()), 1)
 
 
+def has_byte_permute() -> bool:
+    """Whether one instruction looks up 64 bytes in a table of 64."""
+    return has_feature("avx512vbmi")
+
+
+def _by_permute(builder: ir.IRBuilder, planes: ir.Value, leaves: ir.Value) -> list[ir.Value]:
+    """Return the four bytes of 64 leaves' values."""
+    kind = ir.FunctionType(leaves.type, [leaves.type] * 2)
+    permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.permvar.qi.512")
+    tables = (_load(builder, planes, 64 * byte, leaves.type) for byte in range(4))
+    return [builder.call(permute, [table, leaves]) for table in tables]
+
+
+def _by_shuffles(builder: ir.IRBuilder, planes: ir.Value, leaves: ir.Value) -> list[ir.Value]:
+    """Return the four bytes of 32 leaves' values.
+
+    A shuffle looks up a table of 16 and gives 0 for a negative index, so a leaf meets only the
+    quarters up to its own. The planes hold each quarter as its difference from the one before.
+    """
+    vector = leaves.type
+    kind = ir.FunctionType(vector, [vector, vector])
+    shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+    twice = ir.VectorType(_I32, 32)([*range(16)] * 2)
+    indices = [builder.sub(leaves, vector([16 * quarter] * 32)) for quarter in range(4)]
+    found = [vector(None)] * 4
+    for byte in range(4):
+        for quarter, index in enumerate(indices):
+            held = _load(builder, planes, 64 * byte + 16 * quarter, ir.VectorType(_I8, 16))
+            held = builder.shuffle_vector(held, held, twice)
+            found[byte] = builder.xor(found[byte], builder.call(shuffle, [held, index]))
+    return found
+
+
 @intrinsic
 def add_planes(
     _typing: object,
@@ -44,42 +75,35 @@ def add_planes(
     first: types.Type,
     n_trees: types.Type,
 ) -> Definition:
-    """For 32 rows and up to 256 trees of 64 leaves, add up each of the four bytes of their values.
+    """For 64 rows and up to 256 trees of 64 leaves, add up each of the four bytes of their values.
 
-    A tree has (4 bytes, 64 leaves) of `planes`, and 256 of `leaves`. `sums[at:]` is filled with
-    (4 bytes, 2, 16) uint16: the sums of the even rows, and of the odd ones.
+    A tree has (4 bytes, 64 leaves) of `planes`, and a block of `leaves`. `sums[at:]` is filled with
+    (4 bytes, 2, 32) uint16: the sums of the even rows, and of the odd ones.
     """
+    lanes, look_up = (64, _by_permute) if has_byte_permute() else (32, _by_shuffles)
+    shorts = ir.VectorType(_I16, lanes // 2)
+    eight = shorts([8] * shorts.count)
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> None:
         out, tables, rows = (element(context, builder, signature, args, i) for i in (0, 2, 4))
-        kind = ir.FunctionType(_BYTES, [_BYTES, _BYTES])
-        shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
-        twice = ir.VectorType(_I32, LANES)([*range(16)] * 2)
-        eight = _SHORTS([8] * 16)
-        totals = [cgutils.alloca_once_value(builder, _SHORTS(None)) for _ in range(8)]
-        with cgutils.for_range(builder, args[6]) as loop:
-            offset = builder.mul(loop.index, _I64(256))
-            leaf = _load(builder, rows, offset, _BYTES)
-            table = builder.gep(tables, [offset])
-            # A shuffle gives 0 for a negative index, so a leaf meets only the quarters up to its
-            # own. The planes hold each quarter as its difference from the one before.
-            indices = [builder.sub(leaf, _BYTES([16 * quarter] * LANES)) for quarter in range(4)]
+        for row in range(0, 64, lanes):
+            totals = [cgutils.alloca_once_value(builder, shorts(None)) for _ in range(8)]
+            with cgutils.for_range(builder, args[6]) as loop:
+                offset = builder.add(builder.mul(loop.index, _I64(BLOCK)), _I64(row))
+                leaf = _load(builder, rows, offset, ir.VectorType(_I8, lanes))
+                table = builder.gep(tables, [builder.mul(loop.index, _I64(4 * 64))])
+                for byte, found in enumerate(look_up(builder, table, leaf)):
+                    pairs = builder.bitcast(found, shorts)
+                    both, odd = totals[2 * byte : 2 * byte + 2]
+                    for total, added in ((both, pairs), (odd, builder.lshr(pairs, eight))):
+                        builder.store(builder.add(builder.load(total), added), total)
             for byte in range(4):
-                found = _BYTES(None)
-                for quarter, index in enumerate(indices):
-                    held = _load(builder, table, 64 * byte + 16 * quarter, ir.VectorType(_I8, 16))
-                    held = builder.shuffle_vector(held, held, twice)
-                    found = builder.xor(found, builder.call(shuffle, [held, index]))
-                pairs = builder.bitcast(found, _SHORTS)
-                both, odd = totals[2 * byte : 2 * byte + 2]
-                for total, added in ((both, pairs), (odd, builder.lshr(pairs, eight))):
-                    builder.store(builder.add(builder.load(total), added), total)
-        for byte in range(4):
-            both, odd = (builder.load(total) for total in totals[2 * byte : 2 * byte + 2])
-            _store(builder, builder.sub(both, builder.shl(odd, eight)), out, LANES * byte)
-            _store(builder, odd, out, LANES * byte + 16)
+                both, odd = (builder.load(total) for total in totals[2 * byte : 2 * byte + 2])
+                even = builder.sub(both, builder.shl(odd, eight))
+                _store(builder, even, out, 64 * byte + row // 2)
+                _store(builder, odd, out, 64 * byte + 32 + row // 2)
 
     index = types.int64
     return types.void(sums, index, planes, index, leaves, index, index), generate

@@ -86,6 +86,21 @@ def count_below(
 
 
 @intrinsic
+def count_ones(_typing: object, word: types.Type) -> Definition:
+    """How many bits of a uint32 are set."""
+
+    def generate(
+        _context: BaseContext,
+        builder: ir.IRBuilder,
+        _signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
+        return builder.ctpop(args[0])
+
+    return types.int32(types.uint32), generate
+
+
+@intrinsic
 def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definition:
     """Start loading `array.flat[index]` into the cache."""
 
