@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from gpuboost.backends.structs import Candidates, RotatedPair
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.features.bin_counts import bin_counts
 from gpuboost.features.family import TRIES, Election, Family, Member
 from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
@@ -121,7 +123,11 @@ class Rotations(Family):
         return DISCOUNT
 
     def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
-        return {pair: {0: self._parts[pair]} for pair in wanted}
+        counts = bin_counts(self.axes.dataset, (f for pair in wanted for f in pair[:2]))
+        return {
+            pair: {0: replace(self._parts[pair], counts=(counts[pair[0]], counts[pair[1]]))}
+            for pair in wanted
+        }
 
 
 def _coordinates(borders: np.ndarray, bins: np.ndarray) -> np.ndarray:
