@@ -40,7 +40,7 @@ def as_users_see(by_output: Array) -> Array:
     return (by_output[0] if len(by_output) == 1 else by_output.T).astype(np.float64)
 
 
-def _derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array]:
+def derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array]:
     """On the device, wherever the function made them. The hessian may be one number."""
     result = loss(y, raw)
     if not isinstance(result, tuple | list) or len(result) != 2:
@@ -66,7 +66,7 @@ class OwnLoss:
             if model.length:
                 slots = slice(model.start, model.start + model.length)
                 y = as_users_see(self.targets[:, : model.length])
-                gradient, hessian = _derivatives(self.function, y, as_users_see(raw + self.shift))
+                gradient, hessian = derivatives(self.function, y, as_users_see(raw + self.shift))
                 out.g[:, slots] = -gradient.T
                 out.h[:, slots] = hessian.T
 
@@ -84,7 +84,7 @@ class LossChange:
         constant = backend.put(self.problem.units.shift)
         step = (raw - constant) / _STEPS
         middles = (constant + step * (n + 0.5) for n in range(_STEPS))
-        changes = backend.get(sum(_derivatives(self.loss, y, one)[0] for one in middles) * step)
+        changes = backend.get(sum(derivatives(self.loss, y, one)[0] for one in middles) * step)
         if y.ndim == 2:
             changes[np.isnan(backend.get(y))] = 0.0  # the gaps
         by_row = np.ones(len(y)) if weights is None else backend.get(weights)
@@ -101,7 +101,7 @@ def behaviour(loss: UserFunction, examples: Examples, centre: np.ndarray) -> np.
     y = as_users_see(backend.put(np.tile(sample, len(steps))))
     raw = as_users_see(backend.put(centre[:, None] + np.repeat(steps, sample.shape[1])))
     with np.errstate(all="ignore"):
-        found = _derivatives(loss, y, raw)
+        found = derivatives(loss, y, raw)
     return np.concatenate([backend.get(one).ravel() for one in found], dtype=np.float64)
 
 
@@ -118,7 +118,7 @@ def search_start(loss: UserFunction, examples: Examples) -> np.ndarray:
         gradients = np.zeros(y.shape)
         if len(y):
             raw = as_users_see(backend.put((base + start).T))
-            gradients = backend.get(_derivatives(loss, targets, raw)[0]).reshape(y.shape)
+            gradients = backend.get(derivatives(loss, targets, raw)[0]).reshape(y.shape)
         gradients = np.where(np.isnan(y), np.nan, gradients)
         return np.array([examples.mean(column) for column in gradients.T])
 

@@ -11,6 +11,7 @@ from gpuboost.features.statistics import NEVER, Borders, Lookups, statistic_shap
 from gpuboost.model.features import Feature
 
 MOST_FEATURES = 48
+REACHABLE_SEATS = 8  # if trees can combine all the columns by themselves, more seats buy nothing
 TABLE_KEYS = 3_000_000  # the most entries that a model's combinations may hold
 KEYS_A_ROW = 30
 SIZE_PENALTY = 0.15  # on the gain of a combination whose new table would have a key for each row
@@ -34,7 +35,6 @@ class Combinations(Family):
         seat = statistic_shapes(self.problem)
         n = len(self.categoricals.inputs)
         n_pairs = n * (n - 1) // 2 + n * len(factors.numerics.free)
-        self.seats = [seat] * min(n_pairs * (complexity - 1), MOST_FEATURES // len(seat))
         self._paid: set[Member] = set()  # those whose tables the model already needs
         self._paid_sets: set[frozenset[int]] = set()  # the same, with factors in any order
         self._paid_keys = 0  # in all those tables
@@ -45,6 +45,10 @@ class Combinations(Family):
             for factor in factors.usable
             if len(fields[factors.column_of[factor]].levels) <= REACHABLE_LEVELS
         }
+        n_seats = min(n_pairs * (complexity - 1), MOST_FEATURES // len(seat))
+        if self._reachable.issuperset(factors.usable):
+            n_seats = min(n_seats, REACHABLE_SEATS)
+        self.seats = [seat] * n_seats
 
     def propose(self, election: Election) -> dict[int, Member]:
         residents, vacant = list(election.residents), list(election.vacant)

@@ -78,6 +78,10 @@ class Loss:
         """The best constant to add to the offset, or one near it."""
         return np.zeros(self.n_outputs)
 
+    def lambda_factor(self, rows: Examples) -> float:
+        """Return the multiplier on the usual `reg_lambda`, if the units cannot make that suit."""
+        return 1.0
+
     def parameters(self, units: Units) -> np.ndarray:
         """The one number that the derivatives take, for each output."""
         return np.zeros(self.n_outputs)

@@ -49,6 +49,18 @@ class Probabilities(LogLoss):
                 f"{least if least < 0 else most}. For classes, use GPUBoostClassifier."
             )
 
+    def lambda_factor(self, rows: Examples) -> float:
+        """The usual lambda suits labels of 0 and 1, whose variance equals their hessian.
+
+        Probabilities vary less, and need so much less. It still weighs as the usual number of rows.
+        """
+        factors = []
+        for column in rows.targets.T:
+            share = rows.mean(column)
+            if hessian := share * (1 - share):
+                factors.append(max(hessian, rows.mean(np.square(column - share)) / hessian))
+        return min(factors, default=1.0)
+
 
 class Exponential(LogLoss):
     """exp(-margin / 2), whose best raw output is the log-odds."""

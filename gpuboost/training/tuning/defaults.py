@@ -35,7 +35,7 @@ MOST_TREES = 10_000
 MANY_INPUTS = 500
 _FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to split on
 _SMALL_ROWS = 4_096
-_LEAST_RATE = 0.015
+_LEAST_RATE = 0.03  # twice the trees at half of it would lower the loss by about 0.1%
 _STEP_POWER = 0.37  # how the best total step grows with the rows
 
 
@@ -57,6 +57,13 @@ def by_shape(dataset: Dataset, is_multiclass: bool, is_forecast: bool) -> SomeSe
         # Chance splits lean on stand-ins for a cause, which drift apart at later dates.
         chosen |= {"colsample_bylevel": 1.0, "random_strength": 0.0}
     return chosen
+
+
+def in_proportion(chosen: SomeSettings, lambda_factor: float) -> SomeSettings:
+    """Return the settings with their `reg_lambda` multiplied."""
+    return chosen | {
+        "reg_lambda": _rounded(lambda_factor * chosen.get("reg_lambda", USUAL.reg_lambda))
+    }
 
 
 def step_growth(factor: float) -> float:

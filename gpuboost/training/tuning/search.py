@@ -1,7 +1,7 @@
 """The trials that choose a fit's settings, its length and the constant of its loss."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -20,6 +20,7 @@ from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.parameters import Parameters, SomeSettings
 from gpuboost.training.tuning import defaults
 from gpuboost.training.tuning.defaults import MOST_TREES, likely_step, tree_budget
+from gpuboost.training.tuning.hessians import lambda_factor
 from gpuboost.training.tuning.trials import Outcome, OutOfTime, Trials, standard_error
 from gpuboost.validation.folds import Folds
 from gpuboost.validation.holdout import Holdout
@@ -30,8 +31,9 @@ from gpuboost.validation.structure import FEWEST
 MOST_ROWS = 500_000  # in the sample that trials use
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
 _DEEP_ROWS = 10_000
-_TRIAL_RATE = 0.2
-_NOISY_STEP = 10.0  # a trial that is at its best by then has met more noise than signal
+_TRIAL_RATE = 0.3
+_TRIAL_SHARE = 6  # the final model may have so many times the trees of a trial
+_CLEAN_STEP = 30.0  # a trial that goes further has met little noise
 _FINAL_STEP = 1.4  # over a trial's total step: more rows and a lower rate both go further
 _TOLERANCE = 10.0  # per cent of loss, beyond which two hold-outs disagree
 
@@ -84,6 +86,8 @@ class Search:
         self.n_rows, holdout = dataset.train.shard.total, split.holdout
         is_multiclass = problem.loss.link == Link.SOFTMAX
         self.chosen = defaults.by_shape(dataset, is_multiclass, holdout.times is not None)
+        if "reg_lambda" not in parameters.pinned:
+            self.chosen = defaults.in_proportion(self.chosen, lambda_factor(problem, dataset.train))
         self.total_step, self.budget = likely_step(self.n_rows), tree_budget(self.n_rows)
         self.pinned_length = defaults.trees_and_rate(
             parameters.pinned, self.total_step, self.budget
@@ -129,12 +133,9 @@ class Search:
             self._attempt(trials, {"date_instants": True}, 0.0)
         # With many sparse inputs, ordered or deep trees would take most of the time and memory.
         affordable = len(self.dataset.sparse_binning.inputs) < defaults.MANY_INPUTS
-        if self.n_rows <= COMPARED_ROWS:
+        if self.n_rows <= COMPARED_ROWS and self._best.n_trees * self._rate > _CLEAN_STEP:
             # Derived features do better at the final rate than here, hence the wider margin.
             self._attempt(trials, {"max_ctr_complexity": 1, "rotated_splits": False}, 1.0)
-            noisy = self._best.n_trees * self._rate <= _NOISY_STEP
-            if noisy and affordable and (self.problem.has_time or self.dataset.permuted):
-                self._attempt(trials, {"boosting_type": "ordered"}, 0.2)
         memorises = self._check(cautious, peer_step)
         may_deepen = affordable and not memorises and not forecasts_dates
         if may_deepen and self.n_rows >= _DEEP_ROWS and self._best.improving:
@@ -151,11 +152,12 @@ class Search:
         """
         usual_sample = self._folds
         self._folds = Folds(self.dataset, self.split.stratified, self.problem.seed, COMPARED_ROWS)
-        n_windows = len(self._cut(self.split.cautious[0]))
-        if folds := self._usual_folds()[:n_windows]:
-            settings = self._settings(n_trees=min(peer_step / self._step, self.budget // 4))
+        last_dates = self.split.cautious[0]
+        windows = self._cut(last_dates)
+        if folds := self._usual_folds()[: len(windows)]:
+            settings = self._settings(n_trees=min(peer_step / self._step, self._most_trial_trees))
             self._take(self._trials(folds).run(settings), at_most=peer_step)
-            self._check(self.split.cautious[:1], peer_step)
+            self._check_folds([(last_dates, windows)], peer_step)
         self._folds = usual_sample
         return bool(self.report["disagreeing"])
 
@@ -194,6 +196,9 @@ class Search:
         self.report["disagreeing"] = None
 
     def _check(self, holdouts: Sequence[Holdout], shortest: float) -> bool:
+        return self._check_folds(((one, self._cut(one)) for one in holdouts), shortest)
+
+    def _check_folds(self, cuts: Iterable[tuple[Holdout, list[Dataset]]], shortest: float) -> bool:
         """Repeat the best trial on cautious hold-outs, and say whether it memorises their groups.
 
         If it does, the total step is cut to where such a hold-out is still within tolerance of its
@@ -201,8 +206,8 @@ class Search:
         """
         usual, memorises = self._best, False
         outcomes, worse = {self.split.holdout.name: usual}, {}
-        for holdout in holdouts:
-            if not (folds := self._cut(holdout)):
+        for holdout, folds in cuts:
+            if not folds:
                 continue
             settings = self._settings(n_trees=self._n_trees)
             outcome = outcomes[holdout.name] = self._trials(folds).run(settings, stops_early=False)
@@ -238,9 +243,13 @@ class Search:
         """The length of a trial that stands for the final model."""
         return self.total_step / self._step
 
+    @property
+    def _most_trial_trees(self) -> int:
+        return math.ceil(self.budget / _TRIAL_SHARE)
+
     def _settings(self, change: SomeSettings | None = None, n_trees: float = 0.0) -> Settings:
         """Return one trial's settings, with `change` applied."""
-        n_estimators = math.ceil(n_trees) or self.budget // 4
+        n_estimators = math.ceil(n_trees) or self._most_trial_trees
         settings = replace(defaults.USUAL, **self.chosen | (change or {}) | self.parameters.pinned)
         return replace(settings, n_estimators=n_estimators, learning_rate=self._rate)
 
