@@ -1,6 +1,7 @@
 """gpuboost and its peers behind one interface."""
 
 import os
+from functools import cache
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +36,15 @@ def build(library: str, data: Dataset, threads: int, device: str = "cpu", **para
         ),
     }[library]
     return getattr(__import__(library), prefix + kind)(**fixed | parameters)
+
+
+@cache
+def load_compiled_code() -> None:
+    """Load or compile gpuboost's functions, so that no fit is timed doing so."""
+    from gpuboost.backends.cpu import CpuBackend
+    from gpuboost.devices.known_answers import answers
+
+    answers(CpuBackend(1))
 
 
 def predicted(estimator: Any, data: Dataset, **options: Any) -> np.ndarray:

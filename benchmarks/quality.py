@@ -4,7 +4,7 @@ import time
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import fmean, geometric_mean, stdev
@@ -28,7 +28,7 @@ def measure(folder: Path | None, job: tuple[int, str, str]) -> dict[str, Any] | 
     if contender == WITH_GROUPS and data.groups is None:
         return None
     if library == "gpuboost":
-        _load_compiled_code()
+        libraries.load_compiled_code()
     else:
         data = data.with_calendar_parts()
     estimator = libraries.build(library, data, threads=1, random_state=seed)
@@ -64,14 +64,6 @@ def _sampling_error(data: Dataset, predicted: np.ndarray) -> float:
         rows = np.repeat(np.arange(len(entities)), times[entities])
         losses.append(replace(data, y_test=data.y_test[rows]).loss(predicted[rows]))
     return stdev(losses)
-
-
-@cache
-def _load_compiled_code() -> None:
-    from gpuboost.backends.cpu import CpuBackend
-    from gpuboost.devices.known_answers import answers
-
-    answers(CpuBackend(1))
 
 
 def _mean(fits: Fits, name: str, library: str, figure: str) -> float:

@@ -8,7 +8,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import ablation, datasets, entities, gpu_check, gpu_parts, libraries, quality, speed
+from benchmarks import (
+    ablation,
+    datasets,
+    entities,
+    gpu_check,
+    gpu_parts,
+    large,
+    libraries,
+    quality,
+    short,
+    speed,
+)
 from gpuboost.cluster import nccl
 from gpuboost.runtime import launcher
 from tests import cards
@@ -30,6 +41,15 @@ def test_quality_reports_the_loss_of_a_default_fit(folder, monkeypatch):
     quality.main(["--data", str(folder), "--seeds", "1", "--output", str(folder / "out.json")])
     (fit,) = json.loads((folder / "out.json").read_text())["fits"]
     assert fit["rows"] == 150 and 0.3 < fit["loss"] < 1.2
+
+
+@pytest.mark.parametrize("benchmark", [large, short])
+def test_large_and_short_fits_are_scored_beside_lightgbm(folder, benchmark):
+    pytest.importorskip("lightgbm")
+    benchmark.main(["--data", str(folder), "--output", str(folder / "out.json")])
+    (fit,) = json.loads((folder / "out.json").read_text())["fits"]
+    constant = datasets.load("shops", folder).y_test.std()
+    assert 0.3 < fit["gpuboost loss"] < fit["LightGBM loss"] < constant
 
 
 def test_the_ablation_leaves_out_exactly_one_row(folder):
