@@ -12,6 +12,7 @@ from gpuboost.validation.structure import FEWEST
 FOLDS = 5
 _MOST_CELLS = 50_000_000  # in the trials' sample
 _ENOUGH = 6_000  # held-out rows or groups, or rows outside the commonest class, for a steady score
+_FEW = 5_000  # rows or groups, under which trials need four folds and not two
 _RARE_FACTOR = 8  # the most by which a rare class enlarges the sample
 
 
@@ -43,6 +44,8 @@ class Folds:
         fold_of = (FOLDS * sampled.keys(sample, self.stratified, self.seed)).astype(np.int8)
         wanted = math.ceil(_ENOUGH * FOLDS / n_independent)
         is_forecast, folds = holdout.times is not None, list[Dataset]()
+        if not is_forecast:  # more folds seldom change a choice, and an even count suits threads
+            wanted = min(wanted, 4 if n_independent < _FEW else 2)
         # A forecast's earliest fold has no past, and the next has no more than it would hold out.
         for fold in range(FOLDS - 2 if is_forecast else FOLDS):
             held_out = fold_of == fold
