@@ -1,9 +1,9 @@
-"""What a fit shows: a bar on a terminal, and elsewhere lines of a log."""
+"""What a fit shows: a bar on a terminal or in a notebook, and elsewhere lines of a log."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Protocol
 
 from numba.core import event
@@ -65,12 +65,22 @@ class Audience:
 
     def bar(self, label: str, total: int | None) -> AbstractContextManager[Bar]:
         """Trials have no `total`, and leave no line on a terminal."""
-        if self.verbose != 0 and sys.stderr is not None and sys.stderr.isatty():
+        if self.verbose != 0 and sys.stderr is not None and (sys.stderr.isatty() or _in_notebook()):
             return closing(_TerminalBar(label, total))
         return closing(_Log(label, total, self.verbose or 0, self.began))
 
-    def offer(self, deliver: Callable[[], None]) -> None:
+    def offer(self, deliver: Callable[[], object]) -> None:
         """Between batches of trees: `deliver` would hand over the model so far."""
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Inside this the first worker trains, and the others wait."""
+        return nullcontext()
+
+
+def _in_notebook() -> bool:
+    """Say whether standard error goes to a Jupyter kernel's cell, which redraws a line too."""
+    streams = sys.modules.get("ipykernel.iostream")
+    return streams is not None and isinstance(sys.stderr, streams.OutStream)
 
 
 class _CompileNotice(event.Listener):

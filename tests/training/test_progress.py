@@ -1,6 +1,7 @@
 import io
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -46,6 +47,17 @@ def test_the_bar_leaves_a_line_with_the_tree_at_which_the_fit_stopped(monkeypatc
     last, best = sys.stderr.getvalue().split("\r")[-1], model.validation_scores_["rmse"]
     assert last.endswith("\n") and f" {model.n_estimators_ + 4}/900 " in last
     assert f"best {best:.5g} at {model.n_estimators_}]" in last
+
+
+@pytest.mark.parametrize(("stream", "shown"), [("cell", True), ("file", False)])
+def test_a_notebooks_cell_gets_the_bar_unless_its_stream_is_redirected(monkeypatch, stream, shown):
+    class Cell(io.StringIO):
+        pass
+
+    monkeypatch.setitem(sys.modules, "ipykernel.iostream", SimpleNamespace(OutStream=Cell))
+    monkeypatch.setattr(sys, "stderr", Cell() if stream == "cell" else io.StringIO())
+    GPUBoostRegressor(**MODEL).fit(*linear())
+    assert (" 250/250 " in sys.stderr.getvalue()) == shown
 
 
 @pytest.mark.parametrize(
