@@ -30,7 +30,7 @@ _PARTS = {
     "refresh": (Pool, "refresh"),
     "following": (UnseenRows, "follow_pool"),
     "tree": (run.Run, "_grow"),
-    "finish": (fit, "_result"),
+    "finish": (fit, "finish"),
 }
 
 

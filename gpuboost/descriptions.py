@@ -15,6 +15,10 @@ TREES = {
         "The number of trees. One tree serves all classes or targets. Trials choose it."
     ),
     "learning_rate": "The share of each tree that is added, above 0 and up to 1. Trials choose it.",
+    "n_models": (
+        "Train so many models that differ in their seeds, and keep their mean as one model. They "
+        "share one set of trials, and each has `n_estimators` trees."
+    ),
     "max_depth": "From 1 to 16; usually 6.",
     "grow_policy": (
         '`"symmetric"`, the usual one, has one split a level, and `"depthwise"` one a node.'
@@ -110,9 +114,13 @@ WATCHING = {
         "The share of rows to hold out in place of `eval_set`; 0.1 if early stopping needs one."
     ),
     "validation_split": (
-        'Which rows trials and `validation_fraction` hold out: `"random"` ones, `"adjacent"` runs '
-        'of them, or the `"last"`. `"auto"` takes random ones, and is cautious if rows seem to '
-        "depend on each other."
+        'Which rows trials, `validation_fraction` and `cv` hold out: `"random"` ones, `"adjacent"` '
+        'runs of them, or the `"last"`. `"auto"` takes random ones, and is cautious if rows seem '
+        "to depend on each other."
+    ),
+    "cv": (
+        "Also cross-validate: a number of folds, which follow `validation_split` and `groups`, a "
+        "splitter of scikit-learn, or a list of `(train, test)` rows. The model trains on all rows."
     ),
     "return_train_score": (
         'Also log the metrics on the training rows, as `evals_result_["train"]`. It costs as '
@@ -120,7 +128,7 @@ WATCHING = {
     ),
     "callbacks": (
         "Functions that get a `Progress` after each tree, and stop the fit by returning True. "
-        "They do not see trials, which get up to half of a `TimeLimit`."
+        "They see neither folds nor trials, which get up to half of a `TimeLimit`."
     ),
     "checkpoint_path": (
         "A file that the fit saves itself to, resumes from, and deletes at the end. A path "
@@ -134,9 +142,9 @@ WATCHING = {
     ),
     "n_jobs": "CPU threads; by default all that the container may use. It never changes the model.",
     "verbose": (
-        "A terminal gets a bar with the watched metric. Elsewhere None is silent, a number "
-        "logs every so many trees to standard error, and True every 100. False, 0 or less is "
-        "silent everywhere."
+        "A terminal or a notebook gets a bar with the watched metric. Elsewhere None is silent, "
+        "a number logs every so many trees to standard error, and True every 100. False, 0 or "
+        "less is silent everywhere."
     ),
 }
 PARAMETERS = TREES | LOSSES | DATA | WATCHING
@@ -206,9 +214,19 @@ ATTRIBUTES = {
     "n_estimators_": "The trees in the model.",
     "best_iteration_": "The best new tree, counted from 0.",
     "evals_result_": 'Each metric after each tree: `{"validation_0": {"rmse": [...]}}`.',
+    "learning_curves_": (
+        'The held-out scores of the trial that chose the length, and of each fold: `{"trials": '
+        '{"trees": [...], "scores": {"rmse": [...]}}, "fold_0": ...}`.'
+    ),
+    "cv_scores_": 'With `cv`, each metric on each fold: `{"rmse": [...]}`.',
+    "oof_predictions_": (
+        "With `cv`, each row's prediction, or a classifier's probabilities, by the fold that held "
+        "it out. NaN for a row that none did, or of weight 0."
+    ),
     "validation_scores_": (
-        "The model's metrics on the last set; without one, what trials expect of it. Empty if "
-        "there were none, if the fit was cut short, or if `init_model` may have seen those rows."
+        "The model's metrics on the last set; without one, the mean over `cv`, or else what "
+        "trials expect of it. Empty if there were none, if the fit was cut short, or if "
+        "`init_model` may have seen those rows."
     ),
     "validation_split_": (
         "Which rows were held out and why, and the scores of each hold-out that was tried; None "

@@ -50,7 +50,7 @@ def fit_on_shards(estimator, X, y, arguments, shares, watch=lambda workers: work
             clone(estimator),
         )
         parameters, workers = fitted._parameters(), watch(workers)
-        task = fitted._task(*call.opened(whole=False), call.init_model, workers)
+        task = fitted._named_task(*call.opened(whole=False), call.init_model, workers)
         with on_own_device(parameters.device, parameters.n_jobs, workers, ended) as (
             backend,
             summing,

@@ -1,5 +1,6 @@
 """What `gpuboost fit` prints of a finished fit."""
 
+import statistics
 import warnings
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,10 @@ def report(estimator: Any, n_rows: int, output: Path, seconds: float) -> None:
         more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
         print(printable(f"{heading}: {', '.join(names[:_LISTED])}{more}"))
     print(f"Settings: {', '.join(f'{name}={value}' for name, value in estimator.params_.items())}")
+    for name, by_fold in getattr(estimator, "cv_scores_", {}).items():
+        listed = ", ".join(f"{score:.6g}" for score in by_fold)
+        mean, deviation = statistics.fmean(by_fold), statistics.stdev(by_fold)
+        print(f"Cross-validation: {name} {mean:.6g}, standard deviation {deviation:.3g} ({listed})")
 
 
 def _readings(columns: list[ColumnReport]) -> dict[str, list[str]]:
@@ -40,6 +45,8 @@ def validation(estimator: Any, rows: dict[str, Any], may_refit: bool, continued:
     from sklearn.base import clone
 
     how = "on held-out rows" if estimator.evals_result_ else "in the trials that chose the settings"
+    if hasattr(estimator, "cv_scores_") and not estimator.evals_result_:
+        how = "the mean of the folds"
     if not estimator.validation_scores_:
         if continued:
             return "none, as the first model may have seen these rows; give --eval-set"

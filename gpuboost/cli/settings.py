@@ -33,6 +33,7 @@ class Settings:
     )
     n_estimators: Annotated[int | None, _option("n_estimators")] = None
     learning_rate: Annotated[float | None, _option("learning_rate")] = None
+    n_models: Annotated[int | None, _option("n_models")] = None
     max_depth: Annotated[int | None, _option("max_depth")] = None
     grow_policy: Annotated[str | None, _option("grow_policy")] = None
     boosting_type: Annotated[str | None, _option("boosting_type")] = None
@@ -51,6 +52,7 @@ class Settings:
     early_stopping_rounds: Annotated[int | None, _option("early_stopping_rounds")] = None
     validation_fraction: Annotated[float | None, _option("validation_fraction")] = None
     validation_split: Annotated[str | None, _option("validation_split")] = None
+    cv: Annotated[int | None, Option(help="Also score so many folds, and print their mean.")] = None
     checkpoint_path: Annotated[Path | None, _option("checkpoint_path")] = None
     checkpoint_interval: Annotated[float | None, _option("checkpoint_interval")] = None
     random_state: Annotated[int | None, _option("random_state")] = None

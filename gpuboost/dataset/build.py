@@ -1,7 +1,7 @@
 """From users' tables to a dataset. X is binned where it lies, and only bins move afterwards."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +42,16 @@ class Input(NamedTuple):
     codes: Codes  # of all rows
 
     @classmethod
-    def of(cls, table: Table, codes: Codes, workers: Workers) -> "Input":
+    def of(
+        cls, table: Table, codes: Codes, workers: Workers, with_origins: bool = False
+    ) -> "Input":
         shard = Shard.of(workers, table.source.n_rows)
         kept = table.kept
         examples = Examples(
             shard, table.targets, table.sample_weights, table.class_weights, table.offset
         )
+        if with_origins:
+            examples = replace(examples, origins=shard.positions)
         rows = None if kept is None else np.flatnonzero(kept)
         return cls(table, rows, examples.rearranged(lambda by_row: _picked(by_row, rows)), codes)
 

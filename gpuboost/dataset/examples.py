@@ -12,7 +12,7 @@ from gpuboost.runtime.threads import lazy
 from gpuboost.tables.sources import Source
 
 _QUANTILE_SAMPLE = 1 << 20
-_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles")
+_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles", "origins")
 
 
 class Table(NamedTuple):
@@ -45,6 +45,7 @@ class Examples:
     # A *bundle* is a run of rows that must not see each other's labels, and so stay together: a
     # query, a group, or the copies of a row. They are numbered from 0; None if each row is alone.
     bundles: np.ndarray | None = None
+    origins: np.ndarray | None = None  # each row's position in the user's table, if that is needed
 
     def __len__(self) -> int:
         return self.shard.count

@@ -70,6 +70,14 @@ def in_stored_order(
     return replace(ordered, permuted=seed is not None).with_listed(listed), moves[0]
 
 
+def reshuffled(dataset: Dataset, seed: int) -> Dataset:
+    """Return the dataset with its training rows in another random order, each bundle whole."""
+    train, labels = dataset.train, None
+    if train.bundles is not None:
+        labels = train.shard.positions[np.searchsorted(train.bundles, train.bundles)]
+    return in_stored_order(dataset, [labels, *(None for _ in dataset.evals)], seed)[0]
+
+
 def _moved_columns(dataset: Dataset, by_set: list[tuple[slice, Move | None]]) -> list[Array]:
     """Return the bins and the codes. They go through the host only to reach another worker."""
     backend, arrays = dataset.backend, [dataset.bins, dataset.codes]

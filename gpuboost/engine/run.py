@@ -1,7 +1,7 @@
 """One run of the boosting loop on a dataset, and the trees that it has finished."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -127,27 +127,32 @@ class Run:
         if problem.loss.function is not None:
             self._own_loss = OwnLoss(problem.loss.function, self.state)
         self.finished: list[Trees] = []  # their features are places in the pool's catalogue
-        self.n_trees = 0
+        self.n_trees, self._batch_size = 0, 1
 
-    def batches(self) -> Iterator[range]:
+    def batches(
+        self, until: int | None = None, after_tree: Callable[[int], None] | None = None
+    ) -> Iterator[range]:
         """Grow trees, and yield their numbers each time the host has collected some.
 
-        The size of a batch follows the clock, and has no effect on the trees.
+        The size of a batch follows the clock, and has no effect on the trees. A call that ends at
+        `until` trees can be followed by another. `after_tree` gets the number of trees so far.
         """
-        size, resumed_at = 1, self.n_trees
-        while self.n_trees < self.settings.n_estimators:
+        until, resumed_at = until or self.settings.n_estimators, self.n_trees
+        while self.n_trees < until:
             first, began = self.n_trees, time.perf_counter()
             if first % PERIOD == 0:
                 self.pool.refresh(first)
             if self._unseen and (first % PERIOD == 0 or first == resumed_at):
                 self._unseen.follow_pool()
-            count = min(size, PERIOD - first % PERIOD, self.settings.n_estimators - first)
+            count = min(self._batch_size, PERIOD - first % PERIOD, until - first)
             for tree in range(first, first + count):
                 self._grow(tree)
+                if after_tree:
+                    after_tree(tree + 1)
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
             own_size = max(1, min(self._evaluation.most_trees, int(pace)))
-            size = min(self.problem.workers.gather(own_size))
+            self._batch_size = min(self.problem.workers.gather(own_size))
             yield range(first, self.n_trees)
 
     def _grow(self, tree: int) -> None:
@@ -191,6 +196,10 @@ class Run:
         else:
             trees = forests.from_levels(features, low, high, gains, values=values, weights=weights)
         return trees, features, gains
+
+    def evaluation_raw(self) -> np.ndarray:
+        """Return the raw output of all evaluation rows as (rows, outputs), in the user's units."""
+        return self.state.evaluation_raw()
 
     def save(self) -> dict:
         """Return all that the run needs to go on, with any number of workers and on any device."""

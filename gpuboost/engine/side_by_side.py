@@ -20,7 +20,7 @@ from gpuboost.engine.settings import Settings
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.threads import at_most_threads, usable_threads
 
-Result = TypeVar("Result")
+RunResult = TypeVar("RunResult")
 Tick = Callable[[int], None]  # takes the number of trees that have grown since the last call
 
 _LOOK_SECONDS = 0.1  # between looks at the runs on other threads
@@ -31,8 +31,10 @@ class _Needless(Exception):
     """Ends a run whose result nobody needs any more."""
 
 
-def most_at_once(ground: Ground, settings: Settings, metrics: Sequence[str | OwnMetric]) -> int:
-    """Return how many runs like this one a worker can have growing at the same time.
+def most_at_once(
+    ground: Ground, settings: Settings, metrics: Sequence[str | OwnMetric], n_models: int = 1
+) -> int:
+    """Return how many such runs, or averages of them, a worker can have growing at the same time.
 
     It is 1 on a card, which one run fills, and for rows that workers share, whose sums must keep
     one order. It is also 1 with a user's loss or metric, which may not expect several threads.
@@ -42,7 +44,7 @@ def most_at_once(ground: Ground, settings: Settings, metrics: Sequence[str | Own
     calls_python = problem.loss.function or not all(isinstance(one, str) for one in metrics)
     if n_threads <= 1 or problem.workers.count > 1 or calls_python:
         return 1
-    return min(n_threads, most_in_memory(ground, settings))
+    return min(n_threads, max(1, most_in_memory(ground, settings) // n_models))
 
 
 def most_in_memory(ground: Ground, settings: Settings) -> int:
@@ -55,11 +57,12 @@ def most_in_memory(ground: Ground, settings: Settings) -> int:
 
 def side_by_side(
     problem: Problem,
-    runs: Sequence[Callable[[Tick], Result]],
+    runs: Sequence[Callable[[Tick], RunResult]],
     n_at_once: int,
     watch: Tick = lambda n_trees: None,
-    is_needless: Callable[[int, Mapping[int, Result]], bool] | None = None,
-) -> dict[int, Result]:
+    is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None = None,
+    results: dict[int, RunResult] | None = None,
+) -> dict[int, RunResult]:
     """Do the runs, and return their results by their places in the list, on every worker.
 
     All workers call this together. Of `problem.peers`, the one of rank `place % count` does a run.
@@ -69,11 +72,12 @@ def side_by_side(
 
     `is_needless(place, results)` says whether the results so far make a run needless. Such a run
     is skipped or cut short, but may also have finished by then, so its result must go unused.
+
+    `results` may hold those of some runs already. The others are added to it as they come.
     """
-    board = _Board(problem, len(runs), watch, is_needless)
-    own = {
-        place: runs[place] for place in range(problem.peers.rank, len(runs), problem.peers.count)
-    }
+    board = _Board(problem, len(runs), watch, is_needless, {} if results is None else results)
+    places = range(problem.peers.rank, len(runs), problem.peers.count)
+    own = {place: runs[place] for place in places if place in board.awaited}
     if min(n_at_once, len(own)) > 1:
         _on_threads(own, board, n_at_once, usable_threads(problem.backend.n_threads))
     else:
@@ -83,7 +87,7 @@ def side_by_side(
     return dict(sorted(board.results.items()))
 
 
-class _Board(Generic[Result]):
+class _Board(Generic[RunResult]):
     """What is known of the runs. Any thread may post news, and the calling thread reports it."""
 
     def __init__(
@@ -91,16 +95,17 @@ class _Board(Generic[Result]):
         problem: Problem,
         n_runs: int,
         watch: Tick,
-        is_needless: Callable[[int, Mapping[int, Result]], bool] | None,
+        is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None,
+        results: dict[int, RunResult],
     ) -> None:
         self.peers, self.watch, self.is_needless = problem.peers, watch, is_needless
-        self.results: dict[int, Result] = {}
-        self.awaited = frozenset(range(n_runs))
+        self.results = results
+        self.awaited = frozenset(range(n_runs)) - results.keys()
         self._new_trees: SimpleQueue[int] = SimpleQueue()
-        self._new_results: SimpleQueue[tuple[int, Result]] = SimpleQueue()
+        self._new_results: SimpleQueue[tuple[int, RunResult]] = SimpleQueue()
         self._last_report = time.perf_counter()
 
-    def do(self, place: int, run: Callable[[Tick], Result], between: Callable[[], None]) -> None:
+    def do(self, place: int, run: Callable[[Tick], RunResult], between: Callable[[], None]) -> None:
         """Do one run on this thread, and call `between` after each of its batches."""
 
         def tick(n_trees: int) -> None:
@@ -134,16 +139,18 @@ def _emptied(queue: SimpleQueue) -> list:
     return [queue.get() for _ in range(queue.qsize())]
 
 
-def _one_after_another(runs: Mapping[int, Callable[[Tick], Result]], board: _Board) -> None:
+def _one_after_another(runs: Mapping[int, Callable[[Tick], RunResult]], board: _Board) -> None:
     for place, run in runs.items():
         if place in board.awaited:
             board.do(place, run, board.report_if_due)
-            if board.is_needless and board.awaited:  # this result may spare the next runs
-                board.report()
+        if place in board.awaited and board.is_needless:  # its result may spare the next runs
+            board.report()
+        elif place in board.awaited:
+            board.report_if_due()
 
 
 def _on_threads(
-    runs: Mapping[int, Callable[[Tick], Result]], board: _Board, n_at_once: int, n_threads: int
+    runs: Mapping[int, Callable[[Tick], RunResult]], board: _Board, n_at_once: int, n_threads: int
 ) -> None:
     """The calling thread only watches, so that Ctrl-C and the display never wait for a run."""
 

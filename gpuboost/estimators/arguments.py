@@ -38,6 +38,9 @@ class Given(NamedTuple):
     label: str  # for messages: "" for the training data
     index_times: np.ndarray | None
     target_names: Sequence[str] = ()
+    # For a splitter: X, if it is a whole frame or array, and the groups as the user named them.
+    frame: Any = None
+    group_ids: np.ndarray | None = None
 
     @property
     def y_to_read(self) -> tuple[Any, str, int]:
@@ -156,6 +159,8 @@ def given(
         None if groups is None else group_labels(groups, groups_name + label, source.n_rows),
         label,
         dates_of_index(X) if index_times is None else index_times,
+        frame=X if whole and hasattr(X, "shape") else None,
+        group_ids=None if groups is None else host_array(groups, groups_name, source.n_rows),
     )
 
 

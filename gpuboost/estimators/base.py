@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -23,6 +24,7 @@ from gpuboost.estimators.arguments import (
     one_spelling,
 )
 from gpuboost.estimators.keywords import complaint
+from gpuboost.estimators.splitters import index_pairs
 from gpuboost.estimators.targets import describe_targets, named_targets, read_targets
 from gpuboost.model.model import Model, load_model
 from gpuboost.runtime.declarations import Array
@@ -32,9 +34,10 @@ from gpuboost.tables.names import in_row_order, with_labels
 from gpuboost.tables.opening import ByRow, OnCluster, TableLike, is_dask
 from gpuboost.tables.values import Kind
 from gpuboost.training.callbacks import Progress
-from gpuboost.training.fit import Result, fit
+from gpuboost.training.fit import fit
 from gpuboost.training.metrics import CustomMetric
 from gpuboost.training.parameters import Parameters, check_parameters
+from gpuboost.training.result import Result
 from gpuboost.training.task import Task
 
 if TYPE_CHECKING:
@@ -42,6 +45,10 @@ if TYPE_CHECKING:
 
 Auto = Literal["auto"]
 EvalMetric = str | CustomMetric | Callable[..., float]
+
+
+class Splitter(Protocol):
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[ByRow, ByRow]]: ...
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -52,6 +59,7 @@ class Booster(BaseEstimator):
 
     n_estimators: int | Auto = "auto"
     learning_rate: float | Auto = "auto"
+    n_models: int = 1
     max_depth: int | Auto = "auto"
     grow_policy: str = "auto"
     boosting_type: str = "auto"
@@ -76,6 +84,7 @@ class Booster(BaseEstimator):
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
     validation_split: Literal["auto", "random", "adjacent", "last"] = "auto"
+    cv: int | Splitter | Iterable[tuple[ByRow, ByRow]] | None = None
     return_train_score: bool = False
     callbacks: Sequence[Callable[[Progress], bool | None]] | None = None
     checkpoint_path: PathLike | None = None
@@ -164,7 +173,10 @@ class Booster(BaseEstimator):
             one._replace(y=read_targets(one.y, targets, kind, f"y{one.label}"), target_names=names)
             for one in (train, *evals)
         )
-        return replace(self._task(train, evals, init_model, workers), targets=targets)
+        task, folds = self._task(train, evals, init_model, workers), None
+        if self.cv is not None and not isinstance(self.cv, Integral):
+            folds = index_pairs(self.cv, train, task.train.targets, workers)
+        return replace(task, targets=targets, folds=folds)
 
     def _scored(self, X: TableLike, y: ByRow, sample_weight: Any) -> tuple[Any, Any]:
         """Return the targets and the weights of a `score`, matched and read as in training."""
@@ -178,7 +190,7 @@ class Booster(BaseEstimator):
         raise NotImplementedError
 
     def _adopt(self, result: Result) -> None:
-        for stale in ("feature_names_in_", "oob_improvement_"):
+        for stale in ("feature_names_in_", "oob_improvement_", "cv_scores_", "oof_predictions_"):
             self.__dict__.pop(stale, None)
         self.model_ = result.model
         self.params_ = result.chosen
@@ -186,6 +198,7 @@ class Booster(BaseEstimator):
         self.n_estimators_ = result.model.n_trees
         self.best_iteration_ = result.best_iteration
         self.evals_result_ = result.history
+        self.learning_curves_ = result.curves
         self.validation_scores_ = result.validation_scores
         self.validation_split_ = result.validation_split
         self.n_features_in_ = len(result.model.feature_names)
@@ -193,6 +206,10 @@ class Booster(BaseEstimator):
             self.feature_names_in_ = np.array(result.model.feature_names, object)
         if result.oob_improvement:
             self.oob_improvement_ = np.array(result.oob_improvement)
+        if result.cv_scores is not None:
+            self.cv_scores_ = result.cv_scores
+        if result.oof_predictions is not None:
+            self.oof_predictions_ = result.oof_predictions
 
     @property
     def _fitted(self) -> Model:

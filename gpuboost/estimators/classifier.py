@@ -29,8 +29,8 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import off_device
 from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.tables.values import Kind
-from gpuboost.training.fit import Result
 from gpuboost.training.parameters import folded, one_of, require
+from gpuboost.training.result import Result
 from gpuboost.training.task import Task
 
 _LOSSES = {loss.name: loss for loss in (losses.LogLoss, losses.Exponential, losses.Savage)}

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from gpuboost import __version__
+from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.dataset import Dataset
+from gpuboost.engine.average import Average
 from gpuboost.engine.custom import UserFunction, behaviour
 from gpuboost.engine.run import Run
 from gpuboost.engine.settings import Settings
@@ -16,9 +18,12 @@ from gpuboost.model import archive
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.files import check_writable
 from gpuboost.runtime.notices import warn
+from gpuboost.training.cross_validation import FoldResult
 from gpuboost.training.metrics import name_of
 from gpuboost.training.parameters import Parameters
+from gpuboost.training.task import Task
 from gpuboost.training.tuning.search import Choice
+from gpuboost.validation.cross import IndexPairs
 
 _FORMAT, _VERSION = "gpuboost checkpoint", 8
 
@@ -26,10 +31,15 @@ _FORMAT, _VERSION = "gpuboost checkpoint", 8
 class Checkpoint:
     """The first worker reads and writes the file."""
 
-    def __init__(self, parameters: Parameters, problem: Problem, dataset: Dataset) -> None:
+    def __init__(
+        self, parameters: Parameters, task: Task, problem: Problem, dataset: Dataset
+    ) -> None:
         assert parameters.checkpoint_path is not None
         self.path, self.interval = Path(parameters.checkpoint_path), parameters.checkpoint_interval
-        self.workers, self.identity = problem.workers, _identity(parameters, problem, dataset)
+        self.workers = problem.all_workers
+        self.identity = _identity(parameters, task, problem, dataset)
+        self._document: dict = {}  # as it was last written
+        self._n_saved_folds = 0
         self.own_loss = np.zeros(0)  # what a user's loss does, since its name says nothing
         if problem.loss.function is not None:
             function = UserFunction(problem.loss.function, problem.backend)
@@ -58,22 +68,47 @@ class Checkpoint:
         settings, *rest = self.found["choice"]
         return Choice(Settings(**settings), *rest)
 
-    def resume(self, run: Run) -> None:
+    def resume(self, run: Run | Average) -> None:
         if self.found is not None:
             run.restore(self.found["run"])
 
-    def save_if_due(self, run: Run, choice: Choice) -> None:
-        if not self.workers.gather(time.perf_counter() - self.last_saved >= self.interval)[0]:
-            return
-        document = {
+    def folds(self, n_rounds: int) -> dict[int, FoldResult]:
+        """Return the finished folds of the interrupted fit, if its model had this length."""
+        if self.found is None or self.found["folds_rounds"] != n_rounds:
+            return {}
+        return dict(self.found["folds"])
+
+    def save_if_due(self, run: Run | Average, choice: Choice) -> None:
+        if self._is_due(run.problem.all_workers):
+            self.save(run, choice)
+
+    def save(self, run: Run | Average, choice: Choice) -> None:
+        earlier = self.found or {"folds": [], "folds_rounds": None}
+        self._document = {
             "identity": self.identity,
             "own_loss": self.own_loss,
             "choice": [asdict(choice.settings), *choice[1:]],
             "run": run.save(),
+            "folds": earlier["folds"],
+            "folds_rounds": earlier["folds_rounds"],
         }
+        self._write()
+
+    def save_folds_if_due(self, folds: dict[int, FoldResult], n_rounds: int) -> None:
+        """Add the finished folds to what `save` wrote. A fold that is under way is not saved."""
+        if len(folds) > self._n_saved_folds and self._is_due(self.workers):
+            self._document |= {"folds": [*folds.items()], "folds_rounds": n_rounds}
+            self._n_saved_folds = len(folds)
+            self._write()
+
+    def _is_due(self, workers: Workers) -> bool:
+        return workers.gather(time.perf_counter() - self.last_saved >= self.interval)[0]
+
+    def _write(self) -> None:
         if self.workers.rank == 0:
             try:
-                archive.write(self.path, archive.pack(_FORMAT, _VERSION, document, compress=False))
+                packed = archive.pack(_FORMAT, _VERSION, self._document, compress=False)
+                archive.write(self.path, packed)
             except OSError as error:
                 warn(f"The fit goes on without a new checkpoint: {error}")
         self.last_saved = time.perf_counter()
@@ -91,7 +126,11 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     return first.shape == second.shape and np.allclose(first, second, 1e-6, 1e-12, equal_nan=True)
 
 
-def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str:
+def _digest_of(pairs: IndexPairs) -> list[str]:
+    return [hashlib.sha256(rows.tobytes()).hexdigest() for pair in pairs for rows in pair]
+
+
+def _identity(parameters: Parameters, task: Task, problem: Problem, dataset: Dataset) -> str:
     """A hash of all that decides the model. The device, the threads and the workers do not."""
     deciding = replace(
         parameters,
@@ -101,6 +140,7 @@ def _identity(parameters: Parameters, problem: Problem, dataset: Dataset) -> str
         text_features=(),
         monotone_constraints=dict(sorted(problem.constraints.directions.items())),
         interaction_constraints=sorted(map(sorted, problem.constraints.groups)),
+        cv=parameters.cv if task.folds is None else _digest_of(task.folds),
         callbacks=(),
         checkpoint_path=None,
         checkpoint_interval=0,

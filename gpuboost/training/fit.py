@@ -1,43 +1,26 @@
 """A whole fit, from a user's data to a model."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 
+from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradient
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.dataset.dataset import Dataset
-from gpuboost.engine.logbook import History
-from gpuboost.engine.run import Ground, Run
-from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
-from gpuboost.model.grid import with_rounded_leaves
-from gpuboost.model.model import Model
+from gpuboost.engine.average import run_or_average
+from gpuboost.engine.run import Ground
 from gpuboost.problem.problem import Problem
+from gpuboost.runtime.notices import warn
 from gpuboost.training.checkpoint import Checkpoint
+from gpuboost.training.cross_validation import CrossValidation, FoldResult
 from gpuboost.training.display import Audience, explaining_compilation
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
-from gpuboost.training.parameters import STOPPING_FRACTION, Parameters, SomeSettings
+from gpuboost.training.parameters import Parameters
 from gpuboost.training.posing import pose
-from gpuboost.training.task import Task, check_combination, judges, repeats_training
+from gpuboost.training.result import Deliver, Result, finish, with_folds
+from gpuboost.training.task import Task, check_combination, judges
 from gpuboost.training.tuning.search import Choice, Search, choose
-from gpuboost.validation.report import SplitReport
-from gpuboost.validation.split import Split
-
-
-@dataclass(frozen=True)
-class Result:
-    model: Model
-    chosen: SomeSettings  # the parameters that give this model again
-    device: str | None  # None for a model that was loaded
-    best_iteration: int
-    history: History
-    oob_improvement: list[float]
-    validation_scores: dict[str, float]
-    validation_split: SplitReport | None  # None if no rows validated
-
-
-Deliver = Callable[[Result], None]
+from gpuboost.training.tuning.trials import OutOfTime
 
 
 def fit(
@@ -50,121 +33,127 @@ def fit(
 ) -> None:
     """Train, and pass the result to `deliver`: after Ctrl-C too, if any tree was finished.
 
-    With several workers, each calls this with the next stretch of every table, and gets the result.
+    With several workers, each calls this with the next stretch of every table. The first one gets
+    the result, and the others may.
     """
     audience = audience or Audience(parameters.verbose)
     check_combination(parameters, task)
     with explaining_compilation(audience.verbose), backend.session():
-        _train(parameters, task, *pose(parameters, task, backend, workers), audience, deliver)
+        _Fit(parameters, task, backend, workers, audience, deliver).train()
 
 
-def _train(
-    parameters: Parameters,
-    task: Task,
-    problem: Problem,
-    dataset: Dataset,
-    split: Split,
-    audience: Audience,
-    deliver: Deliver,
-) -> None:
-    checkpoint = None
-    if parameters.checkpoint_path is not None:
-        checkpoint = Checkpoint(parameters, problem, dataset)
-    judged = judges(parameters, task, dataset)
-    choice = checkpoint.choice if checkpoint else None
-    choice = choice or choose(Search(parameters, problem, dataset, split, judged), audience)
-    bagged = choice.settings.subsample < 1 and task.loss.gradient != Gradient.GIVEN
-    if parameters.return_train_score:
-        dataset = dataset.watching_training()
-    ground = Ground(problem.with_constant(choice.constant), dataset)
-    metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
-    run = Run(ground, choice.settings, metrics, bagged)
-    n_estimators = choice.settings.n_estimators
-    monitor = Monitor(run.logbook, parameters, choice, audience.began)
-    if checkpoint:
-        checkpoint.resume(run)
-        monitor.follow(range(run.n_trees), call_back=False)
+class _Fit:
+    """Chooses the settings, grows the model, and then cross-validates, if that was asked for.
 
-    def deliver_so_far() -> None:
-        deliver(_result(task, run, monitor, choice))
+    The model comes before the folds, so that Ctrl-C or a time limit among them cannot cost it.
+    """
 
-    try:
-        with audience.bar(f"Training on {problem.backend.name}", n_estimators) as bar:
-            bar.update(run.n_trees)
-            for trees in run.batches():
-                stops = monitor.follow(trees)
-                bar.update(len(monitor.notes), monitor.notes)
-                if stops:
-                    break
-                if checkpoint:
-                    checkpoint.save_if_due(run, choice)
-                audience.offer(deliver_so_far)
-    except KeyboardInterrupt:
-        if monitor.n_seen:
-            deliver_so_far()
-        raise
-    deliver_so_far()
-    if checkpoint:
-        checkpoint.remove()
+    def __init__(
+        self,
+        parameters: Parameters,
+        task: Task,
+        backend: Backend,
+        workers: Workers,
+        audience: Audience,
+        deliver: Deliver,
+    ) -> None:
+        self.fold_patience = None  # with no evaluation set, the folds decide when to stop
+        given = parameters
+        if parameters.cv is not None and not task.evals:
+            self.fold_patience = parameters.early_stopping_rounds
+            parameters = replace(parameters, early_stopping_rounds=None)
+        self.parameters, self.task = parameters, task
+        self.audience, self.deliver = audience, deliver
+        self.problem, self.dataset, self.split = pose(parameters, task, backend, workers)
+        self.folds = None
+        if parameters.cv is not None:
+            self.folds = CrossValidation(
+                parameters, task, self.problem, self.dataset, self.split, audience
+            )
+            if task.init_model is not None:
+                warn("cv_scores_ are too good if init_model was trained on any of these rows.")
+        self.checkpoint = None
+        if parameters.checkpoint_path is not None:
+            self.checkpoint = Checkpoint(given, task, self.problem, self.dataset)
 
+    def train(self) -> None:
+        choice = (self.checkpoint and self.checkpoint.choice) or self._choose()
+        n_models, peers = self.parameters.n_models, self.problem.peers
+        limits.check("trees in all models", n_models * choice.settings.n_estimators, limits.TREES)
+        result = None
+        if peers.count == 1 or n_models > 1:
+            result = self._grow(self.problem, choice)
+        elif peers.rank == 0:  # one run, on rows that are too few to share
+            with self.audience.alone():
+                result = self._grow(replace(self.problem, peers=ALONE), choice)
+        n_rounds = peers.gather(result.chosen["n_estimators"] if result else 0)[0]
+        if self.folds:
+            kept = replace(choice.settings, n_estimators=n_rounds)
+            self._cross_validate(self.folds, choice._replace(settings=kept), result)
+        if self.checkpoint:
+            self.checkpoint.remove()
 
-def _result(task: Task, run: Run, monitor: Monitor, choice: Choice) -> Result:
-    problem, logbook, n_trees = run.problem, run.logbook, monitor.n_kept
-    parameters = monitor.parameters
-    chosen = asdict(run.settings) | {"n_estimators": n_trees}
-    chosen |= problem.loss.constant_parameters()
-    info = {"loss": task.loss.name, **problem.loss.options(), **chosen}
-    if task.train.offset is not None:
-        info["offset"] = True
-    features, trees = run.result(n_trees)
-    ensemble = Ensemble(
-        schema=run.dataset.schema,
-        features=features,
-        trees=trees,
-        bias=problem.bias + problem.loss.output_shift,
-        shifts=unseen_shifts(features, trees, run.shifted),
-        link=task.loss.link,
-        classes=task.classes,
-        info=info,
-        targets=task.targets,
-    )
-    if task.init_model is None:
-        ensemble = with_rounded_leaves(ensemble)
-    else:
-        ensemble = continued(task.init_model.ensemble, ensemble)
-    ensemble = replace(ensemble, schema=without_unused(ensemble.schema, ensemble.features))
-    logbook.truncate(monitor.n_seen)
-    if parameters.early_stopping_rounds and not (task.evals or parameters.validation_fraction):
-        chosen["validation_fraction"] = STOPPING_FRACTION  # those rows trained no tree
-    report = _report(task, run, n_trees, choice.report)
-    scores = report["scores"].get(report["disagreeing"] or report["held_out"], {})
-    return Result(
-        model=Model(ensemble, parameters.n_jobs),
-        chosen=chosen,
-        device=problem.backend.name,
-        best_iteration=monitor.best,
-        history=logbook.history,
-        oob_improvement=logbook.oob_improvement[:n_trees],
-        validation_scores=dict(scores),
-        validation_split=report if report["scores"] else None,
-    )
+    def _choose(self) -> Choice:
+        judged = judges(self.parameters, self.task, self.dataset)
+        search = Search(self.parameters, self.problem, self.dataset, self.split, judged)
+        choice = choose(search, self.audience)
+        if self.folds and self.fold_patience:
+            return self.folds.with_best_length(choice, self.fold_patience)
+        return choice
 
+    def _grow(self, problem: Problem, choice: Choice) -> Result:
+        """Grow the model on all the training rows, and deliver it."""
+        parameters, audience, checkpoint = self.parameters, self.audience, self.checkpoint
+        dataset = (
+            self.dataset.watching_training() if parameters.return_train_score else self.dataset
+        )
+        ground = Ground(problem.with_constant(choice.constant), dataset)
+        metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
+        bagged = choice.settings.subsample < 1 and problem.loss.gradient != Gradient.GIVEN
+        run = run_or_average(ground, choice.settings, parameters.n_models, metrics, bagged)
+        monitor = Monitor(run.logbook, parameters, choice, audience.began)
+        if checkpoint:
+            checkpoint.resume(run)
+        has_stopped = monitor.follow(range(run.n_trees), call_back=False)
 
-def _report(task: Task, run: Run, n_trees: int, of_trials: SplitReport) -> SplitReport:
-    """Return the trials' report, with the scores that hold for the model that was kept."""
-    report, logbook = of_trials.copy(), run.logbook
-    if logbook.validates and not (report["scores"] and repeats_training(run.dataset)):
-        last_set = list(logbook.history.values())[-1]
-        scores = {name: log[n_trees - 1] for name, log in last_set.items()}
-        if task.evals:
-            return report | {
-                "held_out": "eval_set",
-                "reason": "it was given",
-                "scores": {"eval_set": scores},
-            }
-        report["scores"] = report["scores"] | {report["held_out"]: scores}
-    elif n_trees < run.settings.n_estimators:  # trials say nothing of a fit that was cut short
-        report["scores"] = {}
-    if task.init_model is not None:  # it may have been trained on the held-out rows
-        report["scores"] = {}
-    return report
+        def deliver_so_far() -> Result:
+            result = finish(self.task, run, monitor, choice)
+            self.deliver(result)
+            return result
+
+        try:
+            with audience.bar(f"Training on {problem.backend.name}", monitor.most_trees) as bar:
+                bar.update(run.n_trees)
+                for trees in () if has_stopped else run.batches():
+                    stops = monitor.follow(trees)
+                    bar.update(len(monitor.notes), monitor.notes)
+                    if stops:
+                        break
+                    if checkpoint:
+                        checkpoint.save_if_due(run, choice)
+                    audience.offer(deliver_so_far)
+                if checkpoint and self.folds:
+                    checkpoint.save(run, choice)
+        except KeyboardInterrupt:
+            if monitor.n_seen:
+                deliver_so_far()
+            raise
+        return deliver_so_far()
+
+    def _cross_validate(
+        self, folds: CrossValidation, choice: Choice, result: Result | None
+    ) -> None:
+        checkpoint, n_rounds = self.checkpoint, choice.settings.n_estimators
+        results: dict[int, FoldResult] = checkpoint.folds(n_rounds) if checkpoint else {}
+
+        def save_if_due() -> None:
+            if checkpoint:
+                checkpoint.save_folds_if_due(results, n_rounds)
+
+        try:
+            validated = folds.validate(choice, results, save_if_due)
+        except OutOfTime:
+            warn("The time limit ran out before cv had finished, so there are no cv_scores_.")
+            return
+        if result:
+            self.deliver(with_folds(result, self.task, choice, validated))

@@ -9,32 +9,35 @@ from gpuboost.training.tuning.search import Choice
 
 
 class Monitor:
+    """Of an average it judges only whole rounds, in which each member has grown a tree."""
+
     def __init__(
         self, logbook: Logbook, parameters: Parameters, choice: Choice, began: float
     ) -> None:
-        self.logbook, self.parameters = logbook, parameters
-        self.n_estimators, self.patience = choice.settings.n_estimators, choice.patience
-        self.began = began
+        self.logbook, self.parameters, self.began = logbook, parameters, began
+        self.most_trees = choice.settings.n_estimators * parameters.n_models
+        self.patience = (choice.patience or 0) * parameters.n_models  # in trees
         self.n_seen = 0
-        self.best = 0  # the iteration with the best score; without an evaluation set, the last
+        # The tree with the best score; without an evaluation set, the last.
+        self.best = parameters.n_models - 1
         self.notes: list[str] = []  # for the display: one for each tree of the last `follow`
 
     def follow(self, trees: range, call_back: bool = True) -> bool:
         """Take in finished trees, and say whether to stop. Any after that point do not count."""
-        scores, patience = self.logbook.watched, self.patience
+        scores, n_models = self.logbook.watched, self.parameters.n_models
         sign = 1 if self.logbook.greater_is_better else -1
         self.notes = []
-        for tree in trees:
+        for tree in trees[n_models - 1 :: n_models]:
             self.n_seen = tree + 1
             if not self.logbook.validates or sign * scores[tree] > sign * scores[self.best]:
                 self.best = tree
-            self.notes.append(self._note(tree))
+            self.notes += map(self._note, range(self.n_seen - n_models, self.n_seen))
             if call_back and self.parameters.callbacks:
                 progress = self._progress(tree)
                 answers = [callback(progress) for callback in self.parameters.callbacks]
-                if any(self.logbook.problem.workers.gather(any(answers))):
+                if any(self.logbook.problem.all_workers.gather(any(answers))):
                     return True
-            if patience and tree - self.best >= patience:
+            if self.patience and tree - self.best >= self.patience:
                 return True
         return False
 
@@ -57,4 +60,4 @@ class Monitor:
             name: {metric: log[tree] for metric, log in logs.items()}
             for name, logs in self.logbook.history.items()
         }
-        return Progress(tree, self.n_estimators, time.perf_counter() - self.began, metrics)
+        return Progress(tree, self.most_trees, time.perf_counter() - self.began, metrics)

@@ -25,6 +25,8 @@ SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`
 @dataclass(frozen=True)
 class Parameters:
     pinned: SomeSettings  # the fields of `Settings` that are not "auto"
+    n_models: int = 1
+    cv: object = None  # a number of folds, a splitter, or pairs of rows
     cat_features: Sequence[str | int] = ()
     text_features: Sequence[str | int] = ()
     has_time: bool | None = None  # None if the rows are to show it
@@ -84,6 +86,10 @@ def _is_collection(value: object) -> bool:
     return hasattr(value, "__iter__") and not isinstance(value, str)
 
 
+def _is_splitter(value: object) -> bool:
+    return hasattr(value, "split") and not isinstance(value, str | bytes | type)
+
+
 _AS_WRITTEN = ("checkpoint_path", "cat_features", "text_features")
 _USUAL_PERIOD = 100  # trees between two lines of the log, for verbose=True
 FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
@@ -108,7 +114,15 @@ _SETTINGS: dict[str, Rule] = {
     "rotated_splits": FLAG,
     "date_instants": FLAG,
 }
+_FOLD_COUNT = _integer(2, limits.FOLDS)
 _OTHERS: dict[str, Rule] = {
+    "n_models": _integer(1, limits.MODELS),
+    "cv": _optional(
+        (
+            f"{_FOLD_COUNT[0]}, a splitter of scikit-learn, a list of (train, test) rows",
+            lambda v: _FOLD_COUNT[1](v) or _is_collection(v) or _is_splitter(v),
+        )
+    ),
     "cat_features": _optional(("a list of column names or positions", _is_collection)),
     "text_features": _optional(("a list of column names or positions", _is_collection)),
     "has_time": ("True, False or 'auto'", lambda v: FLAG[1](v) or _is_auto(v)),
@@ -170,6 +184,9 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
     for name, value in others.items():
         check_other(name, value)
     others["random_state"] = int(others["random_state"] or 0)
+    others["n_models"] = int(others["n_models"])
+    if _is_integer(others["cv"]):
+        others["cv"] = int(others["cv"])
     others["has_time"] = None if _is_auto(others["has_time"]) else bool(others["has_time"])
     for name in ("cat_features", "text_features", "callbacks"):
         if not isinstance(others[name], Mapping):  # which is a mask by name

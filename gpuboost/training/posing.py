@@ -1,20 +1,23 @@
 """From a task to the problem and the dataset that all its runs share."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.moves import count_distinct
-from gpuboost.cluster.workers import Workers
+from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.build import Input, Needs, build_dataset
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples, Table
 from gpuboost.dataset.hashes import mixed
 from gpuboost.dataset.order import in_stored_order
 from gpuboost.dataset.sparse import find_sparse_inputs
+from gpuboost.dataset.whole import all_rows, is_small, whole
 from gpuboost.engine.custom import UserFunction, search_start
 from gpuboost.engine.memory import check_reading
 from gpuboost.model.links import Link
@@ -58,7 +61,7 @@ def pose(
         groups=train.group_labels,
         are_queries=loss.ranks,
         stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
-        is_open=bool(fraction) or runs_trials(parameters, loss),
+        is_open=bool(fraction) or isinstance(parameters.cv, int) or runs_trials(parameters, loss),
     )
     has_statistics = bool(schema.category_columns or schema.term_columns)
     positions = Positions(shard.total)
@@ -89,7 +92,10 @@ def pose(
     if fraction:
         dataset, split = _with_held_out(dataset, split, fraction, parameters.random_state)
     _check_gaps(dataset)
-    units, bias = _start(task, dataset)
+    holds_all_rows = workers.count > 1 and is_small(dataset, loss.n_outputs)
+    if holds_all_rows:
+        dataset, split = whole(dataset), split.rearranged(partial(all_rows, workers))
+    units, bias = _start(task, loss, dataset)
     problem = Problem(
         backend=backend,
         workers=workers,
@@ -104,7 +110,18 @@ def pose(
         classes=task.classes,
         class_factors=task.class_factors,
     )
-    return problem, dataset, split
+    return problem.on_whole_rows() if holds_all_rows else problem, dataset, split
+
+
+def on_other_rows(problem: Problem, task: Task, part: Dataset) -> Problem:
+    """Return the problem of one worker's fold, which knows nothing of the held-out targets."""
+    loss, alone = copy(task.loss), replace(problem, peers=ALONE)
+    if part.train.has_gaps and not all(
+        part.train.shard.tally(~np.isnan(y)) for y in part.train.targets.T
+    ):
+        return alone  # the fold has no value of some target from which to start
+    units, bias = _start(task, loss, part)
+    return replace(alone, loss=loss, units=units, bias=bias)
 
 
 def _shuffling_seed(parameters: Parameters, dataset: Dataset) -> int | None:
@@ -158,7 +175,10 @@ def _inputs(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schem
         if task.init_model is not None:
             raw = to_host(task.init_model.predict_raw(table.source, offset=table.offset))
             table = table._replace(offset=raw.reshape(len(raw), task.loss.n_outputs))
-        inputs.append(Input.of(table, schema.all_codes(table.source) if inputs else codes, workers))
+        if inputs:
+            inputs.append(Input.of(table, schema.all_codes(table.source), workers))
+        else:
+            inputs.append(Input.of(table, codes, workers, with_origins=parameters.cv is not None))
         if not inputs[-1].examples.shard.total:
             raise ValueError("class_weight and sample_weight leave every row a weight of zero.")
         task.loss.check(inputs[-1].examples)
@@ -217,9 +237,9 @@ def _with_held_out(
     return divided, split.rearranged(lambda by_row: by_row[kept])
 
 
-def _start(task: Task, dataset: Dataset) -> tuple[Units, np.ndarray]:
+def _start(task: Task, loss: Loss, dataset: Dataset) -> tuple[Units, np.ndarray]:
     """Return the units of training, and the raw output before any tree."""
-    loss, train = task.loss, dataset.train
+    train = dataset.train
     units = loss.units(train)
     if task.init_model is not None:
         bias = np.zeros(loss.n_outputs)

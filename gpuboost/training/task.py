@@ -13,6 +13,7 @@ from gpuboost.problem.losses import Loss
 from gpuboost.tables.fields import Field
 from gpuboost.training.metrics import check_metric, name_of
 from gpuboost.training.parameters import Parameters
+from gpuboost.validation.cross import IndexPairs
 
 _COMPARED = 8  # columns of each kind, that show with the target whether two sets are one
 
@@ -26,6 +27,7 @@ class Task:
     init_model: Model | None = None
     class_factors: np.ndarray | None = None  # the weight of each class
     targets: tuple[Field, ...] = ()  # for the model to remember
+    folds: IndexPairs | None = None  # if `cv` is no number
 
 
 def check_combination(parameters: Parameters, task: Task) -> None:
@@ -36,9 +38,14 @@ def check_combination(parameters: Parameters, task: Task) -> None:
         raise ValueError(f"eval_metric repeats a name: {names}.")
     if task.evals and parameters.validation_fraction:
         raise ValueError("Give either eval_set or validation_fraction, not both.")
+    if parameters.cv is not None and parameters.validation_fraction:
+        raise ValueError("Give either cv or validation_fraction, not both.")
     holds_out = parameters.validation_fraction or parameters.early_stopping_rounds
+    holds_out = holds_out or parameters.cv is not None
     if names and not (task.evals or holds_out or parameters.return_train_score):
-        raise ValueError("eval_metric needs rows to measure: give eval_set or validation_fraction.")
+        raise ValueError(
+            "eval_metric needs rows to measure: give eval_set, validation_fraction or cv."
+        )
     if parameters.pinned.get("newton_steps", 1) > 1 and not task.loss.newton:
         raise ValueError(f"newton_steps above 1 has no meaning with loss={task.loss.name!r}.")
     if task.init_model is not None:

@@ -35,6 +35,17 @@ def test_a_monotone_constraint_gives_the_model_of_python(gpuboost):
     assert_predicts_as(gpuboost, model.fit(X, y), X)
 
 
+def test_several_models_and_folds_give_the_model_and_the_scores_of_python(gpuboost):
+    X, y = linear()
+    X = written(X, y=y)
+    printed = gpuboost(f"fit rows.csv --target y {QUICK} --n-models 2 --cv 3").out
+    model = GPUBoostRegressor(**SETTINGS, n_models=2, cv=3).fit(X, y)
+    assert_predicts_as(gpuboost, model, X)
+    mean = f"rmse {np.mean(model.cv_scores_['rmse']):.6g}"
+    assert f"Cross-validation: {mean}, " in printed
+    assert f"Validation: {mean} (the mean of the folds)" in printed
+
+
 def test_a_continued_model_keeps_its_task_and_loss(gpuboost):
     X, y = linear()
     y = np.round(y).clip(-3, 3)

@@ -17,20 +17,34 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, Future, get_worker
+from distributed import Client, Future, WorkerPlugin, get_worker
 from sklearn.base import clone
+from sklearn.model_selection import KFold
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, OrderedTargetEncoder
 from gpuboost.cli import run
 from gpuboost.cli.cluster import _local
+from gpuboost.dataset import whole
 from gpuboost.estimators.on_dask import job, staging
 from tests.emulator import emulated
 from tests.tables import censored, classes_of, content, linear, mixed, reviews, sparse_table
 
 
+def call_small(n_rows):
+    whole.MOST_ROWS = n_rows
+
+
+class SharingRows(WorkerPlugin):
+    """Workers share the rows even of these tests' small tables."""
+
+    def setup(self, worker):
+        call_small(0)
+
+
 @pytest.fixture(scope="module")
 def shared_client():
     with Client(**_local(3), set_as_default=False) as client:
+        client.register_plugin(SharingRows())
         yield client
 
 
@@ -119,6 +133,33 @@ def test_a_cluster_gives_the_model_of_one_machine(client, name):
     assert_the_cluster_changes_nothing(*CALLS[name]())
 
 
+@pytest.fixture
+def holding_all_rows(client):
+    client.run(call_small, whole.MOST_ROWS)
+    yield
+    client.run(call_small, 0)
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"n_models": 2, "cv": KFold(4, shuffle=True, random_state=0)}]
+)
+def test_workers_that_hold_a_small_table_whole_give_the_same_model(holding_all_rows, more):
+    (X, y), model = mixed(100), GPUBoostRegressor(learning_rate=0.9, max_depth=2, **more)
+    alone = clone(model).fit(X, y)
+    assert outcome(model.fit(spread(X), y)) == outcome(alone)
+    assert not more or np.array_equal(model.oof_predictions_, alone.oof_predictions_)
+
+
+@pytest.mark.parametrize("n_models", [1, 2])
+def test_ctrl_c_reaches_workers_that_hold_a_small_table_whole(holding_all_rows, n_models):
+    (X, y), settings = mixed(), {"learning_rate": 0.1, "n_models": n_models}
+    model = GPUBoostRegressor(n_estimators=1_000, callbacks=[at_tree(9, interrupt)], **settings)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(spread(X), y)
+    expected = GPUBoostRegressor(n_estimators=10 // n_models, **settings).fit(X, y)
+    assert np.array_equal(model.predict(X), expected.predict(X))
+
+
 def test_columns_may_be_named_and_stay_in_line_through_a_shuffle(client):
     X, y = linear()
     frame = dd.from_pandas(pd.DataFrame(X).add_prefix("c").assign(y=y), 5).shuffle("c0")
@@ -153,7 +194,7 @@ def test_partitions_of_different_types_give_the_model_of_their_whole(client):
             }
         )
 
-    whole = pd.concat(map(partition, range(3)), ignore_index=True)
+    joined = pd.concat(map(partition, range(3)), ignore_index=True)
     rows = np.arange(180)
     y = pd.DataFrame({"u": rows % 5 + rows % 3, "v": [f"${n % 30 + 1},000.50" for n in rows]})
     with dask.config.set({"dataframe.convert-string": False}):
@@ -161,7 +202,7 @@ def test_partitions_of_different_types_give_the_model_of_their_whole(client):
         model = GPUBoostRegressor(n_estimators=5, monotone_constraints={"size": 1}, has_time=False)
         model.fit(X, spread(y), eval_set=(X, y[["v", "u"]]))
     assert [one["kind"] for one in model.columns_] == ["number", "datetime", "number", "ordinal"]
-    assert outcome(model) == outcome(clone(model).fit(whole, y, eval_set=(whole, y)))
+    assert outcome(model) == outcome(clone(model).fit(joined, y, eval_set=(joined, y)))
 
 
 def test_predictions_are_lazy_and_keep_the_index(client):

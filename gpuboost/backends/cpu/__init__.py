@@ -35,7 +35,7 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.sources import on_device
 
-_noted: ContextVar[list[Callable[[], None]] | None] = ContextVar("noted", default=None)
+_noted: ContextVar[list[Callable[[], object]] | None] = ContextVar("noted", default=None)
 
 
 def _with_notable_stages(kind: type[Threads]) -> type[Threads]:
@@ -89,7 +89,7 @@ class CpuBackend(Threads):
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
         """Note the stages that `work` calls, and return a function that only calls those."""
-        calls: list[Callable[[], None]] = []
+        calls: list[Callable[[], object]] = []
         token = _noted.set(calls)
         try:
             work()

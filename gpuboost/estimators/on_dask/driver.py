@@ -18,8 +18,8 @@ from gpuboost.estimators.on_dask.follower import Follower
 from gpuboost.estimators.on_dask.job import Job, MakeTask
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.display import Audience
-from gpuboost.training.fit import Deliver
 from gpuboost.training.parameters import Parameters
+from gpuboost.training.result import Deliver
 
 _WAIT_SECONDS = 45  # for a first worker
 _CLEARING_SECONDS = 10

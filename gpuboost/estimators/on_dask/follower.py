@@ -13,7 +13,7 @@ from gpuboost.estimators.on_dask.job import Answer, News, Outcome
 from gpuboost.runtime.notices import warn
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.display import Audience, Bar
-from gpuboost.training.fit import Deliver
+from gpuboost.training.result import Deliver
 
 _LOOK_SECONDS = 0.2  # between looks at the tasks, while there is no news
 _ROLL_CALL_SECONDS = 1.0

@@ -1,7 +1,7 @@
 """The trials that choose a fit's settings, its length and the constant of its loss."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -15,6 +15,7 @@ from gpuboost.problem.losses import Loss
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn
 from gpuboost.training.callbacks import TimeLimit
+from gpuboost.training.curves import Curve, curve_of
 from gpuboost.training.display import Audience, Bar
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.parameters import Parameters, SomeSettings
@@ -43,6 +44,7 @@ class Choice(NamedTuple):
     patience: int | None  # stop after so many trees without a better score, and keep the best
     constant: list[float] | None  # of the loss, if trials have fitted one
     report: SplitReport  # with the scores that trials expect of the whole fit
+    curves: dict[str, Curve]  # of the trial that chose the length, if one did
 
 
 def runs_trials(parameters: Parameters, loss: Loss) -> bool:
@@ -68,7 +70,11 @@ def choose(search: "Search", audience: Audience) -> Choice:
         longest = MOST_TREES if parameters.early_stopping_rounds else length["n_estimators"]
         length["n_estimators"] = min(MOST_TREES, longest + 2 * patience)
     settings = replace(defaults.USUAL, **search.chosen | length | parameters.pinned)
-    return Choice(settings, patience, search.constant, search.report)
+    curves = {}
+    if search.curves:
+        scores, step = search.curves
+        curves["trials"] = curve_of(scores, parameters.n_models * step / settings.learning_rate)
+    return Choice(settings, patience, search.constant, search.report, curves)
 
 
 class Search:
@@ -96,6 +102,8 @@ class Search:
         self.report = SplitReport(
             held_out=holdout.name, reason=holdout.reason, cautious={}, scores={}, disagreeing=None
         )
+        # The best trial's metrics by tree, and the total step that one of its trees stands for.
+        self.curves: tuple[Mapping[str, Iterable[float]], float] | None = None
         self._tried: set[Settings] = set()
         self._rate = max(_TRIAL_RATE, parameters.pinned.get("learning_rate", 0.0))
 
@@ -139,11 +147,11 @@ class Search:
         memorises = self._check(cautious, peer_step)
         may_deepen = affordable and not memorises and not forecasts_dates
         if may_deepen and self.n_rows >= _DEEP_ROWS and self._best.improving:
-            shallow = self.chosen, self.total_step, deepcopy(self.report)
+            shallow = self.chosen, self.total_step, deepcopy(self.report), self.curves
             wins = self._attempt(trials, {"max_depth": 8}, 0.2)
             wins |= self._attempt(trials, {"max_depth": 8, "grow_policy": "depthwise"}, 0.2)
             if wins and self._check(cautious, peer_step):  # no length makes such trees peer-like
-                self.chosen, self.total_step, self.report = shallow
+                self.chosen, self.total_step, self.report, self.curves = shallow
 
     def _later_dates_disagree(self, peer_step: float) -> bool:
         """Check the last dates with short trials on a small sample, before anything is chosen.
@@ -191,7 +199,7 @@ class Search:
             step = max(likely_step(self.n_rows), 2 * self._rate * len(outcome.curve))
         reachable = MOST_TREES * self.parameters.pinned.get("learning_rate", 1.0)
         self.total_step = min(step, reachable, at_most)
-        self._best = outcome
+        self._best, self.curves = outcome, (outcome.curves, self._step)
         self.report["scores"] = {self.split.holdout.name: outcome.scores(self._n_trees)}
         self.report["disagreeing"] = None
 

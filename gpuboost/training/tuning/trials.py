@@ -15,7 +15,7 @@ from gpuboost.dataset.whole import is_small, whole
 from gpuboost.engine.logbook import OwnMetric
 from gpuboost.engine.run import Ground, Run
 from gpuboost.engine.settings import Settings
-from gpuboost.engine.side_by_side import Result, Tick, most_at_once, side_by_side
+from gpuboost.engine.side_by_side import RunResult, Tick, most_at_once, side_by_side
 from gpuboost.problem.problem import Problem
 from gpuboost.training.display import Bar
 
@@ -141,9 +141,9 @@ class Trials:
     def _side_by_side(
         self,
         candidates: Sequence[Settings],
-        run: Callable[[Settings, Ground, Tick], Result],
-        is_needless: Callable[[int, Mapping[int, Result]], bool] | None = None,
-    ) -> dict[int, Result]:
+        run: Callable[[Settings, Ground, Tick], RunResult],
+        is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None = None,
+    ) -> dict[int, RunResult]:
         runs = [partial(run, settings, fold) for settings in candidates for fold in self.folds]
         n_at_once = 1
         if len(runs) > 1:
@@ -187,7 +187,7 @@ class Trials:
         for tree in (tree for trees in _batches(run, tick) for tree in trees):
             if sign * scores[tree] < sign * scores[best]:
                 best = tree
-            if stops_early and tree >= 1.5 * best + 30:
+            if stops_early and tree >= 1.5 * best + 15:
                 run.logbook.truncate(tree + 1)
                 break
         return _Log(run.logbook.history["validation_0"], sign)
@@ -197,7 +197,7 @@ def _held_out_raw(settings: Settings, fold: Ground, tick: Tick) -> np.ndarray:
     run = Run(fold, settings)
     for trees in run.batches():
         tick(len(trees))
-    return run.state.evaluation_raw()
+    return run.evaluation_raw()
 
 
 def _batches(run: Run, tick: Tick) -> Iterator[range]:

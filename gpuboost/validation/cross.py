@@ -1,0 +1,83 @@
+"""The folds of a user's cross-validation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpuboost.dataset.examples import Examples
+from gpuboost.validation.split import Split
+
+IndexPairs = Sequence[tuple[np.ndarray, np.ndarray]]  # a splitter's rows to train on and to test
+
+
+class FoldRows(NamedTuple):
+    """Ascending rows of one worker, in the stored order."""
+
+    kept: np.ndarray
+    held_out: np.ndarray
+
+
+class CrossFolds(Protocol):
+    """Gives the rows of one fold at a time, so that many folds take no more memory than one."""
+
+    count: int
+
+    def rows(self, fold: int) -> FoldRows: ...
+
+
+class DrawnFolds:
+    """Folds of the split's hold-out, which keep its classes even and its groups whole.
+
+    A forecast has one more part than folds. Each fold trains on the parts before its own.
+    """
+
+    def __init__(self, train: Examples, split: Split, count: int, seed: int) -> None:
+        self.count, self._is_forecast = count, split.holdout.times is not None
+        n_parts = count + self._is_forecast
+        # With the trials' own seed, these would be the very folds that chose the settings.
+        keys = split.holdout.keys(train, split.stratified, seed ^ 1)
+        self._parts = np.minimum(n_parts * keys, n_parts - 1).astype(np.int16)
+        if not train.shard.sums_by_class(self._parts, n_parts, None).all():  # few, uneven groups
+            distinct = np.unique(train.shard.collect(np.unique(keys)))
+            if len(distinct) < n_parts:
+                raise ValueError(
+                    f"cv={count} needs {n_parts} parts, but the rows, groups or dates make only "
+                    f"{len(distinct)}. Choose fewer folds."
+                )
+            self._parts = np.searchsorted(distinct, keys) * n_parts // len(distinct)
+
+    def rows(self, fold: int) -> FoldRows:
+        part = self.count - 1 - fold  # the latest rows are in part 0
+        is_kept = self._parts > part if self._is_forecast else self._parts != part
+        return FoldRows(np.flatnonzero(is_kept), np.flatnonzero(self._parts == part))
+
+
+class GivenFolds:
+    """A splitter's folds. Their rows count from the first of the user's table."""
+
+    def __init__(self, train: Examples, pairs: IndexPairs, are_queries: bool) -> None:
+        assert train.origins is not None
+        self.count, self._pairs, self._origins = len(pairs), pairs, train.origins
+        for fold in range(self.count):
+            rows = self.rows(fold)
+            if not all(train.shard.tally(np.ones(len(side), bool)) for side in rows):
+                raise ValueError(
+                    f"Fold {fold} of cv has no row with a weight to train on, or none to test."
+                )
+            if are_queries and train.shard.tally(_is_cut(train, rows.held_out)):
+                raise ValueError(
+                    f"Fold {fold} of cv holds out a part of a query. Give cv a number, or a "
+                    "splitter by groups, such as GroupKFold, which gets group_id."
+                )
+
+    def rows(self, fold: int) -> FoldRows:
+        sides = (np.isin(self._origins, side, kind="table") for side in self._pairs[fold])
+        return FoldRows(*map(np.flatnonzero, sides))
+
+
+def _is_cut(train: Examples, rows: np.ndarray) -> np.ndarray:
+    """Mark the bundles of which some rows are among `rows`, but not all."""
+    assert train.bundles is not None
+    counts = np.bincount(train.bundles[rows], minlength=len(train.bundle_sizes))
+    return (counts > 0) & (counts < train.bundle_sizes)
