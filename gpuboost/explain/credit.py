@@ -5,6 +5,7 @@ main effect for each axis, which goes to that axis's column, and a rest, which t
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,16 @@ from gpuboost.tables.encoding import Batch, dense
 Axis = parts.Numeric | parts.Category
 # By the axis whose code picks a row, and then the column that gains: (codes, outputs).
 Transfers = dict[Axis, dict[int, np.ndarray]]
-_NEWTON_STEPS = 25
 _SWEEPS = 4  # of backfitting
 _ROUNDS, _LEAST_DUE, _TINY = 6, 0.2, 1e-12
+
+
+class Share(NamedTuple):
+    """The part of a feature's credit that goes to a column."""
+
+    feature: int
+    column: int
+    share: float
 
 
 class _Split(NamedTuple):
@@ -43,12 +51,12 @@ class Credit:
         self.ensemble, features = ensemble, ensemble.features
         trees, splits = ensemble.trees, ensemble.trees.feature != NO_SPLIT
         self._gains = np.bincount(trees.feature[splits], trees.gain[splits], len(features))
-        # Of each bin, for the axes of rotated features.
+        # For the axes of rotated features, each bin's share of the training weight.
         self._weights: dict[Axis, np.ndarray] = {
-            axis: _bin_weights(coordinates[: len(axis.borders) + 2])
+            axis: weights
             for one in features
             if isinstance(one, parts.Rotated)
-            for axis, coordinates in zip((one.first, one.second), one.coordinates, strict=True)
+            for axis, weights in _bin_weights(one)
         }
         wanted = [f for f, one in enumerate(features) if _is_derived(one) or one in self._weights]
         effects: dict[parts.Part, np.ndarray] = {}
@@ -58,14 +66,14 @@ class Credit:
         self.effects = {f: effects[one] for f, one in enumerate(features) if _is_derived(one)}
         self._splits = {f: self._split(features[f], effect) for f, effect in self.effects.items()}
         self._splits |= self._netted(effects)
-        self.shares: list[tuple[int, int, float]] = []  # (feature, column, share)
+        self.shares: list[Share] = []
         for f, one in enumerate(features):
             if f in self._splits:
                 split = self._splits[f]
                 for axis, share in zip(split.axes, split.shares, strict=True):
-                    self.shares.append((f, self._column(axis), share))
+                    self.shares.append(Share(f, self._column(axis), share))
             else:
-                self.shares.append((f, self._column(one), 1.0))
+                self.shares.append(Share(f, self._column(one), 1.0))
 
     def importances(self) -> np.ndarray:
         """Each column's share of the gain of all splits."""
@@ -94,7 +102,7 @@ class Credit:
         return np.sum([effect[_codes(axis, batch, rows)] for axis, effect in found], axis=0)
 
     def typical_rows(self, count: int) -> Batch:
-        """Made-up rows whose inputs are independent, and spread as their bins are taken to be."""
+        """Made-up rows whose inputs are independent, and spread over their bins as in training."""
         schema = self.ensemble.schema
         numbers = np.zeros((count, len(schema.number_columns)))
         codes = np.zeros((len(schema.category_columns), count), np.int32)
@@ -103,17 +111,16 @@ class Credit:
             for one in parts.in_dependency_order(self.ensemble.features)
             if isinstance(one, Axis)
         ]
-        # Of several axes on one input, the finest comes last.
-        axes.sort(key=lambda one: one.size if isinstance(one, parts.Category) else len(one.borders))
+        # Of several axes on one input the last decides: one with counts, or else the finest.
+        axes.sort(key=lambda one: (one in self._weights, _n_codes(one)))
         for number, axis in enumerate(axes):
             draws = hashing.words(0, hashing.Purpose.SAMPLE, number, count) / 2**32
             if isinstance(axis, parts.Category):
                 codes[axis.input] = draws * axis.size
                 continue
-            values = np.append(axis.borders, np.inf)
-            weights = self._weights[axis][1:] if axis in self._weights else np.ones(len(values))
-            running = np.cumsum(weights)
-            numbers[:, axis.input] = values[np.searchsorted(running, draws * running[-1])]
+            values = np.concatenate([[np.nan], axis.borders, [np.inf]])  # one in each bin
+            running = np.cumsum(self._weights[axis] if axis in self._weights else _even(axis))
+            numbers[:, axis.input] = values[np.searchsorted(running, draws * running[-1], "right")]
         return Batch(numbers, codes)
 
     def _column(self, part: parts.Part) -> int:
@@ -169,14 +176,6 @@ def _balanced_shares(
     return shares
 
 
-def add_transfers(transfers: Transfers, batch: Batch, out: np.ndarray) -> None:
-    """`out` is (rows, columns, outputs)."""
-    for axis, by_column in transfers.items():
-        codes = _codes(axis, batch, slice(None))
-        for column, amounts in by_column.items():
-            out[:, column] += amounts[codes]
-
-
 def _codes(axis: Axis, batch: Batch, rows: slice) -> np.ndarray:
     if isinstance(axis, parts.Numeric):
         return bins_of(axis.borders, dense(batch.numbers[rows, [axis.input]])[:, 0])
@@ -189,19 +188,16 @@ def _is_derived(feature: parts.Feature) -> bool:
     return isinstance(feature, parts.Rotated)
 
 
-def _bin_weights(coordinates: np.ndarray) -> np.ndarray:
-    """Borders are near quantiles, so bins weigh alike, but for the least tilt that gives the
-    coordinates their known mean of 0 and variance of 1. It is found by damped Newton steps."""
-    known = np.clip(np.nan_to_num(coordinates[1:]), -1e3, 1e3)
-    moments, tilt = np.stack([known, known * known - 1]), np.zeros(2)
-    for _ in range(_NEWTON_STEPS):
-        weights = np.exp(tilt @ moments - np.max(tilt @ moments))
-        weights /= weights.sum()
-        errors = moments @ weights
-        centred = moments - errors[:, None]
-        step = np.linalg.solve((centred * weights) @ centred.T + 1e-3 * np.eye(2), errors)
-        tilt -= step / (1 + np.sqrt(abs(step @ errors)))
-    return np.append(0.0, weights)
+def _bin_weights(feature: parts.Rotated) -> Iterator[tuple[parts.Numeric, np.ndarray]]:
+    """Yield both axes, each with its bins' shares of the training weight."""
+    for side, axis in enumerate((feature.first, feature.second)):
+        counts = _even(axis) if feature.counts is None else feature.counts[side]
+        yield axis, counts / counts.sum()
+
+
+def _even(axis: parts.Numeric) -> np.ndarray:
+    """Return counts for an axis that has none: no value is missing, and other bins are alike."""
+    return np.append(0.0, np.ones(len(axis.borders) + 1))
 
 
 def _variance(values: np.ndarray, weights: np.ndarray) -> float:

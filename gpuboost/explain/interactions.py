@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.explain.passes import (
+from gpuboost.explain.paths import (
     WIDTH,
-    Forest,
-    Tree,
-    assign_slots,
-    factors,
-    one_row_a_leaf,
-    pass_down,
-    sum_below,
-    tree_of,
+    Paths,
+    Walk,
+    credit_factors,
+    enter,
+    features_of,
+    hand_up,
+    new_walk,
+    rows_to_walk,
 )
 from gpuboost.explain.shap import Explainer
 from gpuboost.runtime import container
@@ -44,15 +44,14 @@ class _Shares(NamedTuple):
 class Interactions:
     def __init__(self, explainer: Explainer) -> None:
         self.explainer = explainer
-        entries = np.array(explainer.credit.shares).reshape(-1, 3)
-        self._used, columns = np.unique(entries[:, 1].astype(np.int64), return_inverse=True)
-        starts = np.searchsorted(entries[:, 0], np.arange(len(explainer.ensemble.features) + 1))
-        self._shares = _Shares(starts, columns, entries[:, 2].copy())
+        division, n_features = explainer.division, explainer.program.n_features
+        starts = np.searchsorted(division.features, np.arange(n_features + 1))
+        self._shares = _Shares(starts, division.columns, division.shares)
 
     def by_column(self, batches: Iterable[Batch], n_rows: int, threads: Threads) -> np.ndarray:
         """(rows, columns, columns, outputs)"""
-        ensemble = self.explainer.ensemble
-        n_columns, n_outputs = len(ensemble.schema.fields), len(ensemble.bias)
+        program = self.explainer.program
+        n_columns, n_outputs = len(program.schema.fields), program.n_outputs
         need, free = 8 * n_rows * n_columns**2 * n_outputs, container.free_bytes()
         if need > free:
             raise MemoryError(
@@ -64,8 +63,7 @@ class Interactions:
         for batch in batches:
             part = out[begin : begin + batch.n_rows]
             values = np.zeros((len(part), n_columns, n_outputs))
-            threads.spread(self._fill, len(part), 50 * len(ensemble.trees), batch, part, values)
-            self.explainer.add_adjustments(batch, values)
+            threads.spread(self._fill, len(part), 50 * len(program.trees), batch, part, values)
             part[:, diagonal, diagonal] = values - part.sum(axis=2)
             begin += len(part)
         return out
@@ -73,16 +71,16 @@ class Interactions:
     def _fill(
         self, batch: Batch, out: np.ndarray, values: np.ndarray, begin: int, end: int
     ) -> None:
-        """`out` off its diagonal, and the columns' shares of the SHAP `values`."""
-        explainer, used, n_outputs = self.explainer, self._used, out.shape[3]
+        """Fill `out` off its diagonal, and the columns' SHAP `values`."""
+        explainer, used, n_outputs = self.explainer, self.explainer.columns, out.shape[3]
         most = min(_ROWS_A_RUN, max(1, _CELLS_A_RUN // max(1, len(used) ** 2 * n_outputs)))
-        for first, bins in explainer.runs_of_rows(batch, begin, end, most):
-            rows = slice(first, first + bins.shape[1])
+        most = min(most, max(1, _CELLS_A_RUN // max(1, explainer.program.n_features * n_outputs)))
+        for rows, bins in explainer.runs_of_rows(batch, begin, end, most):
             left = explainer.by_feature(bins)
-            explainer.add_shares(left, values[rows])
+            values[rows, used] = explainer.divided(left, bins, batch.codes[:, rows])
             pairs = np.zeros((len(used), len(used), n_outputs, bins.shape[1]))
             for trees in explainer.runs_of_trees(bins.shape[1]):
-                _interact(explainer.forest, trees, self._shares, bins, pairs, left)
+                _interact(explainer.paths, explainer.levels, trees, self._shares, bins, pairs, left)
             for f, scale in explainer.scales.items():
                 rest = left[f] - scale * explainer.credit.main_effects(f, batch, rows).T
                 self._join(f, rest, pairs)
@@ -107,25 +105,23 @@ def _meet(shares: _Shares, one: int, other: int) -> bool:
 
 
 @inline
-def _number_pairs(tree: Tree, slot_of: np.ndarray, pair_of: np.ndarray) -> int:
-    """Number the pairs of slots that meet on a path, in both triangles of `pair_of`."""
-    count = 0
-    for node in range(1, len(tree.feature)):
-        if tree.feature[node] < 0:
-            continue
-        one, above = slot_of[tree.feature[node]], node
-        while above:
-            above = tree.parent[above]
-            other = slot_of[tree.feature[above]]
-            if one != other and pair_of[one, other] < 0:
-                pair_of[one, other] = pair_of[other, one] = count
-                count += 1
+def _number_pairs(paths: Paths, tree: int, pair_of: np.ndarray) -> int:
+    """Number the pairs of a tree's own features that meet on a path, in both triangles."""
+    count, on_path = 0, np.zeros(paths.most_depth + 1, np.int64)
+    for node in paths.tour[paths.tour_starts[tree] : paths.tour_starts[tree + 1]]:
+        if node >= 0 and paths.side[node] == 0:
+            one = on_path[paths.depth[node]] = paths.own_feature[node]
+            for other in on_path[1 : paths.depth[node]]:
+                if one != other and pair_of[one, other] < 0:
+                    pair_of[one, other] = pair_of[other, one] = count
+                    count += 1
     return count
 
 
 @jit
 def _interact(
-    forest: Forest,
+    paths: Paths,
+    levels: np.ndarray,
     trees: tuple[int, int],
     shares: _Shares,
     bins: np.ndarray,
@@ -134,22 +130,18 @@ def _interact(
 ) -> None:
     """Add each interaction to one of its two places in `pairs`, and take it from both features in
     `left`. Their shapes are (columns, columns, outputs, rows) and (features, outputs, rows)."""
-    n_rows = n_explained = bins.shape[1]
+    n_rows = bins.shape[1]
     rows, stand_in, amounts = np.arange(n_rows), np.arange(n_rows), np.empty(n_rows)
-    slot_of, features = np.full(len(left), -1), np.empty(len(left), np.int64)
-    for number in range(*trees):
-        tree = tree_of(forest, number)
-        n_slots = assign_slots(tree, slot_of, features)
-        if len(forest.levels):
-            n_explained = one_row_a_leaf(forest.levels[number], bins, rows, stand_in)
-        pair_of = np.full((n_slots, n_slots), -1, np.int32)
-        table = np.zeros((_number_pairs(tree, slot_of, pair_of), left.shape[1], n_explained))
-        _interact_in_tree(forest, tree, bins, rows[:n_explained], slot_of, pair_of, table)
-        for slot in range(n_slots):
-            one = features[slot]
-            slot_of[one] = -1
-            for other_slot in range(slot):
-                pair, other = pair_of[slot, other_slot], features[other_slot]
+    walk = new_walk(paths, n_rows)
+    for tree in range(*trees):
+        features = features_of(paths, tree)
+        walked = rows_to_walk(levels, tree, bins, rows, stand_in)
+        pair_of = np.full((len(features), len(features)), -1, np.int32)
+        table = np.zeros((_number_pairs(paths, tree, pair_of), left.shape[1], len(walked)))
+        _interact_in_tree(paths, tree, bins, walked, walk, pair_of, table)
+        for number, one in enumerate(features):
+            for other_number, other in enumerate(features[:number]):
+                pair = pair_of[number, other_number]
                 if pair < 0 or _meet(shares, one, other):
                     continue
                 for k in range(left.shape[1]):
@@ -182,42 +174,44 @@ def _hand_over(
 
 @inline
 def _interact_in_tree(
-    forest: Forest,
-    tree: Tree,
+    paths: Paths,
+    tree: int,
     bins: np.ndarray,
     rows: np.ndarray,
-    slot_of: np.ndarray,
+    walk: Walk,
     pair_of: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    rule, size, width = forest.rule, len(tree.feature), min(len(rows), WIDTH)
-    feature, parent, n_points = tree.feature, tree.parent, rule.shape[1]
-    follows, product = np.ones((size, width), np.bool_), np.ones((size, n_points, width))
-    below = np.empty_like(product)
-    factor = np.empty_like(product)
-    credit = np.empty((n_points, width))
-    for first in range(0, len(rows), width):
-        n = min(width, len(rows) - first)
-        pass_down(tree, rule, bins, rows[first : first + n], follows, product)
-        for node in range(1, size):
-            o, o_before = follows[node], follows[tree.earlier[node]]
-            for q in range(n_points):
-                stays, strays = factors(tree, node, rule[0, q])
-                for r in range(n):
-                    factor[node, q, r] = stays if o[r] else strays if o_before[r] else 0.0
-        for k in range(table.shape[1]):
-            values = forest.values[:, k]
-            for node in range(size - 1, 0, -1):
-                for q in range(n_points):
-                    sum_below(tree, node, q, n, values, product, below)
+    """Add a tree's interactions for some rows to `table`, of shape (pairs, outputs, rows)."""
+    follows, n_points = walk.follows, np.int64(paths.n_points[tree])
+    factor = np.empty_like(walk.product)  # of each node on the current path
+    credit = np.empty_like(factor[0])
+    on_path = np.zeros(paths.most_depth + 1, np.int64)  # its features
+    for first in range(0, len(rows), WIDTH):
+        some = rows[first : first + WIDTH]
+        n = _u(len(some))
+        for step in paths.tour[paths.tour_starts[tree] : paths.tour_starts[tree + 1]]:
+            node = step if step >= 0 else ~step
+            depth, earlier = _u(paths.depth[node]), _u(paths.earlier[node])
+            if step >= 0:
+                enter(paths, node, n_points, bins, some, walk)
+                on_path[depth] = paths.own_feature[node]
+                for q in range(_u(n_points)):
+                    stays, strays = credit_factors(paths, node, paths.rules[n_points, q, 0])
                     for r in range(n):
-                        credit[q, r] = 0.5 * rule[1, q] * below[node, q, r] * factor[node, q, r]
-                slot, above = slot_of[feature[parent[node]]], parent[node]
-                while above:
-                    pair = pair_of[slot, slot_of[feature[parent[above]]]]
+                        unfollowed = strays if follows[earlier, r] else 0.0
+                        factor[depth, q, r] = stays if follows[depth, r] else unfollowed
+                continue
+            for k in range(_u(table.shape[1])):
+                for q in range(_u(n_points)):
+                    half = 0.5 * paths.rules[n_points, q, 1]
+                    for r in range(n):
+                        credit[q, r] = half * walk.below[depth, k, q, r] * factor[depth, q, r]
+                for above in range(_u(1), depth):
+                    pair = pair_of[on_path[depth], on_path[above]]
                     if pair >= 0:
-                        total = table[pair, k][first:]
-                        for q in range(n_points):
+                        for q in range(_u(n_points)):
                             for r in range(n):
-                                total[r] += credit[q, r] * factor[above, q, r]
-                    above = parent[above]
+                                amount = credit[q, r] * factor[above, q, r]
+                                table[_u(pair), k, _u(first) + r] += amount
+            hand_up(paths, node, n_points, len(some), walk)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import shap
 
     from gpuboost.explain.credit import Credit
+    from gpuboost.explain.cuda import CudaExplainer
     from gpuboost.explain.interactions import Interactions
     from gpuboost.explain.shap import Explainer
     from gpuboost.model.prediction.cuda import CudaPredictor
@@ -152,11 +153,24 @@ class Model:
         return predictor.find_leaves(*self._inputs.on_host(X), Threads(self.n_jobs))
 
     @with_arguments
-    def shap_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
+    def shap_values(
+        self, X: TableLike, *, n_trees: int | None = None, device: str | None = None
+    ) -> np.ndarray:
         """Path-dependent SHAP values of the raw output: (rows, columns + 1), with the base value
-        last. Several outputs add a last axis."""
-        explainer = self._first(n_trees)._explainer
-        values = explainer.by_column(*self._inputs.on_host(X), Threads(self.n_jobs))
+        last. Several outputs add a last axis. They are computed where X is, or on the `device`
+        `"cuda"`, `"cuda:1"` or `"cpu"`, and are always the same NumPy array."""
+        from gpuboost.explain.cuda import chosen_card
+
+        model, few = self._first(n_trees), self._inputs.few_rows(X) if device is None else None
+        if few is not None:
+            values = model._explainer.by_column([few], few.n_rows, Threads(1))
+        else:
+            source = self._inputs.source(X)
+            if (card := chosen_card(device, source.device)) is None:
+                rows = self._inputs.on_host(source)
+                values = model._explainer.by_column(*rows, Threads(self.n_jobs))
+            else:
+                values = model._explainer_on(card).by_column(source)
         return values[..., 0] if values.shape[-1] == 1 else values
 
     @with_arguments
@@ -231,7 +245,20 @@ class Model:
     def _explainer(self) -> "Explainer":
         from gpuboost.explain.shap import Explainer
 
-        return Explainer(self.ensemble, self._predictor, self._credit)
+        return Explainer(self._predictor, self._credit)
+
+    @lazy
+    def _device_explainers(self) -> dict[int, "CudaExplainer"]:
+        return {}
+
+    def _explainer_on(self, device: int) -> "CudaExplainer":
+        from gpuboost.explain.cuda import CudaExplainer
+
+        if device not in self._device_explainers:
+            self._device_explainers[device] = CudaExplainer(
+                self._explainer, self._on_device(device)
+            )
+        return self._device_explainers[device]
 
     @lazy
     def _interactions(self) -> "Interactions":

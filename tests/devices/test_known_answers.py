@@ -156,7 +156,7 @@ with a_new_card() as card:
 
 
 def test_every_training_kernel_has_a_planted_fault():
-    files = {path.stem for path in kernels.folder().glob("*.cu")} - {"predict"}
+    files = {path.stem for path in kernels.folder().glob("*.cu")} - {"predict", "shap"}
     names = {f"{file}.{name}" for file in files for name in kernels.signatures(file)}
     assert set(FAULTS) == names - {DIGEST}
 

@@ -8,6 +8,7 @@ import pytest
 
 from gpuboost.runtime import kernels
 from tests.emulator import KernelFault, emulated
+from tests.kernels import test_shap
 from tests.kernels.lockstep import in_lockstep
 
 BARRIERS = [
@@ -57,3 +58,25 @@ def test_a_lost_barrier_is_caught(file, at):
 @pytest.mark.parametrize(("file", "right", "wrong"), SHIFTS, ids=[shift[0] for shift in SHIFTS])
 def test_a_shifted_index_is_caught(file, right, wrong):
     assert_caught(file, kernels.read(file).replace(right, wrong))
+
+
+@pytest.mark.parametrize(
+    ("case", "right", "wrong"),
+    [
+        ("tables of leaves, classes", "own[number * gridDim.y]", "own[number]"),
+        ("depthwise, classes", "paths.earlier[node])", "0)"),
+        ("tables of leaves", "(u32)codes[cell] :", "codes[cell] :"),
+    ],
+)
+def test_a_fault_in_the_shap_kernels_is_caught(case, right, wrong):
+    read, text = kernels.read, kernels.read("shap.cu")
+    assert right in text
+    faulty = text.replace(right, wrong)
+    with (
+        mock.patch.object(
+            kernels, "read", lambda name: faulty if name == "shap.cu" else read(name)
+        ),
+        emulated("sm_75"),
+        pytest.raises((KernelFault, AssertionError), match=r"shap|not equal"),
+    ):
+        test_shap.assert_explained_as_on_the_cpu(test_shap.CASES[case])

@@ -1,14 +1,21 @@
 import math
+import pickle
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from gpuboost import GPUBoostRegressor
+from gpuboost import GPUBoostRegressor, Model
 from gpuboost.explain.effects import mean_effects
+from gpuboost.model.features import Rotated
+from gpuboost.tables.bins import bins_of
+from tests.kernels import test_shap as on_device
 from tests.kernels.cases import Case, numbers
-from tests.tables import mixed
+from tests.mock_card import on_mock_card
+from tests.shards import DIVISIONS, fit_on_shards
+from tests.tables import content, mixed
 
 RICH = {"max_ctr_complexity": 3, "rotated_splits": True, "n_estimators": 40, "max_depth": 6}
 
@@ -138,3 +145,39 @@ def test_a_mean_effect_is_the_expectation_at_each_bin(grow_policy):
         known = np.where(np.arange(count) == feature, np.arange(256)[:, None], -1)
         expected = np.array([ensemble.trees.expectation(row) for row in known])
         np.testing.assert_allclose(effect - effect[1], expected - expected[1], atol=1e-6)
+
+
+def test_a_model_holds_the_training_weight_of_each_rotated_bin_on_any_workers():
+    case = Case(numbers(500, missing=0.1), weighted=True, rotated_splits=True, n_estimators=8)
+    estimator, X, y, arguments = case.call()
+    weights = arguments["sample_weight"] / arguments["sample_weight"].mean()
+    models = [
+        pickle.loads(pickle.dumps(fit_on_shards(estimator, X, y, arguments, shares)[0].model_))
+        for shares in (DIVISIONS[1], DIVISIONS[2])
+    ]
+    assert content(models[0]) == content(models[1])
+    rotated = [one for one in models[1].ensemble.features if isinstance(one, Rotated)]
+    assert rotated
+    for one in rotated:
+        for axis, counts in zip((one.first, one.second), one.counts, strict=True):
+            bins = bins_of(axis.borders, X[:, axis.input])
+            assert counts == pytest.approx(np.bincount(bins, weights, len(counts)))
+
+
+def test_counts_keep_a_common_value_from_shifting_credit_between_columns():
+    X, terms = additive("skewed")
+    model = GPUBoostRegressor(n_estimators=150).fit(X, terms.sum(axis=1)).model_
+    features = tuple(
+        replace(one, counts=None) if isinstance(one, Rotated) else one
+        for one in model.ensemble.features
+    )
+    without = Model(replace(model.ensemble, features=features))
+    means = [np.abs(one.shap_values(X).mean(axis=0)[:-1]).max() for one in (model, without)]
+    assert means[0] < 0.03 and means[1] > 3 * means[0]
+
+
+@on_mock_card(proven=True)
+def test_the_real_cupy_gives_the_cpus_values(driver):
+    for case in ("tables of leaves, classes", "depthwise, classes"):
+        on_device.assert_explained_as_on_the_cpu(on_device.CASES[case], n_rows=20)
+    assert driver.launches

@@ -1,0 +1,86 @@
+"""From the SHAP values of the features that trees split on to those of the table's columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.explain.credit import Share, Transfers
+from gpuboost.model import features as parts
+from gpuboost.model.program import Program
+from gpuboost.runtime.declarations import F64, I32, I64, struct
+from gpuboost.runtime.jit import jit
+
+_u = np.uint64
+
+
+@struct
+class Division(NamedTuple):
+    """A column gets its shares of features' values, plus amounts that a row's codes or bins pick.
+
+    Columns are counted among those that get anything.
+    """
+
+    features: I32  # by share, ascending
+    columns: I32
+    shares: F64
+    # A line is (column, is a category, its input or else a slot, first code, codes, first amount).
+    # A code or a bin outside the range picks the nearest end.
+    additions: I64
+    amounts: F64  # (amounts, outputs)
+    n_shares: int
+    n_additions: int
+    n_columns: int
+
+
+def division_of(
+    program: Program, shares: list[Share], transfers: Transfers
+) -> tuple[Division, np.ndarray]:
+    """Return the division, and the place of each of its columns in the table."""
+    picked = []  # (column, is a category, input or slot, first code, amounts)
+    for axis, by_column in transfers.items():
+        is_category = isinstance(axis, parts.Category)
+        source = axis.input if is_category else program.slot_of[axis]
+        picked += [(column, is_category, source, 0, its) for column, its in by_column.items()]
+    for shift in program.shifts:  # nothing for the last known level, and the shift past it
+        column, both = program.schema.category_columns[shift.input], np.outer([0, 1], shift.values)
+        picked.append((column, True, shift.input, shift.size - 1, both))
+    used = np.unique([one.column for one in shares] + [one[0] for one in picked]).astype(np.int64)
+    additions, n_amounts = np.zeros((len(picked), 6), np.int64), 0
+    for line, (column, *source_and_first, amounts) in zip(additions, picked, strict=True):
+        line[:] = np.searchsorted(used, column), *source_and_first, len(amounts), n_amounts
+        n_amounts += len(amounts)
+    division = Division(
+        features=np.array([one.feature for one in shares], np.int32),
+        columns=np.searchsorted(used, [one.column for one in shares]).astype(np.int32),
+        shares=np.array([one.share for one in shares], np.float64),
+        additions=additions,
+        amounts=np.vstack([np.zeros((0, program.n_outputs)), *(one[-1] for one in picked)]),
+        n_shares=len(shares),
+        n_additions=len(picked),
+        n_columns=len(used),
+    )
+    return division, used
+
+
+@jit
+def divide(
+    division: Division, by_feature: np.ndarray, bins: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """Return (columns, outputs, rows). The twin of `divide` in `kernels/shap.cu`."""
+    n_outputs, n_rows = _u(by_feature.shape[1]), _u(by_feature.shape[2])
+    out = np.zeros((division.n_columns, by_feature.shape[1], by_feature.shape[2]))
+    for at in range(division.n_shares):
+        feature, column = _u(division.features[at]), _u(division.columns[at])
+        share = division.shares[at]
+        for k in range(n_outputs):
+            for r in range(n_rows):
+                out[column, k, r] += share * by_feature[feature, k, r]
+    for at in range(division.n_additions):
+        its_column, is_category, source, first_code, n_codes, first_amount = division.additions[at]
+        for r in range(n_rows):
+            # As an unsigned number, an unseen level's -1 is past all others.
+            code = np.int64(np.uint32(codes[source, r]) if is_category else bins[source, r])
+            amount = first_amount + min(max(code - first_code, 0), n_codes - 1)
+            for k in range(n_outputs):
+                out[its_column, k, r] += division.amounts[amount, k]
+    return out
