@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import zipfile
 from collections.abc import Callable
 from typing import Any, BinaryIO, TypeVar
@@ -27,16 +28,15 @@ def require(condition: object, fault: str) -> None:
 
 def pack(kind: str, version: int, document: dict[str, Any], compress: bool = True) -> bytes:
     """The same document always gives the same members. Arrays may stand anywhere in it."""
-    members: dict[str, bytes] = {}
+    by_member: dict[str, list[np.ndarray]] = {}
 
-    def store(array: np.ndarray) -> dict[str, str]:
-        name = f"{len(members)}.npy"
-        buffer = io.BytesIO()
-        np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
-        members[name] = buffer.getvalue()
-        return {"$array": name}
+    def store(array: np.ndarray) -> dict[str, object]:
+        name = f"{array.dtype.name}.npy"  # a member for each array would take far longer to load
+        by_member.setdefault(name, []).append(array.ravel())
+        return {"$array": name, "shape": array.shape or [1]}
 
     text = json.dumps({"format": kind, "version": version, **document}, default=store)
+    members = {name: _npy(np.concatenate(arrays)) for name, arrays in by_member.items()}
     members[_DOCUMENT] = text.encode()
     members[_DIGEST] = _digest(members)
     if not compress:
@@ -69,6 +69,12 @@ def unpack(file: BinaryIO, name: str, kind: str, version: int, build: Callable[[
     except Exception as error:  # zipfile, zlib, json and NumPy each have their own kinds
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelFileError(f"{name} is damaged or is not a {kind}: {cause}.") from error
+
+
+def _npy(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
 
 
 def _allowance(packed_size: int) -> int:
@@ -105,9 +111,20 @@ def _read(file: BinaryIO) -> dict:
                 members[entry.filename] = member.read(entry.file_size)
     require(members.pop(_DIGEST) == _digest(members), "its checksum is wrong")
 
+    unread: dict[str, np.ndarray] = {}  # the rest of each member
+
     def load(node: dict) -> dict | np.ndarray:
         if "$array" not in node:
             return node
-        return np.lib.format.read_array(io.BytesIO(members.pop(node["$array"])), allow_pickle=False)
+        name = node["$array"]
+        if name not in unread:
+            content = io.BytesIO(members.pop(name))
+            unread[name] = np.lib.format.read_array(content, allow_pickle=False)
+        if "shape" not in node:  # before format 3, each array was a member
+            return unread.pop(name)
+        require(all(type(n) is int and n >= 0 for n in node["shape"]), "an array's shape is wrong")
+        rest, size = unread[name], math.prod(node["shape"])
+        unread[name] = rest[size:]
+        return rest[:size].reshape(node["shape"])
 
     return json.loads(members[_DOCUMENT], object_hook=load)

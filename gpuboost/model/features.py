@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -70,24 +69,6 @@ class Projection:
 
 Feature = Numeric | Rotated | Lookup | Projection
 Part = Feature | Category | Combination
-
-
-class Axis(NamedTuple):
-    """One side of a rotated feature."""
-
-    numeric: Numeric
-    coordinates: np.ndarray  # (256,) by bin
-
-
-def distinct_axes(rotated: Sequence[Rotated]) -> tuple[list[Axis], np.ndarray]:
-    """Each axis once, and as (features, 2) the places of each feature's axes among them."""
-    places: dict[tuple[Numeric, bytes], int] = {}
-    pairs = np.zeros((len(rotated), 2), np.int64)
-    for f, feature in enumerate(rotated):
-        for side, numeric in enumerate((feature.first, feature.second)):
-            key = numeric, bytes(feature.coordinates[side])
-            pairs[f, side] = places.setdefault(key, len(places))
-    return [Axis(numeric, np.frombuffer(row)) for numeric, row in places], pairs
 
 
 def ingredients(part: Part) -> tuple[Part, ...]:

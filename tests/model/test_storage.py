@@ -151,7 +151,7 @@ def test_a_pickle_inside_the_file_is_not_run(model, load, tmp_path):
     with zipfile.ZipFile(io.BytesIO(content(model))) as zipped:
         members = {name: zipped.read(name) for name in zipped.namelist() if name != "sha256"}
     np.save(buffer := io.BytesIO(), np.array([Payload()]))
-    members["0.npy"] = buffer.getvalue()
+    members["float64.npy"] = buffer.getvalue()
     with pytest.raises(ModelFileError, match="pickle"):
         load(archive._zipped(members | {"sha256": archive._digest(members)}, zipfile.ZIP_STORED))
     assert not (tmp_path / "ran").exists()
