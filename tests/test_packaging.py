@@ -18,6 +18,7 @@ model = gpuboost.GPUBoostRegressor(n_estimators=9, learning_rate=1, device="cpu"
 assert round(model.fit([[0.0], [1.0]] * 50, [0, 9] * 50).predict([[1.0]])[0]) == 9
 assert "build_histograms" in kernels.source("histogram")
 assert os.path.exists(os.path.join(gpuboost.__path__[0], "py.typed"))
+model.model_.export_c("m.c")
 from gpuboost.devices import known_answers
 assert known_answers.stored()
 print(kernels.folder())

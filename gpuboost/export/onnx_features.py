@@ -8,15 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.export.levels import encoded_levels
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.model.program import COMBINING, Operation, Program, Step
-from gpuboost.runtime import notices
 from gpuboost.tables.bins import PADDED
-from gpuboost.tables.encoding import Batch
 from gpuboost.tables.fields import OTHER, UNSEEN, Field
-from gpuboost.tables.schema import Schema
-from gpuboost.tables.sources import Cells
-from gpuboost.tables.wide.entries import stacked
 
 _PLAIN_NUMBER = r"[+-]?(\d{1,99}\.?\d*|\.\d{1,99})([eE][+-]?\d\d?)?"
 _COMPARED = Operation.NUMERIC, Operation.PROJECTION, Operation.ROTATED, Operation.LOOKUP
@@ -52,7 +48,7 @@ class FeatureGraph:
     def __init__(self, graph: Graph, program: Program) -> None:
         self.graph, self.program, self.schema = graph, program, program.schema
         self.codes = cache(self._codes)
-        self._levels = cache(self._encoded_levels)
+        self._levels = cache(lambda column: encoded_levels(self.schema.fields[column]))
         self._inputs = cache(self._numeric_inputs)
         by_bin = self.program.steps_of(Operation.BY_BIN, Operation.BY_KNOWN_BIN)
         rotated = self.program.steps_of(Operation.ROTATED)
@@ -103,16 +99,6 @@ class FeatureGraph:
             values_int64s=list(codes.values()),
             default_int64=field.codes.get(OTHER, UNSEEN),
         )
-
-    def _encoded_levels(self, column: int) -> Batch:
-        """Return the inputs that each of a column's levels gives, and last a missing value's."""
-        field = self.schema.fields[column]
-        texts = [None if level == OTHER else level for level in field.levels]
-        with notices.collecting():  # they were met in training
-            batches = list(Schema((field,), named=False).batches(Cells([[*texts, None]])))
-        numbers, codes, terms = zip(*batches, strict=True)
-        by_input = zip(*terms, strict=True)
-        return Batch(np.vstack(numbers), np.hstack(codes), tuple(map(stacked, by_input)))
 
     def _by_level(self, column: int, table: np.ndarray) -> str:
         """Look up a number for each row's level. The code of a new level takes the last."""

@@ -33,6 +33,14 @@ if TYPE_CHECKING:
     from gpuboost.explain.shap import Explainer
     from gpuboost.model.prediction.cuda import CudaPredictor
 
+_FOREIGN_ENDINGS = {
+    **dict.fromkeys(("c", "h", "cc", "cpp", "cxx", "hpp"), "C or C++ source"),
+    **dict.fromkeys(("py", "java", "js", "rs", "go", "cs", "sql"), "source code"),
+    **dict.fromkeys(("so", "dll", "dylib"), "compiled library"),
+    **dict.fromkeys(("mlmodel", "coreml"), "Core ML model"),
+    "pmml": "PMML",
+}
+
 
 class Model:
     """A trained model. It holds host arrays only, and needs neither a GPU nor scikit-learn.
@@ -204,6 +212,13 @@ class Model:
         archive.write(path, to_onnx(self._predictor.program).SerializeToString())
 
     @with_arguments
+    def export_c(self, path: PathLike) -> None:
+        """Write the model as one C99 file, whose name ends in .c, and its header beside it."""
+        from gpuboost.export.c.writer import write_c
+
+        write_c(self._predictor.program, path)
+
+    @with_arguments
     def export_json(self, path: PathLike) -> None:
         """Write every tree with its conditions in words. It is for people, and cannot be loaded."""
         from gpuboost.export.describe import to_json
@@ -339,11 +354,17 @@ class Model:
 
 
 def check_model_name(path: PathLike) -> None:
+    """Refuse a name that promises a format in which `save_model` does not write."""
     ending = Path(path).suffix.lower()[1:]
     if ending in ("onnx", "json"):
         raise ValueError(
             f"A saved model is no {ending.upper()}, as the name {path} says. End it in .gpb, or "
             f"use export_{ending} or `gpuboost export`."
+        )
+    if ending in _FOREIGN_ENDINGS:
+        raise ValueError(
+            f"A saved model is no {_FOREIGN_ENDINGS[ending]}, as the name {path} says. End it in "
+            ".gpb. To serve it without Python, use export_c, export_onnx or `gpuboost export`."
         )
 
 

@@ -50,7 +50,7 @@ class Encoding:
             return self.fields.names
         return [field.name for field in self.fields]
 
-    def _columns_of(self, count: Callable[[Field], int]) -> list[int]:
+    def columns_of(self, count: Callable[[Field], int]) -> list[int]:
         """Return each column's position, as often as `count` says of its field."""
         if isinstance(self.fields, SharedFields):
             counts = np.array([*map(count, self.fields.distinct)], int)[self.fields.places]
@@ -61,17 +61,17 @@ class Encoding:
     @lazy
     def category_columns(self) -> list[int]:
         """The column of each categorical input."""
-        return self._columns_of(lambda field: field.is_category)
+        return self.columns_of(lambda field: field.is_category)
 
     @lazy
     def number_columns(self) -> list[int]:
         """The column of each numeric input."""
-        return self._columns_of(lambda field: len(field.parts))
+        return self.columns_of(lambda field: len(field.parts))
 
     @lazy
     def term_columns(self) -> list[int]:
         """The column of each input with terms: of a vector, or of a text by one vocabulary."""
-        return self._columns_of(lambda field: len(field.term_sizes))
+        return self.columns_of(lambda field: len(field.term_sizes))
 
     @lazy
     def term_sizes(self) -> list[int]:
@@ -124,7 +124,7 @@ class Encoding:
     def _from_matrix(self, reader: Reader, matrix: "Array | Entries") -> Batch:
         categories = []
         if not self._only_numbers:
-            for c in self._columns_of(lambda one: not {*one.kinds} <= {"number", "category"}):
+            for c in self.columns_of(lambda one: not {*one.kinds} <= {"number", "category"}):
                 raise ValueError(f"Column {self.names[c]!r} must hold a {self.fields[c].kind}.")
             categories = matrix_columns(matrix[:, self.category_columns])
             matrix = matrix[:, self.number_columns]  # a copy
@@ -139,7 +139,7 @@ class Encoding:
 
     def _blank_missing(self, numbers: Entries) -> None:
         """In any matrix, put NaN for the numbers that were declared to mean a missing value."""
-        for column in self._columns_of(lambda one: bool(one.reading.missing and one.parts)):
+        for column in self.columns_of(lambda one: bool(one.reading.missing and one.parts)):
             number = self.number_columns.index(column)
             for missing in self.fields[column].reading.missing_numbers():
                 if is_sparse(numbers):
@@ -150,7 +150,7 @@ class Encoding:
     @lazy
     def _only_numbers(self) -> bool:
         """Whether a matrix can be taken as it is."""
-        return not self._columns_of(lambda field: not field.is_plain_number)
+        return not self.columns_of(lambda field: not field.is_plain_number)
 
     def _codes(self, reader: Reader, categories: list, n_rows: int) -> np.ndarray:
         codes = np.empty((len(categories), n_rows), np.int32)

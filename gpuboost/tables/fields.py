@@ -184,9 +184,14 @@ class Field:
         """For what is no level as it stands: the code of the one level that it may spell."""
         if text is not None and spellings.cleaned(text) in self.codes:
             return self.codes[spellings.cleaned(text)]
-        found = [] if text is None else self.levels_like(spellings.level_key(text))
-        if not found and (text is None or spellings.is_missing(text, self.reading.missing_words())):
-            found = [None] if None in self.codes else self.levels_like(None)
+        key = None if text is None else spellings.level_key(text)
+        if text is not None and not self.levels_like(key):
+            key = None if spellings.is_missing(text, self.reading.missing_words()) else key
+        return self.codes[None] if key is None and None in self.codes else self.code_of_key(key)
+
+    def code_of_key(self, key: str | None) -> int:
+        """Return the code of the one level that has a `level_key`, or else that of a new level."""
+        found = self.levels_like(key)
         return self.codes[found[0]] if len(found) == 1 else self.codes.get(OTHER, UNSEEN)
 
 

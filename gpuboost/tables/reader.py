@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
     from gpuboost.tables.columns import Column
 
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` removes
 _FEW_TEXTS = 200
 _BATCH_ROWS = 10  # fewer say nothing of their column
 
@@ -389,7 +388,9 @@ def rows_of(texts: Sequence[str], column: "Column") -> list[int]:
         cells = columns.text_of(column)
         if cells is None:
             return []
-        is_wanted = pc.is_in(pc.utf8_trim(cells, _SPACES), pa.array(list(wanted), cells.type))
+        is_wanted = pc.is_in(
+            pc.utf8_trim(cells, spellings.WHITE_SPACE), pa.array(list(wanted), cells.type)
+        )
         return pc.indices_nonzero(is_wanted).to_pylist()
     return [
         row for row, cell in enumerate(column) if isinstance(cell, str) and cell.strip() in wanted

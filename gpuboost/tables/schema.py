@@ -21,7 +21,7 @@ class Schema(Encoding):
 
     @lazy
     def date_columns(self) -> list[int]:
-        return self._columns_of(lambda field: field.value_kind == "datetime")
+        return self.columns_of(lambda field: field.value_kind == "datetime")
 
     @lazy
     def side_columns(self) -> list[int]:
@@ -29,7 +29,7 @@ class Schema(Encoding):
 
         Trees may split on those inputs. In a combination or a rotation they would be noise.
         """
-        return self._columns_of(lambda one: bool(one.also) and one.kind in ("category", "text"))
+        return self.columns_of(lambda one: bool(one.also) and one.kind in ("category", "text"))
 
     @lazy
     def instant_inputs(self) -> list[int]:

@@ -37,6 +37,7 @@ FORMS: dict[Kind, tuple[str, ...]] = {
     "duration": (ISO,),
 }
 LONGEST_VALUE = 400  # characters; longer text spells none
+WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `strip` removes
 
 _SPACES = " '\u2019\u00a0\u202f"  # that may stand between thousands
 _CURRENCY = (
@@ -56,6 +57,7 @@ _TO_ASCII = {0xA0: 0x20} | {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F
 _BETWEEN_PARTS = str.maketrans("[],", "   ")
 _TIME_LIKE = re.compile(r"\d{4}|\d\D+\d|\d day")
 _MONTH = re.compile(r"(1[5-9]|2[01])\d\d-\d\d")
+_DATE_KEY = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)? ?([ap]m)?", re.IGNORECASE)
 _DAY_AND_CLOCK = re.compile(r"(.+?),?[ T](\d\d?:\d\d.*)")
 _ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
@@ -83,11 +85,12 @@ def has_unit(text: str) -> bool:
 
 def parse(text: str, kind: Kind, form: str) -> float | None:
     """The number, or the seconds, that text spells in a form; None if it spells none."""
+    text = text.strip()
     if len(text) > LONGEST_VALUE:
         return None
     text = text if text.isascii() else text.translate(_TO_ASCII)
     try:
-        return _PARSERS[kind](text.strip(), form)
+        return _PARSERS[kind](text, form)
     except (ValueError, OverflowError, re.error):
         return None
 
@@ -125,6 +128,21 @@ def level_key(text: str) -> str:
         with suppress(ValueError, OverflowError):
             return values.level(dt.datetime.fromisoformat(text)) or text
     return text
+
+
+def is_date_key(text: str) -> bool:
+    """Tell whether text is what `level_key` makes of a date."""
+    return _DATE_KEY.fullmatch(text) is not None
+
+
+def ascii_form(character: str) -> str:
+    """Return the ASCII character that plays the same part in a number, or else the character."""
+    character = character.translate(_TO_ASCII)
+    if character.isdecimal():
+        return str(int(character))
+    if character in _SPACES:
+        return " " if character.isspace() else "'"
+    return "$" if _CURRENCY_SIGN.fullmatch(character) else character.replace("\u2212", "-")
 
 
 def _number(text: str, mark: str) -> float:

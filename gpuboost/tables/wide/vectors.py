@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Scales = tuple[tuple[float, float], ...]  # each part's centre and spread
-_STEPS = 32  # of a term, to one spread
+STEPS_A_SPREAD = 32  # of a term
 
 
 class Misfit(Exception):
@@ -90,6 +90,6 @@ def terms(matrix: np.ndarray, scales: np.ndarray) -> Entries:
     """Each part, standardised and cut to a byte. A missing one counts as the centre."""
     centres, spreads = scales.T
     with np.errstate(over="ignore"):
-        steps = np.clip(np.rint((matrix - centres) / spreads * _STEPS), -127, 127)
+        steps = np.clip(np.rint((matrix - centres) / spreads * STEPS_A_SPREAD), -127, 127)
     steps[np.isnan(steps)] = 0
     return as_entries(steps.astype(np.int8))

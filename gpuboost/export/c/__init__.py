@@ -1,0 +1,1 @@
+"""A model as a C file and its header. See `docs/deployment.md`."""
