@@ -53,7 +53,7 @@ class Source:
         for name, table in tables.items():
             values = np.ravel(table).astype(np.int64)
             least, most = values.min(initial=0), values.max(initial=0)
-            kinds = map(np.iinfo, (np.uint8, np.int16, np.uint16, np.int32, np.int64))
+            kinds = (np.iinfo(one) for one in ("uint8", "int16", "uint16", "int32", "int64"))
             kind = next(one for one in kinds if one.min <= least and most <= one.max)
             self._array(f"static const {kind.dtype.name}_t {name}", [*map(str, values.tolist())])
 

@@ -20,7 +20,7 @@ class CudaPredictor:
         self.prediction = prediction_type(self.gpu.cupy.ndarray)
         with on_card(device):
             put = self.gpu.put
-            members: list = [put(one) if np.ndim(one) else one for one in program.tables]
+            members: list = [one if isinstance(one, int) else put(one) for one in program.tables]
             self.tables = FeatureTables(*members)
             self.forest = PackedNodes(*map(put, program.nodes))
 
