@@ -16,7 +16,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 
 from gpuboost.explain.dependence import Dependence, partial_dependence
-from gpuboost.export.describe import nested_tree
+from gpuboost.export.describe import Describer
 from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
@@ -25,6 +25,7 @@ from gpuboost.tables.encoding import Batch
 from gpuboost.tables.fields import Field
 from gpuboost.tables.names import printable
 from gpuboost.tables.opening import TableLike
+from gpuboost.training.curves import curve_of
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False}  # a column may be called "$ spent ($)"
 _USUAL_OUTPUTS: dict[Link, Sequence[int]] = {Link.BINARY: [1], Link.GAUSSIAN: [0]}
@@ -33,23 +34,30 @@ _COLOURS = plt.get_cmap("coolwarm").with_extremes(bad="0.6")
 
 
 def plot_learning_curves(estimator: Any, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """One metric, by default the last, on every evaluation set after each tree."""
-    history = estimator.evals_result_
-    if not history:
+    """One metric, by default the last, after each tree: on every evaluation set and every fold of
+    `cv`, or with neither of those, in the trial that chose the number of trees."""
+    curves = {name: curve_of(logs, 1) for name, logs in estimator.evals_result_.items()}
+    held_out = dict(getattr(estimator, "learning_curves_", {}))
+    if "validation_0" in curves or "fold_0" in held_out:
+        held_out.pop("trials", None)
+    curves |= held_out
+    if not curves:
         raise ValueError(
-            "There are no curves to draw: fit with eval_set, validation_fraction or "
-            "return_train_score."
+            "There are no curves to draw: leave n_estimators to the trials, or fit with cv, "
+            "eval_set, validation_fraction or return_train_score. A saved model holds none."
         )
-    logged = [*next(iter(history.values()))]
+    logged = [*dict.fromkeys(name for curve in curves.values() for name in curve["scores"])]
     metric = metric or logged[-1]
     if metric not in logged:
         raise ValueError(f"The fit did not log {metric!r}; it logged {logged}.")
     ax = ax or _axes(7, 4)
-    for name, logs in history.items():
-        ax.plot(np.arange(1, len(logs[metric]) + 1), logs[metric], label=name)
-    if "validation_0" in history:
-        best = estimator.best_iteration_ + 1
-        ax.axvline(best, color="0.5", linestyle=":", label=f"best: {best} trees")
+    for name, curve in curves.items():
+        if metric in curve["scores"]:
+            ax.plot(curve["trees"], curve["scores"][metric], label=name)
+    if "validation_0" in curves or held_out:
+        n_trees = estimator.best_iteration_ + 1
+        word = "best" if "validation_0" in curves else "the model"
+        ax.axvline(n_trees, color="0.5", linestyle=":", label=f"{word}: {n_trees} trees")
     ax.set_xlabel("trees")
     ax.set_ylabel(printable(metric), **_AS_TEXT)
     ax.legend()
@@ -192,7 +200,7 @@ def plot_tree(model: Any, tree: int = 0, max_depth: int = 4, ax: Axes | None = N
         boxes.append((depth, middle, textwrap.fill(printable(node["if"]), 28), "#e3ecf7"))
         return middle
 
-    place(nested_tree(model.ensemble, tree), 0)
+    place(Describer(model.ensemble).nested_tree(tree), 0)
     ax = ax or _axes(2.6 * (max(ends) + 1), 1 + 0.45 * len(ends))
     for depth, start, end, word in edges:
         ax.plot([depth, depth + 0.5, depth + 0.5, depth + 1], [start, start, end, end], "0.6", lw=1)

@@ -6,6 +6,7 @@ import pytest
 import shap
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, plots
+from tests.explain.forests import deep_model, rows_for
 from tests.tables import classes_of, daily, mixed
 
 matplotlib.use("agg")
@@ -29,6 +30,15 @@ def drawn(ax):
 def test_the_curves_are_the_logs(model):
     lines = drawn(plots.plot_learning_curves(model)).lines
     assert list(lines[1].get_ydata()) == model.evals_result_["validation_1"]["rmse"]
+
+
+@pytest.mark.parametrize(("cv", "names"), [(None, ["trials"]), (2, ["fold_0", "fold_1"])])
+def test_a_default_fit_and_cross_validation_have_curves_too(cv, names):
+    fitted = GPUBoostRegressor(max_depth=1, learning_rate=0.9, cv=cv).fit(*table())
+    *lines, end = drawn(plots.plot_learning_curves(fitted)).lines
+    assert [line.get_label() for line in lines] == names
+    assert list(lines[0].get_ydata()) == fitted.learning_curves_[names[0]]["scores"]["rmse"]
+    assert end.get_xdata()[0] == fitted.n_estimators_
 
 
 def test_each_bar_is_its_columns_importance(model):
@@ -97,3 +107,13 @@ def test_the_package_shap_draws_an_explanation():
     assert list(explanation.data[:, 3]) == list(X["colour"].fillna("missing"))
     shap.plots.beeswarm(explanation[:, :, 1], show=False)
     shap.plots.waterfall(explanation[0, :, 1], show=False)
+
+
+def test_a_tree_of_depth_64_is_drawn_with_its_deep_branches_summed_up():
+    model = deep_model(3_000, 64, 5)
+    texts = [text.get_text() for text in drawn(plots.plot_tree(model, max_depth=1)).texts]
+    assert sum(int(text.split()[-2]) for text in texts if text.endswith("leaves")) == 3_000
+    X = rows_for(model, 30)
+    value, mean = plots.plot_partial_dependence(model, X, 0).lines[0].get_xydata()[3]
+    X[:, 0] = value
+    assert mean == pytest.approx(model.predict(X).mean())

@@ -1,6 +1,7 @@
 """What a model keeps of the estimator that trained it, and what an estimator takes from a model."""
 
 import inspect
+from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any, cast
 
@@ -11,11 +12,11 @@ from gpuboost import __version__, descriptions
 from gpuboost.engine.settings import Settings
 from gpuboost.estimators.plain_values import plain, restored, stand_ins
 from gpuboost.model.model import Model
-from gpuboost.model.record import KEY, Record, record_in
+from gpuboost.model.record import KEY, Named, Record, record_in
 from gpuboost.runtime.notices import warn
 from gpuboost.tables.names import by_column
-from gpuboost.training.fit import Deliver, Result
 from gpuboost.training.parameters import SomeSettings
+from gpuboost.training.result import Deliver, Result
 from gpuboost.validation.report import SplitReport
 
 # These say where and how loudly a fit runs, and change no model. A file holds all other parameters.
@@ -35,8 +36,8 @@ def to_train_with(estimator: BaseEstimator, init_model: Model | None) -> dict[st
     if lacking := {name: functions for name, functions in lacking.items() if functions}:
         listed = (f"{one.name} in {name}" for name, its in lacking.items() for one in its)
         raise ValueError(
-            f"This estimator lacks {' and '.join(listed)}: a model file holds only the name of a "
-            f"function. Call set_params({', '.join(f'{name}=...' for name in lacking)}) first."
+            f"This estimator lacks {' and '.join(listed)}: a model file holds no function "
+            f"and no rows. Call set_params({', '.join(f'{name}=...' for name in lacking)}) first."
         )
     inherited = {} if init_model is None else constraints_of(init_model)
     return given | {name: one for name, one in inherited.items() if given[name] is None}
@@ -70,6 +71,8 @@ def recording(
     given = to_train_with(estimator, init_model)
     if isinstance(given["random_state"], np.random.RandomState):
         given["random_state"] = seed  # which was drawn from it
+    if isinstance(given["cv"], Collection):  # lists of rows, which may outweigh the model
+        given["cv"] = Named("a list of folds")
     parameters = {name: plain(one) for name, one in given.items() if name not in OF_THE_MACHINE}
 
     def deliver_with_record(result: Result) -> None:
@@ -81,7 +84,7 @@ def recording(
             n_inherited_trees=0 if init_model is None else init_model.n_trees,
             validation_scores=plain(result.validation_scores),
             validation_split=plain(result.validation_split),
-            cv_scores=None,
+            cv_scores=plain(result.cv_scores),
         )
         ensemble = result.model.ensemble
         ensemble = replace(ensemble, info=ensemble.info | {KEY: record.document()})
@@ -181,6 +184,7 @@ def result_of(model: Model) -> Result:
         best_iteration=record.best_iteration,
         validation_scores=record.validation_scores,
         validation_split=cast(SplitReport | None, record.validation_split),
+        cv_scores=record.cv_scores,
     )
 
 

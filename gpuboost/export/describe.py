@@ -1,13 +1,12 @@
-"""A model's features and splits in words, and all of it as JSON for people to read."""
+"""A model's features and splits in words."""
 
-import json
 from typing import Any
 
 import numpy as np
 
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.trees import NO_SPLIT, NodeTrees
+from gpuboost.model.trees import NO_SPLIT
 from gpuboost.tables import values
 from gpuboost.tables.schema import Schema
 
@@ -66,45 +65,38 @@ def _listed(levels: tuple[str | None, ...], marked: np.ndarray) -> str:
     return " or ".join(words) or "new"
 
 
-def nested_tree(ensemble: Ensemble, number: int) -> dict[str, Any]:
-    """A split is {"if", "gain", "then", "else"}, and a leaf {"value", "weight"}."""
-    tree: NodeTrees = ensemble.trees[number : number + 1].nodes
+class Describer:
+    """Words each different split of a model once."""
 
-    def node(at: int) -> dict[str, Any]:
-        target = tree.target[at]
-        if tree.feature[at] == NO_SPLIT:
-            return {"value": tree.values[target].tolist(), "weight": float(tree.weights[target])}
-        feature = ensemble.features[tree.feature[at]]
-        return {
-            "if": condition(feature, int(tree.low[at]), int(tree.high[at]), ensemble.schema),
-            "gain": float(tree.gain[at]),
-            "then": node(target),
-            "else": node(target + 1),
-        }
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble = ensemble
+        self._conditions: dict[tuple[int, int, int], str] = {}
 
-    return node(0)
+    def nested_tree(self, number: int) -> dict[str, Any]:
+        """Return a tree of dicts. A leaf has a "value" and a "weight". A split has an "if" in
+        words, its "feature" and range of "bins", its "gain", a "then" and an "else"."""
+        tree = self.ensemble.trees[number : number + 1].nodes
+        splits = np.column_stack([tree.feature, tree.low, tree.high]).tolist()
+        targets, gains = tree.target.tolist(), tree.gain.tolist()
+        values, weights = tree.values.tolist(), tree.weights.tolist()
 
+        def node(at: int) -> dict[str, Any]:
+            (feature, low, high), target = splits[at], targets[at]
+            if feature == NO_SPLIT:
+                return {"value": values[target], "weight": weights[target]}
+            return {
+                "if": self._condition(feature, low, high),
+                "feature": feature,
+                "bins": [low, high],
+                "gain": gains[at],
+                "then": node(target),
+                "else": node(target + 1),
+            }
 
-def to_json(ensemble: Ensemble) -> str:
-    """Indented, but for the trees, which take a line each."""
-    schema, classes = ensemble.schema, ensemble.classes
-    head = {
-        "settings": ensemble.info,
-        "link": ensemble.link.name.lower(),
-        "classes": None if classes is None else classes.tolist(),
-        "targets": ensemble.target_names,
-        "columns": [
-            {"name": f.name, "kind": f.kind, "also": f.also, "levels": f.report()["levels"] or 0}
-            for f in schema.fields
-        ],
-        "features": [feature_name(feature, schema) for feature in ensemble.features],
-        "bias": ensemble.bias.tolist(),
-        "unseen_level_shifts": [
-            {"column": schema.names[schema.category_columns[s.input]], "value": s.values.tolist()}
-            for s in ensemble.shifts
-        ],
-    }
-    trees = (nested_tree(ensemble, number) for number in range(len(ensemble.trees)))
-    lines = ",\n".join(f"    {json.dumps(tree, ensure_ascii=False)}" for tree in trees)
-    opening = json.dumps(head, indent=2, ensure_ascii=False, default=str).removesuffix("\n}")
-    return f'{opening},\n  "trees": [\n{lines}\n  ]\n}}\n'
+        return node(0)
+
+    def _condition(self, feature: int, low: int, high: int) -> str:
+        if (feature, low, high) not in self._conditions:
+            words = condition(self.ensemble.features[feature], low, high, self.ensemble.schema)
+            self._conditions[feature, low, high] = words
+        return self._conditions[feature, low, high]

@@ -220,10 +220,11 @@ class Model:
 
     @with_arguments
     def export_json(self, path: PathLike) -> None:
-        """Write every tree with its conditions in words. It is for people, and cannot be loaded."""
-        from gpuboost.export.describe import to_json
+        """Write every tree with its conditions in words, and the tables behind them: all that a
+        program needs to predict. `load_model` does not read it."""
+        from gpuboost.export.json_export import to_json
 
-        archive.write(path, to_json(self.ensemble).encode())
+        archive.write(path, to_json(self.ensemble))
 
     def _first(self, n_trees: int | None) -> "Model":
         """The last one that was asked for is kept."""

@@ -119,6 +119,14 @@ def test_a_clone_names_each_function_that_it_lacks(reloaded):
     assert whole(reloaded(fitted, **functions).fit(X, Y)) == whole(fitted)
 
 
+def test_a_file_holds_the_scores_of_folds_and_not_their_rows(reloaded):
+    fitted = GPUBoostRegressor(**QUICK, cv=[*KFold(2).split(X)], n_models=2).fit(X, Y)
+    loaded = reloaded(fitted)
+    assert (loaded.cv_scores_, loaded.n_models) == (fitted.cv_scores_, 2)
+    with pytest.raises(ValueError, match="lacks a list of folds in cv"):
+        loaded.fit(X, Y)
+
+
 def test_a_splitter_is_made_again_and_nothing_else_is_called():
     for splitter in (KFold(3, shuffle=True, random_state=1), RepeatedKFold(n_splits=2)):
         assert repr(restored(plain(splitter))) == repr(splitter)

@@ -1,11 +1,26 @@
 """`gpuboost info`"""
 
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
 from gpuboost import __version__
+from gpuboost.cli.about_model import about_model
 from gpuboost.runtime.threads import Threads
 
 
-def info() -> None:
-    """List the GPUs, and test the kernels on each against the CPU's known answers."""
+def info(
+    model: Annotated[Path | None, Argument(help="A model file; without it, the GPUs.")] = None,
+) -> None:
+    """Describe a model. Or list the GPUs, and test the kernels on each."""
+    if model is None:
+        _test_cards()
+    else:
+        print(about_model(model))
+
+
+def _test_cards() -> None:
     from gpuboost.devices import probe
 
     found = probe.inventory()
