@@ -273,6 +273,10 @@ class Booster(BaseEstimator):
     def export_onnx(self, path: PathLike) -> None:
         self._fitted.export_onnx(path)
 
+    @described_as(Model.export_c)
+    def export_c(self, path: PathLike) -> None:
+        self._fitted.export_c(path)
+
     @described_as(Model.export_json)
     def export_json(self, path: PathLike) -> None:
         self._fitted.export_json(path)
