@@ -21,9 +21,10 @@ from benchmarks.shapes import numbers
 from benchmarks.timing import in_fresh_process, seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRanker
 from gpuboost.cluster.link import Link
+from gpuboost.dataset import whole
 from gpuboost.model.storage import to_bytes
 
-PARTS = ("models", "memory", "speed")
+PARTS = ("models", "small", "memory", "speed")
 _FILE_ROWS = 250_000
 _TREES = 41
 _CUTS = {1: [0.5], 2: [0.1, 0.1, 0.8], 4: [0.25, 0.5, 0.75]}  # of the partitions, by workers
@@ -40,8 +41,15 @@ def _client(n_workers: int) -> Client:
     )
 
 
+def _share_all_rows() -> None:
+    whole.MOST_ROWS = 0
+
+
 def models(folder: Path, ranking: Path) -> Table:
-    """`ranking` is a Parquet file with the columns `target`, `group` and `is_test`."""
+    """Workers share the rows of every run, as they would of large tables.
+
+    `ranking` is a Parquet file with the columns `target`, `group` and `is_test`.
+    """
     adult, amazon = (datasets.load(name, folder) for name in ("adult", "amazon"))
     ranked = pd.read_parquet(ranking).drop(columns="is_test")
     queries = {"group_id": ranked.pop("group")}
@@ -66,12 +74,29 @@ def models(folder: Path, ranking: Path) -> Table:
     }
     rows = []
     for n_workers, cuts in _CUTS.items():
-        with _client(n_workers):
+        with _client(n_workers) as client:
+            client.run(_share_all_rows)
             for name, (one, X, y, more) in fits.items():
                 pieces = np.split(np.arange(len(X)), [int(cut * len(X)) for cut in cuts])
                 taken = seconds(partial(one.fit, dd.from_map(X.take, pieces), y, **more))
                 rows.append([name, n_workers, to_bytes(one.model_.ensemble) == alone[name], taken])
     return ["fit", "workers", "the same bytes", "seconds"], rows
+
+
+def small(folder: Path) -> Table:
+    """A default fit of adult on two workers of one thread each, and in one process of two."""
+    adult, rows = datasets.load("adult", folder), []
+    frame = dd.from_map(adult.X.take, np.array_split(np.arange(len(adult.X)), 2))
+    with _client(2):
+        GPUBoostClassifier().fit(frame.head(500, compute=False), adult.y[:500])  # loads the code
+        GPUBoostClassifier().fit(adult.X[:500], adult.y[:500])
+        for name, more in (("defaults", {}), ("n_models=2", {"n_models": 2})):
+            alone, spread = GPUBoostClassifier(n_jobs=2, **more), GPUBoostClassifier(**more)
+            own_time = seconds(partial(alone.fit, adult.X, adult.y))
+            their_time = seconds(partial(spread.fit, frame, adult.y))
+            is_same = to_bytes(spread.model_.ensemble) == to_bytes(alone.model_.ensemble)
+            rows.append([name, own_time, their_time, their_time / own_time, is_same])
+    return ["fit", "one process s", "two workers s", "ratio", "the same bytes"], rows
 
 
 def _peak_since_reset() -> int:
@@ -167,6 +192,7 @@ def main(arguments: list[str] | None = None) -> None:
     contenders = libraries.installed(("gpuboost", "xgboost", "lightgbm"))
     parts = {
         "models": partial(models, options.data, options.ranking),
+        "small": partial(small, options.data),
         "memory": partial(memory, 20 * million),
         "speed": partial(speed, 2 * million, contenders),
     }

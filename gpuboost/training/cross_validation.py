@@ -31,7 +31,7 @@ from gpuboost.validation.cross import CrossFolds, DrawnFolds, GivenFolds
 from gpuboost.validation.split import Split
 
 # Where the length is ours to choose, a fold takes the model's total step in fewer trees.
-_MOST_HASTE, _HIGHEST_RATE = 4.0, 0.12
+_MOST_HASTE, _HIGHEST_RATE = 4.0, 0.15
 
 
 class FoldResult(TypedDict):

@@ -17,6 +17,7 @@ from benchmarks import (
     large,
     libraries,
     quality,
+    runs,
     short,
     speed,
 )
@@ -50,6 +51,13 @@ def test_large_and_short_fits_are_scored_beside_lightgbm(folder, benchmark):
     (fit,) = json.loads((folder / "out.json").read_text())["fits"]
     constant = datasets.load("shops", folder).y_test.std()
     assert 0.3 < fit["gpuboost loss"] < fit["LightGBM loss"] < constant
+
+
+def test_folds_are_compared_with_those_of_scikit_learn(folder, monkeypatch):
+    monkeypatch.setattr(libraries, "load_compiled_code", lambda: None)
+    runs.main(["--data", str(folder), "--parts", "folds", "--output", str(folder / "out.json")])
+    fit, mean = json.loads((folder / "out.json").read_text())["folds"]
+    assert fit["loss ratio"] == pytest.approx(mean["loss ratio"]) == pytest.approx(1, abs=0.15)
 
 
 def test_the_ablation_leaves_out_exactly_one_row(folder):
