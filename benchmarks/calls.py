@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import libraries, report
+from benchmarks import datasets, libraries, report
 from benchmarks.datasets import Dataset
 from benchmarks.memory import resident_bytes
 from benchmarks.shapes import numbers
@@ -125,6 +125,37 @@ def onnx() -> Table:
     return ["rotated splits", "rows", "ms", "CatBoost's export", "ratio"], rows
 
 
+def shap(folder: Path | None) -> Table:
+    """SHAP values of default models on one thread: of adult, or else of a packaged table."""
+    data = datasets.load("adult", folder) if folder else datasets.load("lending_club")
+    ours, theirs = (
+        libraries.build(library, data, -1).fit(data.X, data.y).set_params(n_jobs=1)
+        for library in ("gpuboost", "lightgbm")
+    )
+    X = data.X_test
+    codes = X.assign(**{name: X[name].cat.codes for name in data.categorical}).to_numpy(float)
+    of_frame = partial(theirs.predict, pred_contrib=True)
+    of_array = partial(theirs.booster_.predict, pred_contrib=True, num_threads=1)
+    ours.shap_values(X[:1], n_trees=ours.n_estimators_ - 1)  # loads the compiled code
+    rows: list[list] = [
+        ["trees", ours.n_estimators_, theirs.n_estimators_],
+        ["first call, ms", 1e3 * seconds(partial(ours.shap_values, X[:1])), None],
+    ]
+    for name, our_form, their_call, repeats in (
+        ("1 row, pandas", X[:1], partial(of_frame, X[:1]), 201),
+        (
+            "1 row, a dict or LightGBM's codes",
+            X.iloc[0].to_dict(),
+            partial(of_array, codes[:1]),
+            201,
+        ),
+        (f"{len(X):,} rows, pandas", X, partial(of_frame, X), 1),
+    ):
+        calls = partial(ours.shap_values, our_form), their_call
+        rows.append([f"{name}, ms", *(_milliseconds(call, repeats) for call in calls)])
+    return ["SHAP values", "gpuboost", "LightGBM"], rows
+
+
 def _deep_fit(library: str) -> list[float]:
     data = _regression(10_000, 28)
     model = libraries.build(library, data, 2, n_estimators=5, max_depth=16)
@@ -139,9 +170,13 @@ def deep() -> Table:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parts = {one.__name__: one for one in (small_tables, ranking, onnx, deep)}
+    parts: dict[str, Callable[[], Table]] = {
+        one.__name__: one for one in (small_tables, ranking, onnx, deep)
+    }
+    parts["shap"] = lambda: shap(options.data)
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
+    parser.add_argument("--data", type=Path, help="as for benchmarks.quality, if it has adult")
     parser.add_argument("--output", type=Path, default=report.RESULTS / "calls.json")
     options = parser.parse_args(arguments)
     report.save_tables(options.output, {name: parts[name]() for name in options.parts})

@@ -17,7 +17,7 @@ from benchmarks import libraries, report
 from gpuboost.devices.inventory import inventory
 
 GROUP_SECONDS = 480  # the limits of a group's parts add up to no more
-TIMINGS = "trees", "kernels", "sweep", "peers", "default fits"  # the other group is the checks
+TIMINGS = "trees", "kernels", "sweep", "shap", "peers", "default fits"  # the rest are checks
 
 
 class Part(NamedTuple):
@@ -48,6 +48,7 @@ def parts(emulate: bool) -> dict[str, Part]:
         "memcheck": Part([*sanitizer, "memcheck", *own("small_fits", 2_000)], 45),
         "racecheck": Part([*sanitizer, "racecheck", *own("small_fits", 500)], 60),
         "sweep": Part(own("sweep", 10_000_000), 50),
+        "shap": Part(own("shap", 200_000), 40),
     }
     if emulate:  # the sanitizer needs a card
         found["memcheck"] = Part(own("small_fits", 0), 45)

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 from benchmarks import libraries
 from benchmarks.datasets import Dataset
 from benchmarks.shapes import SHAPES, generate
@@ -21,9 +23,11 @@ from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.cluster.nccl import NcclWorkers, has_nccl, through_nccl
 from gpuboost.cluster.threads import in_threads
 from gpuboost.cluster.workers import ALONE, Workers
+from gpuboost.dataset import whole
 from gpuboost.devices import probe
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators.arguments import given
+from gpuboost.model.record import without_record
 from gpuboost.model.storage import to_bytes
 from gpuboost.runtime import launcher
 from gpuboost.runtime.cards import on_card
@@ -60,6 +64,8 @@ def _small_fits(data: Dataset) -> dict[str, Any]:
     ordered.fit(data.X, data.y, eval_set=(data.X_test, data.y_test))
     median = GPUBoostRegressor(**settings, loss="absolute_error", grow_policy="depthwise")
     median.set_params(monotone_constraints={"x0": 1}).fit(data.X, data.X["x1"] + data.y)
+    for fitted in (ordered, median):
+        fitted.model_.shap_values(data.X_test[:50], device="cuda")
     return {"devices": [ordered.device_, median.device_]}
 
 
@@ -155,6 +161,28 @@ def kernels(rows: int) -> dict[str, Any]:
     return found
 
 
+def shap(rows: int) -> dict[str, Any]:
+    """Rows a second, with the copies to and from the card, beside all the CPU's threads.
+
+    The CPU explains a part of the rows, whose values the card must give bit for bit.
+    """
+    data = generate(SHAPES["tall"], rows)
+    X, n_on_cpu = np.asarray(data.X), max(1, rows // 10)
+    found: dict[str, Any] = {"rows": rows, "trees": 4 * _trees(data), "passed": True}
+    for policy in ("symmetric", "depthwise"):
+        with _trusted(graphs=False):
+            fitted = _fit(data, n_estimators=found["trees"], grow_policy=policy)
+        by_card, by_cpu = (
+            partial(fitted.model_.shap_values, device=one) for one in ("cuda", "cpu")
+        )
+        found["passed"] &= np.array_equal(by_card(X[:n_on_cpu]), by_cpu(X[:n_on_cpu]))
+        found[f"{policy}, rows a second"] = {
+            "cuda": rows / seconds(partial(by_card, X)),
+            "cpu": n_on_cpu / seconds(partial(by_cpu, X[:n_on_cpu])),
+        }
+    return found
+
+
 def sweep(rows: int) -> dict[str, Any]:
     """The device's own launch shapes first, then others."""
     data = generate(SHAPES["tall"], rows)
@@ -186,6 +214,7 @@ class _AlsoThroughNccl:
         self._hosts.max(array)
 
 
+@patch.object(whole, "MOST_ROWS", 0)  # or one worker would fit so small a table alone
 def workers(rows: int) -> dict[str, Any]:
     """Two shards, whose sums go through the host and then through NCCL, must give the CPU's model.
 
@@ -195,7 +224,8 @@ def workers(rows: int) -> dict[str, Any]:
 
     data = generate(SHAPES["categories"], rows)
     model = GPUBoostClassifier(n_estimators=_trees(data), max_depth=3, device="cpu")
-    expected = to_bytes(model.fit(data.X, data.y).model_.ensemble)
+    alone = model.fit(data.X, data.y).model_.ensemble
+    expected = to_bytes(replace(alone, info=without_record(alone.info)))  # an estimator adds that
     n_ranks = min(2, cupy.cuda.runtime.getDeviceCount())
     ended = threading.Event()
 
@@ -226,7 +256,7 @@ def workers(rows: int) -> dict[str, Any]:
 
 def main(part: str, rows: str, output: str) -> None:
     checks = known_answers, small_fits, parity, long_parity, workers
-    parts = {one.__name__: one for one in (*checks, trees, default_fits, kernels, sweep)}
+    parts = {one.__name__: one for one in (*checks, trees, default_fits, kernels, sweep, shap)}
     Path(output).write_text(json.dumps(parts[part](int(rows))))
 
 

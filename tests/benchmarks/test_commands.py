@@ -134,6 +134,13 @@ def test_gpu_check_adds_to_the_results_of_the_same_code_alone(tmp_path, monkeypa
     assert parts_after("timings", "def") == ["trees"]
 
 
+def test_the_shap_part_times_both_devices_and_fails_if_they_differ(gpu, monkeypatch):
+    found = gpu_parts.shap(20)
+    assert json.loads(json.dumps(found))["passed"] and found["depthwise, rows a second"]["cuda"] > 0
+    monkeypatch.setattr("gpuboost.explain.cuda.to_host", lambda values: values.get() * 1.001)
+    assert not gpu_parts.shap(20)["passed"]
+
+
 @on_mock_card(n_cards=2, proven=True)
 def test_the_workers_part_fails_if_nccl_gives_wrong_sums(driver):
     library = nccl.library()
