@@ -19,9 +19,14 @@ TREES = {
         "Train so many models that differ in their seeds, and keep their mean as one model. They "
         "share one set of trials, and each has `n_estimators` trees."
     ),
-    "max_depth": "From 1 to 16; usually 6.",
+    "max_depth": "From 1 to 16; usually 6. With `max_leaves`, up to 64 and usually 32.",
+    "max_leaves": (
+        'From 2 to 65,536. Setting it alone selects `"lossguide"`, for which it is usually 31. '
+        "None leaves the bound to `max_depth`."
+    ),
     "grow_policy": (
-        '`"symmetric"`, the usual one, has one split a level, and `"depthwise"` one a node.'
+        '`"symmetric"`, the usual one, has one split a level. `"depthwise"` has one a node, and '
+        'grows level by level. `"lossguide"` splits the leaves that gain most, up to `max_leaves`.'
     ),
     "boosting_type": (
         '`"plain"`, the usual one, or `"ordered"`. Target statistics are ordered in both.'
@@ -30,14 +35,26 @@ TREES = {
         '`"gain"`, the usual one, or `"cosine"`, which resists over-training and fits more slowly.'
     ),
     "reg_lambda": "Added to each leaf's hessian; usually 5.",
+    "reg_alpha": "Taken off the size of each leaf's sum of gradients, as an L1 penalty.",
+    "shrink_to_parent": (
+        "Whether `reg_lambda` pulls a leaf toward its parent's value. With False it pulls toward "
+        "0, as in other libraries."
+    ),
     "min_split_gain": (
         "The least `G²/(H+λ)` of the children minus the parent's; for a symmetric tree, summed "
         "over the level."
     ),
     "min_child_weight": (
-        "The least hessian of a leaf; usually 0. A symmetric tree gives a lighter leaf the value 0."
+        "The least sum of hessians in a leaf; usually 0. A symmetric tree cannot refuse a lighter "
+        "leaf, and gives it no value of its own."
+    ),
+    "min_samples_leaf": (
+        "The least rows in a leaf; usually 1. As in LightGBM, a child's rows are estimated from "
+        "its part of its parent's hessians. A symmetric tree gives a smaller leaf no value of its "
+        "own."
     ),
     "subsample": "The share of rows for each tree; usually 1.",
+    "colsample_bytree": "The fraction of the features that each tree may use; usually 1.",
     "colsample_bylevel": "The share of features for each level; usually 0.5.",
     "random_strength": "Noise on split scores, which fades as the model grows; usually 2.",
     "newton_steps": (

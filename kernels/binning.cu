@@ -130,19 +130,3 @@ KERNEL(256) bin_codes(Codes codes, const i32* lookups, i32 n_lookups, const u8* 
     FOR_ROWS(row, codes.n_all_rows) out[row] = tables[lookup.start + own_codes[row]];
   }
 }
-
-// A thread owns four bytes of a row's tile, and a layer of the grid one tile.
-KERNEL(256) fill_tiles(Bins bins, Tiles tiles, i32 first_tile) {
-  int tile = first_tile + blockIdx.y;
-  int words = (tile == tiles.n_tiles - 1 ? tiles.last_width : TILE_WIDTH) / 4;
-  Quad<u8>* out = (Quad<u8>*)(tiles.bins + (i64)tile * TILE_WIDTH * tiles.n_rows);
-  FOR_EACH(i, (i64)tiles.n_rows * words) {
-    i64 row = i >> (__ffs(words) - 1);
-    Quad<u8> word;
-    for (int j = 0; j < 4; j++) {
-      int f = tile * TILE_WIDTH + (i & (words - 1)) * 4 + j;
-      word.at[j] = f < bins.n_features ? column(bins, f)[row] : 0;
-    }
-    out[i] = word;
-  }
-}

@@ -13,7 +13,7 @@ DEVICE i32 bucket_size(const Nodes& nodes, int level, int part, int bucket) {
 // Where the calling thread's bucket begins, in the part of this layer of the grid.
 // Every block works it out, which is cheaper than a launch; the first of a layer writes it down.
 DEVICE i32 find_start(const Nodes& nodes, const Buckets& buckets, int level) {
-  int part = blockIdx.y, mine = threadIdx.x, per_part = buckets_a_part(nodes, level);
+  int part = blockIdx.y, mine = threadIdx.x, per_part = level_buckets(nodes, level);
   i32 earlier = 0, size = mine < per_part ? bucket_size(nodes, level, part, mine) : 0;
   for (int p = 0; mine < per_part && p < part; p++) earlier += bucket_size(nodes, level, p, mine);
   i32 end = scan_block(earlier, per_part).total;
@@ -60,7 +60,7 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
   __shared__ u16 wanted[STAGED_BUCKETS];
   __shared__ i32 sizes[STAGED_BUCKETS], local[STAGED_BUCKETS], shift[STAGED_BUCKETS];
   Part part = nodes.parts[blockIdx.y];
-  i32 begin = part.begin, end = part.end, per_part = buckets_a_part(nodes, level);
+  i32 begin = part.begin, end = part.end, per_part = level_buckets(nodes, level);
   int mine = threadIdx.x;  // the bucket that this thread looks after
   i32 start = find_start(nodes, buckets, level);
   if (mine < per_part) {
@@ -124,7 +124,7 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
 
 // For more than STAGED_BUCKETS. One block, in which a thread owns a run of buckets.
 KERNEL(256) plan_buckets(Nodes nodes, Buckets buckets, i32 level) {
-  int per_part = buckets_a_part(nodes, level), share = nodes.n_parts * per_part / 256;
+  int per_part = level_buckets(nodes, level), share = nodes.n_parts * per_part / 256;
   int first = threadIdx.x * share;
   i32 mine = 0;
   for (int b = first; b < first + share; b++) {
@@ -141,7 +141,7 @@ KERNEL(256) plan_buckets(Nodes nodes, Buckets buckets, i32 level) {
 // A layer of the grid owns a part, and a thread a row.
 KERNEL(256) scatter_direct(Nodes nodes, Packed packed, Buckets buckets, i32 level) {
   Part part = nodes.parts[blockIdx.y];
-  int per_part = buckets_a_part(nodes, level);
+  int per_part = level_buckets(nodes, level);
   FOR_ROWS(i, part.end - part.begin) {
     i32 row = part.begin + i, node = nodes.leaves[row], bucket = node & (per_part - 1);
     if (built_node(nodes, level, blockIdx.y, bucket) != node) continue;

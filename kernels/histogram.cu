@@ -1,6 +1,7 @@
-// Sums of quantised gradients and hessians by (bucket, feature, bin).
+// Sums of quantised gradients and hessians by (bucket, lane, code). A lane of a tile is called a
+// column here, and its code is a bin unless features share it.
 //
-// A block owns an even share of all buckets' entries in one tile of features (grid x), and one
+// A block owns an even share of all buckets' entries in one tile (grid x), and one
 // plane of the packed values (y). A thread owns four bytes of the tile for four entries at a time.
 //
 // Shared memory is [256 bins][gradient, hessian][32 columns] of 32-bit sums, the only native
@@ -23,9 +24,9 @@ struct Entries {
 
 // Eight lanes hold the eight words of a row. At step s, the q-th eight take byte s ^ q of theirs.
 // A bin takes 256 bytes, so one __byte_perm makes a sum's address from the bin and the column.
-struct Lane {
+struct Thread {
   u32 selectors[4], columns[4];  // by step; a column is given in bytes
-  DEVICE Lane() {
+  DEVICE Thread() {
     u32 lane = threadIdx.x % 32;
 #pragma unroll
     for (int step = 0; step < 4; step++) {
@@ -73,7 +74,7 @@ DEVICE void load(const Entries& entries, i32 quad, const Quad<i32>& rows, const 
 // The loop takes whole quads, from a whole sector on, and so checks no entry's bounds. A quad's
 // rows are loaded two turns ahead and their bins one, so the loads wait behind the atomics.
 template <bool counting>
-DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Lane& lane, i32* sums) {
+DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Thread& thread, i32* sums) {
   u32 words = width / 4;
   const u8* my_word = tile + threadIdx.x % words * 4;
   i32 mine = threadIdx.x / words, stride = blockDim.x / words;
@@ -89,7 +90,7 @@ DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Lane& l
   if (odd < (mine < 8 ? head_end : entries.end)) {
     i32 row = entries.rows ? entries.rows[odd] : odd;
     u32 bins = *(const u32*)(my_word + (i64)row * width);
-    lane.add<counting>(bins, entries.values[entries.gathered ? row : odd], sums);
+    thread.add<counting>(bins, entries.values[entries.gathered ? row : odd], sums);
   }
 #pragma unroll 1
   while (quad < end) {
@@ -98,23 +99,20 @@ DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Lane& l
     if (quad < end) load(entries, quad, rows, my_word, width, next);
     if (quad + stride < end) rows = rows_at(entries, quad + stride);
 #pragma unroll
-    for (int i = 0; i < 4; i++) lane.add<counting>(current.bins[i], current.values.at[i], sums);
+    for (int i = 0; i < 4; i++) thread.add<counting>(current.bins[i], current.values.at[i], sums);
   }
 }
 
 // Add the block's sums to `out`, the histograms of one bucket and plane, and clear them. A thread
 // takes four columns of a line from every copy, and four lines of a column make one sector.
-DEVICE void flush(i32* sums, int tile, int width, const Histograms& histograms, Band band, i64* out,
-                  int g_shift, int h_shift) {
+DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, Band band, i64* out,
+                  int n_searched, int g_shift, int h_shift) {
   int words = width / 4, word = threadIdx.x % words;
-  i32 first_bins[4];  // of each column's feature, or -1
+  i32 first_bins[4];  // of each column, or -1 if it is not in the band
 #pragma unroll
   for (int i = 0; i < 4; i++) {
-    int feature = tile * TILE_WIDTH + 4 * word + i;
-    first_bins[i] = -1;
-    if (feature < band.begin || feature >= band.end) continue;
-    first_bins[i] = histograms.features[feature].first_candidate -
-                    histograms.features[band.begin].first_candidate;
+    int lane = tile * TILE_WIDTH + 4 * word + i;
+    first_bins[i] = band.first_lane <= lane && lane < band.end_lane ? tiles.lanes[lane].place : -1;
   }
 #pragma unroll 1
   for (int line = threadIdx.x / words; line < LINES; line += blockDim.x / words) {
@@ -131,7 +129,7 @@ DEVICE void flush(i32* sums, int tile, int width, const Histograms& histograms, 
 #pragma unroll
     for (int i = 0; i < 4; i++) {
       if (first_bins[i] < 0 || total.at[i] == 0) continue;
-      i64* sum = out + (i64)(first_bins[i] + bin) * histograms.n_searched * 2 + statistic;
+      i64* sum = out + (i64)(first_bins[i] + bin) * n_searched * 2 + statistic;
       add_atomically(sum, total.at[i] * (1LL << (statistic ? h_shift : g_shift)));
     }
   }
@@ -158,15 +156,16 @@ KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets b
   int plane = blockIdx.y, n_searched = packed.n_searched;
   bool upper = plane >= n_searched, wide = is_wide(packed);
   if (upper && !wide) return;
-  int per_part = buckets_a_part(nodes, level), n_buckets = nodes.n_parts * per_part;
-  int tile = band.begin / TILE_WIDTH + blockIdx.x / shares, my_share = blockIdx.x % shares;
+  int per_part = buckets_a_part(nodes, buckets, level), n_buckets = nodes.n_parts * per_part;
+  if (n_buckets == 0) return;
+  int tile = band.first_lane / TILE_WIDTH + blockIdx.x / shares, my_share = blockIdx.x % shares;
   int n_shares = lesser<int>(shares, gridDim.x - (blockIdx.x - my_share));
   Schedule schedule(first_entry(nodes, buckets, level, n_buckets), n_buckets, my_share, n_shares);
   if (schedule.begin >= schedule.end) return;
 
   int width = tile == tiles.n_tiles - 1 ? tiles.last_width : TILE_WIDTH;
   const u8* bins = tiles.bins + (i64)tile * TILE_WIDTH * tiles.n_rows;
-  Lane lane;
+  Thread thread;
   bool counting = packed.unit_hessians && upper == wide;
   int g_shift = upper ? PACKED_BITS : 0;
   int h_shift = g_shift + (counting ? Exponents(packed.summary, PACKED_BITS).h : 0);
@@ -193,17 +192,21 @@ KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets b
     i32 stop = lesser<i64>(end, (i64)at + FLUSH_ROWS);
     Part part = nodes.parts[bucket / per_part];
     const i32* by_row = packed.values + plane * packed.n_slots + part.start;
-    Entries entries = {buckets.rows, plane ? by_row : buckets.values, plane > 0, at, stop};
-    if (level == 0) {
-      i32 to_row = part.begin - first;
-      entries = {nullptr, by_row, false, at + to_row, stop + to_row};
+    i32 to_row = part.begin - first;
+    Entries entries = {nullptr, by_row, false, at + to_row, stop + to_row};
+    if (level) {
+      BucketRows found(nodes, buckets, packed.n_slots, bucket);
+      bool gathered = plane > 0 || !nodes.symmetric;
+      entries = {found.rows, gathered ? by_row : buckets.values, gathered, at + found.shift,
+                 stop + found.shift};
     }
     __syncthreads();
-    if (counting) accumulate<true>(entries, bins, width, lane, sums);
-    else accumulate<false>(entries, bins, width, lane, sums);
+    if (counting) accumulate<true>(entries, bins, width, thread, sums);
+    else accumulate<false>(entries, bins, width, thread, sums);
     __syncthreads();
-    i64 first_sum = (bucket * histograms.width * n_searched + plane % n_searched) * 2;
-    flush(sums, tile, width, histograms, band, histograms.by_bin + first_sum, g_shift, h_shift);
+    i64 first_sum = (bucket * histograms.bin_width * n_searched + plane % n_searched) * 2;
+    i64* out = histograms.by_bin + first_sum;
+    flush(sums, tiles, tile, width, band, out, n_searched, g_shift, h_shift);
     at = stop;
   }
 }

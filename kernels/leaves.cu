@@ -1,5 +1,6 @@
 // Leaf values for every supporting model, from fixed-point sums of its body's unrounded gradients.
 #include "arithmetic.cuh"
+#include "nodes.cuh"
 #include "residuals.cuh"
 #include "scales.cuh"
 
@@ -64,35 +65,82 @@ KERNEL(256) sum_leaves(Leaves leaves, Gradients gradients, Rows rows, Models mod
   }
 }
 
-// A Newton step from 0, or when `refining` from the last step.
-// A thread owns one pair of the sums, and clears it.
-KERNEL(256) leaf_values(Leaves leaves, Gradients gradients, Quantiles quantiles, Models models,
-                        i32 refining, f64 rate) {
-  Exponents exponents(gradients.summary, leaves.bits);
-  i64 n_leaves = leaves.n_leaves, n_outputs = models.n_outputs;
-  FOR_EACH(i, models.n_models * (n_outputs + 1) * n_leaves) {
-    i64 leaf = i % n_leaves, k = i / n_leaves % (n_outputs + 1), m = i / n_leaves / (n_outputs + 1);
-    i64 g_sum = leaves.sums[2 * i], h_sum = leaves.sums[2 * i + 1];
-    leaves.sums[2 * i] = leaves.sums[2 * i + 1] = 0;
-    if (k == n_outputs) {
-      if (m == models.first_final) leaves.weights[leaf] = g_sum * power_of_two(-WEIGHT_BITS);
-      continue;
+// A node's value after a Newton step from `before`; `unmoved` if it is too light.
+DEVICE f64 newton(const Leaves& leaves, f64 knee, f64 g, f64 h, f64 before, f64 prior,
+                  f64 unmoved) {
+  f64 l2 = leaves.l2;
+  if (!(h >= leaves.least_mass && h + l2 > 0.0)) return unmoved;
+  if (leaves.l1 > 0.0) g -= greater(-leaves.l1, lesser(leaves.l1, g + h * before + l2 * prior));
+  f64 step = (g - l2 * (before - prior)) / (h + l2), distance = before + step - prior;
+  if (greater(distance, -distance) > knee && h > 0.0) {
+    step = (g - l2 * (distance > 0.0 ? knee : -knee)) / h;
+  }
+  return before + greater(-leaves.max_step, lesser(leaves.max_step, step));
+}
+
+// By the whole block: give each leaf its parent's value, where each node is shrunk toward its own
+// parent. The first two rows of `work` come with the leaves' sums.
+DEVICE void find_priors(const Leaves& leaves, const Nodes& nodes, f64 knee, f64* work,
+                        f64* priors) {
+  int n = leaves.n_leaves;
+  f64 *g = work, *h = work + n, *split_g = work + 2 * n, *split_h = work + 3 * n;
+  if (threadIdx.x == 0) priors[0] = 0.0;
+  for (int wave = nodes.n_waves - 1; wave >= 0; wave--) {
+    __syncthreads();
+    IN_WAVE(split, nodes, wave) {
+      int leaf = nodes.split_leaves[split];
+      split_g[split] = g[leaf] += g[split + 1];
+      split_h[split] = h[leaf] += h[split + 1];
     }
-    i64 at = (m * n_outputs + k) * n_leaves + leaf;
-    f64 g = g_sum * power_of_two(-exponents.g), h = h_sum * power_of_two(-exponents.h);
-    f64 before = refining ? leaves.steps[at] : 0.0, l2 = leaves.l2;
-    if (quantiles.selects) g = residual_of(quantiles.selection[2 * at]) * h;
-    f64 step = 0.0, knee = leaves.knees[k];
-    if (h >= leaves.least_mass && h + l2 > 0.0) {
-      step = (g - l2 * before) / (h + l2);
-      f64 value = before + step;
-      if (greater(value, -value) > knee && h > 0.0) {
-        step = (g - l2 * (value > 0.0 ? knee : -knee)) / h;
+  }
+  for (int wave = 0; wave < nodes.n_waves; wave++) {
+    IN_WAVE(split, nodes, wave) {  // each thread has the splits that it had on the way up
+      int leaf = nodes.split_leaves[split];
+      f64 prior = priors[leaf];
+      if (nodes.splits[split].feature >= 0) {
+        prior = newton(leaves, knee, split_g[split], split_h[split], 0.0, prior, prior);
       }
+      priors[leaf] = priors[split + 1] = prior;
     }
-    step = before + greater(-leaves.max_step, lesser(leaves.max_step, step));
-    leaves.steps[at] = step;
-    leaves.masses[at] = h;
-    leaves.increments[at] = narrow(rate * step);
+    __syncthreads();
+  }
+}
+
+// A Newton step from 0, or when `refining` from the last step. A block owns a model (grid x) and an
+// output (y, from `first_output` on), and a thread a leaf at a time, whose sums it clears. The
+// output after the last stands for the weights.
+KERNEL(256) leaf_values(Leaves leaves, Gradients gradients, Quantiles quantiles, Models models,
+                        Nodes nodes, i32 first_output, i32 refining, f64 rate) {
+  int m = blockIdx.x, k = first_output + blockIdx.y, n_leaves = count_leaves(nodes);
+  i64* sums = leaves.sums + ((i64)m * (models.n_outputs + 1) + k) * leaves.n_leaves * 2;
+  if (k == models.n_outputs) {
+    IN_BLOCK(leaf, m == models.first_final ? n_leaves : 0) {
+      leaves.weights[leaf] = sums[2 * leaf] * power_of_two(-WEIGHT_BITS);
+      sums[2 * leaf] = 0;
+    }
+    return;
+  }
+  Exponents exponents(gradients.summary, leaves.bits);
+  i64 first = ((i64)m * models.n_outputs + k) * leaves.n_leaves;
+  f64 knee = leaves.knees[k], *priors = leaves.priors + first;
+  auto read_sums = [&](int leaf, f64& g, f64& h) {
+    bool is_small = leaves.least_weight > 0.0 && leaves.weights[leaf] < leaves.least_weight;
+    g = is_small ? 0.0 : sums[2 * leaf] * power_of_two(-exponents.g);
+    h = is_small ? 0.0 : sums[2 * leaf + 1] * power_of_two(-exponents.h);
+    if (quantiles.selects) g = residual_of(quantiles.selection[2 * (first + leaf)]) * h;
+  };
+  if (leaves.to_parent && !refining) {
+    f64* work = leaves.scratch + LEAF_SCRATCH * first;
+    IN_BLOCK(leaf, n_leaves) read_sums(leaf, work[leaf], work[leaves.n_leaves + leaf]);
+    find_priors(leaves, nodes, knee, work, priors);
+  }
+  IN_BLOCK(leaf, n_leaves) {
+    f64 g, h, before = refining ? leaves.steps[first + leaf] : 0.0;
+    read_sums(leaf, g, h);
+    sums[2 * leaf] = sums[2 * leaf + 1] = 0;
+    f64 step = newton(leaves, knee, g, h, before, priors[leaf], refining ? before : priors[leaf]);
+    leaves.steps[first + leaf] = step;
+    leaves.masses[first + leaf] = h;
+    leaves.increments[first + leaf] = narrow(rate * step);
   }
 }

@@ -1,5 +1,6 @@
 // The exact weighted quantile of each leaf's residuals, found one byte of its key at a time.
 #include "cached_sums.cuh"
+#include "nodes.cuh"
 #include "reduce.cuh"
 #include "residuals.cuh"
 #include "scales.cuh"
@@ -13,7 +14,7 @@ KERNEL(256) count_digits(Quantiles quantiles, Rows rows, Models models, Nodes no
   SupportingModel model = models.table[blockIdx.y];
   Bag bag(draws);
   int k = blockIdx.z;
-  i64 first_leaf = ((i64)blockIdx.y * gridDim.z + k) << nodes.depth;
+  i64 first_leaf = ((i64)blockIdx.y * gridDim.z + k) * nodes.most_leaves;
   i64* digits = quantiles.digits + 256 * first_leaf;
   FOR_ROWS(row, model.body) {
     f32 predicted = models.raw[k * models.n_slots + model.start + row];
@@ -31,8 +32,9 @@ KERNEL(256) count_digits(Quantiles quantiles, Rows rows, Models models, Nodes no
 
 // A block of one warp owns one (model, output, leaf), and a lane eight digits, which it clears.
 // A weight that grows with l2 stands at 0, so that a few wild rows cannot move a leaf.
-KERNEL(32) pick_digits(Quantiles quantiles, Leaves leaves, Models models, i32 shift) {
+KERNEL(32) pick_digits(Quantiles quantiles, Leaves leaves, Models models, Nodes nodes, i32 shift) {
   const i64 ZERO_KEY = 1LL << 31;
+  if ((int)(blockIdx.x % leaves.n_leaves) >= count_leaves(nodes)) return;
   i64 leaf = blockIdx.x, *selection = quantiles.selection + 2 * leaf;
   i64 key = selection[0], to_go = selection[1], counts[8], total = 0;
 #pragma unroll

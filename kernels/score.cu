@@ -6,7 +6,7 @@
 // first adds them in order.
 #include "arithmetic.cuh"
 #include "backends/cuda/shapes.py"
-#include "nodes.cuh"
+#include "frontier.cuh"
 #include "reduce.cuh"
 #include "scales.cuh"
 
@@ -22,14 +22,16 @@ struct __align__(16) Term { f64 agreement, size; };
 struct Site {
   const Histograms& histograms;
   const Nodes& nodes;
-  int level, first_node, node_bits, totals_at;  // it has 2**node_bits nodes
-  f64 g_resolution, h_resolution, l2, least_mass;
+  int level;  // of a symmetric tree, whose site has 2**level nodes; else 0
+  int first_slot, totals_at;
+  f64 g_resolution, h_resolution, l1, l2;
+  f64 least_mass, least_rows;  // under which a leaf of a symmetric tree gets no value
 
   DEVICE bool ordered() const { return nodes.n_parts > 1; }
-  DEVICE int terms_a_prefix() const { return histograms.n_searched << node_bits; }
+  DEVICE int terms_a_prefix() const { return histograms.n_searched << level; }
 
   DEVICE Sums at(int part, int node, int plane, int candidate) const {
-    i64 row = ((i64)part * histograms.n_nodes + node) * histograms.n_searched + plane;
+    i64 row = ((i64)part * histograms.n_slots + node) * histograms.n_searched + plane;
     const i64* g = histograms.sums + row * 2 * histograms.width + candidate;
     return {g[0], g[histograms.width]};
   }
@@ -46,16 +48,27 @@ struct Site {
     return total;
   }
 
-  DEVICE Leaf leaf(Sums body, Sums tail) const {
-    f64 mass = body.h * h_resolution;
-    f64 w = mass >= least_mass && mass + l2 > 0.0 ? body.g * g_resolution / (mass + l2) : 0.0;
-    return {w, w * (tail.g * g_resolution), w * w * (tail.h * h_resolution)};
+  // The hessian under which a child gets no value. Its rows are taken from its part of `whole`.
+  DEVICE f64 least_of(int node, Sums whole) const {
+    if (least_rows == 0.0) return least_mass;
+    i32 rows = level ? 0 : nodes.n_total_rows;
+    for (int part = greater(0, nodes.n_parts - 2); level && part < nodes.n_parts; part++) {
+      rows += nodes.counts[count_at(nodes, level, part, node)];
+    }
+    return greater(least_mass, least_rows / greater(1, rows) * (whole.h * h_resolution));
+  }
+
+  DEVICE Leaf leaf(f64 least, Sums body, Sums tail, bool held_out) const {
+    f64 pull = body.g * g_resolution, mass = body.h * h_resolution;
+    if (l1 > 0.0) pull -= greater(-l1, lesser(l1, pull));
+    f64 w = mass >= least && mass + l2 > 0.0 ? pull / (mass + l2) : 0.0;
+    return {w, w * (held_out ? tail.g * g_resolution : pull), w * w * (tail.h * h_resolution)};
   }
 
   DEVICE Term term(int number, int candidate, int direction, int constrained_outputs) const {
     int plane = number % histograms.n_searched, rest = number / histograms.n_searched;
-    int node = first_node + (rest & ((1 << node_bits) - 1));
-    int body_part = 2 * (rest >> node_bits), tail_part = body_part + ordered();
+    int node = first_slot + (rest & ((1 << level) - 1));
+    int body_part = 2 * (rest >> level), tail_part = body_part + ordered();
     if (!has_rows(nodes, level, body_part, node) || !has_rows(nodes, level, tail_part, node)) {
       return {0.0, 0.0};
     }
@@ -66,9 +79,11 @@ struct Site {
       tail = at(tail_part, node, plane, candidate);
       all_tail = at(tail_part, node, plane, totals_at);
     }
-    Leaf inside = leaf(body, tail), outside = leaf(all_body - body, all_tail - tail);
+    f64 least = least_of(node, all_body);
+    Leaf inside = leaf(least, body, tail, ordered());
+    Leaf outside = leaf(least, all_body - body, all_tail - tail, ordered());
     if (plane < constrained_outputs && direction * (outside.w - inside.w) < 0.0) {
-      Leaf whole = leaf(all_body, all_tail);  // the two leaves will be pooled
+      Leaf whole = leaf(least, all_body, all_tail, ordered());  // the two leaves will be pooled
       return {whole.agreement, whole.size};
     }
     return {inside.agreement + outside.agreement, inside.size + outside.size};
@@ -81,38 +96,41 @@ struct Site {
 
   // The children's gain minus the parent's, on all rows, for one (node, plane).
   DEVICE f64 gain_term(int number, int candidate) const {
-    int plane = number % histograms.n_searched, node = first_node + number / histograms.n_searched;
+    int plane = number % histograms.n_searched, node = first_slot + number / histograms.n_searched;
     Sums inside = all_rows(node, plane, candidate), whole = all_rows(node, plane, totals_at);
-    f64 children = leaf(inside, inside).agreement + leaf(whole - inside, whole - inside).agreement;
-    return children - leaf(whole, whole).agreement;
+    f64 least = least_of(node, whole);
+    auto gain = [&](Sums sums) { return leaf(least, sums, sums, false).agreement; };
+    return gain(inside) + gain(whole - inside) - gain(whole);
   }
 
-  DEVICE i64 lighter_child(int candidate) const {
-    i64 inside = 0, whole = 0;
+  // The hessians inside a candidate's range, over all planes and training rows.
+  DEVICE i64 total_mass(int candidate) const {
+    i64 mass = 0;
 #pragma unroll 1
     for (int plane = 0; plane < histograms.n_searched; plane++) {
-      inside += all_rows(first_node, plane, candidate).h;
-      whole += all_rows(first_node, plane, totals_at).h;
+      mass += all_rows(first_slot, plane, candidate).h;
     }
-    return lesser(inside, whole - inside);
+    return mass;
   }
 };
 
-// Whether a depthwise node is under a leaf, or has too few rows to split.
-DEVICE bool closed(const Nodes& nodes, int level, int node) {
-  int half = 1 << (level - 1), rows = 0;
-  for (int part = greater(0, nodes.n_parts - 2); part < nodes.n_parts; part++) {
-    rows += nodes.counts[count_at(nodes, level, part, node)];
+// The least sum of hessians in a child, of a node that has the sum `whole`.
+DEVICE i64 least_child(const Search& search, i64 whole, i32 n_rows, f64 h_scale) {
+  f64 least = search.min_child_weight * h_scale;
+  if (search.min_samples_leaf > 1) {
+    least = greater(least, (search.min_samples_leaf - 0.5) / n_rows * whole);
   }
-  return rows < 2 || nodes.splits[half - 1 + (node & (half - 1))].feature < 0;
+  return greater<i64>(1, ceil(lesser<f64>(least, 1LL << 62)));
 }
 
 // Whether one interaction group holds this feature and all those above the node.
-DEVICE bool allowed(const Search& search, const Split* splits, i64 f, int level, int node) {
+DEVICE bool allowed(const Search& search, const Nodes& nodes, i64 f, int number, int depth) {
   for (int word = 0; word < search.n_words; word++) {
     i64 groups = search.constraints[f * search.n_words + word];
-    for (int above = 0; above < level; above++) {
-      i64 used = splits[(1 << above) - 1 + (node & ((1 << above) - 1))].feature;
+    for (int level = 0, node = number; level < depth; level++) {
+      int split = nodes.symmetric ? (1 << level) - 1 : (node - 1) / 2;
+      if (!nodes.symmetric) node = nodes.split_nodes[split];
+      i64 used = nodes.splits[split].feature;
       if (used >= 0) groups &= search.constraints[used * search.n_words + word];
     }
     if (groups) return true;
@@ -120,11 +138,21 @@ DEVICE bool allowed(const Search& search, const Split* splits, i64 f, int level,
   return search.n_words == 0;
 }
 
-// Column sampling, with one hashed feature always in.
-DEVICE bool sampled(const Search& search, const Draws& draws, int f, int level) {
-  u64 key = draw(stream(draws.seed, Purpose::COLUMNS, *draws.tree), level);
-  i64 forced = high_word(key) % search.n_features;
-  return f == forced || high_word(draw(key, f)) < draws.column_threshold;
+// The features that a tree, or one depth of it, may split on. One is always among them.
+struct Sample {
+  u64 key;
+  i64 threshold, forced;
+  DEVICE bool holds(i64 f) const { return f == forced || high_word(draw(key, f)) < threshold; }
+};
+
+// Whether a feature is in the tree's sample and in the depth's.
+DEVICE bool sampled(const Search& search, const Draws& draws, int f, int depth) {
+  u64 key = stream(draws.seed, Purpose::TREE_COLUMNS, *draws.tree);
+  Sample of_tree = {key, draws.tree_column_threshold, (u32)high_word(key) % search.n_features};
+  key = draw(stream(draws.seed, Purpose::COLUMNS, *draws.tree), depth);
+  Sample of_depth = {key, draws.level_column_threshold, (u32)high_word(key) % search.n_features};
+  if (!of_tree.holds(of_depth.forced)) of_depth.forced = of_tree.forced;
+  return of_tree.holds(f) && of_depth.holds(f);
 }
 
 // The size of the square root of a gain that comes from chance alone.
@@ -152,22 +180,36 @@ DEVICE f64 gain_of(const Site& site, int candidate, Term* terms) {
 }
 
 RESIDENT_KERNEL(SCORE_THREADS, 2) score(Search search, Histograms histograms, Nodes nodes,
-                                        Packed packed, Draws draws, i32 level, Band band) {
+                                        Frontier frontier, Packed packed, Draws draws, Batch batch,
+                                        Band band) {
   __shared__ Term terms[SCORE_THREADS];
   __shared__ f64 unsplit;
   int f = band.begin + blockIdx.x % (band.end - band.begin);
   int number = blockIdx.x / (band.end - band.begin);
   i64 out = ((i64)number * search.n_features + f) * search.most_ways + blockIdx.y;
-  bool is_closed = !nodes.symmetric && level && closed(nodes, level, number);
-  if (is_closed || !sampled(search, draws, f, level) ||
-      !allowed(search, nodes.splits, f, level, number)) {
+  int node = nodes.symmetric ? (1 << batch.wave) - 1 : 0, depth = batch.wave, slot = 0;
+  if (!nodes.symmetric) {
+    Range searched = batch_nodes(nodes, batch);
+    node = searched.begin + number;
+    if (node >= searched.end) return;
+    depth = frontier.table[node].depth;
+    slot = frontier.table[node].slot;
+  }
+  if (slot < 0 || !sampled(search, draws, f, depth) || !allowed(search, nodes, f, node, depth)) {
     if (threadIdx.x == 0) search.best[out] = -1;
     return;
   }
   Exponents exponents(packed.summary, is_wide(packed) ? 2 * PACKED_BITS : PACKED_BITS);
-  Site site = {histograms, nodes, level, number, nodes.symmetric ? level : 0, band.n_candidates,
-               power_of_two(-exponents.g), power_of_two(-exponents.h), search.l2,
-               nodes.symmetric ? search.min_child_weight : 0.0};
+  Site site = {histograms, nodes, nodes.symmetric ? depth : 0, slot, band.n_candidates,
+               power_of_two(-exponents.g), power_of_two(-exponents.h), search.l1, search.l2};
+  i64 whole = 0, least = 0;  // hessians: the node's, and the least of a child
+  if (nodes.symmetric) {
+    site.least_mass = search.min_child_weight;
+    site.least_rows = search.min_samples_leaf > 1 ? search.min_samples_leaf - 0.5 : 0.0;
+  } else {
+    whole = site.total_mass(site.totals_at);
+    least = least_child(search, whole, count_rows(nodes, frontier, node), power_of_two(exponents.h));
+  }
   Feature feature = search.features[f];
   int origin = feature.first_candidate - search.features[band.begin].first_candidate;
   int n_candidates = search.features[f + 1].first_candidate - feature.first_candidate;
@@ -204,8 +246,8 @@ RESIDENT_KERNEL(SCORE_THREADS, 2) score(Search search, Histograms histograms, No
     __syncthreads();
     if (!active || is_last || !(value > -infinity()) || value == unsplit) continue;
     if (!nodes.symmetric) {
-      i64 mass = site.lighter_child(candidate);
-      if (mass == 0 || mass * site.h_resolution < search.min_child_weight) continue;
+      i64 mass = site.total_mass(candidate);
+      if (lesser(mass, whole - mass) < least) continue;
     }
     best.take(Best{value, first + column});
   }
@@ -217,7 +259,7 @@ RESIDENT_KERNEL(SCORE_THREADS, 2) score(Search search, Histograms histograms, No
   if (threadIdx.x) return;
   f64 merit = unsplit + search.discounts[f] * (best.value - unsplit);
   if (!search.cosine) merit = merit > 0.0 ? sqrt(merit) : -sqrt(-merit);
-  u64 noise_key = draw(stream(draws.seed, Purpose::NOISE, *draws.tree), (1 << level) + number);
+  u64 noise_key = draw(stream(draws.seed, Purpose::NOISE, *draws.tree), node + 1);
   f64 noise = search.noise[*draws.tree] * chance_deviation(packed.summary);
   f64* scores = search.scores + 3 * out;
   scores[Score::VALUE] = best.value;

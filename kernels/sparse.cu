@@ -4,14 +4,14 @@
 #include "scales.cuh"
 
 DEVICE i64* sums_at(const Histograms& histograms, i64 bucket, i64 place, int plane) {
-  i64 pair = (bucket * histograms.width + place) * histograms.n_searched + plane;
+  i64 pair = (bucket * histograms.bin_width + place) * histograms.n_searched + plane;
   return histograms.by_bin + pair * 2;
 }
 
 // A warp owns a stretch of the buckets' rows, a lane some of a row's entries, and grid y a plane.
 KERNEL(256) add_entries(Bins bins, Packed packed, Nodes nodes, Buckets buckets,
                         Histograms histograms, i32 level, Band band) {
-  int per_part = buckets_a_part(nodes, level), n_buckets = nodes.n_parts * per_part;
+  int per_part = buckets_a_part(nodes, buckets, level), n_buckets = nodes.n_parts * per_part;
   int plane = blockIdx.y, lane = threadIdx.x % 32;
   i64 total = first_entry(nodes, buckets, level, n_buckets);
   i64 n_warps = (i64)gridDim.x * blockDim.x / 32;
@@ -26,8 +26,9 @@ KERNEL(256) add_entries(Bins bins, Packed packed, Nodes nodes, Buckets buckets,
     i64 start = first_entry(nodes, buckets, level, bucket);
     i64 g_total = 0, h_total = 0;
     Part part = nodes.parts[bucket / per_part];
+    BucketRows found(nodes, buckets, packed.n_slots, bucket);
     for (i64 stop = lesser(end, first_entry(nodes, buckets, level, bucket + 1)); at < stop; at++) {
-      i64 row = level ? buckets.rows[at] : part.begin + at - start;
+      i64 row = level ? found.rows[at + found.shift] : part.begin + at - start;
       const i32* word = packed.values + plane * packed.n_slots + part.start + row;
       i64 upper = wide ? word[packed.n_searched * packed.n_slots] : 0;
       i64 g = (*word >> 16) + (upper >> 16) * (1 << PACKED_BITS);
@@ -51,7 +52,9 @@ KERNEL(256) add_entries(Bins bins, Packed packed, Nodes nodes, Buckets buckets,
 }
 
 // A thread owns one statistic of a (bucket, feature), and grid y a plane.
-KERNEL(256) fill_zero_bins(Bins bins, Histograms histograms, i32 n_buckets, Band band) {
+KERNEL(256) fill_zero_bins(Bins bins, Nodes nodes, Buckets buckets, Histograms histograms,
+                           i32 level, Band band) {
+  int n_buckets = nodes.n_parts * buckets_a_part(nodes, buckets, level);
   int first = greater(band.begin, bins.n_features), n_features = band.end - first;
   i64 origin = histograms.features[band.begin].first_candidate, step = 2 * histograms.n_searched;
   FOR_EACH(i, 2LL * n_buckets * n_features) {

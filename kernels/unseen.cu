@@ -1,5 +1,6 @@
 // Move the evaluation rows with an unseen level to where the finished model will put them.
 #include "columns.cuh"
+#include "nodes.cuh"
 
 // Of the leaves below a node.
 struct Subtree {
@@ -9,24 +10,25 @@ struct Subtree {
 };
 
 // A block owns a column (x) and an output at a time (y). It folds the last tree from the leaves up,
-// and a thread owns a node of each level, which takes the place of its first child.
+// and a thread owns a split of each wave, whose node takes the place of its first child.
 KERNEL(256) find_shifts(Unseen unseen, Bins bins, Models models, Nodes nodes, Ring ring,
                         Draws draws) {
-  i64 n_leaves = 1 << nodes.depth, first_leaf = *draws.tree % ring.size * n_leaves;
+  i64 n_leaves = nodes.most_leaves, first_leaf = *draws.tree % ring.size * n_leaves;
   Subtree* below = (Subtree*)unseen.scratch + (blockIdx.x * gridDim.y + blockIdx.y) * n_leaves;
   const u8* made_from = unseen.made_from + (i64)blockIdx.x * unseen.n_features;
   int witness = unseen.columns[blockIdx.x].witness;
   for (int k = blockIdx.y; k < models.n_outputs; k += gridDim.y) {
-    IN_BLOCK(leaf, n_leaves) {
+    IN_BLOCK(leaf, count_leaves(nodes)) {
       f64 value = ring.values[(first_leaf + leaf) * models.n_outputs + k];
       below[leaf] = {ring.weights[first_leaf + leaf], value, value};
     }
-    for (int level = nodes.depth - 1; level >= 0; level--) {
+    for (int wave = nodes.n_waves - 1; wave >= 0; wave--) {
       __syncthreads();
-      IN_BLOCK(node, 1 << level) {
-        Split split = nodes.splits[(1 << level) - 1 + node];
+      IN_WAVE(number, nodes, wave) {
+        Split split = nodes.splits[number];
         if (split.feature < 0) continue;  // every row goes to the first child
-        Subtree first = below[node], second = below[node + (1 << level)];
+        int node = nodes.split_leaves[number];
+        Subtree first = below[node], second = below[number + 1];
         f64 weight = first.weight + second.weight;
         f64 first_share = weight > 0.0 ? first.weight / weight : 0.5;
         f64 second_share = weight > 0.0 ? second.weight / weight : 0.5;

@@ -1,6 +1,6 @@
 // Add a tree to the predictions, and hand it to the host.
 #include "arithmetic.cuh"
-#include "backends/structs.py"
+#include "nodes.cuh"
 #include "single.cuh"
 
 // A layer of the grid owns a supporting model, and a thread four rows at a time.
@@ -49,25 +49,32 @@ RESIDENT_KERNEL(256, 4) add_tree(Models models, Nodes nodes, Leaves leaves, Grad
   add_increments(models, nodes, leaves, models.raw);
   if (blockIdx.y) return;
   i64 at = *draws.tree % ring.size, n_leaves = leaves.n_leaves, n_outputs = models.n_outputs;
-  FOR_EACH(node, n_leaves - 1) {
-    ring.splits[at * (n_leaves - 1) + node] = nodes.splits[node];
-    ring.gains[at * (n_leaves - 1) + node] = nodes.gains[node];
+  i64 n_splits = count_leaves(nodes) - 1;
+  FOR_EACH(split, n_splits) {
+    ring.splits[at * (n_leaves - 1) + split] = nodes.splits[split];
+    ring.gains[at * (n_leaves - 1) + split] = nodes.gains[split];
+    ring.split_nodes[at * (n_leaves - 1) + split] = nodes.split_nodes[split];
   }
-  FOR_EACH(leaf, n_leaves) ring.weights[at * n_leaves + leaf] = leaves.weights[leaf];
-  FOR_EACH(i, n_leaves * n_outputs) {
+  FOR_EACH(leaf, n_splits + 1) ring.weights[at * n_leaves + leaf] = leaves.weights[leaf];
+  FOR_EACH(i, (n_splits + 1) * n_outputs) {
     i64 source = i % n_outputs * n_leaves + i / n_outputs;
     ring.values[at * n_leaves * n_outputs + i] = leaf_value(models, leaves, source, ring.rate);
   }
-  FOR_EACH(i, nodes.n_parts * n_leaves) nodes.own_counts[i] = nodes.cursors[i] = 0;
+  FOR_EACH(i, nodes.symmetric ? nodes.n_parts * n_leaves : 0) {
+    nodes.own_counts[i] = nodes.cursors[i] = 0;
+  }
   FOR_EACH(i, Summary::HESSIAN_SUM + 1) {
-    if (i == Summary::INVALID) ring.sums[at * ring.n_sums] = gradients.summary[i];
+    if (i == Summary::INVALID) {
+      ring.sums[at * ring.n_sums] = gradients.summary[i];
+      ring.n_splits[at] = n_splits;
+    }
     gradients.summary[i] = 0;
   }
 }
 
 // In float64, as the finished model adds. A thread owns an evaluation row.
 KERNEL(256) add_to_evaluation(Models models, Nodes nodes, Ring ring, Draws draws) {
-  const f32* values = ring.values + (*draws.tree % ring.size << nodes.depth) * models.n_outputs;
+  const f32* values = ring.values + *draws.tree % ring.size * nodes.most_leaves * models.n_outputs;
   FOR_ROWS(row, models.n_eval_rows) {
     const f32* leaf = values + nodes.leaves[nodes.n_rows + row] * models.n_outputs;
     for (i64 k = 0; k < models.n_outputs; k++) {

@@ -23,10 +23,14 @@ TASKS = [
 ]
 CHOICES = {
     "boosting_type": ["plain", "ordered"],
-    "grow_policy": ["symmetric", "depthwise"],
+    "grow_policy": ["symmetric", "depthwise", "lossguide"],
     "score_function": ["gain", "cosine"],
     "max_depth": [3, 1, 5],
     "reg_lambda": [3, 0],
+    "reg_alpha": [0, 0.3],
+    "shrink_to_parent": [False, True],
+    "min_samples_leaf": [1, 5],
+    "colsample_bytree": [1, 0.7],
     "min_split_gain": [0, 0.5],
     "min_child_weight": [0, 4],
     "subsample": [1, 0.6],

@@ -1,6 +1,6 @@
 """Where things are in the arrays of `structs`. `kernels/nodes.cuh` has the same for the kernels."""
 
-from gpuboost.backends.structs import TILE_WIDTH, Nodes, Tiles
+from gpuboost.backends.structs import TILE_WIDTH, Buckets, Nodes, Tiles
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.jit import portable
 
@@ -12,13 +12,20 @@ def aligned(count: int) -> int:
 
 
 @portable
-def buckets_a_part(nodes: Nodes, level: int) -> int:
+def level_buckets(nodes: Nodes, level: int) -> int:
+    """Return the buckets of one part, at a level of a symmetric tree."""
     return 1 << (max(0, level - 1) if nodes.subtracts else level)
 
 
+def most_buckets(nodes: Nodes, buckets: Buckets, level: int) -> int:
+    """Return a bound on the buckets of all parts, which the host knows without waiting."""
+    return nodes.n_parts * (level_buckets(nodes, level) if nodes.symmetric else buckets.most)
+
+
 @portable
-def n_sites(nodes: Nodes, level: int) -> int:
-    return 1 if nodes.symmetric else 1 << level
+def count_leaves(nodes: Nodes) -> int:
+    """Return the leaves of the finished tree."""
+    return nodes.wave_starts[nodes.n_waves] + 1
 
 
 @portable
@@ -28,8 +35,8 @@ def of_level(counts: Array, n_parts: int, level: int) -> Array:
 
 
 @portable
-def tiles_of(first_feature: int, end_feature: int) -> range:
-    return range(first_feature // TILE_WIDTH, (end_feature + TILE_WIDTH - 1) // TILE_WIDTH)
+def tiles_of(first_lane: int, end_lane: int) -> range:
+    return range(first_lane // TILE_WIDTH, (end_lane + TILE_WIDTH - 1) // TILE_WIDTH)
 
 
 @portable

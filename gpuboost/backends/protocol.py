@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from gpuboost.backends.frontier import Batch, Frontier
 from gpuboost.backends.structs import (
     Band,
     Bins,
@@ -43,6 +44,20 @@ class Levels(NamedTuple):
     n_members: int = 1
     keys: Array | None = None  # (capacity,) int64: each level's key
     n_keys: Array | None = None  # (1,): how many of those there are
+
+
+class Growth(NamedTuple):
+    """All that the growth of one tree reads and writes."""
+
+    bins: Bins
+    tiles: Tiles
+    packed: Packed
+    draws: Draws
+    nodes: Nodes
+    frontier: Frontier
+    buckets: Buckets
+    histograms: Histograms
+    search: Search
 
 
 class Backend(Protocol):
@@ -93,8 +108,12 @@ class Backend(Protocol):
     def bin_codes(self, codes: Codes, lookups: Array, tables: Array, bins: Bins) -> None:
         """Fill the feature of each `CodeLookup` from its part of `tables`."""
 
-    def fill_tiles(self, bins: Bins, tiles: Tiles, first_feature: int) -> None:
-        """Copy the features from `first_feature` on."""
+    def find_clashes(self, bins: Array, features: Array, zero_bins: Array, n_rows: int) -> Array:
+        """For each of some numeric features, return the place in `features` of the last one before
+        it that is not 0 in a row in which it is not 0 either, or -1. All three are int32."""
+
+    def fill_tiles(self, bins: Bins, tiles: Tiles, first_lane: int) -> None:
+        """Write the lanes from `first_lane` on."""
 
     # Levels. A row of `members` lists a combination's factors, padded with -1
     def stack_codes(self, codes: Codes, inputs: Array, first_levels: Array) -> Array:
@@ -166,7 +185,6 @@ class Backend(Protocol):
     def quantize(
         self, models: Models, gradients: Gradients, packed: Packed, draws: Draws
     ) -> None: ...
-    def fill_buckets(self, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None: ...
     def build_histograms(
         self,
         tiles: Tiles,
@@ -187,23 +205,59 @@ class Backend(Protocol):
         level: int,
         band: Band,
     ) -> None: ...
-    def scan(self, histograms: Histograms, nodes: Nodes, level: int, band: Band) -> None: ...
+    def decode_histograms(
+        self,
+        tiles: Tiles,
+        nodes: Nodes,
+        buckets: Buckets,
+        histograms: Histograms,
+        level: int,
+        band: Band,
+    ) -> None:
+        """Turn the sums by code of each shared lane into sums by bin of its features."""
+
+    def scan(
+        self, histograms: Histograms, nodes: Nodes, buckets: Buckets, level: int, band: Band
+    ) -> None: ...
     def score(
         self,
         search: Search,
         histograms: Histograms,
         nodes: Nodes,
+        frontier: Frontier,
         packed: Packed,
         draws: Draws,
-        level: int,
+        batch: Batch,
         band: Band,
     ) -> None: ...
+
+    # A symmetric tree
+    def fill_buckets(self, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None: ...
     def partition(self, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
-        """Choose the level's splits, send the training rows down them, and count the children."""
+        """Choose the level's split, send the training rows down it, and count the children."""
 
     def route(self, bins: Bins, nodes: Nodes) -> None:
         """Find the leaves of the evaluation rows, and of all rows in the other permutations."""
 
+    # A depthwise or leaf-wise tree
+    def open_nodes(self, nodes: Nodes, frontier: Frontier, buckets: Buckets, batch: Batch) -> None:
+        """Give a batch's nodes their slots, and list those whose histograms must be built."""
+
+    def propose_splits(
+        self, search: Search, nodes: Nodes, frontier: Frontier, batch: Batch
+    ) -> None:
+        """Choose the best split of each node of a batch, among its features' best."""
+
+    def pick_splits(self, nodes: Nodes, frontier: Frontier, wave: int, size: int) -> None:
+        """Make up to `size` of the proposed splits: those with the highest gains."""
+
+    def split_rows(self, bins: Bins, nodes: Nodes, frontier: Frontier, wave: int) -> None:
+        """Divide the rows of the nodes that a wave has split, and count each child's."""
+
+    def find_leaves(self, bins: Bins, nodes: Nodes, frontier: Frontier) -> None:
+        """Write the leaf of every row, in every permutation."""
+
+    # Leaves
     def count_digits(
         self,
         quantiles: Quantiles,
@@ -214,7 +268,7 @@ class Backend(Protocol):
         shift: int,
     ) -> None: ...
     def pick_digits(
-        self, quantiles: Quantiles, leaves: Leaves, models: Models, shift: int
+        self, quantiles: Quantiles, leaves: Leaves, models: Models, nodes: Nodes, shift: int
     ) -> None: ...
     def sum_leaves(
         self,
@@ -231,6 +285,7 @@ class Backend(Protocol):
         gradients: Gradients,
         quantiles: Quantiles,
         models: Models,
+        nodes: Nodes,
         refining: bool,
         rate: float,
     ) -> None:
@@ -242,7 +297,6 @@ class Backend(Protocol):
         search: Search,
         nodes: Nodes,
         models: Models,
-        scratch: Array,
         rate: float,
     ) -> None: ...
     def advance(self, models: Models, nodes: Nodes, leaves: Leaves, gradients: Gradients) -> None:
@@ -294,3 +348,11 @@ class Backend(Protocol):
         self, job: Measurement, rows: Rows, keys: Array, ring: Ring, draws: Draws
     ) -> None:
         """Of all of `rows`, by their `score_keys`. It sorts, so it cannot be repeatable."""
+
+
+@runtime_checkable
+class GrowsWholeTrees(Protocol):
+    """A back end on which one call for a tree is faster than a call for each stage."""
+
+    def grow_by_node(self, growth: Growth, band: Band, wave_sizes: np.ndarray) -> None:
+        """Do all that comes before `find_leaves`, for one worker and one band."""

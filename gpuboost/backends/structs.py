@@ -16,11 +16,12 @@ LIMB_BITS: Final = 30
 PACKED_BITS: Final = 15  # of a quantised gradient, without its sign; twice that in a wide tree
 RANK_CUTOFF: Final = 30  # LambdaMART takes the pairs of which a row is among so many *leaders*
 LAMBDA_ONE: Final = 1 << 25  # pairs add up in fixed point, RANK_CUTOFF of them within 32 bits
-TILE_WIDTH: Final = 32  # features: one for each bank of shared memory
+TILE_WIDTH: Final = 32  # lanes: one for each bank of shared memory
 FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
 STATISTIC_BINS: Final = 32
 FITS: Final = 16  # linear fits that are made side by side
 PROJECTION_SWEEPS: Final = 3
+LEAF_SCRATCH: Final = 5  # values for each leaf, while shrinking leaves or keeping them monotone
 ROUNDING_GAPS: Final = 1 << 42  # values closer than their size over this differ only by rounding
 MISSING_KEY: Final = (1 << 63) - 1  # sorts after the key of every number
 
@@ -140,6 +141,25 @@ class Split(NamedTuple):
 
 
 @struct
+class Lane(NamedTuple):
+    """One byte of a row's tiles: the bin of a feature, or one code for the bins of several."""
+
+    first_feature: int
+    place: int  # of the sums of code 0, in a histogram of its band
+    n_codes: int
+
+
+@struct
+class Bucket(NamedTuple):
+    """A node of a depthwise or leaf-wise tree whose histogram is built from its rows."""
+
+    node: int
+    half: int  # of `Buckets.rows`, which holds its rows
+    slot: int  # of `Histograms.sums`, which takes its sums
+    parent_slot: int  # from which they are subtracted, to leave its sibling's; or -1
+
+
+@struct
 class Extension(NamedTuple):
     """A combination that adds one factor to its parent, which is a column or a combination."""
 
@@ -185,7 +205,7 @@ class RotatedPair(NamedTuple):
 
 
 FeatureTable = Annotated[Array, "Feature*"]  # its last row holds only the number of candidates
-SplitTable = Annotated[Array, "Split*"]  # node i of level d is at 2**d - 1 + i
+SplitTable = Annotated[Array, "Split*"]  # by the number of the split; see `Nodes`
 
 # Arguments.
 
@@ -237,7 +257,12 @@ class Tiles(NamedTuple):
     """The training rows' bins again, by row, to build histograms."""
 
     bins: U8  # tile after tile, each (n_rows, its width)
+    lanes: Annotated[Array, "Lane*"]  # its last row holds only the number of dense features
+    # Both (dense features, 256), and empty unless some features share a lane.
+    encoding: U8  # what each bin adds to its lane's code
+    decoding: U8  # the bin that each code stands for
     n_rows: int
+    n_lanes: int
     n_tiles: int
     last_width: int  # 4, 8, 16 or TILE_WIDTH, which all others have
 
@@ -250,6 +275,9 @@ class Band(NamedTuple):
     end: int
     n_candidates: int
     most_bins: int
+    first_lane: int  # of those of its features that are dense
+    end_lane: int
+    n_codes: int  # of its lanes that several features share
 
 
 @struct
@@ -273,7 +301,8 @@ class Draws(NamedTuple):
     tree: I64  # (1,): the number of the tree being grown, which `gradients` raises
     seed: Long
     row_threshold: Long  # a row is in a tree's bag if its draw is under this
-    column_threshold: Long
+    tree_column_threshold: Long  # likewise for a feature, in a tree
+    level_column_threshold: Long  # and at one depth of it
     first_row: int  # the position of this worker's first row in the whole stored order
 
 
@@ -305,53 +334,73 @@ class Packed(NamedTuple):
 
 @struct
 class Nodes(NamedTuple):
-    """The structure of the growing tree, and where its rows are.
+    """The structure of the growing tree, and the leaf of each row.
 
-    Counts and cursors hold each level as (n_parts, 2**level), from `n_parts << level` on.
+    A tree grows in *waves*, each of which splits some of its leaves. Splits are numbered as they
+    are made. The first child of split `s` keeps the number of the leaf that was split, and the
+    second is leaf `s + 1`. As nodes they are `2s + 1` and `2s + 2`, and the root is node 0.
+    Wave `d` of a symmetric tree splits all leaves alike, so bit `d` of a leaf is its side there.
     """
 
     splits: SplitTable
-    gains: F64
-    leaves: Annotated[Array, "leaf_t*"]  # (permutations, stride); bit d is the side at level d
+    gains: F64  # by split
+    split_leaves: I32  # by split: the leaf that it divides
+    split_nodes: I32  # the same, as a node; not in a symmetric tree
+    wave_starts: I32  # (n_waves + 1,): the first split of each wave, then the number of splits
+    leaves: Annotated[Array, "leaf_t*"]  # (permutations, stride)
     parts: Annotated[Array, "Part*"]
+    # For a symmetric tree. These three hold level d as (n_parts, 2**d), from `n_parts << d` on.
     own_counts: I32  # of this worker's rows
     counts: I32  # of all workers' rows; alone, the same array
     cursors: I32  # the GPU's rows gathered so far, by bucket
     tallies: I32  # the CPU's counts by thread: (threads, n_parts, nodes)
     n_parts: int
     n_rows: int
+    n_total_rows: int  # of all workers
     n_eval_rows: int
-    depth: int
+    n_waves: int
+    most_leaves: int
     symmetric: bool
-    subtracts: bool  # only the smaller of two children is built; its sibling is a subtraction
+    subtracts: bool  # a symmetric tree builds only the smaller child, and subtracts for the other
     stride: Long
 
 
 @struct
 class Buckets(NamedTuple):
-    """The rows of the nodes whose histograms are built: one bucket for each (part, node)."""
+    """The rows of the nodes whose histograms are built: one bucket for each (part, node).
 
-    starts: I32
-    rows: I32
-    values: I32  # plane 0 of `Packed`, beside its row
+    A symmetric tree gathers them at each level. Other trees keep all rows grouped by node.
+    """
+
+    starts: I32  # of each bucket, if their entries were laid end to end; then their number
+    rows: I32  # a symmetric tree's entries; for other trees, `Frontier.order`
+    values: I32  # plane 0 of `Packed`, beside its row; only in a symmetric tree
+    # For other trees.
+    table: Annotated[Array, "Bucket*"]  # by bucket of one part
+    firsts: I32  # by bucket: where its rows begin, in their half of `rows`
+    n_built: I32  # (1,): the buckets of one part
+    most: int  # a bound on that
 
 
 @struct
 class Histograms(NamedTuple):
-    by_bin: I64  # (buckets, width, n_searched, 2); all zero between levels
-    # (n_parts, n_nodes, n_searched, 2, width): inside each candidate's range, then the totals.
+    # (buckets, bin_width, n_searched, 2): by bin, then a spare place, then by code of the shared
+    # lanes. All are zero between searches.
+    by_bin: I64
+    # (n_parts, n_slots, n_searched, 2, width): inside each candidate's range, then the totals.
     sums: I64
     features: FeatureTable
     n_searched: int
-    n_nodes: int
+    n_slots: int  # nodes whose sums are held at once
     width: Long
+    bin_width: Long
 
 
 @struct
 class Search(NamedTuple):
     """The rules by which splits compete, and each feature's best so far.
 
-    A *site* takes one split: a whole level of a symmetric tree, or a node of a depthwise one.
+    A *site* takes one split: a whole level of a symmetric tree, or one node of any other.
     A GPU may share a feature's candidates among up to `most_ways` blocks.
     """
 
@@ -366,8 +415,10 @@ class Search(NamedTuple):
     most_ways: int
     constrained_outputs: int  # how many of the first outputs monotone constraints bind
     cosine: bool
+    l1: float
     l2: float
     min_child_weight: float
+    min_samples_leaf: int
     min_split_gain: float
 
 
@@ -376,14 +427,19 @@ class Leaves(NamedTuple):
     # (models, n_outputs + 1, n_leaves, 2): gradient and hessian for each output, then (weight, 0).
     sums: I64
     steps: F64  # (models, n_outputs, n_leaves): values before the learning rate
+    priors: F64  # the same: the values toward which `l2` pulls
     masses: F64  # the same: sums of hessians
     increments: F32  # the same: what `advance` and `add_tree` add to a row
     weights: F64  # (n_leaves,)
     knees: F64  # by output: the step beyond which the pull of `l2` grows no further
-    n_leaves: int
+    scratch: F64  # (models, n_outputs, LEAF_SCRATCH, n_leaves), if values pass through the tree
+    n_leaves: int  # the most that a tree can have
     bits: int  # the precision of the sums
+    to_parent: bool  # whether a leaf's prior is its parent's value, and not 0
+    l1: float
     l2: float
-    least_mass: float
+    least_mass: float  # a leaf with a smaller sum of hessians gets no value of its own
+    least_weight: float  # the same for the sum of its rows' weights
     max_step: float
 
 
@@ -403,6 +459,8 @@ class Ring(NamedTuple):
 
     splits: SplitTable
     gains: F64
+    split_nodes: I32
+    n_splits: I32  # by tree; what follows so many in the other arrays is left from earlier trees
     values: F32  # (size, n_leaves, n_outputs)
     weights: F64
     sums: I64  # (size, n_sums): Summary.INVALID, then the metrics. The host clears them

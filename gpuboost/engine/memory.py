@@ -120,5 +120,7 @@ def _smaller_plans(plan: Plan, n_fixed: int) -> Iterator[tuple[str, Plan]]:
         plan = replace(plan, layout=replace(plan.layout, features=features))
         changes.append("rotated_splits=False, max_ctr_complexity=1")
         yield ", ".join(changes), plan
-    if plan.depth > 6:
-        yield ", ".join([*changes, "max_depth=6"]), replace(plan, depth=6)
+    if plan.n_leaves > 64:
+        sizes = tuple(1 << level for level in range(6))
+        smaller = replace(plan, depth=6, n_leaves=64, wave_sizes=sizes)
+        yield ", ".join([*changes, "max_depth=6"]), smaller

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.structs import Band, Gradient, Part, SupportingModel
 from gpuboost.features.layout import Layout
 from gpuboost.runtime.threads import lazy
+
+_SLOTS_A_SPLIT = 4  # histograms: each child's by bin, and by candidate
+# Summing a small node's rows again costs less than keeping its sums in memory.
+_ALWAYS_KEPT, _ROWS_A_KEPT_LEAF = 64, 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +29,23 @@ class Plan:
     ordered: bool  # whether those have tails
     n_trees: int
     depth: int
+    n_leaves: int  # the most that a tree can have
+    wave_sizes: tuple[int, ...]  # the most splits of each wave
     symmetric: bool
+    in_one_call: bool  # whether the back end can grow any other tree without calls for its stages
     cosine: bool
     newton_steps: int
     rate: float
+    l1: float
     l2: float
+    to_parent: bool  # whether leaves are shrunk toward their parents
     min_split_gain: float
     min_child_weight: float
+    min_samples_leaf: int
     random_strength: float
     row_threshold: int  # a row is in a tree's bag if its draw is under this
-    column_threshold: int
+    tree_column_threshold: int
+    level_column_threshold: int
     gradient: Gradient
     max_step: float
     may_widen: bool  # whether gradients can span more than 16 bits hold
@@ -53,10 +62,6 @@ class Plan:
     @property
     def stride(self) -> int:
         return aligned(self.n_all_rows)
-
-    @property
-    def n_leaves(self) -> int:
-        return 1 << self.depth
 
     @property
     def first_final(self) -> int:
@@ -98,20 +103,41 @@ class Plan:
         """The precision of leaf sums: n * 2**leaf_bits stays under 2**62."""
         return min(44, 62 - self.n_total_rows.bit_length())
 
+    @property
+    def _room(self) -> int:
+        """The candidates for which there is memory, over all nodes."""
+        return self.histogram_bytes // (len(self.parts) * self.n_searched * 16)
+
     @lazy
     def bands(self) -> tuple[Band, ...]:
-        bytes_a_candidate = len(self.parts) * self.n_leaves * self.n_searched * 16
-        room, starts = self.histogram_bytes // bytes_a_candidate, self.layout.candidate_starts
-        bands, begin = [], 0
-        while begin < len(self.layout.features):
-            fitting = int(np.searchsorted(starts, starts[begin] + room, "right")) - 1
-            end = max(begin + 1, fitting)
-            most_bins = max(feature.n_bins for feature in self.layout.features[begin:end])
-            bands.append(Band(begin, end, int(starts[end] - starts[begin]), most_bins))
-            begin = end
-        return tuple(bands)
+        return self.layout.bands(
+            self._room // (self.n_leaves if self.symmetric else _SLOTS_A_SPLIT)
+        )
 
     @property
     def subtracts(self) -> bool:
-        """A sibling comes from its parent's histogram, so all parents must be in memory."""
+        """A sibling comes from its parent's histogram, so all its features must be in memory."""
         return len(self.bands) == 1
+
+    @property
+    def grows_in_one_call(self) -> bool:
+        return self.in_one_call and not self.symmetric and not self.sharded and self.subtracts
+
+    @lazy
+    def splits_a_batch(self) -> int:
+        """The splits whose children are searched together. In one call, each thread has one."""
+        n_slots = self._room // self.layout.n_places
+        if self.grows_in_one_call:
+            return max(1, min(self.n_threads, n_slots // _SLOTS_A_SPLIT))
+        largest_wave = max(self.wave_sizes[:-1], default=1)
+        return max(1, min(largest_wave, n_slots // (2 * _SLOTS_A_SPLIT)))
+
+    @lazy
+    def n_kept(self) -> int:
+        """The leaves whose sums are kept, so that one of their children can be a subtraction."""
+        if not self.subtracts:
+            return 0
+        spare = self._room // self.layout.n_places - _SLOTS_A_SPLIT * self.splits_a_batch
+        searched = min(self.n_leaves, 1 + sum(self.wave_sizes[:-1]))
+        worthwhile = max(_ALWAYS_KEPT, self.n_total_rows // _ROWS_A_KEPT_LEAF)
+        return max(0, min(spare, searched, worthwhile))

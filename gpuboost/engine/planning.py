@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 
+from gpuboost.backends.protocol import GrowsWholeTrees
 from gpuboost.backends.structs import EVERYTHING, Candidates
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.plan import Plan
 from gpuboost.engine.prefixes import supporting_models
 from gpuboost.engine.rows import is_weighted
 from gpuboost.engine.settings import Settings
+from gpuboost.engine.waves import most_leaves, wave_sizes
 from gpuboost.features.family import Family
+from gpuboost.features.lanes import numeric_sharers
 from gpuboost.features.layout import FeatureShape, Layout
 from gpuboost.model.links import Link
 from gpuboost.problem.problem import Problem
@@ -18,6 +21,7 @@ MOST_SEARCHED = 4  # more outputs than this are searched through a sketch
 PERMUTATIONS = 3  # with target statistics: the stored order, and two over which leaves are averaged
 HISTOGRAM_BYTES = 1 << 30
 MOST_BATCHED = 16  # all the newcomers of a refresh
+SHARING_ROWS = 8_192  # with fewer, decoding shared lanes costs more than sharing them saves
 _DEEP_SAVING = 32  # with more leaves than rows, keeping all parents for subtraction saves little
 
 
@@ -33,14 +37,23 @@ def make_plan(
     if not features:  # nothing varies, so no tree splits
         features = [FeatureShape(1, Candidates.ORDINAL)]
     permuted = any(feature.per_permutation for feature in features) and not problem.has_time
+    sharers = None
+    if train.shard.total >= SHARING_ROWS:
+        sharers = tuple(numeric_sharers(dataset, problem.workers))
     layout = Layout(
         features=tuple(features),
         n_numeric=len(dataset.bins),
         n_sparse=n_sparse,
         n_permutations=PERMUTATIONS if permuted else 1,
+        numeric_sharers=sharers,
     )
     support = supporting_models(train, settings.boosting_type == "ordered", layout.n_permutations)
-    is_too_deep = 1 << settings.max_depth > max(256, train.shard.total)
+    symmetric = settings.grow_policy == "symmetric"
+    n_leaves, sizes = most_leaves(settings), wave_sizes(settings)
+    is_too_deep = symmetric and n_leaves > max(256, train.shard.total)
+    if not symmetric:  # every leaf has a row
+        n_leaves = max(2, min(n_leaves, train.shard.total))
+        sizes = [min(size, n_leaves - 1) for size in sizes]
     constrained_outputs = 0
     if problem.constraints.directions:
         constrained_outputs = 1 if loss.link == Link.GAUSSIAN else loss.n_outputs
@@ -60,16 +73,23 @@ def make_plan(
         ordered=support.ordered,
         n_trees=settings.n_estimators,
         depth=settings.max_depth,
-        symmetric=settings.grow_policy == "symmetric",
+        n_leaves=n_leaves,
+        wave_sizes=tuple(sizes),
+        symmetric=symmetric,
+        in_one_call=isinstance(problem.backend, GrowsWholeTrees),
         cosine=settings.score_function == "cosine",
         newton_steps=settings.newton_steps,
         rate=settings.learning_rate,
+        l1=settings.reg_alpha / math.sqrt(problem.units.gain),
         l2=settings.reg_lambda,
+        to_parent=settings.shrink_to_parent,
         min_split_gain=settings.min_split_gain / problem.units.gain,
         min_child_weight=settings.min_child_weight,
+        min_samples_leaf=settings.min_samples_leaf,
         random_strength=settings.random_strength,
         row_threshold=math.ceil(settings.subsample * EVERYTHING),
-        column_threshold=math.ceil(settings.colsample_bylevel * EVERYTHING),
+        tree_column_threshold=math.ceil(settings.colsample_bytree * EVERYTHING),
+        level_column_threshold=math.ceil(settings.colsample_bylevel * EVERYTHING),
         gradient=loss.gradient,
         max_step=loss.max_step,
         may_widen=train.weights is not None or not loss.bounded,

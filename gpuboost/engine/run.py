@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.backends.structs import Objective, Ring, Rows, UnseenColumn
+from gpuboost.backends.structs import Objective, Rows, UnseenColumn
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.custom import OwnLoss
 from gpuboost.engine.evaluation import Evaluation
@@ -14,6 +14,7 @@ from gpuboost.engine.logbook import Logbook, OwnMetric
 from gpuboost.engine.memory import fitting_plan
 from gpuboost.engine.plan import Plan
 from gpuboost.engine.planning import make_plan, usual_batch_size
+from gpuboost.engine.ring import read_trees
 from gpuboost.engine.round import Round
 from gpuboost.engine.rows import device_queries, device_rows
 from gpuboost.engine.scratch import Scratch
@@ -94,7 +95,7 @@ class Run:
         self.state = FitState(problem, dataset, plan)
         self.scratch = Scratch(plan, backend.zeros)
         self.scratch.fill_tables(plan, backend, parameters)
-        matrix = BinMatrix(dataset, plan.layout)
+        matrix = BinMatrix(dataset, plan.layout, plan.bands)
         self.pool = Pool(problem, families, matrix, self.scratch.search, len(dataset.schema.fields))
         queries = None
         if problem.loss.ranks:
@@ -164,7 +165,7 @@ class Run:
         self._evaluation.measure_whole_sets()
 
     def _collect(self, count: int) -> None:
-        ring = self.scratch.ring_on_host(self.problem.backend)
+        ring = self.scratch.ring_memory.on_host(self.problem.backend)
         places = np.arange(self.n_trees, self.n_trees + count) % ring.size
         sums = ring.sums[places]
         if ring.n_sums > 1:  # the first is overwritten, and only the metrics add up
@@ -176,26 +177,10 @@ class Run:
             )
         self.logbook.read(sums)
         self._evaluation.measure_on_host()
-        trees, features, gains = self._read_trees(ring, places)
-        self.pool.credit(features, gains)
+        trees = read_trees(self.state.plan, ring, places)
+        self.pool.credit(trees.feature, trees.gain)
         self.finished.append(forests.renumbered(trees, np.array(self.pool.current)))
         self.n_trees += count
-
-    def _read_trees(self, ring: Ring, places: np.ndarray) -> tuple[Trees, np.ndarray, np.ndarray]:
-        """Trees from the ring, with the feature and the gain at each node of their full levels."""
-        plan, arrays = self.state.plan, (ring.splits, ring.gains, ring.values, ring.weights)
-        splits, gains, values, weights = (one[places] for one in arrays)
-        features = splits[..., 0]
-        low, high = splits[..., 1].astype(np.uint8), splits[..., 2].astype(np.uint8)
-        trees: Trees
-        if plan.symmetric:
-            firsts = np.s_[:, (1 << np.arange(plan.depth)) - 1]  # the first node of each level
-            trees = forests.SymmetricTrees(
-                features[firsts], low[firsts], high[firsts], gains[firsts], values, weights
-            )
-        else:
-            trees = forests.from_levels(features, low, high, gains, values=values, weights=weights)
-        return trees, features, gains
 
     def evaluation_raw(self) -> np.ndarray:
         """Return the raw output of all evaluation rows as (rows, outputs), in the user's units."""

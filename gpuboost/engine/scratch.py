@@ -1,14 +1,15 @@
 """The arrays in which a tree is grown, allocated once for a run, on its device."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.layout import aligned, buckets_a_part, n_sites
+from gpuboost.backends.frontier import Frontier, Node
+from gpuboost.backends.layout import aligned, level_buckets
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import (
+    LEAF_SCRATCH,
+    Bucket,
     Buckets,
     Gradient,
     Gradients,
@@ -23,21 +24,12 @@ from gpuboost.backends.structs import (
     Summary,
 )
 from gpuboost.engine.plan import Plan
+from gpuboost.engine.ring import Allocate, RingMemory
 from gpuboost.runtime.arithmetic import exp
 from gpuboost.runtime.declarations import Array
-from gpuboost.runtime.threads import lazy
 
-Allocate = Callable[[tuple[int, ...], type], Array]
-RING = 32  # the most finished trees that wait on the device for the host
 _KNEE = 4.0  # in Huber's deltas. A leaf runs off to its rows only if they outnumber 4 * l2
 _FEW_FEATURES = 256  # with more, one block for each fills a GPU
-
-
-class _RingArray(NamedTuple):
-    name: str
-    dtype: type
-    shape: tuple[int, ...]
-    its_bytes: slice  # of the ring's one allocation
 
 
 class Scratch:
@@ -45,30 +37,17 @@ class Scratch:
         self.gradients = _gradients(plan, zeros)
         self.packed = _packed(plan, zeros, self.gradients.summary)
         self.nodes = _nodes(plan, zeros)
-        self.buckets = _buckets(plan, zeros, self.nodes)
-        self.search = _search(plan, zeros, self.nodes)
-        self.histograms = _histograms(plan, zeros, self.nodes, self.search.features)
+        self.frontier = _frontier(plan, zeros)
+        self.buckets = _buckets(plan, zeros, self.nodes, self.frontier)
+        self.search = _search(plan, zeros)
+        self.histograms = _histograms(plan, zeros, self.buckets, self.search.features)
         self.leaves = _leaves(plan, zeros)
         self.quantiles = _quantiles(plan, zeros)
-        self.projection = _projection(plan, zeros)
-        self._ring_layout = _ring_layout(plan)
-        self._ring_memory = zeros((self._ring_layout[-1].its_bytes.stop,), np.uint8)
-        self._rate = plan.rate
+        self.ring_memory = RingMemory(plan, zeros)
 
-    @lazy
+    @property
     def ring(self) -> Ring:
-        """Its arrays are views of one allocation, so that one download brings them all."""
-        return self._ring_in(self._ring_memory)
-
-    def ring_on_host(self, backend: Backend) -> Ring:
-        return self._ring_in(backend.get(self._ring_memory))
-
-    def _ring_in(self, memory: Array) -> Ring:
-        arrays: dict[str, Array] = {}
-        for name, dtype, shape, its_bytes in self._ring_layout:
-            arrays[name] = memory[its_bytes].view(dtype).reshape(shape)
-        size, n_sums = arrays["sums"].shape
-        return Ring(**arrays, size=size, n_sums=n_sums, rate=self._rate)
+        return self.ring_memory.on_device
 
     def fill_tables(self, plan: Plan, backend: Backend, loss_parameters: np.ndarray) -> None:
         """The small tables that stay as they are for the whole run."""
@@ -77,6 +56,12 @@ class Scratch:
         self.search.features[...] = backend.put(features.astype(np.int32))
         self.search.noise[...] = backend.put(_noise(plan))
         self.nodes.parts[...] = backend.put(np.array(plan.parts, np.int64))
+        if plan.symmetric:
+            leaves = np.concatenate([np.arange(size) for size in plan.wave_sizes])
+            backend.overwrite(self.nodes.split_leaves, leaves.astype(np.int32))
+            backend.overwrite(
+                self.nodes.wave_starts, np.cumsum([0, *plan.wave_sizes], dtype=np.int32)
+            )
         self.quantiles.levels[...] = backend.put(loss_parameters)
         is_huber = plan.gradient == Gradient.HUBER
         self.leaves.knees[...] = backend.put(np.where(is_huber, _KNEE * loss_parameters, np.inf))
@@ -113,47 +98,81 @@ def _packed(plan: Plan, zeros: Allocate, summary: Array) -> Packed:
 
 
 def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
-    n_parts = len(plan.parts)
-    leaf_type = np.uint8 if plan.depth <= 8 else np.uint16
-    own_counts = zeros((n_parts * plan.n_leaves,), np.int32)
+    n_parts, n_splits = len(plan.parts), plan.n_leaves - 1
+    leaf_type = np.uint8 if plan.symmetric and plan.depth <= 8 else np.uint16
+    n_counted = plan.n_leaves if plan.symmetric else 2  # other trees count in their frontier
+    own_counts = zeros((n_parts * n_counted,), np.int32)
     return Nodes(
-        splits=zeros((plan.n_leaves - 1, 3), np.int32),
-        gains=zeros((plan.n_leaves - 1,), np.float64),
+        splits=zeros((n_splits, 3), np.int32),
+        gains=zeros((n_splits,), np.float64),
+        split_leaves=zeros((n_splits,), np.int32),
+        split_nodes=zeros((n_splits,), np.int32),
+        wave_starts=zeros((len(plan.wave_sizes) + 1,), np.int32),
         leaves=zeros((plan.layout.n_permutations, plan.stride), leaf_type),
         parts=zeros((n_parts, 3), np.int64),
         own_counts=own_counts,
-        counts=zeros((n_parts * plan.n_leaves,), np.int32) if plan.sharded else own_counts,
-        cursors=zeros((n_parts * plan.n_leaves,), np.int32),
-        tallies=zeros((plan.n_threads, n_parts, plan.n_leaves // 2), np.int32),
+        counts=zeros((n_parts * n_counted,), np.int32) if plan.sharded else own_counts,
+        cursors=zeros((n_parts * n_counted,), np.int32),
+        tallies=zeros((plan.n_threads, n_parts, n_counted // 2), np.int32),
         n_parts=n_parts,
         n_rows=plan.n_rows,
+        n_total_rows=plan.n_total_rows,
         n_eval_rows=plan.n_eval_rows,
-        depth=plan.depth,
+        n_waves=len(plan.wave_sizes),
+        most_leaves=plan.n_leaves,
         symmetric=plan.symmetric,
         subtracts=plan.subtracts,
         stride=plan.stride,
     )
 
 
-def _most_buckets(nodes: Nodes) -> int:
-    return nodes.n_parts * buckets_a_part(nodes, nodes.depth - 1)
-
-
-def _buckets(plan: Plan, zeros: Allocate, nodes: Nodes) -> Buckets:
-    n_entries = plan.slots(plan.n_prefixes)
-    if plan.subtracts and not plan.sharded:  # most of one worker's rows can be in the smaller child
-        n_entries = aligned(n_entries // 2)
-    return Buckets(
-        starts=zeros((_most_buckets(nodes) + 1,), np.int32),
-        rows=zeros((n_entries,), np.int32),
-        values=zeros((n_entries,), np.int32),
+def _frontier(plan: Plan, zeros: Allocate) -> Frontier:
+    """A symmetric tree has an empty one."""
+    n_parts = len(plan.parts)
+    n_splits = n_nodes = n_slots = n_starts = 0
+    if not plan.symmetric:
+        n_splits, n_nodes = plan.n_leaves - 1, 2 * plan.n_leaves - 1
+        n_slots, n_starts = plan.slots(plan.n_prefixes), max(plan.wave_sizes) * n_parts + 1
+    own_counts = zeros((n_splits, n_parts, 2), np.int32)
+    return Frontier(
+        table=zeros((n_nodes, len(Node._fields)), np.int32),
+        gains=zeros((n_nodes,), np.float64),
+        priorities=zeros((n_nodes,), np.int32),
+        order=zeros((2 * n_slots,), np.int32),
+        begins=zeros((n_splits, n_parts), np.int32),
+        own_counts=own_counts,
+        counts=zeros((n_splits, n_parts, 2), np.int32) if plan.sharded else own_counts,
+        starts=zeros((n_starts,), np.int32),
+        n_slots=n_slots,
+        n_kept=plan.n_kept,
+        max_depth=plan.depth,
+        least_rows=max(2, min(2 * plan.min_samples_leaf - 1, plan.n_total_rows + 1)),
     )
 
 
-def _search(plan: Plan, zeros: Allocate, nodes: Nodes) -> Search:
+def _buckets(plan: Plan, zeros: Allocate, nodes: Nodes, frontier: Frontier) -> Buckets:
+    if plan.symmetric:
+        most, n_entries = level_buckets(nodes, plan.depth - 1), plan.slots(plan.n_prefixes)
+        if plan.subtracts and not plan.sharded:  # a worker may hold mostly the smaller child
+            n_entries = aligned(n_entries // 2)
+        rows = zeros((n_entries,), np.int32)
+    else:
+        most, n_entries, rows = 2 * plan.splits_a_batch, 0, frontier.order
+    return Buckets(
+        starts=zeros((nodes.n_parts * most + 1,), np.int32),
+        rows=rows,
+        values=zeros((n_entries,), np.int32),
+        table=zeros((0 if plan.symmetric else most, len(Bucket._fields)), np.int32),
+        firsts=zeros((0 if plan.symmetric else nodes.n_parts * most,), np.int32),
+        n_built=zeros((1,), np.int32),
+        most=most,
+    )
+
+
+def _search(plan: Plan, zeros: Allocate) -> Search:
     n_features = len(plan.layout.features)
     most_ways = 8 if plan.symmetric and n_features <= _FEW_FEATURES else 1
-    contenders = n_sites(nodes, plan.depth - 1), n_features, most_ways
+    contenders = 1 if plan.symmetric else 2 * plan.splits_a_batch, n_features, most_ways
     return Search(
         features=zeros((n_features + 1, 4), np.int32),
         discounts=zeros((n_features,), np.float64),
@@ -166,38 +185,50 @@ def _search(plan: Plan, zeros: Allocate, nodes: Nodes) -> Search:
         most_ways=most_ways,
         constrained_outputs=plan.constrained_outputs,
         cosine=plan.cosine,
+        l1=plan.l1,
         l2=plan.l2,
         min_child_weight=plan.min_child_weight,
+        min_samples_leaf=plan.min_samples_leaf,
         min_split_gain=plan.min_split_gain,
     )
 
 
-def _histograms(plan: Plan, zeros: Allocate, nodes: Nodes, features: Array) -> Histograms:
+def _histograms(plan: Plan, zeros: Allocate, buckets: Buckets, features: Array) -> Histograms:
     width = aligned(max(band.n_candidates for band in plan.bands) + 1)  # one more for the totals
-    n_nodes = plan.n_leaves // 2
+    bin_width = aligned(max(band.n_candidates + band.n_codes for band in plan.bands) + 1)
+    n_parts = len(plan.parts)
+    n_slots = plan.n_leaves // 2 if plan.symmetric else plan.n_kept + buckets.most
     return Histograms(
-        by_bin=zeros((_most_buckets(nodes), width, plan.n_searched, 2), np.int64),
-        sums=zeros((nodes.n_parts, n_nodes, plan.n_searched, 2, width), np.int64),
+        by_bin=zeros((n_parts * buckets.most, bin_width, plan.n_searched, 2), np.int64),
+        sums=zeros((n_parts, n_slots, plan.n_searched, 2, width), np.int64),
         features=features,
         n_searched=plan.n_searched,
-        n_nodes=n_nodes,
+        n_slots=n_slots,
         width=width,
+        bin_width=bin_width,
     )
 
 
 def _leaves(plan: Plan, zeros: Allocate) -> Leaves:
     by_leaf = len(plan.models), plan.n_outputs, plan.n_leaves
+    n_scratch = LEAF_SCRATCH if plan.to_parent or plan.constrained_outputs else 0
+    counts_rows = plan.symmetric and plan.min_samples_leaf > 1
     return Leaves(
         sums=zeros((len(plan.models), plan.n_outputs + 1, plan.n_leaves, 2), np.int64),
         steps=zeros(by_leaf, np.float64),
+        priors=zeros(by_leaf, np.float64),
         masses=zeros(by_leaf, np.float64),
         increments=zeros(by_leaf, np.float32),
         weights=zeros((plan.n_leaves,), np.float64),
         knees=zeros((plan.n_outputs,), np.float64),
+        scratch=zeros((len(plan.models), plan.n_outputs, n_scratch, plan.n_leaves), np.float64),
         n_leaves=plan.n_leaves,
         bits=plan.leaf_bits,
+        to_parent=plan.to_parent,
+        l1=plan.l1,
         l2=plan.l2,
         least_mass=plan.least_mass,
+        least_weight=plan.min_samples_leaf - 0.5 if counts_rows else 0.0,
         max_step=plan.max_step,
     )
 
@@ -212,28 +243,6 @@ def _quantiles(plan: Plan, zeros: Allocate) -> Quantiles:
         selection=zeros((*by_leaf, 2), np.int64),
         selects=selects,
     )
-
-
-def _projection(plan: Plan, zeros: Allocate) -> Array:
-    n_models = len(plan.models) if plan.constrained_outputs else 0
-    return zeros((n_models, plan.n_outputs, 8 * plan.n_leaves), np.float64)
-
-
-def _ring_layout(plan: Plan) -> list[_RingArray]:
-    size = max(1, min(RING, (1 << 22) // (plan.n_leaves * plan.n_outputs)))
-    arrays: list[tuple[str, type, tuple[int, ...]]] = [
-        ("splits", np.int32, (size, plan.n_leaves - 1, 3)),
-        ("gains", np.float64, (size, plan.n_leaves - 1)),
-        ("values", np.float32, (size, plan.n_leaves, plan.n_outputs)),
-        ("weights", np.float64, (size, plan.n_leaves)),
-        ("sums", np.int64, (size, plan.n_metric_sums)),
-    ]
-    layout, start = [], 0
-    for name, dtype, shape in arrays:
-        n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-        layout.append(_RingArray(name, dtype, shape, slice(start, start + n_bytes)))
-        start += aligned(n_bytes)
-    return layout
 
 
 def scratch_bytes(plan: Plan) -> int:

@@ -44,7 +44,8 @@ class FitState:
             tree=backend.put(np.array([-1], np.int64)),
             seed=problem.seed,
             row_threshold=plan.row_threshold,
-            column_threshold=plan.column_threshold,
+            tree_column_threshold=plan.tree_column_threshold,
+            level_column_threshold=plan.level_column_threshold,
             first_row=dataset.train.shard.first,
         )
         for raw in self.by_model:

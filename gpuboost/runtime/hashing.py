@@ -18,6 +18,7 @@ class Purpose(IntEnum):
     PERMUTATION = 5
     HOLDOUT = 6
     POOL = 7
+    TREE_COLUMNS = 8
 
 
 @portable

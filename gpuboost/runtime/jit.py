@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numba
+from numba import types
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -63,6 +64,25 @@ def jit(function: _Function) -> _Function:
 def inline(function: _Function) -> _Function:
     """Compile a function that only compiled code calls, into its callers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def subroutine(function: _Function) -> _Function:
+    """Compile a long function that only compiled code calls, once for all its callers.
+
+    Its integers are all int64. Numba would compile it again for each width and each constant.
+    """
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    find_template = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: find_template(
+        tuple(map(_widened, args)), named
+    )
+    return compiled
+
+
+def _widened(kind: types.Type) -> types.Type:
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.Tuple([_widened(member) for member in kind])
+    return types.int64 if isinstance(kind, types.Integer) else kind
 
 
 def portable(function: _Function) -> _Function:

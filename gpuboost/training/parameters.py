@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuboost import limits, peers
-from gpuboost.engine.settings import Settings
+from gpuboost.engine.settings import LEAF_WISE_DEPTH, Settings
 from gpuboost.problem.constraints import Interactions, Monotone
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.metrics import AnyMetric, read_metric
@@ -91,6 +91,7 @@ def _is_splitter(value: object) -> bool:
 
 
 _AS_WRITTEN = ("checkpoint_path", "cat_features", "text_features")
+_USUAL_LEAVES = 31  # of a leaf-wise tree, as in LightGBM and CatBoost
 _USUAL_PERIOD = 100  # trees between two lines of the log, for verbose=True
 FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
 _NON_NEGATIVE = real("of 0 or more", lambda v: v >= 0)
@@ -98,14 +99,19 @@ _SHARE = real("above 0 and up to 1", lambda v: 0 < v <= 1)
 _SETTINGS: dict[str, Rule] = {
     "n_estimators": _integer(1, limits.TREES),
     "learning_rate": _SHARE,
-    "max_depth": _integer(1, limits.DEPTH),
-    "grow_policy": one_of("symmetric", "depthwise"),
+    "max_depth": _integer(1, limits.NODE_DEPTH),
+    "max_leaves": _optional(_integer(2, limits.LEAVES)),
+    "grow_policy": one_of("symmetric", "depthwise", "lossguide"),
     "boosting_type": one_of("ordered", "plain"),
     "score_function": one_of("gain", "cosine"),
     "reg_lambda": _NON_NEGATIVE,
+    "reg_alpha": _NON_NEGATIVE,
+    "shrink_to_parent": FLAG,
     "min_split_gain": _NON_NEGATIVE,
     "min_child_weight": _NON_NEGATIVE,
+    "min_samples_leaf": _integer(1, limits.ROWS),
     "subsample": _SHARE,
+    "colsample_bytree": _SHARE,
     "colsample_bylevel": _SHARE,
     "random_strength": _NON_NEGATIVE,
     "newton_steps": _integer(1, 100),
@@ -169,6 +175,24 @@ def check_other(name: str, value: object) -> None:
     require(name, value, _OTHERS[name])
 
 
+def _with_tree_shape(pinned: SomeSettings) -> SomeSettings:
+    """Add what the user's bounds on a tree imply, and refuse those that contradict each other."""
+    policy, n_leaves = pinned.get("grow_policy"), pinned.get("max_leaves")
+    if n_leaves and policy == "symmetric":
+        raise ValueError(
+            "A symmetric tree has 2**max_depth leaves, so it takes no max_leaves. Leave one out."
+        )
+    if policy == "lossguide" or (n_leaves and policy is None):
+        implied = {"max_depth": LEAF_WISE_DEPTH, "max_leaves": _USUAL_LEAVES}
+        return implied | pinned | {"grow_policy": "lossguide"}
+    if pinned.get("max_depth", 0) > limits.DEPTH and not n_leaves:
+        raise ValueError(
+            f"max_depth must be an integer from 1 to {limits.DEPTH}, unless max_leaves bounds the "
+            f"tree; got {pinned['max_depth']}."
+        )
+    return pinned
+
+
 def check_parameters(given: Mapping[str, Any]) -> Parameters:
     """`given` holds the constructor's arguments."""
     given = {name: one if name in _AS_WRITTEN else folded(one) for name, one in given.items()}
@@ -177,7 +201,9 @@ def check_parameters(given: Mapping[str, Any]) -> Parameters:
         value, (wanted, accepts) = given[field.name], _SETTINGS[field.name]
         if not _is_auto(value):
             require(field.name, value, (f"{wanted}, or 'auto'", accepts))
-            pinned[field.name] = field.type(value)  # type: ignore[operator]
+            kind = field.type if isinstance(field.type, type) else int
+            pinned[field.name] = None if value is None else kind(value)
+    pinned = _with_tree_shape(pinned)
     others = {name: given[name] for name in _OTHERS}
     if isinstance(others["random_state"], np.random.RandomState):
         others["random_state"] = int(others["random_state"].randint(2**31 - 1))

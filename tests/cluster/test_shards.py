@@ -19,7 +19,7 @@ from gpuboost.engine.run import Run
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.launcher import Launcher
 from tests.emulator import emulated
-from tests.kernels.cases import Case, numbers, with_outlier, with_target
+from tests.kernels.cases import Case, numbers, one_hots, with_outlier, with_target
 from tests.properties import cases, examples
 from tests.shards import DIVISIONS, fit_on_shards
 from tests.tables import (
@@ -118,6 +118,13 @@ def stacked():
     return X.iloc[rows], y[rows]
 
 
+def with_a_late_clash():
+    """Only the last worker has a row in which two of the one-hot columns are both set."""
+    X, y = one_hots(9_000)
+    X[-1, 1:3] = 1
+    return X, y
+
+
 BRIEF = {"learning_rate": 0.9, "max_depth": 2}
 WORST = CustomMetric("worst", lambda y, raw, weights: abs(y - raw).max())
 OTHERS = {
@@ -185,6 +192,10 @@ OTHERS = {
     ).call(),
     "sparse rows in trials": (GPUBoostRegressor(**BRIEF), *sparse_table(dense=0), {}),
     "an outer quantile": Case(mixed(), loss="quantile", quantile=0.99, n_estimators=4).call(),
+    "more buckets than are always sent": Case(
+        numbers(2_000), grow_policy="lossguide", max_leaves=900, max_depth=30, max_bin=30
+    ).call(),
+    "shared lanes": Case(with_a_late_clash(), grow_policy="lossguide", max_depth=6).call(),
     "an empty first worker": Case(mixed(20), max_ctr_complexity=2, boosting_type="ordered").call(),
 }
 
@@ -200,8 +211,9 @@ def test_shards_change_nothing_with(name):
         Case(censored(numbers(90)), evaluated=True, loss="aft", aft_loss_distribution_scale=0.5),
         Case(with_gaps(numbers(90)), boosting_type="ordered"),
         Case(numbers(90), 3, evaluated=True, eval_metric="auc"),
+        Case(numbers(90), grow_policy="lossguide", boosting_type="ordered", shrink_to_parent=True),
     ],
-    ids=["censored times", "gaps", "AUC of three classes"],
+    ids=["censored times", "gaps", "AUC of three classes", "leaf-wise trees"],
 )
 def test_shards_change_nothing_on_the_gpu_with(gpu, case):
     assert_shards_change_nothing(*case.call(max_bin=7, max_depth=2), device="cuda")

@@ -14,7 +14,7 @@ from gpuboost.runtime import kernels
 from tests.emulator import emulated, facade
 from tests.tables import content, linear
 
-LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN = known_answers.FITS
+LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN, LEAF_WISE = known_answers.FITS
 DIGEST = "binning.fingerprint_rows"  # names a checkpoint's table, and has no part in a model
 # By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
 FAULTS = {
@@ -22,7 +22,19 @@ FAULTS = {
     "binning.find_borders": (MEDIAN, "else light_rows -= at - bin_start;", ""),
     "binning.bin_rows": (MEDIAN, "32LL * blockIdx.y", "33LL * blockIdx.y"),
     "binning.bin_rotated": (LONG, "table[256 + second[row]]", "table[second[row]]"),
-    "binning.fill_tiles": (MEDIAN, "f < bins.n_features ?", "f + 1 < bins.n_features ?"),
+    "lanes.find_clashes": (LEAF_WISE, "      last = place;\n", ""),
+    "lanes.fill_tiles": (MEDIAN, "lane >= tiles.n_lanes", "lane + 1 >= tiles.n_lanes"),
+    "lanes.decode_histograms": (LEAF_WISE, "total += by_code", "total = by_code"),
+    "frontier.open_nodes": (MEDIAN, "n_second) >= frontier.least_rows", "n_second) >= 99"),
+    "frontier.propose_splits": (LEAF_WISE, "(choice.gain) >> 32", "(choice.gain) >> 56"),
+    "frontier.pick_splits": (LEAF_WISE, "rank = wanted - 1", "rank = 0"),
+    "node_rows.split_rows": (CLASSES, "split.feature, rows[i])", "split.feature, rows[i] / 2)"),
+    "node_rows.mark_leaves": (MEDIAN, "table[node].leaf;", "table[node].leaf / 2;"),
+    "node_rows.route_by_node": (
+        CLASSES,
+        "bins.column_of + permutation * bins.n_features",
+        "bins.column_of",
+    ),
     "binning.bin_codes": (UNSEEN, "+ own_codes[row]]", "+ own_codes[row] / 2]"),
     "levels.stack_codes": (CLASSES, "inputs[blockIdx.y], row)", "inputs[blockIdx.y], row / 2)"),
     "levels.count_levels": (CLASSES, "key_of(row)) == row;", "key_of(row)) >= 0;"),
@@ -66,27 +78,18 @@ FAULTS = {
     "sparse.fill_zero_bins": (SPARSE, "int bin = 0; bin <", "int bin = 2; bin <"),
     "sparse.clear_totals": (SPARSE, "[i % 2] = 0", "[i % 2] = 9999"),
     "terms.term_sums": (SPARSE, "terms.stretches[row] * 3", "0 * 3"),
-    "scan.scan": (MEDIAN, "node != parent}", "node == parent}"),
+    "scan.scan": (MEDIAN, "parent[at] - sum;", "parent[at] - sum / 2;"),
     "score.score": (LONG, "other < ways", "other < ways - 1"),
-    "partition.select_splits": (
-        CLASSES,
-        "choose(search, blockIdx.x, ways)",
-        "choose(search, 0, ways)",
-    ),
     "partition.partition": (
         LONG,
         "(common, found.at[j])",
         "(common, found.at[strip < 512 ? j : 0])",
     ),
-    "partition.route": (
-        CLASSES,
-        "bins.column_of + permutation * bins.n_features",
-        "bins.column_of",
-    ),
+    "partition.route": (LONG, "leaves[row] = node;", "leaves[row] = node / 2;"),
     "quantiles.count_digits": (MEDIAN, "row) - predicted", "row) + predicted"),
     "quantiles.pick_digits": (MEDIAN, "+= 2 * resting", "+= 9 * resting"),
     "leaves.sum_leaves": (LONG, "if (bag.holds(4 * quad + j))", ""),
-    "leaves.leaf_values": (CLASSES, "g - l2 * before", "g - before"),
+    "leaves.leaf_values": (CLASSES, "g - l2 * (before - prior)", "g - (before - prior)"),
     "monotone.project": (RANKING, "v[lower] > v[upper]", "v[lower] < v[upper]"),
     "update.advance": (CLASSES, "leaves, gradients.g);", "leaves, gradients.h);"),
     "update.add_tree": (

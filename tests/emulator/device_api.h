@@ -81,6 +81,7 @@ inline T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
 ATOMIC(atomicAdd, int, (int)((unsigned)old + value))
 ATOMIC(atomicAdd, unsigned, old + value)
 ATOMIC(atomicAdd, unsigned long long, old + value)
+ATOMIC(atomicMax, int, old > value ? old : value)
 ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
 
 // A load that is meant to meet atomics, and may see their effect or not.

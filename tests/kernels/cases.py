@@ -52,6 +52,16 @@ def numbers(n_rows=200, n_columns=3, missing=0.0, dtype=np.float64):
     return np.where(rng.random(X.shape) < missing, np.nan, X).astype(dtype), y
 
 
+def one_hots(n_rows=300):
+    """A number, two sets of one-hot columns, and few-valued columns, of which one has gaps."""
+    rng = np.random.default_rng(n_rows)
+    x, soil, area = rng.normal(size=n_rows), rng.integers(0, 12, n_rows), rng.integers(0, 3, n_rows)
+    grades = rng.integers(-1, 3, (n_rows, 4)).astype(float)
+    y = x + soil % 3 - (area == 1) + grades[:, 0] * grades[:, 3] + rng.normal(0, 0.2, n_rows)
+    grades[::7, 3] = np.nan
+    return np.column_stack([x, np.eye(12)[soil], np.eye(3)[area], grades]), y
+
+
 def with_target(table, change):
     return table[0], change(table[1])
 

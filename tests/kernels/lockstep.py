@@ -9,7 +9,8 @@ import numpy as np
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
 from gpuboost.backends.cuda.score import ways_at
-from gpuboost.backends.layout import buckets_a_part, n_sites
+from gpuboost.backends.frontier import Frontier, Node, batch_nodes, row_range
+from gpuboost.backends.layout import level_buckets
 from gpuboost.backends.protocol import Levels
 from gpuboost.backends.structs import Buckets, Nodes, Packed, Score, Search
 
@@ -34,6 +35,8 @@ class Lockstep:
     def __getattr__(self, name):
         if name in _OWN:
             return getattr(self.cpu, name)
+        if not hasattr(self.gpu, name):  # so the CPU grows its trees stage by stage too
+            raise AttributeError(name)
         return lambda *args: self._twice(name, args)
 
     def _twice(self, name, args):
@@ -49,8 +52,6 @@ class Lockstep:
 
         mirrored = [arg if i == _ON_HOST.get(name) else uploaded(arg) for i, arg in enumerate(args)]
         theirs, ours = getattr(self.gpu, name)(*mirrored), getattr(self.cpu, name)(*args)
-        if name == "project":  # its fifth argument is scratch space
-            mirrored[4] = args[4]
         for gpu, cpu in [(theirs, ours), *zip(mirrored, args, strict=True)]:
             gpu, cpu = (_comparable(_on_host(side), name, args) for side in (gpu, cpu))
             _assert_same(gpu, cpu, f"{type(cpu).__name__} after {name}")
@@ -75,7 +76,9 @@ def _comparable(value, stage, args):
         if stage == "number_levels":  # in any order
             return keys[value.ids], np.sort(keys), value.capacity, value.n_members
         return value._replace(keys=keys)
-    if isinstance(value, Buckets):
+    if isinstance(value, Frontier) and stage == "split_rows":
+        return _sorted_children(value, args[1], args[3])
+    if isinstance(value, Buckets) and stage != "open_nodes":
         return _sorted_buckets(value, args[0], args[3]) if stage == "fill_buckets" else None
     if isinstance(value, Search):
         return _best_by_feature(value, args) if stage == "score" else None
@@ -83,17 +86,28 @@ def _comparable(value, stage, args):
 
 
 def _sorted_buckets(buckets, nodes, level):
-    starts = buckets.starts[: nodes.n_parts * buckets_a_part(nodes, level) + 1]
+    starts = buckets.starts[: nodes.n_parts * level_buckets(nodes, level) + 1]
     rows, values = buckets.rows[: starts[-1]], buckets.values[: starts[-1]]
     order = np.lexsort((rows, np.repeat(np.arange(len(starts) - 1), np.diff(starts))))
     return starts, rows[order], values[order]
 
 
+def _sorted_children(frontier, nodes, wave):
+    order = frontier.order.copy()
+    for node in range(2 * nodes.wave_starts[wave] + 1, 2 * nodes.wave_starts[wave + 1] + 1):
+        half = order.reshape(2, -1)[Node(*frontier.table[node]).depth % 2]
+        for part in range(nodes.n_parts):
+            begin, count = row_range(nodes, frontier, node, part)
+            half[begin : begin + count].sort()
+    return frontier._replace(order=order)
+
+
 def _best_by_feature(search, args):
     """A GPU may leave several contenders for a feature. The CPU leaves the best, in each place."""
-    nodes, level, band = args[2], args[5], args[6]
-    ways = ways_at(search, nodes, level)
-    scored = np.s_[: n_sites(nodes, level), band.begin : band.end, :ways]
+    nodes, batch, band = args[2], args[6], args[7]
+    first, end = (0, 1) if nodes.symmetric else batch_nodes(nodes, batch)
+    ways = ways_at(search, nodes, batch.wave)
+    scored = np.s_[: end - first, band.begin : band.end, :ways]
     best, scores = search.best[scored], search.scores[scored]
     if search.best is args[0].best:
         best[...], scores[...] = best[..., :1], scores[..., :1, :]

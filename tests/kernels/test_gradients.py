@@ -81,7 +81,7 @@ def test_no_extreme_row_parts_the_twins(twins, kind, parameters):
     rows = Rows(y, np.abs(spread(-20, 9, n)), True, len(y), n, n)
     models = Models(np.array([[0, n, n, 0]]), raw, np.zeros((2, 0)), 1, 1, 0, 2, n, 0, n)
     out = Gradients(np.zeros_like(raw), np.zeros_like(raw), np.zeros(len(Summary), np.int64))
-    draws = Draws(np.zeros(1, np.int64), 0, EVERYTHING, EVERYTHING, 0)
+    draws = Draws(np.zeros(1, np.int64), 0, EVERYTHING, EVERYTHING, EVERYTHING, 0)
     twins.gradients(Objective(np.float32(parameters), int(kind)), rows, models, out, draws, False)
     sizes = np.abs([out.g, out.h])
     assert sizes.any() and ((sizes == 0) | ((sizes >= 1e-30) & (sizes <= 1e30))).all()

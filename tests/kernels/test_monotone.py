@@ -16,6 +16,9 @@ CASES = {
         for boosting_type in ("plain", "ordered")
     },
     "shallow": Case(numbers(), monotone_constraints=[1, 0, -1], grow_policy="depthwise"),
+    "leaf-wise": Case(
+        numbers(), monotone_constraints=[1, 0, -1], grow_policy="lossguide", max_depth=9, max_bin=16
+    ),
     "quantiles": Case(
         numbers(), monotone_constraints=[1, 1, 1], loss="quantile", quantile=[0.2, 0.8]
     ),

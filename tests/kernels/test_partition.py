@@ -5,7 +5,7 @@ from tests.tables import mixed
 
 CASES = {
     "rows not a multiple of four": Case(numbers(203), evaluated=True),
-    "other views": Case(mixed(), grow_policy="depthwise", boosting_type="ordered"),
+    "other views": Case(mixed(), boosting_type="ordered"),
     "leaves of two bytes, counted in global memory": Case(
         numbers(400, 1),
         n_estimators=1,

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from gpuboost import GPUBoostClassifier
-from gpuboost.features import unseen
+from gpuboost.engine import unseen
 from tests.kernels.cases import SMALL, Case
 
 
@@ -30,7 +30,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("grow_policy", "room"), [("symmetric", 1), ("depthwise", 100)])
+@pytest.mark.parametrize(("grow_policy", "room"), [("symmetric", 1), ("lossguide", 100)])
 def test_shifts_equal_their_twins_and_those_of_the_finished_model(
     twins, monkeypatch, grow_policy, room
 ):

@@ -30,6 +30,7 @@ OPTIONS = {
     "ordered and depthwise": Case(
         TABLE, 2, boosting_type="ordered", grow_policy="depthwise", newton_steps=2
     ),
+    "leaf-wise trees": Case(TABLE, grow_policy="lossguide", max_leaves=4, evaluated=True),
     "watching": Case(
         TABLE, evaluated=True, return_train_score=True, callbacks=[lambda progress: False]
     ),

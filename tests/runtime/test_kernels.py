@@ -28,7 +28,7 @@ def test_a_struct_is_checked_field_by_field(gpu):
     with pytest.raises(TypeError, match="rows: targets must be a C-ordered device array of f32"):
         launcher.over("orders.weights_by_label", 8, job, rows, 0, order, order)
     with pytest.raises(TypeError, match="rows must be a Rows"):
-        launcher.over("orders.weights_by_label", 8, job, Band(0, 1, 2, 3), 0, order, order)
+        launcher.over("orders.weights_by_label", 8, job, Band(*range(7)), 0, order, order)
 
 
 def test_the_float32_exponential_is_right_to_two_places_in_the_last():

@@ -10,12 +10,16 @@ import numpy as np
 from gpuboost.backends.cpu import (
     binning,
     buckets,
+    frontier,
     gradients,
+    growth,
     histogram,
+    lanes,
     leaves,
     levels,
     metrics,
     monotone,
+    node_rows,
     orders,
     partition,
     quantiles,
@@ -116,7 +120,8 @@ class CpuBackend(Threads):
     find_borders = binning.find_borders
     bin_rotated = binning.bin_rotated
     bin_codes = binning.bin_codes
-    fill_tiles = binning.fill_tiles
+    find_clashes = lanes.find_clashes
+    fill_tiles = lanes.fill_tiles
     stack_codes = levels.stack_codes
     count_levels = levels.count_levels
     number_levels = levels.number_levels
@@ -135,10 +140,17 @@ class CpuBackend(Threads):
     fill_buckets = buckets.fill_buckets
     build_histograms = histogram.build_histograms
     add_sparse_histograms = sparse.add_sparse_histograms
+    decode_histograms = lanes.decode_histograms
     scan = scan.scan
     score = score.score
     route = partition.route
     partition = partition.partition
+    open_nodes = frontier.open_nodes
+    propose_splits = frontier.propose_splits
+    pick_splits = frontier.pick_splits
+    split_rows = node_rows.split_rows
+    find_leaves = node_rows.find_leaves
+    grow_by_node = growth.grow_by_node
     count_digits = quantiles.count_digits
     pick_digits = quantiles.pick_digits
     sum_leaves = leaves.sum_leaves

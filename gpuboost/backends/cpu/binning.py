@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.tables import column, tile_at, u
-from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, TILE_WIDTH, Bins, Codes, Tiles
+from gpuboost.backends.cpu.tables import u
+from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, Bins, Codes
 from gpuboost.runtime.hashing import draw
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import double_bits, double_from_bits
@@ -163,22 +163,6 @@ def bin_codes(
     for number, feature, start in lookups.tolist():
         out = bins.derived[None, feature - bins.n_numeric]
         cpu.spread(_take, codes.n_all_rows, 1, tables[None, start:], codes.categories[number], out)
-
-
-def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_feature: int) -> None:
-    cost = bins.n_features - first_feature
-    cpu.spread(_fill_tiles, tiles.n_rows, cost, bins, tiles, first_feature)
-
-
-@jit
-def _fill_tiles(bins: Bins, tiles: Tiles, first_feature: int, begin: int, end: int) -> None:
-    for start in range(begin, end, _CHUNK):
-        for f in range(first_feature, bins.n_features):
-            source = column(bins, f)
-            tile = tile_at(tiles, f // TILE_WIDTH)
-            lane = u(f % TILE_WIDTH)
-            for row in range(start, min(start + _CHUNK, end)):
-                tile[u(row), lane] = source[u(row)]
 
 
 def take(cpu: Threads, table: np.ndarray, places: np.ndarray) -> np.ndarray:

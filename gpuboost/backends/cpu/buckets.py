@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuboost.backends.cpu.partition import row_shares
-from gpuboost.backends.cpu.tables import part_at, u
-from gpuboost.backends.layout import buckets_a_part, of_level
+from gpuboost.backends.cpu.tables import bucket_at, part_at, u
+from gpuboost.backends.layout import level_buckets, of_level
 from gpuboost.backends.structs import Buckets, Nodes, Packed
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import prefetch
@@ -19,6 +19,43 @@ def fill_buckets(cpu: Threads, nodes: Nodes, packed: Packed, buckets: Buckets, l
     shares = enumerate(row_shares(cpu, nodes))
     calls = [(nodes, packed.values, buckets, level, thread, *rows) for thread, rows in shares]
     cpu.each(_scatter, calls)
+
+
+@inline
+def buckets_a_part(nodes: Nodes, buckets: Buckets, level: int) -> int:
+    return level_buckets(nodes, level) if nodes.symmetric else buckets.n_built[0]
+
+
+@inline
+def root_rows(first: int, count: int) -> np.ndarray:
+    """Return some of the root's rows, which no bucket stores."""
+    rows = np.empty(count, np.int32)
+    for i in range(count):
+        rows[i] = first + i
+    return rows
+
+
+@inline
+def bucket_rows(
+    nodes: Nodes, buckets: Buckets, level: int, bucket: int, skipped: int, count: int
+) -> np.ndarray:
+    """Return `count` rows of a bucket, after its first `skipped`."""
+    if level == 0:
+        return root_rows(part_at(nodes.parts, bucket).begin + skipped, count)
+    first = buckets.starts[bucket] + skipped
+    if not nodes.symmetric:
+        half = bucket_at(buckets.table, bucket % buckets.n_built[0]).half
+        first = half * (len(buckets.rows) // 2) + buckets.firsts[bucket] + skipped
+    return buckets.rows[first : first + count]
+
+
+@jit
+def count_entries(nodes: Nodes, buckets: Buckets, level: int) -> int:
+    """Return the entries of all buckets. At the root, first note where each part's begin."""
+    for p in range(0 if level else nodes.n_parts):
+        part = part_at(nodes.parts, p)
+        buckets.starts[p + 1] = buckets.starts[p] + part.end - part.begin
+    return buckets.starts[nodes.n_parts * buckets_a_part(nodes, buckets, level)]
 
 
 @inline
@@ -38,7 +75,7 @@ def _cursors(nodes: Nodes, starts: np.ndarray, level: int, thread: int) -> np.nd
     """
     counts = of_level(nodes.counts, nodes.n_parts, level)
     own_counts = of_level(nodes.own_counts, nodes.n_parts, level)
-    per_part = buckets_a_part(nodes, level)
+    per_part = level_buckets(nodes, level)
     cursors = np.empty(counts.shape, np.int32)
     cursors[:] = -1
     at = 0
@@ -70,7 +107,7 @@ def _scatter(
     # Small arrays of two threads could share a line of the cache.
     wanted = np.empty((1 << level) + _PADDING, np.uint8)
     at = np.empty(len(wanted) + _PADDING, np.int32)[_PADDING:]
-    bucket_rows, bucket_values = buckets.rows, buckets.values
+    out_rows, out_values = buckets.rows, buckets.values
     for p in range(nodes.n_parts):
         part = part_at(nodes.parts, p)
         values = packed[0][part.start :]
@@ -87,6 +124,6 @@ def _scatter(
                 entry = u(at[node])
                 at[node] = entry + u(1)
                 # Another core may hold these lines, from building the last histograms.
-                prefetch(bucket_rows, entry + _AHEAD)
-                prefetch(bucket_values, entry + _AHEAD)
-                bucket_rows[entry], bucket_values[entry] = chosen[i], values[chosen[i]]
+                prefetch(out_rows, entry + _AHEAD)
+                prefetch(out_values, entry + _AHEAD)
+                out_rows[entry], out_values[entry] = chosen[i], values[chosen[i]]

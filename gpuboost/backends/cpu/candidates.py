@@ -15,27 +15,58 @@ _AGREEMENT, _SIZE, _DIRECTION = range(3)  # the rows of the work array
 
 
 class Site(NamedTuple):
-    level: int
-    first_node: int
-    end_node: int
+    """The nodes that take one split, and the rules by which their candidates are valued."""
+
+    level: int  # of a symmetric tree, whose counts say which nodes are empty; else 0
+    first_slot: int  # of `Histograms.sums`
+    end_slot: int
     totals_at: int
     g_resolution: float
     h_resolution: float
+    l1: float
     l2: float
-    least_mass: float  # the hessian under which a leaf gets no value
+    least_mass: float  # the hessian under which a leaf of a symmetric tree gets no value
+    least_rows: float  # the same in rows, which are taken from its part of the node's hessian
+    n_total_rows: int
     wide: bool
     width: int  # of the sums
 
 
+class _Sums(NamedTuple):
+    """Of one side of a candidate, in the units of the histograms."""
+
+    g: float
+    h: float
+
+
 @inline
 def _leaf(
-    site: Site, g: float, h: float, g_tail: float, h_tail: float
+    site: Site, least_mass: float, body: _Sums, tail: _Sums, penalised: bool, ordered: bool
 ) -> tuple[float, float, float]:
     """A leaf's value w from the body, with w * G and w * w * H of the tail."""
-    mass = h * site.h_resolution
-    w = g * site.g_resolution / (mass + site.l2)
-    w = w if (mass >= site.least_mass) & (mass + site.l2 > 0.0) else 0.0
-    return w, w * (g_tail * site.g_resolution), w * w * (h_tail * site.h_resolution)
+    pull, mass = body.g * site.g_resolution, body.h * site.h_resolution
+    if penalised:
+        pull -= max(-site.l1, min(site.l1, pull))
+    w = pull / (mass + site.l2)
+    w = w if (mass >= least_mass) & (mass + site.l2 > 0.0) else 0.0
+    tail_pull = tail.g * site.g_resolution if ordered else pull
+    return w, w * tail_pull, w * w * (tail.h * site.h_resolution)
+
+
+@inline
+def _least_fraction(site: Site, counts: np.ndarray, slot: int) -> float:
+    """Return the part of a node's hessian that stands for `least_rows`."""
+    if not site.least_rows:
+        return 0.0
+    rows = site.n_total_rows
+    if site.level:
+        rows = counts[-1, slot] + (counts[-2, slot] if len(counts) > 1 else 0)
+    return site.least_rows / max(1, rows)
+
+
+@inline
+def _least_mass(site: Site, fraction: float, h_all: float) -> float:
+    return max(site.least_mass, fraction * (h_all * site.h_resolution))
 
 
 @inline
@@ -51,34 +82,43 @@ def _sides(inside: int, whole: int, small: bool) -> tuple[float, float]:
 def _add_terms(
     site: Site,
     sums: np.ndarray,
-    body: int,
-    tail: int,
+    places: tuple[int, int],
+    fraction: float,
     n: int,
     at: int,
     work: np.ndarray,
-    flags: tuple[bool, bool, bool],
+    flags: tuple[bool, bool, bool, bool],
 ) -> None:
     """Add one node's terms for candidates `at..at + n`, and at index `n` for not splitting.
 
-    `body` and `tail` are the places of their first gradients in the flat `sums`.
+    `places` are those of the first gradients of its body and its tail, in the flat `sums`.
     """
     use_widest_vectors()
-    sized, monotone, small = flags
-    width = site.width
+    sized, monotone, usual, ordered = flags  # usual: neither wide nor with an L1 penalty
+    (body, tail), width = places, site.width
     g_at, h_at, g_tail_at, h_tail_at = u(body), u(body + width), u(tail), u(tail + width)
     totals = u(site.totals_at - at)
     g_all, h_all = sums[g_at + totals], sums[h_at + totals]
     g_all_tail, h_all_tail = sums[g_tail_at + totals], sums[h_tail_at + totals]
-    _, whole_agreement, whole_size = _leaf(site, g_all, h_all, g_all_tail, h_all_tail)
+    least = _least_mass(site, fraction, h_all)
+    whole, whole_tail = (
+        _Sums(float(g_all), float(h_all)),
+        _Sums(float(g_all_tail), float(h_all_tail)),
+    )
+    _, whole_agreement, whole_size = _leaf(site, least, whole, whole_tail, not usual, ordered)
     work[_AGREEMENT, n] += whole_agreement
     work[_SIZE, n] += whole_size
     for i in range(u(n)):
-        g, g_out = _sides(sums[g_at + i], g_all, small)
-        h, h_out = _sides(sums[h_at + i], h_all, small)
-        g_tail, g_tail_out = _sides(sums[g_tail_at + i], g_all_tail, small)
-        h_tail, h_tail_out = _sides(sums[h_tail_at + i], h_all_tail, small)
-        w_in, agreement_in, size_in = _leaf(site, g, h, g_tail, h_tail)
-        w_out, agreement_out, size_out = _leaf(site, g_out, h_out, g_tail_out, h_tail_out)
+        g, g_out = _sides(sums[g_at + i], g_all, usual)
+        h, h_out = _sides(sums[h_at + i], h_all, usual)
+        g_tail, g_tail_out = _sides(sums[g_tail_at + i], g_all_tail, usual)
+        h_tail, h_tail_out = _sides(sums[h_tail_at + i], h_all_tail, usual)
+        w_in, agreement_in, size_in = _leaf(
+            site, least, _Sums(g, h), _Sums(g_tail, h_tail), not usual, ordered
+        )
+        w_out, agreement_out, size_out = _leaf(
+            site, least, _Sums(g_out, h_out), _Sums(g_tail_out, h_tail_out), not usual, ordered
+        )
         pooled = monotone and work[_DIRECTION, i] * (w_out - w_in) < 0.0
         work[_AGREEMENT, i] += whole_agreement if pooled else agreement_in + agreement_out
         if sized:
@@ -100,7 +140,7 @@ def candidate_values(
     n = feature_at(features, -1).first_candidate - origin
     ordered = len(sums) > 1
     flat = sums.reshape(sums.size)
-    _, n_nodes, n_planes, _, width = sums.shape
+    _, n_slots, n_planes, _, width = sums.shape
     agreement, size = work[_AGREEMENT][: n + 1], work[_SIZE]
     for i in range(n + 1):
         agreement[i] = size[i] = 0.0
@@ -111,20 +151,22 @@ def candidate_values(
                 work[_DIRECTION, i - origin] = feature.direction
     for body_part in range(0, len(sums), 2):
         tail_part = body_part + 1 if ordered else body_part
-        for node in range(site.first_node, site.end_node):
-            if site.level and not (counts[body_part, node] and counts[tail_part, node]):
+        for slot in range(site.first_slot, site.end_slot):
+            if site.level and not (counts[body_part, slot] and counts[tail_part, slot]):
                 continue
+            fraction = _least_fraction(site, counts, slot)
             for plane in range(n_planes):
-                body = ((body_part * n_nodes + node) * n_planes + plane) * 2 * width + at
-                tail = body + (tail_part - body_part) * n_nodes * n_planes * 2 * width
+                body = ((body_part * n_slots + slot) * n_planes + plane) * 2 * width + at
+                both = body, body + (tail_part - body_part) * n_slots * n_planes * 2 * width
                 monotone = plane < search.constrained_outputs
                 # With constant flags, each loop is compiled to do no more than it must.
-                if monotone or site.wide:
-                    _add_terms(site, flat, body, tail, n, at, work, (True, monotone, False))
+                if monotone or site.wide or site.l1:
+                    flags = True, monotone, False, ordered
+                    _add_terms(site, flat, both, fraction, n, at, work, flags)
                 elif ordered or search.cosine:
-                    _add_terms(site, flat, body, tail, n, at, work, (True, False, True))
+                    _add_terms(site, flat, both, fraction, n, at, work, (True, False, True, True))
                 else:
-                    _add_terms(site, flat, body, body, n, at, work, (False, False, True))
+                    _add_terms(site, flat, both, fraction, n, at, work, (False, False, True, False))
     if search.cosine:
         for i in range(n + 1):
             agreement[i] = agreement[i] / np.sqrt(size[i]) if size[i] > 0.0 else 0.0
@@ -136,35 +178,57 @@ def candidate_values(
 
 @inline
 def _all_rows(
-    site: Site, sums: np.ndarray, counts: np.ndarray, node: int, plane: int, candidate: int
+    site: Site, sums: np.ndarray, counts: np.ndarray, slot: int, plane: int, candidate: int
 ) -> tuple[int, int]:
     """The sums over all training rows, which the last prefix holds."""
     g = h = 0
     for part in range(max(0, len(sums) - 2), len(sums)):
-        if site.level == 0 or counts[part, node]:
-            g += sums[part, node, plane, 0, candidate]
-            h += sums[part, node, plane, 1, candidate]
+        if site.level == 0 or counts[part, slot]:
+            g += sums[part, slot, plane, 0, candidate]
+            h += sums[part, slot, plane, 1, candidate]
     return g, h
+
+
+@inline
+def _gain(site: Site, least_mass: float, g: int, h: int) -> float:
+    sums = _Sums(float(g), float(h))
+    return _leaf(site, least_mass, sums, sums, True, False)[1]
 
 
 @inline
 def split_gain(site: Site, sums: np.ndarray, counts: np.ndarray, candidate: int) -> float:
     """The children's gain minus the parent's, on all rows."""
     gain = 0.0
-    for node in range(site.first_node, site.end_node):
+    for slot in range(site.first_slot, site.end_slot):
+        fraction = _least_fraction(site, counts, slot)
         for plane in range(sums.shape[2]):
-            g, h = _all_rows(site, sums, counts, node, plane, candidate)
-            g_all, h_all = _all_rows(site, sums, counts, node, plane, site.totals_at)
-            inside = _leaf(site, g, h, g, h)[1]
-            outside = _leaf(site, g_all - g, h_all - h, g_all - g, 0)[1]
-            gain += inside + outside - _leaf(site, g_all, h_all, g_all, h_all)[1]
+            g, h = _all_rows(site, sums, counts, slot, plane, candidate)
+            g_all, h_all = _all_rows(site, sums, counts, slot, plane, site.totals_at)
+            least = _least_mass(site, fraction, h_all)
+            children = _gain(site, least, g, h) + _gain(site, least, g_all - g, h_all - h)
+            gain += children - _gain(site, least, g_all, h_all)
     return gain
 
 
 @inline
-def lighter_child(site: Site, sums: np.ndarray, counts: np.ndarray, candidate: int) -> int:
-    inside = whole = 0
-    for plane in range(sums.shape[2]):
-        inside += _all_rows(site, sums, counts, site.first_node, plane, candidate)[1]
-        whole += _all_rows(site, sums, counts, site.first_node, plane, site.totals_at)[1]
-    return min(inside, whole - inside)
+def total_mass(sums: np.ndarray, slot: int, candidate: int) -> int:
+    """Return the hessians inside a candidate's range, over all planes and training rows."""
+    mass = 0
+    for part in range(max(0, len(sums) - 2), len(sums)):
+        for plane in range(sums.shape[2]):
+            mass += sums[part, slot, plane, 1, candidate]
+    return mass
+
+
+@inline
+def candidate_masses(sums: np.ndarray, slot: int, at: int, work: np.ndarray) -> np.ndarray:
+    """Return `total_mass` for as many candidates from `at` on as `work` has room for."""
+    if len(sums) == 1 and sums.shape[2] == 1:
+        return sums[0, slot, 0, 1][at:]
+    work[:] = 0
+    for part in range(max(0, len(sums) - 2), len(sums)):
+        for plane in range(sums.shape[2]):
+            masses = sums[part, slot, plane, 1][at:]
+            for i in range(len(work)):
+                work[i] += masses[i]
+    return work

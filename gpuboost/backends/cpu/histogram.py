@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, count_entries
 from gpuboost.backends.cpu.scales import is_wide
-from gpuboost.backends.cpu.tables import feature_at, part_at, tile_at, u
-from gpuboost.backends.layout import buckets_a_part, tiles_of
+from gpuboost.backends.cpu.tables import lane_at, part_at, tile_at, u
+from gpuboost.backends.layout import tiles_of
 from gpuboost.backends.structs import (
     FLUSH_ROWS,
     PACKED_BITS,
@@ -19,12 +20,13 @@ from gpuboost.backends.structs import (
     Packed,
     Tiles,
 )
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector, prefetch
 from gpuboost.runtime.threads import Threads
 
 _PACKED_FROM = 2048  # rows from which a smaller, packed histogram repays unpacking it
 _AHEAD = 24
+_PADDED_CODES = 264  # of a lane, against conflicts in the cache
 _TILES_A_THREAD = 4  # with so many, threads share out the tiles and not the rows
 
 
@@ -34,7 +36,7 @@ class _Lanes(NamedTuple):
     begin: int
     end: int
     offsets: np.ndarray  # of each one's first bin, in a bucket's histogram
-    n_bins: np.ndarray
+    n_codes: np.ndarray
 
 
 def build_histograms(
@@ -47,12 +49,10 @@ def build_histograms(
     level: int,
     band: Band,
 ) -> None:
-    if level == 0:
-        _root_starts(nodes.parts, buckets.starts)
-    n_entries = int(buckets.starts[nodes.n_parts * buckets_a_part(nodes, level)])
-    shares = cpu.shares(n_entries, 0.5 * (band.end - band.begin))
+    n_entries = count_entries(nodes, buckets, level)
+    shares = cpu.shares(n_entries, 0.5 * (band.end_lane - band.first_lane))
     arguments = tiles, packed, nodes, buckets, histograms, level, band
-    its_tiles = tiles_of(band.begin, band.end)
+    its_tiles = tiles_of(band.first_lane, band.end_lane)
     first, end = its_tiles.start, its_tiles.stop
     if end - first >= _TILES_A_THREAD * len(shares):
         cuts = [first + (end - first) * thread // len(shares) for thread in range(len(shares) + 1)]
@@ -71,32 +71,33 @@ def build_histograms(
             by_bin[bucket] += spare
 
 
-@jit
-def _root_starts(parts: np.ndarray, starts: np.ndarray) -> None:
-    """At the root a bucket is a whole part, and its entries are not stored."""
-    for p in range(len(parts)):
-        part = part_at(parts, p)
-        starts[p + 1] = starts[p] + part.end - part.begin
-
-
 @inline
 def _add_packed(
-    tile: np.ndarray, lanes: _Lanes, rows: np.ndarray, values: np.ndarray, out: np.ndarray
+    tile: np.ndarray,
+    lanes: _Lanes,
+    rows: np.ndarray,
+    values: np.ndarray,
+    by_row: bool,
+    out: np.ndarray,
 ) -> None:
     """One output, with gradient and hessian in one word, so a tile's sums fit the first cache."""
-    sums = np.zeros((TILE_WIDTH, 264), np.int64)  # padded against cache conflicts
-    first, last, offsets, n_bins = lanes
+    first, last, offsets, n_codes = lanes
+    sums = np.zeros(((last + 3) // 4 * 4, _PADDED_CODES), np.int64).reshape(-1)
     for i in range(len(rows)):
-        prefetch(tile, rows[min(i + _AHEAD, len(rows) - 1)] * tile.shape[1])
+        ahead = rows[min(i + _AHEAD, len(rows) - 1)]
+        prefetch(tile, ahead * tile.shape[1])
+        if by_row:
+            prefetch(values, ahead)
         row = u(rows[i])
-        value = (np.int64(values[i]) >> 16 << 32) + (values[i] & 0xFFFF)
-        for word in range(first // 4, (last + 3) // 4):
-            for lane in range(4):
-                sums[u(4 * word + lane), tile[row, u(4 * word + lane)]] += value
+        word = values[row if by_row else u(i)]
+        value = (np.int64(word) >> 16 << 32) + (word & 0xFFFF)
+        for four in range(first // 4, (last + 3) // 4):
+            for lane in range(4 * four, 4 * four + 4):
+                sums[u(lane * _PADDED_CODES) + tile[row, u(lane)]] += value
     for lane in range(first, last):
-        for b in range(n_bins[lane]):
-            g, h = sums[lane, b] >> 32, sums[lane, b] & 0xFFFFFFFF
-            add_vector(out, offsets[lane] + 2 * b, (g, h))
+        for code in range(n_codes[lane]):
+            both = sums[u(lane * _PADDED_CODES + code)]
+            add_vector(out, offsets[lane] + 2 * code, (both >> 32, both & 0xFFFFFFFF))
 
 
 @inline
@@ -145,17 +146,37 @@ def _add_direct(
             plane += 1
 
 
-@inline
-def _lanes(histograms: Histograms, band: Band, tile: int, table: np.ndarray) -> _Lanes:
-    features = histograms.features
-    first = tile * TILE_WIDTH
-    begin, end = max(0, band.begin - first), min(TILE_WIDTH, band.end - first)
-    origin = feature_at(features, band.begin).first_candidate
-    for lane in range(begin, end):
-        feature = feature_at(features, first + lane)
-        table[0, lane] = (feature.first_candidate - origin) * 2 * histograms.n_searched
-        table[1, lane] = feature.n_bins
-    return _Lanes(begin, end, table[0], table[1])
+@subroutine
+def add_rows(
+    tiles: Tiles,
+    packed: Packed,
+    lane_range: tuple[int, int],
+    start: int,
+    rows: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add up to FLUSH_ROWS rows to the histogram `out`, in a range of one band's lanes.
+
+    `start` is the first slot of their supporting model. `values` holds plane 0 for each of `rows`,
+    or is empty if they have not been gathered.
+    """
+    upper = packed.n_searched if is_wide(packed) else 0
+    table = np.empty((2, TILE_WIDTH), np.int64)
+    first_lane, end_lane = lane_range
+    for t in tiles_of(first_lane, end_lane):
+        tile, first = tile_at(tiles, t), t * TILE_WIDTH
+        begin, end = max(0, first_lane - first), min(TILE_WIDTH, end_lane - first)
+        for i in range(begin, end):
+            lane = lane_at(tiles.lanes, first + i)
+            table[0, i], table[1, i] = lane.place * 2 * packed.n_searched, lane.n_codes
+        lanes = _Lanes(begin, end, table[0], table[1])
+        if len(rows) < _PACKED_FROM or packed.n_searched > 1 or upper:
+            _add_direct(tile, lanes, rows, packed.values, start, upper, out)
+        elif len(values):
+            _add_packed(tile, lanes, rows, values, False, out)
+        else:
+            _add_packed(tile, lanes, rows, packed.values[0][start:], True, out)
 
 
 @jit
@@ -172,11 +193,11 @@ def _histograms(
 ) -> int:
     """Sum a range of entries in a range of tiles. Return the bucket that went to `spare`, or -1."""
     begin, end, first_tile, end_tile = share
+    first_lane = max(band.first_lane, first_tile * TILE_WIDTH)
+    end_lane = min(band.end_lane, end_tile * TILE_WIDTH)
     starts = buckets.starts
-    per_part = buckets_a_part(nodes, level)
-    upper = packed.n_searched if is_wide(packed) else 0
+    per_part = buckets_a_part(nodes, buckets, level)
     shared = -1
-    table = np.empty((2, TILE_WIDTH), np.int64)
     for bucket in range(nodes.n_parts * per_part):
         part = part_at(nodes.parts, bucket // per_part)
         stop = min(end, starts[bucket + 1])
@@ -186,19 +207,9 @@ def _histograms(
             if starts[bucket] < begin:
                 shared = bucket
                 out = spare
-            if level:
-                rows, values = buckets.rows[at : at + n], buckets.values[at : at + n]
-            else:
-                row = part.begin + at - starts[bucket]
-                values = packed.values[0][part.start + row :]
-                rows = np.empty(n, np.int32)
-                for i in range(n):
-                    rows[i] = row + i
-            for t in range(first_tile, end_tile):
-                tile = tile_at(tiles, t)
-                lanes = _lanes(histograms, band, t, table)
-                if n >= _PACKED_FROM and packed.n_searched == 1 and not upper:
-                    _add_packed(tile, lanes, rows, values, out)
-                else:
-                    _add_direct(tile, lanes, rows, packed.values, part.start, upper, out)
+            rows = bucket_rows(nodes, buckets, level, bucket, at - starts[bucket], n)
+            values = buckets.values[at : at + n]
+            if level == 0:
+                values = packed.values[0][part.start + rows[0] :]
+            add_rows(tiles, packed, (first_lane, end_lane), part.start, rows, values, out)
     return shared

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.cpu.tables import feature_at, split_at
+from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import PROJECTION_SWEEPS, Leaves, Models, Nodes, Search
 from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.jit import inline, jit
@@ -15,15 +16,14 @@ def project(
     search: Search,
     nodes: Nodes,
     models: Models,
-    scratch: np.ndarray,
     rate: float,
 ) -> None:
-    _project(leaves, search, nodes, scratch, rate)
+    _project(leaves, search, nodes, rate)
 
 
 @inline
-def _direction(features: np.ndarray, splits: np.ndarray, level: int, node: int) -> int:
-    f = split_at(splits, level, node).feature
+def _direction(features: np.ndarray, splits: np.ndarray, split: int) -> int:
+    f = split_at(splits, split).feature
     return feature_at(features, f).direction if f >= 0 else 0
 
 
@@ -49,7 +49,7 @@ def _lattice(
             for leaf in range(n):
                 work[leaf] = v[leaf]
         for level in range(depth):
-            direction = _direction(features, splits, level, 0)
+            direction = _direction(features, splits, (1 << level) - 1)
             if not direction:
                 continue
             for leaf in range(n):
@@ -66,48 +66,39 @@ def _lattice(
 
 @inline
 def _bounded(
-    depth: int,
-    features: np.ndarray,
-    splits: np.ndarray,
-    mass: np.ndarray,
-    v: np.ndarray,
-    work: np.ndarray,
+    nodes: Nodes, features: np.ndarray, mass: np.ndarray, v: np.ndarray, work: np.ndarray
 ) -> None:
-    """Depthwise: a constrained split gives its sides bounds that meet between their means."""
-    n = len(v)
-    mean, weight, low, high = work[: 2 * n], work[2 * n : 4 * n], work[4 * n : 6 * n], work[6 * n :]
-    for leaf in range(n):
-        mean[n + leaf], weight[n + leaf] = v[leaf], mass[leaf]
-    for level in range(depth - 1, -1, -1):
-        for at in range(1 << level, 2 << level):
-            a, b = at + (1 << level), at + (2 << level)
-            mean[at] = _pooled(mean[a], weight[a], mean[b], weight[b])
-            weight[at] = weight[a] + weight[b]
-    low[1], high[1] = -np.inf, np.inf
-    for level in range(depth):
-        for at in range(1 << level, 2 << level):
-            a, b = at + (1 << level), at + (2 << level)
-            low[a] = low[b] = low[at]
-            high[a] = high[b] = high[at]
-            direction = _direction(features, splits, level, at - (1 << level))
-            if direction:
-                lower, upper = (a, b) if direction > 0 else (b, a)
-                middle = mean[at] if mean[lower] > mean[upper] else (mean[a] + mean[b]) * 0.5
-                high[lower] = low[upper] = max(low[at], min(high[at], middle))
-    for leaf in range(n):
-        v[leaf] = max(low[n + leaf], min(high[n + leaf], v[leaf]))
+    """Any other tree: a constrained split gives its sides bounds that meet between their means."""
+    mean, weight, middles, low, high = work[0], work[1], work[2], work[3], work[4]
+    for leaf in range(len(v)):
+        mean[leaf], weight[leaf] = v[leaf], mass[leaf]
+    for split in range(len(v) - 2, -1, -1):
+        a, b = nodes.split_leaves[split], split + 1
+        pooled = _pooled(mean[a], weight[a], mean[b], weight[b])
+        in_order = _direction(features, nodes.splits, split) * (mean[b] - mean[a]) >= 0.0
+        middles[split] = (mean[a] + mean[b]) * 0.5 if in_order else pooled
+        mean[a], weight[a] = pooled, weight[a] + weight[b]
+    low[0], high[0] = -np.inf, np.inf
+    for split in range(len(v) - 1):
+        a, b = int(nodes.split_leaves[split]), split + 1
+        low[b], high[b] = low[a], high[a]
+        direction = _direction(features, nodes.splits, split)
+        if direction:
+            lower, upper = (a, b) if direction > 0 else (b, a)
+            high[lower] = low[upper] = max(low[a], min(high[a], middles[split]))
+    for leaf in range(len(v)):
+        v[leaf] = max(low[leaf], min(high[leaf], v[leaf]))
 
 
 @jit
-def _project(
-    leaves: Leaves, search: Search, nodes: Nodes, scratch: np.ndarray, rate: float
-) -> None:
+def _project(leaves: Leaves, search: Search, nodes: Nodes, rate: float) -> None:
     for m in range(len(leaves.steps)):
         for k in range(search.constrained_outputs):
-            masses, steps, work = leaves.masses[m, k], leaves.steps[m, k], scratch[m, k]
+            masses, work = leaves.masses[m, k], leaves.scratch[m, k]
+            steps = leaves.steps[m, k][: count_leaves(nodes)]
             if nodes.symmetric:
-                _lattice(nodes.depth, search.features, nodes.splits, masses, steps, work)
+                _lattice(nodes.n_waves, search.features, nodes.splits, masses, steps, work[0])
             else:
-                _bounded(nodes.depth, search.features, nodes.splits, masses, steps, work)
+                _bounded(nodes, search.features, masses, steps, work)
             for leaf in range(len(steps)):
                 leaves.increments[m, k, leaf] = narrow(rate * steps[leaf])

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, targets_of
 from gpuboost.backends.cpu.tables import model_at, u
+from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import EVERYTHING, Draws, Leaves, Models, Nodes, Quantiles, Rows
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import float_bits, float_from_bits
@@ -30,9 +31,9 @@ def count_digits(
 
 
 def pick_digits(
-    cpu: Threads, quantiles: Quantiles, leaves: Leaves, models: Models, shift: int
+    cpu: Threads, quantiles: Quantiles, leaves: Leaves, models: Models, nodes: Nodes, shift: int
 ) -> None:
-    _pick_digits(quantiles, leaves.l2, shift)
+    _pick_digits(quantiles, int(count_leaves(nodes)), leaves.l2, shift)
 
 
 @inline
@@ -76,8 +77,9 @@ def _count_digits(
 
 
 @jit
-def _pick_digits(quantiles: Quantiles, l2: float, shift: int) -> None:
-    for m, k, leaf in np.ndindex(quantiles.digits.shape[:3]):
+def _pick_digits(quantiles: Quantiles, n_leaves: int, l2: float, shift: int) -> None:
+    n_models, n_outputs = quantiles.digits.shape[:2]
+    for m, k, leaf in np.ndindex(n_models, n_outputs, n_leaves):
         counts, selection = quantiles.digits[m, k, leaf], quantiles.selection[m, k, leaf]
         key, to_go, level = selection[0], selection[1], quantiles.levels[k]
         resting = 1 + np.int64(min(l2, 1e8) * min(level, 1.0 - level) * WEIGHT_SCALE)

@@ -3,19 +3,25 @@
 import numpy as np
 
 from gpuboost.backends.cpu.buckets import built_node
-from gpuboost.backends.cpu.tables import feature_at, u
-from gpuboost.backends.layout import buckets_a_part, of_level
-from gpuboost.backends.structs import Band, Candidates, Histograms, Nodes
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.backends.cpu.tables import bucket_at, feature_at, u
+from gpuboost.backends.layout import level_buckets, of_level
+from gpuboost.backends.structs import Band, Bucket, Buckets, Candidates, Histograms, Nodes
+from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.threads import Threads
 
 
-def scan(cpu: Threads, histograms: Histograms, nodes: Nodes, level: int, band: Band) -> None:
+def scan(
+    cpu: Threads, histograms: Histograms, nodes: Nodes, buckets: Buckets, level: int, band: Band
+) -> None:
     """Threads share out the features."""
     n_features = band.end - band.begin
-    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
-    cost = 1.5 * band.n_candidates * histograms.n_searched * n_buckets / n_features
-    cpu.spread(_scan, n_features, cost, histograms, nodes, level, band)
+    cost = 1.5 * band.n_candidates * histograms.n_searched * nodes.n_parts / n_features
+    if nodes.symmetric:
+        cost *= level_buckets(nodes, level)
+        cpu.spread(_scan_level, n_features, cost, histograms, nodes, level, band)
+    else:
+        table = buckets.table[: buckets.n_built[0]]
+        cpu.spread(_scan_nodes, n_features, cost * len(table), histograms, table, band)
 
 
 @inline
@@ -47,7 +53,7 @@ def _candidates(
 
 
 @jit
-def _scan(
+def _scan_level(
     histograms: Histograms, nodes: Nodes, level: int, band: Band, begin: int, end: int
 ) -> None:
     """The sums of a node without rows are left as they were; nothing reads them."""
@@ -58,7 +64,7 @@ def _scan(
     low = feature_at(features, own.start).first_candidate - origin
     high = feature_at(features, own.stop).first_candidate - origin
     counts = of_level(nodes.counts, nodes.n_parts, level)
-    per_part = buckets_a_part(nodes, level)
+    per_part = level_buckets(nodes, level)
     for bucket in range(nodes.n_parts * per_part):
         part, parent = bucket // per_part, bucket % per_part
         by_bin = histograms.by_bin[bucket]
@@ -95,3 +101,42 @@ def _subtract(a: np.ndarray, b: np.ndarray, built: bool, is_second: bool) -> Non
     else:
         for i in range(len(a)):
             a[i], b[i] = 0, a[i]
+
+
+@jit
+def _scan_nodes(
+    histograms: Histograms, table: np.ndarray, band: Band, begin: int, end: int
+) -> None:
+    for part in range(len(histograms.sums)):
+        for b in range(len(table)):
+            by_bin, own = histograms.by_bin[part * len(table) + b], (begin, end)
+            scan_bucket(histograms, band, own, by_bin, part, bucket_at(table, b))
+
+
+@subroutine
+def scan_bucket(
+    histograms: Histograms,
+    band: Band,
+    own: tuple[int, int],
+    by_bin: np.ndarray,
+    part: int,
+    bucket: Bucket,
+) -> None:
+    """Move a node's histogram to its slot, for a range of the band's features, and subtract it
+    from its parent's if it has a sibling to derive."""
+    sums, features, totals = histograms.sums, histograms.features, band.n_candidates
+    begin, end = band.begin + own[0], band.begin + own[1]
+    origin = feature_at(features, band.begin).first_candidate
+    low = feature_at(features, begin).first_candidate - origin
+    high = feature_at(features, end).first_candidate - origin
+    for plane in range(histograms.n_searched):
+        built = sums[part, bucket.slot, plane]
+        _candidates(features, band, range(begin, end), by_bin, plane, built)
+        if bucket.parent_slot < 0:
+            continue
+        for statistic in range(2):
+            sibling, mine = sums[part, bucket.parent_slot, plane, statistic], built[statistic]
+            for i in range(u(low), u(high)):
+                sibling[i] -= mine[i]
+            if begin == band.begin and begin < end:
+                sibling[totals] -= mine[totals]

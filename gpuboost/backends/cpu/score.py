@@ -1,14 +1,24 @@
 """The best split of each feature."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gpuboost.backends.cpu.candidates import Site, candidate_values, lighter_child, split_gain
+from gpuboost.backends.cpu.candidates import (
+    Site,
+    candidate_masses,
+    candidate_values,
+    split_gain,
+    total_mass,
+)
 from gpuboost.backends.cpu.scales import is_wide, scales
-from gpuboost.backends.cpu.tables import feature_at, split_at, u
+from gpuboost.backends.cpu.tables import feature_at, level_split, node_at, split_at, wide
+from gpuboost.backends.frontier import Batch, Frontier, batch_nodes, count_rows
 from gpuboost.backends.layout import of_level
 from gpuboost.backends.structs import (
     PACKED_BITS,
     Band,
+    Candidates,
     Draws,
     Histograms,
     Nodes,
@@ -19,12 +29,25 @@ from gpuboost.backends.structs import (
 )
 from gpuboost.runtime import hashing
 from gpuboost.runtime.hashing import Purpose
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.jit import inline, jit, subroutine
+from gpuboost.runtime.machine.bits import double_bits
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.threads import Threads
 
 _TOGETHER = 2048  # candidates scored at once, so that their running sums stay in the cache
 _FEW_CANDIDATES = 16  # a feature of so few is scored with its neighbours, even if it is not sampled
+_ALL_BUT_SIGN = (1 << 63) - 1
+_BARRED = -(1 << 63)  # the key of a candidate that may not win
+
+
+class Searched(NamedTuple):
+    """A level of a symmetric tree, or one node of any other."""
+
+    site: int  # its place in `Search.best`
+    node: int  # for a level, its first
+    depth: int
+    slot: int  # of `Histograms.sums`; for a level, the first
+    n_rows: int
 
 
 def score(
@@ -32,43 +55,111 @@ def score(
     search: Search,
     histograms: Histograms,
     nodes: Nodes,
+    frontier: Frontier,
     packed: Packed,
     draws: Draws,
-    level: int,
+    batch: Batch,
     band: Band,
 ) -> None:
-    # Threads share out the features of a symmetric tree, and the nodes of a depthwise one.
-    count = band.end - band.begin if nodes.symmetric else 1 << level
-    cost = (band.n_candidates * histograms.n_searched * nodes.n_parts << level) / count
-    cpu.spread(_score, count, cost, search, histograms.sums, nodes, packed, draws, level, band)
+    """Threads share out the features."""
+    n_features = band.end - band.begin
+    cost = band.n_candidates * histograms.n_searched * nodes.n_parts / n_features
+    arguments = search, histograms.sums, nodes, packed, draws, band
+    if nodes.symmetric:
+        cpu.spread(_score_level, n_features, cost * 2**batch.wave, *arguments, batch.wave)
+    else:
+        first, end = map(int, batch_nodes(nodes, batch))
+        cpu.spread(_score_nodes, n_features, cost * (end - first), *arguments, frontier, batch)
+
+
+@jit
+def _score_level(
+    search: Search,
+    sums: np.ndarray,
+    nodes: Nodes,
+    packed: Packed,
+    draws: Draws,
+    band: Band,
+    level: int,
+    begin: int,
+    end: int,
+) -> None:
+    searched = Searched(0, (1 << level) - 1, level, 0, nodes.n_total_rows)
+    score_site(search, sums, nodes, packed, draws, band, searched, (begin, end))
+
+
+@jit
+def _score_nodes(
+    search: Search,
+    sums: np.ndarray,
+    nodes: Nodes,
+    packed: Packed,
+    draws: Draws,
+    band: Band,
+    frontier: Frontier,
+    batch: Batch,
+    begin: int,
+    end: int,
+) -> None:
+    first, last = batch_nodes(nodes, batch)
+    for node in range(first, last):
+        searched = searched_node(nodes, frontier, node, node - first)
+        score_site(search, sums, nodes, packed, draws, band, searched, (begin, end))
 
 
 @inline
-def _closed(splits: np.ndarray, counts: np.ndarray, level: int, node: int) -> bool:
-    """Whether a depthwise node is under a leaf, or has too few rows to split."""
-    rows = counts[-1, node] + (counts[-2, node] if len(counts) > 1 else 0)
-    parent = node & ((1 << (level - 1)) - 1)
-    return rows < 2 or split_at(splits, level - 1, parent).feature < 0
+def searched_node(nodes: Nodes, frontier: Frontier, node: int, site: int) -> Searched:
+    found, n_rows = node_at(frontier.table, node), count_rows(nodes, frontier, node)
+    return Searched(site, node, wide(found.depth), wide(found.slot), n_rows)
 
 
 @inline
-def _allowed(constraints: np.ndarray, splits: np.ndarray, f: int, level: int, node: int) -> bool:
+def _allowed(constraints: np.ndarray, nodes: Nodes, f: int, searched: Searched) -> bool:
     """Whether one interaction group holds this feature and all those above the node."""
     for word in range(constraints.shape[1]):
-        groups = constraints[f, word]
-        for above in range(level):
-            used = split_at(splits, above, node & ((1 << above) - 1)).feature
+        groups, node = constraints[f, word], searched.node
+        for level in range(searched.depth):
+            if nodes.symmetric:
+                used = level_split(nodes.splits, level).feature
+            else:
+                used = split_at(nodes.splits, (node - 1) >> 1).feature
+                node = nodes.split_nodes[(node - 1) >> 1]
             if used >= 0:
                 groups &= constraints[used, word]
         if groups:
             return True
-    return constraints.shape[1] == 0
+    return False
+
+
+class _Sample(NamedTuple):
+    """The features that a tree, or one depth of it, may split on. One is always among them."""
+
+    key: np.uint64
+    threshold: int
+    forced: int
 
 
 @inline
-def _sampled(key: np.uint64, f: int, forced: int, threshold: int) -> bool:
-    """Column sampling, with one feature always in."""
-    return bool(f == forced or hashing.high_word(hashing.draw(key, f)) < threshold)
+def _holds(sample: _Sample, f: int) -> bool:
+    drawn = hashing.high_word(hashing.draw(sample.key, f))
+    return bool((f == sample.forced) | (drawn < sample.threshold))
+
+
+@inline
+def _samples(draws: Draws, n_features: int, depth: int) -> tuple[_Sample, _Sample]:
+    """Return the tree's sample and the depth's. A feature must be in both."""
+    key = hashing.stream(draws.seed, Purpose.TREE_COLUMNS, draws.tree[0])
+    of_tree = _Sample(key, draws.tree_column_threshold, hashing.high_word(key) % n_features)
+    key = hashing.draw(hashing.stream(draws.seed, Purpose.COLUMNS, draws.tree[0]), depth)
+    forced = hashing.high_word(key) % n_features
+    if not _holds(of_tree, forced):
+        forced = of_tree.forced
+    return of_tree, _Sample(key, draws.level_column_threshold, forced)
+
+
+@inline
+def _sampled(samples: tuple[_Sample, _Sample], f: int) -> bool:
+    return _holds(samples[0], f) & _holds(samples[1], f)
 
 
 @inline
@@ -87,98 +178,140 @@ def _merit(best: float, unsplit: float, discount: float, cosine: bool) -> float:
     return np.sqrt(value) if value > 0.0 else -np.sqrt(-value)
 
 
-@jit
-def _score(
+@inline
+def _least_child(search: Search, whole: int, n_rows: int, h_scale: float) -> int:
+    """Return the least sum of hessians in a child, of a node that has the sum `whole`."""
+    least = search.min_child_weight * h_scale
+    if search.min_samples_leaf > 1:
+        least = max(least, (search.min_samples_leaf - 0.5) / n_rows * whole)
+    return max(1, int(np.ceil(min(least, 2.0**62))))
+
+
+@inline
+def _fill_keys(values: np.ndarray, keys: np.ndarray) -> None:
+    """Write integers in the order of the values, of which the last is that of not splitting.
+    Unlike the largest float, the largest integer is found with vectors."""
+    unsplit = values[-1]
+    for i in range(len(keys)):
+        bits = double_bits(values[i] + 0.0)  # which turns -0 into 0
+        is_valid = (values[i] > -np.inf) & (values[i] != unsplit)
+        keys[i] = bits ^ ((bits >> 63) & _ALL_BUT_SIGN) if is_valid else _BARRED
+
+
+@inline
+def _winner(keys: np.ndarray) -> int:
+    """Return the place of the first of the largest keys, or -1 if all are barred."""
+    largest = _BARRED
+    for i in range(len(keys)):
+        largest = max(largest, keys[i])
+    if largest == _BARRED:
+        return -1
+    winner = len(keys)
+    for i in range(len(keys)):
+        winner = min(winner, i if keys[i] == largest else len(keys))
+    return winner
+
+
+@subroutine
+def score_site(
     search: Search,
     sums: np.ndarray,
     nodes: Nodes,
     packed: Packed,
     draws: Draws,
-    level: int,
     band: Band,
-    begin: int,
-    end: int,
+    searched: Searched,
+    own: tuple[int, int],
 ) -> None:
+    """Find the best candidate of each feature in a range of the band's."""
     use_widest_vectors()
-    features = search.features
-    symmetric = nodes.symmetric
-    tree = draws.tree[0]
+    features, symmetric = search.features, nodes.symmetric
+    winners, scores = search.best[searched.site], search.scores[searched.site]
+    first, stop = band.begin + own[0], band.begin + own[1]
+    for f in range(first, stop):
+        winners[f, 0] = -1
+    if searched.slot < 0:
+        return
+    level = searched.depth if symmetric else 0
     counts = of_level(nodes.counts, nodes.n_parts, level)
-    work = np.empty((3, _TOGETHER + 1))
     g_scale, h_scale = scales(packed.summary, 2 * PACKED_BITS if is_wide(packed) else PACKED_BITS)
-    least_mass = search.min_child_weight if symmetric else 0.0
+    counts_rows = symmetric and search.min_samples_leaf > 1
+    site = Site(
+        level=level,
+        first_slot=searched.slot,
+        end_slot=searched.slot + (1 << level),
+        totals_at=band.n_candidates,
+        g_resolution=1.0 / g_scale,
+        h_resolution=1.0 / h_scale,
+        l1=search.l1,
+        l2=search.l2,
+        least_mass=search.min_child_weight if symmetric else 0.0,
+        least_rows=search.min_samples_leaf - 0.5 if counts_rows else 0.0,
+        n_total_rows=nodes.n_total_rows,
+        wide=is_wide(packed),
+        width=sums.shape[4],
+    )
+    whole = total_mass(sums, searched.slot, band.n_candidates)
+    least = _least_child(search, whole, searched.n_rows, h_scale)
+    work, integers = np.empty((3, _TOGETHER + 1)), np.empty((2, _TOGETHER), np.int64)
     in_sample = nodes.n_parts == 1 and not search.cosine
     origin = feature_at(features, band.begin).first_candidate
+    samples = _samples(draws, search.n_features, searched.depth)
+    tree = draws.tree[0]
     noise = search.noise[tree] * _chance_deviation(packed.summary)
-    column_key = hashing.draw(hashing.stream(draws.seed, Purpose.COLUMNS, tree), level)
-    forced = hashing.high_word(column_key) % search.n_features
-    threshold = draws.column_threshold
-    constrained = search.n_words > 0
-    winners, scores = search.best, search.scores
-    noise_stream = hashing.stream(draws.seed, Purpose.NOISE, tree)
-    sites = range(1) if symmetric else range(begin, end)
-    for number in sites:
-        site = Site(
-            level=level,
-            first_node=number,
-            end_node=1 << level if symmetric else number + 1,
-            totals_at=band.n_candidates,
-            g_resolution=1.0 / g_scale,
-            h_resolution=1.0 / h_scale,
-            l2=search.l2,
-            least_mass=least_mass,
-            wide=is_wide(packed),
-            width=sums.shape[4],
-        )
-        first = band.begin + begin if symmetric else band.begin
-        stop = band.begin + end if symmetric else band.end
-        search.best[number, first:stop] = -1
-        if not symmetric and level and _closed(nodes.splits, counts, level, number):
+    noise_key = hashing.draw(hashing.stream(draws.seed, Purpose.NOISE, tree), searched.node + 1)
+    while first < stop:
+        # The sampled features from `first` to `after` are scored together.
+        after = first
+        at = feature_at(features, first).first_candidate
+        while (
+            after < stop
+            and feature_at(features, after + 1).first_candidate - at <= _TOGETHER
+            and (feature_at(features, after).n_bins <= _FEW_CANDIDATES or _sampled(samples, after))
+        ):
+            after += 1
+        if after == first:
+            first += 1
             continue
-        noise_key = hashing.draw(noise_stream, (1 << level) + number)
-        while first < stop:
-            # The sampled features from `first` to `after` are scored together.
-            after = first
-            at = feature_at(features, first).first_candidate
-            while (
-                after < stop
-                and feature_at(features, after + 1).first_candidate - at <= _TOGETHER
-                and (
-                    feature_at(features, after).n_bins <= _FEW_CANDIDATES
-                    or _sampled(column_key, after, forced, threshold)
-                )
-            ):
-                after += 1
-            if after == first:
-                first += 1
+        together = features[first : after + 1]
+        values = candidate_values(site, search, sums, counts, together, at - origin, work)
+        unsplit, keys = values[-1], integers[0][: len(values) - 1]
+        _fill_keys(values, keys)
+        if not symmetric:
+            masses = candidate_masses(sums, searched.slot, at - origin, integers[1][: len(keys)])
+            for i in range(len(keys)):
+                keys[i] = keys[i] if min(masses[i], whole - masses[i]) >= least else _BARRED
+        for f in range(first, after):
+            start = feature_at(features, f).first_candidate
+            winner = _winner(keys[start - at : feature_at(features, f + 1).first_candidate - at])
+            if winner < 0 or not _sampled(samples, f):
                 continue
-            together = features[first : after + 1]
-            all_values = candidate_values(site, search, sums, counts, together, at - origin, work)
-            unsplit = all_values[-1]
-            for f in range(first, after):
-                if not _sampled(column_key, f, forced, threshold):
-                    continue
-                if constrained and not _allowed(search.constraints, nodes.splits, f, level, number):
-                    continue
-                start = feature_at(features, f).first_candidate
-                best, winner = -np.inf, -1
-                for i in range(feature_at(features, f + 1).first_candidate - start):
-                    value = all_values[u(start - at + i)]
-                    if value > best and value != unsplit:
-                        if not symmetric:
-                            mass = lighter_child(site, sums, counts, start - origin + i)
-                            if mass == 0 or mass * site.h_resolution < search.min_child_weight:
-                                continue
-                        best, winner = value, i
-                if winner < 0:
-                    continue
-                merit = _merit(best, unsplit, search.discounts[f], search.cosine)
-                if noise:
-                    merit += noise * hashing.normal(hashing.draw(noise_key, f))
-                candidate = start - origin + winner
-                gain = best - unsplit if in_sample else split_gain(site, sums, counts, candidate)
-                winners[number, f, 0] = winner
-                scores[number, f, 0, Score.VALUE.value] = best
-                scores[number, f, 0, Score.MERIT.value] = merit
-                scores[number, f, 0, Score.GAIN.value] = gain
-            first = after
+            if search.n_words and not _allowed(search.constraints, nodes, f, searched):
+                continue
+            best = values[start - at + winner]
+            merit = _merit(best, unsplit, search.discounts[f], search.cosine)
+            if noise:
+                merit += noise * hashing.normal(hashing.draw(noise_key, f))
+            candidate = start - origin + winner
+            gain = best - unsplit if in_sample else split_gain(site, sums, counts, candidate)
+            winners[f, 0] = winner
+            scores[f, 0, Score.VALUE.value] = best
+            scores[f, 0, Score.MERIT.value] = merit
+            scores[f, 0, Score.GAIN.value] = gain
+        first = after
+
+
+@inline
+def choose(search: Search, site: int) -> tuple[int, int, int, float]:
+    """Return a site's split, as its feature, low and high, and its gain."""
+    best, scores = search.best[site], search.scores[site]
+    winner, merit = -1, -np.inf
+    for f in range(search.n_features):
+        worthwhile = best[f, 0] >= 0 and scores[f, 0, Score.GAIN.value] > search.min_split_gain
+        if worthwhile and scores[f, 0, Score.MERIT.value] > merit:
+            winner, merit = f, scores[f, 0, Score.MERIT.value]
+    if winner < 0:
+        return -1, 0, 255, 0.0
+    candidate, feature = int(best[winner, 0]), feature_at(search.features, winner)
+    low = candidate if feature.candidates == Candidates.ONE_HOT else candidate // feature.n_bins
+    return winner, low, candidate % feature.n_bins, scores[winner, 0, Score.GAIN.value]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, count_entries
 from gpuboost.backends.cpu.histogram import pair
 from gpuboost.backends.cpu.scales import is_wide
 from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u
-from gpuboost.backends.layout import buckets_a_part
 from gpuboost.backends.structs import Band, Bins, Buckets, Histograms, Nodes, Packed
-from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.threads import Threads
 
@@ -24,6 +24,7 @@ def add_sparse_histograms(
 ) -> None:
     """Threads share out the features."""
     first = max(band.begin, bins.n_features)
+    count_entries(nodes, buckets, level)
     cost = 10 + 2 * len(bins.entry_bins) / len(bins.zero_bins)
     arguments = bins, packed, nodes, buckets, histograms, level, band
     shares = cpu.shares(band.end - first, cost)
@@ -41,40 +42,54 @@ def _histograms(
     band: Band,
     features: tuple[int, int],
 ) -> None:
+    per_part = buckets_a_part(nodes, buckets, level)
+    for bucket in range(nodes.n_parts * per_part):
+        start = part_at(nodes.parts, bucket // per_part).start
+        count = buckets.starts[bucket + 1] - buckets.starts[bucket]
+        if count:
+            rows = bucket_rows(nodes, buckets, level, bucket, 0, count)
+            out = histograms.by_bin[bucket]
+            add_sparse_rows(bins, packed, histograms.features, band, features, start, rows, out)
+
+
+@subroutine
+def add_sparse_rows(
+    bins: Bins,
+    packed: Packed,
+    table: np.ndarray,
+    band: Band,
+    features: tuple[int, int],
+    start: int,
+    rows: np.ndarray,
+    histogram: np.ndarray,
+) -> None:
+    """Fill an empty `histogram` for a range of features. `start` is the first slot of the rows'
+    supporting model, and `table` holds a `Feature` for each feature."""
     begin, end = features
-    per_part = buckets_a_part(nodes, level)
     upper = packed.n_searched if is_wide(packed) else 0
     step = 2 * packed.n_searched
-    table = histograms.features
     origin = feature_at(table, band.begin).first_candidate
     first, last = begin - bins.n_features, end - bins.n_features
     offsets = np.empty(end - begin + 1, np.int64)  # of each feature's first bin
     for f in range(len(offsets)):
         offsets[f] = (feature_at(table, begin + f).first_candidate - origin) * step
     row_starts, sparse_features, entry_bins = bins.row_starts, bins.entry_features, bins.entry_bins
-    for bucket in range(nodes.n_parts * per_part):
-        part = part_at(nodes.parts, bucket // per_part)
-        out = histograms.by_bin[bucket].reshape(-1)
-        start, stop = (buckets.starts[bucket], buckets.starts[bucket + 1]) if level else part[1:]
-        if stop <= start:
-            continue
-        for plane in range(packed.n_searched):
-            g_total = h_total = 0
-            for at in range(start, stop):
-                row = buckets.rows[at] if level else at
-                g, h = pair(packed.values, plane, upper, part.start + row)
-                g_total, h_total = g_total + g, h_total + h
-                row_begin, row_end = row_starts[u(row)], row_starts[u(row + 1)]
-                if first:
-                    row_begin = first_from(sparse_features, row_begin, row_end, first)
-                for entry in range(row_begin, row_end):
-                    f = sparse_features[u(entry)]
-                    if f >= last:
-                        break
-                    place = offsets[u(f - first)] + step * entry_bins[u(entry)] + 2 * plane
-                    add_vector(out, place, (g, h))
-            zero_bins = bins.zero_bins[first:]
-            _fill_zero_bins(out[2 * plane :], offsets, zero_bins, step, g_total, h_total)
+    out = histogram.reshape(-1)
+    for plane in range(packed.n_searched):
+        g_total = h_total = 0
+        for row in rows:
+            g, h = pair(packed.values, plane, upper, start + row)
+            g_total, h_total = g_total + g, h_total + h
+            row_begin, row_end = row_starts[u(row)], row_starts[u(row + 1)]
+            if first:
+                row_begin = first_from(sparse_features, row_begin, row_end, first)
+            for entry in range(row_begin, row_end):
+                f = sparse_features[u(entry)]
+                if f >= last:
+                    break
+                place = offsets[u(f - first)] + step * entry_bins[u(entry)] + 2 * plane
+                add_vector(out, place, (g, h))
+        _fill_zero_bins(out[2 * plane :], offsets, bins.zero_bins[first:], step, g_total, h_total)
 
 
 @inline

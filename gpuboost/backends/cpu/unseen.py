@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.cpu.tables import column, split_at
+from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import Bins, Draws, Models, Nodes, Ring, Unseen
 from gpuboost.runtime.jit import jit
 from gpuboost.runtime.threads import Threads
@@ -12,7 +13,7 @@ def shift_unseen(
     cpu: Threads, unseen: Unseen, bins: Bins, models: Models, nodes: Nodes, ring: Ring, draws: Draws
 ) -> None:
     at = int(draws.tree[0]) % ring.size
-    _find_shifts(unseen, bins, nodes.splits, nodes.depth, ring.values[at], ring.weights[at])
+    _find_shifts(unseen, bins, nodes, ring.values[at], ring.weights[at])
     _add_shifts(unseen, models.n_rows, models.eval_raw)
 
 
@@ -20,8 +21,7 @@ def shift_unseen(
 def _find_shifts(
     unseen: Unseen,
     bins: Bins,
-    splits: np.ndarray,
-    depth: int,
+    nodes: Nodes,
     values: np.ndarray,
     leaf_weights: np.ndarray,
 ) -> None:
@@ -32,25 +32,23 @@ def _find_shifts(
     for c in range(unseen.n_columns):
         witness = unseen.columns[c, 2]
         for k in range(values.shape[1]):
-            for leaf in range(len(values)):
+            for leaf in range(count_leaves(nodes)):
                 weights[leaf] = leaf_weights[leaf]
                 means[leaf] = reached[leaf] = values[leaf, k]
-            for level in range(depth - 1, -1, -1):
-                for first in range(1 << level):
-                    split, second = split_at(splits, level, first), first + (1 << level)
-                    if split.feature < 0:  # every row goes to the first child
-                        continue
-                    weight = weights[first] + weights[second]
-                    first_share = weights[first] / weight if weight > 0.0 else 0.5
-                    second_share = weights[second] / weight if weight > 0.0 else 0.5
-                    weights[first] = weight
-                    means[first] = first_share * means[first] + second_share * means[second]
-                    if not unseen.made_from[c, split.feature]:
-                        reached[first] = (
-                            first_share * reached[first] + second_share * reached[second]
-                        )
-                    elif not split.low <= column(bins, split.feature)[witness] <= split.high:
-                        reached[first] = reached[second]
+            for number in range(count_leaves(nodes) - 2, -1, -1):
+                split = split_at(nodes.splits, number)
+                if split.feature < 0:  # every row goes to the first child
+                    continue
+                first, second = nodes.split_leaves[number], number + 1
+                weight = weights[first] + weights[second]
+                first_share = weights[first] / weight if weight > 0.0 else 0.5
+                second_share = weights[second] / weight if weight > 0.0 else 0.5
+                weights[first] = weight
+                means[first] = first_share * means[first] + second_share * means[second]
+                if not unseen.made_from[c, split.feature]:
+                    reached[first] = first_share * reached[first] + second_share * reached[second]
+                elif not split.low <= column(bins, split.feature)[witness] <= split.high:
+                    reached[first] = reached[second]
             unseen.shifts[c, k] = means[0] - reached[0]
 
 

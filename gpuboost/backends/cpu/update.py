@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.tables import model_at, u
+from gpuboost.backends.cpu.tables import model_at, split_at, u, write_row
+from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import Draws, Gradients, Leaves, Models, Nodes, Ring, Summary
 from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.jit import jit
@@ -70,12 +71,14 @@ def _record(
     first_final: int, nodes: Nodes, leaves: Leaves, summary: np.ndarray, ring: Ring, at: int
 ) -> None:
     """The ensemble's leaf is the mean over the final models."""
-    for node in range(len(nodes.splits)):
-        ring.gains[at, node] = nodes.gains[node]
-        for field in range(3):
-            ring.splits[at, node, field] = nodes.splits[node, field]
+    n_leaves = count_leaves(nodes)
+    ring.n_splits[at] = n_leaves - 1
+    for split in range(n_leaves - 1):
+        ring.gains[at, split] = nodes.gains[split]
+        ring.split_nodes[at, split] = nodes.split_nodes[split]
+        write_row(ring.splits[at], split, split_at(nodes.splits, split))
     steps = leaves.steps
-    for leaf in range(leaves.n_leaves):
+    for leaf in range(n_leaves):
         ring.weights[at, leaf] = leaves.weights[leaf]
         for k in range(steps.shape[1]):
             total = 0.0

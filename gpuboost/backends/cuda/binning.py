@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from gpuboost.backends.layout import tiles_of
-from gpuboost.backends.structs import MISSING_KEY, TILE_WIDTH, Bins, Codes, Tiles
+from gpuboost.backends.structs import MISSING_KEY, Bins, Codes
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
@@ -56,9 +55,3 @@ def bin_codes(gpu: Launcher, codes: Codes, lookups: Array, tables: Array, bins: 
     layers = (min(len(lookups), _MOST_LAYERS),)
     arguments = codes, lookups, len(lookups), tables, bins
     gpu.over("binning.bin_codes", codes.n_all_rows, *arguments, layers=layers)
-
-
-def fill_tiles(gpu: Launcher, bins: Bins, tiles: Tiles, first_feature: int) -> None:
-    filled = tiles_of(first_feature, bins.n_features)
-    words = tiles.n_rows * TILE_WIDTH // 4
-    gpu.over("binning.fill_tiles", words, bins, tiles, filled.start, layers=(len(filled),))

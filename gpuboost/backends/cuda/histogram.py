@@ -1,7 +1,7 @@
 """Launches of `kernels/histogram.cu`."""
 
 from gpuboost.backends.cuda.shapes import LEAST_SHARE
-from gpuboost.backends.layout import buckets_a_part, tile_width, tiles_of
+from gpuboost.backends.layout import most_buckets, tile_width, tiles_of
 from gpuboost.backends.structs import TILE_WIDTH, Band, Buckets, Histograms, Nodes, Packed, Tiles
 from gpuboost.runtime.launcher import Launcher
 
@@ -18,9 +18,10 @@ def build_histograms(
     level: int,
     band: Band,
 ) -> None:
-    fullness = [tile_width(tiles, tile) / TILE_WIDTH for tile in tiles_of(band.begin, band.end)]
-    most_entries = len(buckets.rows) if level else packed.n_slots
-    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
+    its_tiles = tiles_of(band.first_lane, band.end_lane)
+    fullness = [tile_width(tiles, tile) / TILE_WIDTH for tile in its_tiles]
+    most_entries = len(buckets.rows) if level and nodes.symmetric else packed.n_slots
+    n_buckets = most_buckets(nodes, buckets, level)
     useful = most_entries // LEAST_SHARE + n_buckets  # a flush counts as a share of entries
     filling = _shares(gpu, sum(fullness) * packed.n_searched)
     blocks = [max(1, min(useful, int(filling * one))) for one in fullness]

@@ -2,7 +2,7 @@
 
 import math
 
-from gpuboost.backends.cuda.shapes import STAGED_LEAVES
+from gpuboost.backends.cuda.shapes import STAGED_LEAVES, whole_warps
 from gpuboost.backends.structs import Draws, Gradients, Leaves, Models, Nodes, Quantiles, Rows
 from gpuboost.runtime.launcher import Launcher
 
@@ -34,8 +34,14 @@ def leaf_values(
     gradients: Gradients,
     quantiles: Quantiles,
     models: Models,
+    nodes: Nodes,
     refining: bool,
     rate: float,
 ) -> None:
-    arguments = leaves, gradients, quantiles, models, refining, rate
-    gpu.over("leaves.leaf_values", leaves.sums.size // 2, *arguments)
+    n_outputs, threads = models.n_outputs, min(256, whole_warps(leaves.n_leaves))
+    launches = [(0, n_outputs + 1)]  # each with its first output and their number
+    if leaves.least_weight:  # the weights must then be known first
+        launches = [(n_outputs, 1), (0, n_outputs)]
+    for first, count in launches:
+        arguments = leaves, gradients, quantiles, models, nodes, first, refining, rate
+        gpu.launch("leaves.leaf_values", (models.n_models, count), threads, *arguments)

@@ -1,7 +1,6 @@
 """Launches of `kernels/monotone.cu`."""
 
 from gpuboost.backends.structs import Leaves, Models, Nodes, Search
-from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
 
@@ -11,8 +10,7 @@ def project(
     search: Search,
     nodes: Nodes,
     models: Models,
-    scratch: Array,
     rate: float,
 ) -> None:
     grid = models.n_models, search.constrained_outputs
-    gpu.launch("monotone.project", grid, 64, leaves, search, nodes, models, scratch, rate)
+    gpu.launch("monotone.project", grid, 64, leaves, search, nodes, models, rate)

@@ -1,25 +1,21 @@
 """Launches of `kernels/partition.cu`."""
 
 from gpuboost.backends.cuda.score import ways_at
-from gpuboost.backends.cuda.shapes import PARTITION_ROWS, whole_warps
-from gpuboost.backends.layout import n_sites
+from gpuboost.backends.cuda.shapes import PARTITION_ROWS
 from gpuboost.backends.structs import Bins, Nodes, Search
-from gpuboost.runtime.launcher import Launcher
+from gpuboost.runtime.launcher import ROW_THREADS, Launcher
 
 _REPEATED_CHOICES = 2048  # with more contenders, a launch is cheaper than every block choosing
 
 
 def partition(gpu: Launcher, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
     ways = ways_at(search, nodes, level)
-    if not nodes.symmetric or search.n_features * ways > _REPEATED_CHOICES:
-        threads = min(128, whole_warps(search.n_features))
-        grid = n_sites(nodes, level)
-        gpu.launch("partition.select_splits", grid, threads, search, nodes, level, ways)
-        ways = 0  # which tells `partition` that the splits are chosen
-    rows_a_thread = PARTITION_ROWS if nodes.symmetric else 4
-    gpu.over(
-        "partition.partition", nodes.n_rows // rows_a_thread + 1, search, bins, nodes, level, ways
-    )
+    if search.n_features * ways > _REPEATED_CHOICES:
+        arguments = search, bins, nodes._replace(n_rows=0), level, ways
+        gpu.launch("partition.partition", 1, ROW_THREADS, *arguments)  # it only chooses
+        ways = 0  # which tells `partition` that the split is chosen
+    n_strips = nodes.n_rows // PARTITION_ROWS + 1
+    gpu.over("partition.partition", n_strips, search, bins, nodes, level, ways)
 
 
 def route(gpu: Launcher, bins: Bins, nodes: Nodes) -> None:

@@ -22,6 +22,8 @@ def count_digits(
 
 
 def pick_digits(
-    gpu: Launcher, quantiles: Quantiles, leaves: Leaves, models: Models, shift: int
+    gpu: Launcher, quantiles: Quantiles, leaves: Leaves, models: Models, nodes: Nodes, shift: int
 ) -> None:
-    gpu.launch("quantiles.pick_digits", leaves.steps.size, 32, quantiles, leaves, models, shift)
+    gpu.launch(
+        "quantiles.pick_digits", leaves.steps.size, 32, quantiles, leaves, models, nodes, shift
+    )

@@ -1,7 +1,7 @@
 """Launches of `kernels/score.cu`."""
 
 from gpuboost.backends.cuda.shapes import SCORE_THREADS, whole_warps
-from gpuboost.backends.layout import n_sites
+from gpuboost.backends.frontier import Batch, Frontier
 from gpuboost.backends.structs import Band, Draws, Histograms, Nodes, Packed, Search
 from gpuboost.runtime.launcher import Launcher
 
@@ -13,17 +13,23 @@ def ways_at(search: Search, nodes: Nodes, level: int) -> int:
     return min(search.most_ways, 1 << (n_terms.bit_length() - 1))
 
 
+def most_sites(nodes: Nodes, batch: Batch) -> int:
+    return 1 if nodes.symmetric or batch.wave == 0 else 2 * batch.size
+
+
 def score(
     gpu: Launcher,
     search: Search,
     histograms: Histograms,
     nodes: Nodes,
+    frontier: Frontier,
     packed: Packed,
     draws: Draws,
-    level: int,
+    batch: Batch,
     band: Band,
 ) -> None:
-    ways = ways_at(search, nodes, level)
-    grid = (band.end - band.begin) * n_sites(nodes, level), ways
+    ways = ways_at(search, nodes, batch.wave)
+    grid = (band.end - band.begin) * most_sites(nodes, batch), ways
     threads = min(SCORE_THREADS, whole_warps(band.most_bins + ways))
-    gpu.launch("score.score", grid, threads, search, histograms, nodes, packed, draws, level, band)
+    arguments = search, histograms, nodes, frontier, packed, draws, batch, band
+    gpu.launch("score.score", grid, threads, *arguments)

@@ -1,6 +1,6 @@
 """Launches of `kernels/sparse.cu`."""
 
-from gpuboost.backends.layout import buckets_a_part
+from gpuboost.backends.layout import most_buckets
 from gpuboost.backends.structs import Band, Bins, Buckets, Histograms, Nodes, Packed
 from gpuboost.runtime.launcher import Launcher
 
@@ -18,9 +18,10 @@ def add_sparse_histograms(
     band: Band,
 ) -> None:
     planes = (packed.n_searched,)
-    n_buckets = nodes.n_parts * buckets_a_part(nodes, level)
+    n_buckets = most_buckets(nodes, buckets, level)
     arguments = bins, packed, nodes, buckets, histograms, level, band
     gpu.over("sparse.add_entries", _THREADS_A_ROW * packed.n_slots, *arguments, layers=planes)
     n_sums = 2 * n_buckets * (band.end - band.begin)
-    gpu.over("sparse.fill_zero_bins", n_sums, bins, histograms, n_buckets, band, layers=planes)
+    filled = bins, nodes, buckets, histograms, level, band
+    gpu.over("sparse.fill_zero_bins", n_sums, *filled, layers=planes)
     gpu.over("sparse.clear_totals", 2 * n_buckets, histograms, n_buckets, band, layers=planes)

@@ -14,6 +14,6 @@ def shift_unseen(
     ring: Ring,
     draws: Draws,
 ) -> None:
-    grid, threads = (unseen.n_columns, unseen.n_layers), min(256, whole_warps(1 << nodes.depth))
+    grid, threads = (unseen.n_columns, unseen.n_layers), min(256, whole_warps(nodes.most_leaves))
     gpu.launch("unseen.find_shifts", grid, threads, unseen, bins, models, nodes, ring, draws)
     gpu.over("unseen.add_shifts", models.n_eval_rows, unseen, models, bins.stride)

@@ -101,6 +101,54 @@ def count_ones(_typing: object, word: types.Type) -> Definition:
 
 
 @intrinsic
+def divide_sixteen(
+    _typing: object,
+    rows: types.Type,
+    at: types.Type,
+    bins: types.Type,
+    start: types.Type,
+    inside: types.Type,
+    n_inside: types.Type,
+    outside: types.Type,
+    n_outside: types.Type,
+    low: types.Type,
+    span: types.Type,
+) -> Definition:
+    """Append each of 16 int32 rows to `inside` or `outside`, by whether its bin is in a range, and
+    return how many went outside. Both get 16 values. Without AVX-512, return -1 and do nothing."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
+            return ir.IntType(64)(-1)
+        words, octets = ir.VectorType(ir.IntType(32), 16), ir.VectorType(ir.IntType(8), 16)
+
+        def address(which: int, kind: ir.Type) -> ir.Value:
+            return builder.bitcast(
+                element(context, builder, signature, args, which), kind.as_pointer()
+            )
+
+        given = builder.load(address(0, words), align=4, typ=words)
+        found = builder.load(address(2, octets), align=1, typ=octets)
+        shifted = builder.sub(found, spread(builder, args[8], 16))
+        is_outside = builder.icmp_unsigned(">", shifted, spread(builder, args[9], 16))
+        compress = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(words, [words, words, is_outside.type]),
+            "llvm.x86.avx512.mask.compress.v16i32",
+        )
+        for which, mask in ((4, builder.not_(is_outside)), (6, is_outside)):
+            builder.store(builder.call(compress, [given, given, mask]), address(which, words), 4)
+        bits = builder.bitcast(is_outside, ir.IntType(16))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    index, byte = types.int64, types.uint8
+    arguments = rows, index, bins, index, inside, index, outside, index, byte, byte
+    return types.int64(*arguments), generate
+
+
+@intrinsic
 def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definition:
     """Start loading `array.flat[index]` into the cache."""
 

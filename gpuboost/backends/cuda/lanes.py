@@ -1,0 +1,38 @@
+"""Launches of `kernels/lanes.cu`."""
+
+import numpy as np
+
+from gpuboost.backends.layout import most_buckets, tiles_of
+from gpuboost.backends.structs import TILE_WIDTH, Band, Bins, Buckets, Histograms, Nodes, Tiles
+from gpuboost.runtime.declarations import Array
+from gpuboost.runtime.launcher import Launcher
+
+
+def find_clashes(
+    gpu: Launcher, bins: Array, features: Array, zero_bins: Array, n_rows: int
+) -> Array:
+    clashes = gpu.put(np.full(len(features), -1, np.int32))
+    arguments = bins, bins.shape[1], features, zero_bins, len(features), n_rows, clashes
+    gpu.over("lanes.find_clashes", n_rows, *arguments)
+    return clashes
+
+
+def fill_tiles(gpu: Launcher, bins: Bins, tiles: Tiles, first_lane: int) -> None:
+    filled = tiles_of(first_lane, tiles.n_lanes)
+    words = tiles.n_rows * TILE_WIDTH // 4
+    gpu.over("lanes.fill_tiles", words, bins, tiles, filled.start, layers=(len(filled),))
+
+
+def decode_histograms(
+    gpu: Launcher,
+    tiles: Tiles,
+    nodes: Nodes,
+    buckets: Buckets,
+    histograms: Histograms,
+    level: int,
+    band: Band,
+) -> None:
+    n_lanes = band.end_lane - band.first_lane
+    grid = most_buckets(nodes, buckets, level) * n_lanes, histograms.n_searched
+    arguments = tiles, nodes, buckets, histograms, level, band
+    gpu.launch("lanes.decode_histograms", grid, 256, *arguments)
