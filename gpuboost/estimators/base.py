@@ -259,8 +259,10 @@ class Booster(BaseEstimator):
         return self._fitted.apply(X, n_trees=n_trees)
 
     @described_as(Model.shap_values)
-    def shap_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
-        return self._fitted.shap_values(X, n_trees=n_trees)
+    def shap_values(
+        self, X: TableLike, *, n_trees: int | None = None, device: str | None = None
+    ) -> np.ndarray:
+        return self._fitted.shap_values(X, n_trees=n_trees, device=device)
 
     @described_as(Model.shap_interaction_values)
     def shap_interaction_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
