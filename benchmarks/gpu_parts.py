@@ -34,6 +34,7 @@ from gpuboost.runtime.cards import on_card
 from gpuboost.training.fit import Result, fit
 
 _REAL_ROWS = 10_000  # with fewer, this is a rehearsal and one or two trees will do
+_LEAF_WISE: dict[str, Any] = {"grow_policy": "lossguide", "max_leaves": 255, "max_depth": "auto"}
 
 
 def _trees(data: Dataset) -> int:
@@ -114,10 +115,11 @@ def default_fits(rows: int) -> dict[str, Any]:
     return found
 
 
-def _ms_a_tree(data: Dataset, name: str = "gpuboost") -> float:
+def _ms_a_tree(data: Dataset, name: str = "gpuboost", **more: Any) -> float:
     """Between two points at which the host has just collected trees."""
     times: list[float] = []
-    _fit(data, name, n_estimators=2 * _trees(data), callbacks=[lambda p: times.append(p.elapsed)])
+    callbacks = [lambda progress: times.append(progress.elapsed)]
+    _fit(data, name, n_estimators=2 * _trees(data), callbacks=callbacks, **more)
     return 1e3 * (times[-1] - times[_trees(data) - 1]) / _trees(data)
 
 
@@ -127,6 +129,7 @@ def trees(rows: int) -> dict[str, Any]:
     found = {"one_tree_fit_s": seconds(lambda: _fit(data, n_estimators=1))}
     for name in ("gpuboost", "gpuboost depthwise", "gpuboost ordered"):
         found[f"{name}, ms a tree"] = _ms_a_tree(data, name)
+    found["gpuboost with 255 leaves, ms a tree"] = _ms_a_tree(data, **_LEAF_WISE)
     with _trusted(graphs=False):
         found["gpuboost without a CUDA graph, ms a tree"] = _ms_a_tree(data)
     return found

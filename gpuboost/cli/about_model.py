@@ -78,8 +78,8 @@ def _training(record: Record) -> Iterator[str]:
         yield f"Held out: {split.get('held_out')}, since {split.get('reason')}"
         if cautious := split.get("disagreeing"):
             yield f"The score is that of a cautious hold-out, {cautious}, which was clearly worse"
-    if record.cv_scores:
-        yield f"Scores by fold: {_settings(record.cv_scores)}"
+    for metric, by_fold in (record.cv_scores or {}).items():
+        yield f"By fold: {metric} {', '.join(f'{score:.6g}' for score in by_fold)}"
 
 
 def _columns(model: Model) -> Iterator[str]:

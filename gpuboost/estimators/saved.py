@@ -26,6 +26,14 @@ _CHOSEN = (
     "quantile_shift",
     "aft_loss_distribution_scale",
 )
+# What models of formats 1 and 2 were trained with, before these could be set.
+_EARLIER_SETTINGS = {
+    "max_leaves": None,
+    "min_samples_leaf": 1,
+    "reg_alpha": 0.0,
+    "colsample_bytree": 1.0,
+    "shrink_to_parent": False,
+}
 
 
 def to_train_with(estimator: BaseEstimator, init_model: Model | None) -> dict[str, Any]:
@@ -119,13 +127,13 @@ def loss_of(model: Model) -> dict[str, object]:
     return found
 
 
-def parameters_of(model: Model, estimator: BaseEstimator | None = None) -> dict[str, object]:
+def parameters_of(model: Model, estimator: BaseEstimator) -> dict[str, object]:
     """Return the parameters that an estimator takes when it loads a model.
 
     Where the model was trained with a function, an estimator that has one keeps it.
     """
     record = record_in(model.ensemble.info)
-    if record is None or estimator is None:
+    if record is None:
         return _parameters_without_record(model)
     current = estimator.get_params(deep=False)
     if unknown := sorted(record.parameters.keys() - current.keys()):
@@ -160,7 +168,7 @@ def _parameters_without_record(model: Model) -> dict[str, object]:
         columns = [c for c in dict.fromkeys(its_columns) if schema.fields[c].kinds == (kind,)]
         names = [schema.names[c] for c in columns]
         found[parameter] = (names if schema.named else columns) or None
-    return found | loss_of(model) | _chosen(model)
+    return found | {"n_models": 1} | loss_of(model) | _chosen(model)
 
 
 def result_of(model: Model) -> Result:
@@ -190,4 +198,4 @@ def result_of(model: Model) -> Result:
 
 def _chosen(model: Model) -> SomeSettings:
     info = model.ensemble.info
-    return {name: info[name] for name in _CHOSEN if name in info}
+    return _EARLIER_SETTINGS | {name: info[name] for name in _CHOSEN if name in info}

@@ -5,6 +5,7 @@ The record is a JSON value in `Ensemble.info`. See `docs/model-format.md`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any
 
 from gpuboost.model.archive import require
@@ -63,7 +64,7 @@ def record_in(info: Mapping[str, Any]) -> Record | None:
         *((one, dict) for one in (record.parameters, record.chosen, record.validation_scores)),
     ]
     require(all(isinstance(*pair) for pair in expected), "its record of training is malformed")
-    scores = record.validation_scores.values()
+    scores = chain(record.validation_scores.values(), *(record.cv_scores or {}).values())
     require(all(isinstance(score, int | float) for score in scores), "a score is not a number")
     return record
 

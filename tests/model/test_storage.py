@@ -13,7 +13,14 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from gpuboost import GPUBoostClassifier, ModelFileError, limits, load_model
+from gpuboost import (
+    GPUBoostClassifier,
+    GPUBoostRegressor,
+    ModelFileError,
+    TimeLimit,
+    limits,
+    load_model,
+)
 from gpuboost.model import archive, storage
 from gpuboost.model.model import Model
 from tests.tables import classes_of, content, mixed
@@ -49,6 +56,24 @@ def test_the_models_of_every_format_version_still_predict_as_they_did(version):
         shap, former = model.shap_values(kept["rows"][:1]), np.array(expected["shap"])
         assert shap[:, -1] == pytest.approx(former[:, -1])
         assert shap.sum(axis=1) == pytest.approx(former.sum(axis=1))
+
+
+def test_a_model_of_format_3_keeps_its_record_and_its_explanations():
+    kept = json.loads((FORMATS / "3.json").read_text())
+    for name, expected in kept["models"].items():
+        found = load_model(FORMATS / name).shap_values(kept["rows"][:1])
+        assert found == pytest.approx(np.array(expected["shap"]))
+    loaded = GPUBoostClassifier().load_model(FORMATS / "3-leafwise.gpb")
+    assert (loaded.max_leaves, loaded.random_state, loaded.cv.n_splits) == (24, 7, 2)
+    assert loaded.interaction_constraints == [{"a", "shop", "age", "vector", "size"}]
+    assert loaded.class_weight == {0: 2, 1: 1, 2: 1} and loaded.callbacks == [TimeLimit(600)]
+    assert loaded.validation_scores_["log_loss"] == pytest.approx(0.882233, abs=1e-6)
+
+
+def test_an_estimator_from_an_earlier_format_has_none_of_the_later_settings():
+    later = {"shrink_to_parent": True, "max_leaves": 9, "n_models": 3}
+    loaded = GPUBoostRegressor(**later).load_model(FORMATS / "2-words.gpb")
+    assert [getattr(loaded, name) for name in later] == [False, None, 1]
 
 
 def test_a_very_wide_model_opens_without_a_field_for_each_column(tmp_path):
