@@ -17,7 +17,7 @@ def complaint(kind: type, method: str, names: Iterable[str], accepted: Collectio
     """Of all unknown names at once, so that one round ports a whole call. Empty if none is."""
     call, place = f"{kind.__name__}.{method}", method
     if method == "__init__":
-        call, place = kind.__name__, "the constructor"
+        call, place = kind.__name__, peers.CONSTRUCTOR
     unknown = (name for name in names if name not in accepted)
     return "\n".join(
         f"{call} takes no {name!r}. {peers.advice(name, place, accepted)}" for name in unknown
@@ -37,8 +37,20 @@ def _guided(kind: type, method: Callable[_Arguments, _Result]) -> Callable[_Argu
 
     @wraps(method)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        if method.__name__ == "fit":
+            _refuse_objects_of_peers(args, kwargs)
         if not accepted.issuperset(kwargs):
             raise TypeError(complaint(kind, method.__name__, kwargs, accepted))
         return method(*args, **kwargs)
 
     return checked
+
+
+def _refuse_objects_of_peers(args: tuple, kwargs: dict) -> None:
+    """Look before Python misses `y`, which a Pool holds, and before any tree is grown."""
+    estimator, *tables = args
+    eval_set = kwargs.get("eval_set")
+    sets = eval_set if isinstance(eval_set, list | tuple) else [eval_set]
+    for table in (*tables, kwargs.get("X"), *sets):
+        peers.refuse_container(table)
+    peers.refuse_callbacks(estimator.callbacks)

@@ -1,8 +1,10 @@
 import inspect
 import pydoc
+from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import gpuboost
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, descriptions, peers
@@ -40,6 +42,15 @@ def test_every_foreign_name_of_a_call_is_translated_at_once():
         (lambda m: GPUBoostRanker().fit(X, Y, qid=Y), "calls it group_id"),
         (lambda m: GPUBoostRanker(objective="rank:ndcg"), "This estimator has no loss"),
         (lambda m: GPUBoostRegressor(max_dept=3), "Did you mean max_depth"),
+        (lambda m: GPUBoostRegressor(num_leafs=3), "mean num_leaf.* calls it max_leaves"),
+        (lambda m: GPUBoostRegressor(text_of_trees=3), "help.. lists"),
+        (lambda m: GPUBoostRegressor(extra_trees=True), "no random thresholds"),
+        (lambda m: GPUBoostRegressor(ignored_features=[0]), "Drop those columns"),
+        (lambda m: GPUBoostRegressor(tree_method="hist"), "always grown from histograms"),
+        (lambda m: GPUBoostRegressor(missing=-999), "Put NaN in the place"),
+        (lambda m: GPUBoostRegressor(num_iteration=5), "calls it n_estimators"),
+        (lambda m: m.predict(X, num_iteration=5), "calls it n_trees"),
+        (lambda m: m.fit(X, Y, callbacks=[]), "set early_stopping_rounds.* to the constructor"),
     ],
 )
 def test_a_misplaced_argument_is_shown_its_place(call, words):
@@ -64,9 +75,113 @@ def test_a_foreign_choice_gets_ours(settings, ours):
         GPUBoostRegressor().set_params(**settings).fit(X, Y, eval_set=(X, Y))
 
 
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"max_depth": -1}, "set max_leaves"),
+        ({"boosting_type": "dart"}, "no DART"),
+        ({"eval_metric": "mse"}, "'rmse', which orders models alike"),
+        ({"loss": "reg:pseudohubererror"}, "nearest is 'huber'"),
+        ({"callbacks": [object()]}, "a function of a Progress"),
+    ],
+)
+def test_a_choice_with_no_equal_is_told_the_difference(settings, words):
+    with pytest.raises(ValueError, match=words):
+        GPUBoostRegressor(**settings).fit(X, Y, eval_set=(X, Y))
+
+
 def test_every_translation_leads_to_one_of_our_names():
     ours = descriptions.PARAMETERS.keys() | descriptions.ARGUMENTS.keys()
-    assert set(peers._NAMES.values()) <= ours and not ours & {*peers._NAMES, *peers._ADVICE}
+    homes = {*peers._SAME_MEANING.values(), *(home for home, _ in peers._OTHER_MEANING.values())}
+    theirs = [*peers._SAME_MEANING, *peers._OTHER_MEANING, *peers._WITHOUT_COUNTERPART]
+    assert homes <= ours and ours & set(theirs) == {"callbacks"} and len(set(theirs)) == len(theirs)
+
+
+def keywords_of(library):
+    """All that its estimators take, and for LightGBM the main name of every other parameter."""
+    module = pytest.importorskip(library)
+    prefix = {"catboost": "CatBoost", "lightgbm": "LGBM", "xgboost": "XGB"}[library]
+    kinds = [getattr(module, prefix + task) for task in ("Classifier", "Regressor", "Ranker")]
+    kinds += [getattr(module, prefix + "Model")] if library != "catboost" else []
+    functions = [getattr(kind, name) for kind in kinds for name in ("__init__", "fit", "predict")]
+    names = {name for one in functions for name in inspect.signature(one).parameters}
+    if library == "lightgbm":
+        names |= module.basic._ConfigAliases._get_all_param_aliases().keys()
+    return names - {"self", "kwargs"}
+
+
+@pytest.mark.parametrize("library", ["catboost", "lightgbm", "xgboost"])
+def test_every_keyword_of_a_peer_has_advice_that_is_no_guess(library):
+    advice = {name: peers.advice(name, "fit", ()) for name in keywords_of(library)}
+    assert len(advice) > 50
+    assert [name for name, words in advice.items() if words.startswith(("Did", "help"))] == []
+
+
+@pytest.mark.parametrize(
+    ("library", "theirs"),
+    [
+        ("lightgbm", {"num_leaves": 3}),
+        ("lightgbm", {"min_child_samples": 40}),
+        ("lightgbm", {"min_sum_hessian_in_leaf": 12}),
+        ("lightgbm", {"lambda_l1": 4}),
+        ("lightgbm", {"lambda_l2": 30}),
+        ("lightgbm", {"min_gain_to_split": 6}),
+        ("xgboost", {"gamma": 6}),
+        ("xgboost", {"eta": 0.4}),
+    ],
+)
+def test_a_renamed_parameter_gives_the_peers_trees(library, theirs):
+    """Each value of a column has a bin of its own, so all libraries try the same splits."""
+    module, rng = pytest.importorskip(library), np.random.default_rng(0)
+    table = rng.integers(1, 7, (400, 3)) * 1.0
+    labels = table @ [1, -0.6, 0.3] + rng.logistic(size=400) > 3.5
+    common = {"n_estimators": 1, "max_depth": 3, "n_jobs": 1}
+    if library == "lightgbm":
+        peer = partial(module.LGBMClassifier, learning_rate=1, min_child_samples=1, verbose=-1)
+    else:
+        peer = partial(module.XGBClassifier, min_child_weight=0, reg_lambda=0)
+        theirs = {"eta": 1} | theirs
+    plain = {"learning_rate": 1, "reg_lambda": 0, "min_samples_leaf": 1, "min_child_weight": 0}
+    plain |= {"random_strength": 0, "rotated_splits": False, "shrink_to_parent": False}
+    plain |= {"subsample": 1, "colsample_bylevel": 1, "colsample_bytree": 1}
+    renamed = {peers.our_name(name): value for name, value in theirs.items()}
+    ours = GPUBoostClassifier(grow_policy="lossguide", **common, **plain | renamed)
+    unset = {"eta": 1} if library == "xgboost" else {}
+    found, expected, without = (
+        one.fit(table, labels).predict_proba(table)
+        for one in (ours, peer(**common, **theirs), peer(**common, **unset))
+    )
+    assert found == pytest.approx(expected, abs=1e-3) and np.abs(expected - without).max() > 0.02
+
+
+def test_the_advice_on_the_least_rows_of_a_leaf_lets_a_rare_class_be_learnt():
+    table, signal = linear(6_000)
+    labels = signal + np.random.default_rng(1).normal(size=6_000) > 5.7  # 1% of the rows
+    renamed = {peers.our_name("min_child_samples"): 50}
+    model = GPUBoostClassifier(n_estimators=30, **renamed).fit(table[:3_000], labels[:3_000])
+    assert roc_auc_score(labels[3_000:], model.predict_raw(table[3_000:])) > 0.94
+
+
+@pytest.mark.parametrize(
+    ("library", "container"),
+    [("catboost", "Pool"), ("lightgbm", "Dataset"), ("xgboost", "DMatrix")],
+)
+def test_a_peers_container_is_told_what_to_pass(library, container):
+    rows = getattr(pytest.importorskip(library), container)(X, Y)
+    model = GPUBoostRegressor(n_estimators=1).fit(X, Y)
+    for call in (
+        lambda: model.fit(rows),
+        lambda: model.fit(X, Y, eval_set=rows),
+        lambda: model.fit(X, Y, eval_set=[rows]),
+    ):
+        with pytest.raises(TypeError, match=f"cannot read a {container}. Pass the frame"):
+            call()
+
+
+def test_a_callback_of_lightgbm_is_refused_before_the_fit():
+    callbacks = [pytest.importorskip("lightgbm").early_stopping(5)]
+    with pytest.raises(TypeError, match="set early_stopping_rounds"):
+        GPUBoostRegressor(callbacks=callbacks).fit(X, Y)
 
 
 def test_choices_match_in_any_letter_case():
