@@ -81,6 +81,11 @@ class Evaluation:
                 job, rows, models, scratch.nodes, scratch.leaves, scratch.ring, draws
             )
 
+    @property
+    def has_whole_sets(self) -> bool:
+        """Whether `measure_whole_sets` has anything to do."""
+        return bool(self._areas or self.logbook.on_host or self.logbook.own)
+
     def measure_whole_sets(self) -> None:
         """Take the metrics that cannot be replayed. Only a user's own waits for the device."""
         shard, put = self.dataset.train.shard, self.backend.put

@@ -33,6 +33,7 @@ from gpuboost.model.features import Category, Feature
 from gpuboost.model.trees import Trees
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.tape import Tape
 from gpuboost.runtime.threads import lazy
 
 _BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on a GPU
@@ -127,6 +128,10 @@ class Run:
         self._own_loss = None
         if problem.loss.function is not None:
             self._own_loss = OwnLoss(problem.loss.function, self.state)
+        self._tape = None  # which grows a whole batch, if no Python must come between its trees
+        needs_python = self._own_loss or len(self._turns) > 1 or evaluation.has_whole_sets
+        if isinstance(self._boost, Tape) and self._boost.is_unbroken and not needs_python:
+            self._tape = self._boost
         self.finished: list[Trees] = []  # their features are places in the pool's catalogue
         self.n_trees, self._batch_size = 0, 1
 
@@ -146,10 +151,13 @@ class Run:
             if self._unseen and (first % PERIOD == 0 or first == resumed_at):
                 self._unseen.follow_pool()
             count = min(self._batch_size, PERIOD - first % PERIOD, until - first)
-            for tree in range(first, first + count):
-                self._grow(tree)
-                if after_tree:
-                    after_tree(tree + 1)
+            if self._tape and not after_tree:
+                self._tape(count)
+            else:
+                for tree in range(first, first + count):
+                    self._grow(tree)
+                    if after_tree:
+                        after_tree(tree + 1)
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
             own_size = max(1, min(self._evaluation.most_trees, int(pace)))

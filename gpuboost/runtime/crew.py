@@ -11,8 +11,9 @@ from typing import Final
 
 import numpy as np
 
-from gpuboost.runtime.jit import inline
+from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.concurrency import atomic_add, atomic_load, atomic_raise, yield_core
+from gpuboost.runtime.tape import being_recorded
 from gpuboost.runtime.threads import Threads
 
 # Places on the board, each counter in a cache line of its own. Items are counted over all tasks.
@@ -26,6 +27,12 @@ def work_together(threads: Threads, n_threads: int, function: Callable, *argumen
     """Call `function(*arguments, board, thread)` on each thread. Thread 0 leads."""
     board = np.zeros(_BOARD_SIZE, np.int64)
 
+    if tape := being_recorded():
+        calls = [(*arguments, board, thread) for thread in range(n_threads)]
+        tape.add_step(_clear, [(board,)])
+        tape.add_step(function, calls, ended=board[_CLOSED:])
+        return
+
     def work(thread: int) -> None:
         try:
             function(*arguments, board, thread)
@@ -33,6 +40,12 @@ def work_together(threads: Threads, n_threads: int, function: Callable, *argumen
             board[_CLOSED] = 1
 
     threads.each(work, [(thread,) for thread in range(n_threads)])
+
+
+@jit
+def _clear(board: np.ndarray) -> None:
+    for place in range(len(board)):
+        board[place] = 0
 
 
 @inline

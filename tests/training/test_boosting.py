@@ -99,8 +99,11 @@ def test_a_rows_label_does_not_reach_its_shuffled_statistic(monkeypatch):
 
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
 @pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
-def test_threads_change_nothing(monkeypatch, boosting_type, grow_policy):
+@pytest.mark.parametrize("least_rows", [1, 10**9], ids=["by rows", "by lanes"])
+def test_threads_change_nothing(monkeypatch, boosting_type, grow_policy, least_rows):
     monkeypatch.setattr("gpuboost.runtime.threads.MIN_NANOSECONDS_PER_THREAD", 1)
+    monkeypatch.setattr("gpuboost.runtime.tape.MEETING_NANOSECONDS", 1)
+    monkeypatch.setattr("gpuboost.backends.cpu.histogram._LEAST_ENTRIES_A_THREAD", least_rows)
     X, signal = mixed(3_000)
     y, weights = classes_of(signal, 3), np.arange(3_000) % 7
     model = GPUBoostClassifier(

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
-from functools import partial, wraps
+from typing import Any
 
 import numpy as np
 
@@ -33,36 +32,13 @@ from gpuboost.backends.cpu import (
     unseen,
     update,
 )
-from gpuboost.runtime import container
+from gpuboost.runtime import container, tape
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.sources import on_device
 
-_noted: ContextVar[list[Callable[[], object]] | None] = ContextVar("noted", default=None)
 
-
-def _with_notable_stages(kind: type[Threads]) -> type[Threads]:
-    """Let `repeatable` note the stages that its own thread calls, while other threads run them."""
-
-    def notable(stage: Callable[..., object]) -> Callable[..., object]:
-        @wraps(stage)
-        def run_or_note(*arguments: object, **options: object) -> object:
-            calls = _noted.get()
-            if calls is None:
-                return stage(*arguments, **options)
-            calls.append(partial(stage, *arguments, **options))
-            return None
-
-        return run_or_note
-
-    for name, member in [*vars(kind).items()]:
-        if callable(member):
-            setattr(kind, name, notable(member))
-    return kind
-
-
-@_with_notable_stages
 class CpuBackend(Threads):
     name = "cpu"
     batch_rows = 1 << 15  # more would leave the cache
@@ -88,23 +64,26 @@ class CpuBackend(Threads):
     def overwrite(self, array: np.ndarray, values: np.ndarray) -> None:
         array[...] = values
 
+    @tape.in_python
     def between_stages(self, step: Callable[[], None]) -> None:
         step()
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Note the stages that `work` calls, and return a function that only calls those."""
-        calls: list[Callable[[], object]] = []
-        token = _noted.set(calls)
-        try:
-            work()
-        finally:
-            _noted.reset(token)
+        return tape.record(self, work)
 
-        def replay() -> None:
-            for call in calls:
-                call()
+    def threads_worth(self, nanoseconds: float) -> int:
+        recording = tape.being_recorded()
+        return (recording or super()).threads_worth(nanoseconds)
 
-        return replay
+    def call(self, function: Callable[..., Any], *args: object) -> None:
+        self.each(function, [args])
+
+    def each(self, function: Callable[..., Any], calls: list[tuple]) -> list:
+        recording = tape.being_recorded()
+        if recording is None:
+            return super().each(function, calls)
+        recording.add_step(function, calls)
+        return []
 
     def sample_rows(self, numbers: Array, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
         binning.sample_rows(self.put(numbers), rows, sample, at)

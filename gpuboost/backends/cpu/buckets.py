@@ -50,12 +50,11 @@ def bucket_rows(
 
 
 @jit
-def count_entries(nodes: Nodes, buckets: Buckets, level: int) -> int:
-    """Return the entries of all buckets. At the root, first note where each part's begin."""
+def start_root(nodes: Nodes, buckets: Buckets, level: int) -> None:
+    """At the root, where a bucket is a whole part, note where each one's entries begin."""
     for p in range(0 if level else nodes.n_parts):
         part = part_at(nodes.parts, p)
         buckets.starts[p + 1] = buckets.starts[p] + part.end - part.begin
-    return buckets.starts[nodes.n_parts * buckets_a_part(nodes, buckets, level)]
 
 
 @inline

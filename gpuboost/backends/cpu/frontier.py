@@ -24,17 +24,17 @@ _SPLIT, _SLOT = Node._fields.index("split"), Node._fields.index("slot")
 def open_nodes(
     cpu: Threads, nodes: Nodes, frontier: Frontier, buckets: Buckets, batch: Batch
 ) -> None:
-    _open_nodes(nodes, frontier, buckets, batch)
+    cpu.call(_open_nodes, nodes, frontier, buckets, batch)
 
 
 def propose_splits(
     cpu: Threads, search: Search, nodes: Nodes, frontier: Frontier, batch: Batch
 ) -> None:
-    _propose_splits(search, nodes, frontier, batch)
+    cpu.call(_propose_splits, search, nodes, frontier, batch)
 
 
 def pick_splits(cpu: Threads, nodes: Nodes, frontier: Frontier, wave: int, size: int) -> None:
-    _pick_splits(nodes, frontier, wave, size)
+    cpu.call(_pick_splits, nodes, frontier, wave, size)
 
 
 @inline

@@ -19,9 +19,11 @@ from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import float_bits
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.single import HALF, ONE, TWO, ZERO, both_sides, clamp32, exp32, f32, narrow32
+from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 512  # rows whose temporaries stay in the cache
+_SUMMARY_WORDS = len(Summary) + 16  # so that no two threads write to one line of the cache
 _LEAST_LOG_DEVIATION = f32(-10)
 _LARGEST = f32(3.4e38)
 _ALREADY_TAKEN = int(Gradient.GIVEN), int(Gradient.SOFTMAX), int(Gradient.GAUSSIAN)
@@ -38,19 +40,26 @@ def gradients(
     refining: bool,
 ) -> None:
     source, cost = out.g if refining else models.raw, 2 * models.n_outputs
-    for found in cpu.spread(_gradients, models.n_slots, cost, objective, rows, models, source, out):
-        _merge(found, out.summary)
-    if not refining:
-        draws.tree[0] += 1
+    shares = cpu.shares(models.n_slots, cost)
+    found = spare_zeros((len(shares), _SUMMARY_WORDS))
+    arguments = objective, rows, models, source, out
+    cpu.each(
+        _gradients, [(*arguments, own, *share) for own, share in zip(found, shares, strict=True)]
+    )
+    cpu.call(_merge, found, out.summary, draws, not refining)
 
 
 @jit
-def _merge(found: np.ndarray, summary: np.ndarray) -> None:
-    for entry in range(len(summary)):
-        if entry <= _MAX_HESSIAN:
-            summary[entry] = max(summary[entry], found[entry])
-        else:
-            summary[entry] += found[entry]
+def _merge(found: np.ndarray, summary: np.ndarray, draws: Draws, begins_tree: bool) -> None:
+    """Move the threads' summaries into one."""
+    for thread in range(len(found)):
+        for entry in range(len(summary)):
+            if entry <= _MAX_HESSIAN:
+                summary[entry] = max(summary[entry], found[thread, entry])
+            else:
+                summary[entry] += found[thread, entry]
+            found[thread, entry] = 0
+    draws.tree[0] += begins_tree
 
 
 @inline
@@ -196,12 +205,13 @@ def _gradients(
     models: Models,
     source: np.ndarray,
     out: Gradients,
+    summary: np.ndarray,
     begin: int,
     end: int,
-) -> np.ndarray:
-    """The summary of slots `begin..end`."""
+) -> None:
+    """Take the gradients of slots `begin..end`, and add their sizes to `summary`."""
     use_widest_vectors()
-    kind, g, h, summary = objective.kind, out.g, out.h, np.zeros(len(out.summary), np.int64)
+    kind, g, h = objective.kind, out.g, out.h
     z, work = np.empty((len(source), _CHUNK), f32), np.empty((4, _CHUNK), f32)
     ones = np.empty(_CHUNK, f32)
     ones[:] = ONE
@@ -243,4 +253,3 @@ def _gradients(
                     summary[Summary.INVALID.value] += _drop_invalid(g_k, h_k)
                 _weigh(g_k, h_k, weights, work)
             _summarise(work, n, summary)
-    return summary

@@ -1,13 +1,14 @@
 """Sums of quantised gradients and hessians by (bucket, feature, bin)."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, count_entries
+from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, start_root
 from gpuboost.backends.cpu.scales import is_wide
+from gpuboost.backends.cpu.shares import lane_shares
 from gpuboost.backends.cpu.tables import lane_at, part_at, tile_at, u
+from gpuboost.backends.cpu.totals import move_sums
 from gpuboost.backends.layout import tiles_of
 from gpuboost.backends.structs import (
     FLUSH_ROWS,
@@ -22,12 +23,15 @@ from gpuboost.backends.structs import (
 )
 from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector, prefetch
+from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
 
 _PACKED_FROM = 2048  # rows from which a smaller, packed histogram repays unpacking it
 _AHEAD = 24
 _PADDED_CODES = 264  # of a lane, against conflicts in the cache
 _TILES_A_THREAD = 4  # with so many, threads share out the tiles and not the rows
+_LEAST_ENTRIES_A_THREAD = 32_768  # with fewer, they share out the lanes of a tile too
+_LANES_TOGETHER = 4  # that `_add_packed` takes at a time
 
 
 class _Lanes(NamedTuple):
@@ -49,26 +53,40 @@ def build_histograms(
     level: int,
     band: Band,
 ) -> None:
-    n_entries = count_entries(nodes, buckets, level)
-    shares = cpu.shares(n_entries, 0.5 * (band.end_lane - band.first_lane))
+    if level == 0:
+        cpu.call(start_root, nodes, buckets, level)
+    # After the root, the smaller children hold about a third of the rows.
+    n_entries = nodes.n_rows // (3 if level and nodes.subtracts else 1)
+    n_lanes, by_bin = band.end_lane - band.first_lane, histograms.by_bin
+    n_shares = len(cpu.shares(n_entries, 0.5 * n_lanes))
     arguments = tiles, packed, nodes, buckets, histograms, level, band
-    its_tiles = tiles_of(band.first_lane, band.end_lane)
-    first, end = its_tiles.start, its_tiles.stop
-    if end - first >= _TILES_A_THREAD * len(shares):
-        cuts = [first + (end - first) * thread // len(shares) for thread in range(len(shares) + 1)]
-        spare = histograms.by_bin[0]
-        cpu.each(_histograms, [(*arguments, spare, (0, n_entries, *own)) for own in pairwise(cuts)])
+    # A thread with lanes of its own needs no further histogram, but reads every row.
+    has_tiles = n_lanes >= _TILES_A_THREAD * TILE_WIDTH * n_shares
+    if n_shares == 1 or has_tiles or n_entries < _LEAST_ENTRIES_A_THREAD * n_shares:
+        by_thread = lane_shares(band, n_shares, TILE_WIDTH if has_tiles else _LANES_TOGETHER)
+        cpu.each(_histograms, [(*arguments, by_bin[0], (0, 1, *own)) for own in by_thread])
         return
     # A thread that begins inside a bucket sums that bucket apart, for adding afterwards.
-    by_bin = histograms.by_bin
-    spares = [by_bin[0], *(np.zeros(by_bin.shape[1:], np.int64) for _ in shares[1:])]
-    calls = [
-        (*arguments, spare, (*share, first, end))
-        for spare, share in zip(spares, shares, strict=True)
-    ]
-    for spare, bucket in zip(spares, cpu.each(_histograms, calls), strict=True):
-        if bucket >= 0:
-            by_bin[bucket] += spare
+    spares, lanes = spare_zeros((n_shares, *by_bin.shape[1:])), (band.first_lane, band.end_lane)
+    cpu.each(_histograms, [(*arguments, spares[n], (n, n_shares, *lanes)) for n in range(n_shares)])
+    cpu.call(_add_spares, nodes, buckets, level, spares, by_bin)
+
+
+@inline
+def _first_entry(nodes: Nodes, buckets: Buckets, level: int, share: int, n_shares: int) -> int:
+    n_entries = buckets.starts[nodes.n_parts * buckets_a_part(nodes, buckets, level)]
+    return int(n_entries * share // n_shares)
+
+
+@jit
+def _add_spares(
+    nodes: Nodes, buckets: Buckets, level: int, spares: np.ndarray, by_bin: np.ndarray
+) -> None:
+    for share in range(1, len(spares)):
+        begin = _first_entry(nodes, buckets, level, share, len(spares))
+        for bucket in range(nodes.n_parts * buckets_a_part(nodes, buckets, level)):
+            if buckets.starts[bucket] < begin < buckets.starts[bucket + 1]:
+                move_sums(spares[share].reshape(-1), by_bin[bucket].reshape(-1))
 
 
 @inline
@@ -190,14 +208,13 @@ def _histograms(
     band: Band,
     spare: np.ndarray,
     share: tuple[int, int, int, int],
-) -> int:
-    """Sum a range of entries in a range of tiles. Return the bucket that went to `spare`, or -1."""
-    begin, end, first_tile, end_tile = share
-    first_lane = max(band.first_lane, first_tile * TILE_WIDTH)
-    end_lane = min(band.end_lane, end_tile * TILE_WIDTH)
+) -> None:
+    """`share` gives one of so many equal ranges of the entries, and a range of lanes."""
+    number, n_shares, first_lane, end_lane = share
+    begin = _first_entry(nodes, buckets, level, number, n_shares)
+    end = _first_entry(nodes, buckets, level, number + 1, n_shares)
     starts = buckets.starts
     per_part = buckets_a_part(nodes, buckets, level)
-    shared = -1
     for bucket in range(nodes.n_parts * per_part):
         part = part_at(nodes.parts, bucket // per_part)
         stop = min(end, starts[bucket + 1])
@@ -205,11 +222,9 @@ def _histograms(
             n = min(FLUSH_ROWS, stop - at)
             out = histograms.by_bin[bucket]
             if starts[bucket] < begin:
-                shared = bucket
                 out = spare
             rows = bucket_rows(nodes, buckets, level, bucket, at - starts[bucket], n)
             values = buckets.values[at : at + n]
             if level == 0:
                 values = packed.values[0][part.start + rows[0] :]
             add_rows(tiles, packed, (first_lane, end_lane), part.start, rows, values, out)
-    return shared

@@ -75,7 +75,7 @@ def decode_histograms(
     level: int,
     band: Band,
 ) -> None:
-    _decode_histograms(tiles, nodes, buckets, histograms, level, band)
+    cpu.call(_decode_histograms, tiles, nodes, buckets, histograms, level, band)
 
 
 @jit

@@ -5,6 +5,7 @@ import numpy as np
 from gpuboost.backends.cpu.quantiles import residual_of
 from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, scales
 from gpuboost.backends.cpu.tables import model_at, split_at, u
+from gpuboost.backends.cpu.totals import move_sums
 from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import (
     EVERYTHING,
@@ -20,6 +21,7 @@ from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.single import ONE, f32
+from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 512
@@ -35,12 +37,12 @@ def sum_leaves(
     draws: Draws,
 ) -> None:
     shares = cpu.shares(models.n_slots, 1.5 * models.n_outputs)
-    spares = [np.zeros_like(leaves.sums) for _ in shares[1:]]
+    spares = spare_zeros((len(shares) - 1, *leaves.sums.shape))
     arguments = leaves.bits, gradients, rows, models, nodes.leaves, draws
     by_thread = zip([leaves.sums, *spares], shares, strict=True)
     cpu.each(_sum_leaves, [(sums, *arguments, *slots) for sums, slots in by_thread])
     for spare in spares:
-        leaves.sums[...] += spare
+        cpu.call(move_sums, spare.reshape(-1), leaves.sums.reshape(-1))
 
 
 @jit
@@ -96,7 +98,16 @@ def leaf_values(
     refining: bool,
     rate: float,
 ) -> None:
-    _leaf_values(leaves, gradients.summary, quantiles, nodes, models.first_final, refining, rate)
+    cpu.call(
+        _leaf_values,
+        leaves,
+        gradients.summary,
+        quantiles,
+        nodes,
+        models.first_final,
+        refining,
+        rate,
+    )
 
 
 @inline

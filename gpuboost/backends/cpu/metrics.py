@@ -20,6 +20,7 @@ from gpuboost.backends.structs import (
 )
 from gpuboost.model.links import Link
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.concurrency import atomic_add
 from gpuboost.runtime.single import (
     HALF,
     ONE,
@@ -48,10 +49,8 @@ def measure(
     draws: Draws,
 ) -> None:
     raw = models.raw if job.out_of_bag else models.eval_raw
-    arguments = job, rows, models, raw, nodes.leaves, leaves.increments, draws
-    out, cost = sums_of(job, ring, draws), 15 * models.n_outputs
-    for sums in cpu.spread(_pointwise, job.end - job.begin, cost, *arguments):
-        out[: len(sums)] += sums
+    arguments = job, rows, models, raw, nodes.leaves, leaves.increments, ring, draws
+    cpu.spread(_pointwise, job.end - job.begin, 15 * models.n_outputs, *arguments)
 
 
 @inline
@@ -192,10 +191,11 @@ def _pointwise(
     raw: np.ndarray,
     all_leaves: np.ndarray,
     all_increments: np.ndarray,
+    ring: Ring,
     draws: Draws,
     begin: int,
     end: int,
-) -> np.ndarray:
+) -> None:
     kind, link, width, bag = job.measure, job.link, job.width, bag_of(draws)
     targets, weights, parameters = rows.targets, rows.weights, job.parameters
     model = model_at(models.table, models.first_final)
@@ -219,4 +219,7 @@ def _pointwise(
                 accumulate(sums, with_tree * width + k, np.float64(weight * narrow32(term)))
         if job.out_of_bag:
             sums[2 * width, 1] += fixed(weight, 2.0**LIMB_BITS)  # in units of that limb
-    return sums
+    out = sums_of(job, ring, draws)
+    for k in range(len(sums)):
+        for limb in range(LIMBS):
+            atomic_add(out, k * LIMBS + limb, sums[k, limb])

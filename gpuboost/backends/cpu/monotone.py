@@ -18,7 +18,7 @@ def project(
     models: Models,
     rate: float,
 ) -> None:
-    _project(leaves, search, nodes, rate)
+    cpu.call(_project, leaves, search, nodes, rate)
 
 
 @inline

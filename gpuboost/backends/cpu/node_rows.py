@@ -20,21 +20,23 @@ from gpuboost.backends.structs import Bins, Nodes, Split
 from gpuboost.runtime.jit import inline, jit, portable, subroutine
 from gpuboost.runtime.machine.concurrency import atomic_add, borrowed
 from gpuboost.runtime.machine.intrinsics import divide_sixteen, use_widest_vectors
+from gpuboost.runtime.tape import in_python
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 2048  # rows whose temporaries stay in the first cache
 _ROUTED_TOGETHER = 1 << 16  # rows whose columns stay in the second
 
 
+@in_python
 def split_rows(cpu: Threads, bins: Bins, nodes: Nodes, frontier: Frontier, wave: int) -> None:
     n_entries = int(wave_entries(nodes, frontier, wave))
     cpu.spread(_split_rows, n_entries, 1.0, bins, nodes, frontier, wave)
 
 
 def find_leaves(cpu: Threads, bins: Bins, nodes: Nodes, frontier: Frontier) -> None:
-    n_leaves = int(count_leaves(nodes))
+    n_leaves = len(nodes.splits) + 1  # at most
     # Threads that wrote to the same rows' lines of the cache would be slower than one.
-    _mark_leaves(nodes, frontier)
+    cpu.call(_mark_leaves, nodes, frontier)
     cost = 0.7 * n_leaves.bit_length()
     for permutation in range(1, len(nodes.leaves)):
         cpu.spread(_route, nodes.n_rows, cost, bins, nodes, permutation, 0)

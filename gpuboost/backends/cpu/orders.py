@@ -8,9 +8,11 @@ from gpuboost.backends.structs import Draws, Measure, Measurement, Models, Queri
 from gpuboost.model.links import Link, apply_link
 from gpuboost.runtime.arithmetic import rank_discount
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.tape import in_python
 from gpuboost.runtime.threads import Threads
 
 
+@in_python
 def score_keys(
     cpu: Threads, job: Measurement, models: Models, first_row: int, keys: np.ndarray
 ) -> None:
@@ -43,7 +45,7 @@ def measure_queries(
     draws: Draws,
 ) -> None:
     if job.end > job.begin:
-        _by_query(job, queries, rows, models.eval_raw[0], sums_of(job, ring, draws))
+        cpu.call(_by_query, job, queries, rows, models.eval_raw[0], ring, draws)
 
 
 @inline
@@ -118,9 +120,10 @@ def _n_above(best: np.ndarray, count: int, score: float) -> int:
 
 @jit
 def _by_query(
-    job: Measurement, queries: Queries, rows: Rows, all_scores: np.ndarray, out: np.ndarray
+    job: Measurement, queries: Queries, rows: Rows, all_scores: np.ndarray, ring: Ring, draws: Draws
 ) -> None:
     """Tied rows share the ranks that they cover. For MAP, all have the precision of the last."""
+    out = sums_of(job, ring, draws)
     best = np.empty(min(job.cutoff, len(all_scores)))
     # By the number of rows above a score: the rows that have it, and what each of them adds.
     n_tied, n_relevant = np.empty(len(best), np.int64), np.empty(len(best), np.int64)

@@ -16,12 +16,12 @@ def row_shares(cpu: Threads, nodes: Nodes) -> list[tuple[int, int]]:
 
 
 def partition(cpu: Threads, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
-    _select_split(search, nodes, level)
+    cpu.call(_select_split, search, nodes, level)
     shares = row_shares(cpu, nodes)
     calls = [(bins, nodes, level, thread, *rows) for thread, rows in enumerate(shares)]
     cpu.each(_partition, calls)
     if level + 1 < nodes.n_waves:
-        _add_tallies(nodes.tallies, len(shares), level + 1, nodes.own_counts)
+        cpu.call(_add_tallies, nodes.tallies, len(shares), level + 1, nodes.own_counts)
 
 
 def route(cpu: Threads, bins: Bins, nodes: Nodes) -> None:

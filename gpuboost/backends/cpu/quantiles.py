@@ -33,7 +33,7 @@ def count_digits(
 def pick_digits(
     cpu: Threads, quantiles: Quantiles, leaves: Leaves, models: Models, nodes: Nodes, shift: int
 ) -> None:
-    _pick_digits(quantiles, int(count_leaves(nodes)), leaves.l2, shift)
+    cpu.call(_pick_digits, quantiles, nodes, leaves.l2, shift)
 
 
 @inline
@@ -77,9 +77,9 @@ def _count_digits(
 
 
 @jit
-def _pick_digits(quantiles: Quantiles, n_leaves: int, l2: float, shift: int) -> None:
+def _pick_digits(quantiles: Quantiles, nodes: Nodes, l2: float, shift: int) -> None:
     n_models, n_outputs = quantiles.digits.shape[:2]
-    for m, k, leaf in np.ndindex(n_models, n_outputs, n_leaves):
+    for m, k, leaf in np.ndindex(n_models, n_outputs, int(count_leaves(nodes))):
         counts, selection = quantiles.digits[m, k, leaf], quantiles.selection[m, k, leaf]
         key, to_go, level = selection[0], selection[1], quantiles.levels[k]
         resting = 1 + np.int64(min(l2, 1e8) * min(level, 1.0 - level) * WEIGHT_SCALE)

@@ -16,6 +16,7 @@ from gpuboost.backends.structs import (
 from gpuboost.runtime import hashing
 from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.concurrency import atomic_add
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.single import ONE, ZERO, f32
 from gpuboost.runtime.threads import Threads
@@ -28,10 +29,7 @@ def quantize(
     cpu: Threads, models: Models, gradients: Gradients, packed: Packed, draws: Draws
 ) -> None:
     cost = 2 * packed.n_searched + models.n_outputs / 2
-    by_thread = cpu.spread(_quantize, packed.n_slots, cost, models, gradients, packed, draws)
-    for squares, hessians in by_thread:
-        packed.summary[_SQUARE_SUM] += squares
-        packed.summary[_HESSIAN_SUM] += hessians
+    cpu.spread(_quantize, packed.n_slots, cost, models, gradients, packed, draws)
 
 
 @inline
@@ -69,7 +67,7 @@ def _sketch(
 @jit
 def _quantize(
     models: Models, gradients: Gradients, packed: Packed, draws: Draws, begin: int, end: int
-) -> tuple[int, int]:
+) -> None:
     use_widest_vectors()
     wide = is_wide(packed)
     shift = PACKED_BITS if wide else 0
@@ -104,4 +102,5 @@ def _quantize(
                     leading[i] = g_fixed << 16 | h_fixed
                     squares += g_fixed * g_fixed
                     total += h_fixed
-    return squares, total
+    atomic_add(packed.summary, _SQUARE_SUM, squares)
+    atomic_add(packed.summary, _HESSIAN_SUM, total)

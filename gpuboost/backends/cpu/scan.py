@@ -1,12 +1,15 @@
 """From sums by bin to sums by candidate, for each built node and, by subtraction, its sibling."""
 
+
 import numpy as np
 
 from gpuboost.backends.cpu.buckets import built_node
+from gpuboost.backends.cpu.shares import feature_shares
 from gpuboost.backends.cpu.tables import bucket_at, feature_at, u
 from gpuboost.backends.layout import level_buckets, of_level
 from gpuboost.backends.structs import Band, Bucket, Buckets, Candidates, Histograms, Nodes
 from gpuboost.runtime.jit import inline, jit, subroutine
+from gpuboost.runtime.tape import in_python
 from gpuboost.runtime.threads import Threads
 
 
@@ -14,14 +17,21 @@ def scan(
     cpu: Threads, histograms: Histograms, nodes: Nodes, buckets: Buckets, level: int, band: Band
 ) -> None:
     """Threads share out the features."""
-    n_features = band.end - band.begin
-    cost = 1.5 * band.n_candidates * histograms.n_searched * nodes.n_parts / n_features
+    cost = 1.5 * histograms.n_searched * nodes.n_parts  # of a candidate, in one bucket
     if nodes.symmetric:
-        cost *= level_buckets(nodes, level)
-        cpu.spread(_scan_level, n_features, cost, histograms, nodes, level, band)
+        shares = feature_shares(cpu, histograms, band, cost * level_buckets(nodes, level))
+        cpu.each(_scan_level, [(histograms, nodes, level, band, *share) for share in shares])
     else:
-        table = buckets.table[: buckets.n_built[0]]
-        cpu.spread(_scan_nodes, n_features, cost * len(table), histograms, table, band)
+        _scan_built_nodes(cpu, histograms, buckets, band, cost)
+
+
+@in_python
+def _scan_built_nodes(
+    cpu: Threads, histograms: Histograms, buckets: Buckets, band: Band, cost: float
+) -> None:
+    table = buckets.table[: buckets.n_built[0]]
+    shares = feature_shares(cpu, histograms, band, cost * len(table))
+    cpu.each(_scan_nodes, [(histograms, table, band, *share) for share in shares])
 
 
 @inline

@@ -12,6 +12,7 @@ from gpuboost.backends.cpu.candidates import (
     total_mass,
 )
 from gpuboost.backends.cpu.scales import is_wide, scales
+from gpuboost.backends.cpu.shares import feature_shares
 from gpuboost.backends.cpu.tables import feature_at, level_split, node_at, split_at, wide
 from gpuboost.backends.frontier import Batch, Frontier, batch_nodes, count_rows
 from gpuboost.backends.layout import of_level
@@ -32,6 +33,7 @@ from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.bits import double_bits
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
+from gpuboost.runtime.tape import in_python
 from gpuboost.runtime.threads import Threads
 
 _TOGETHER = 2048  # candidates scored at once, so that their running sums stay in the cache
@@ -62,14 +64,20 @@ def score(
     band: Band,
 ) -> None:
     """Threads share out the features."""
-    n_features = band.end - band.begin
-    cost = band.n_candidates * histograms.n_searched * nodes.n_parts / n_features
+    cost = histograms.n_searched * nodes.n_parts  # of a candidate, in one node
     arguments = search, histograms.sums, nodes, packed, draws, band
-    if nodes.symmetric:
-        cpu.spread(_score_level, n_features, cost * 2**batch.wave, *arguments, batch.wave)
-    else:
+
+    @in_python
+    def score_nodes() -> None:
         first, end = map(int, batch_nodes(nodes, batch))
-        cpu.spread(_score_nodes, n_features, cost * (end - first), *arguments, frontier, batch)
+        shares = feature_shares(cpu, histograms, band, cost * (end - first))
+        cpu.each(_score_nodes, [(*arguments, frontier, batch, *share) for share in shares])
+
+    if nodes.symmetric:
+        shares = feature_shares(cpu, histograms, band, cost * 2**batch.wave)
+        cpu.each(_score_level, [(*arguments, batch.wave, *share) for share in shares])
+    else:
+        score_nodes()
 
 
 @jit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, count_entries
+from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, start_root
 from gpuboost.backends.cpu.histogram import pair
 from gpuboost.backends.cpu.scales import is_wide
 from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u
@@ -24,7 +24,7 @@ def add_sparse_histograms(
 ) -> None:
     """Threads share out the features."""
     first = max(band.begin, bins.n_features)
-    count_entries(nodes, buckets, level)
+    cpu.call(start_root, nodes, buckets, level)
     cost = 10 + 2 * len(bins.entry_bins) / len(bins.zero_bins)
     arguments = bins, packed, nodes, buckets, histograms, level, band
     shares = cpu.shares(band.end - first, cost)

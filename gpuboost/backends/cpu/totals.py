@@ -3,14 +3,23 @@
 import numpy as np
 
 from gpuboost.backends.structs import LIMB_BITS, LIMBS, Draws, Measurement, Ring
-from gpuboost.runtime.jit import inline
+from gpuboost.runtime.jit import inline, jit, portable
 
 _LIMB = float(1 << LIMB_BITS)
 
 
+@portable
 def sums_of(job: Measurement, ring: Ring, draws: Draws) -> np.ndarray:
     """(sums, LIMBS), from the job's first on."""
-    return ring.sums[draws.tree[0] % ring.size, job.at :].reshape(-1, LIMBS)
+    return ring.sums[draws.tree[0] % ring.size][job.at :].reshape(-1, LIMBS)
+
+
+@jit
+def move_sums(source: np.ndarray, target: np.ndarray) -> None:
+    """Add one thread's sums to another's, and leave zeros in their place."""
+    for i in range(len(source)):
+        target[i] += source[i]
+        source[i] = 0
 
 
 @inline

@@ -12,21 +12,16 @@ from gpuboost.runtime.threads import Threads
 def shift_unseen(
     cpu: Threads, unseen: Unseen, bins: Bins, models: Models, nodes: Nodes, ring: Ring, draws: Draws
 ) -> None:
-    at = int(draws.tree[0]) % ring.size
-    _find_shifts(unseen, bins, nodes, ring.values[at], ring.weights[at])
-    _add_shifts(unseen, models.n_rows, models.eval_raw)
+    cpu.call(_find_shifts, unseen, bins, nodes, ring, draws)
+    cpu.call(_add_shifts, unseen, models.n_rows, models.eval_raw)
 
 
 @jit
-def _find_shifts(
-    unseen: Unseen,
-    bins: Bins,
-    nodes: Nodes,
-    values: np.ndarray,
-    leaf_weights: np.ndarray,
-) -> None:
+def _find_shifts(unseen: Unseen, bins: Bins, nodes: Nodes, ring: Ring, draws: Draws) -> None:
     """Fold the tree from the leaves up. A node takes the place of its first child, and holds the
     mean of its leaves, and their mean if the splits on a column send the row as an unseen level."""
+    at = draws.tree[0] % ring.size
+    values, leaf_weights = ring.values[at], ring.weights[at]
     below = unseen.scratch[0, 0]
     weights, means, reached = below[:, 0], below[:, 1], below[:, 2]
     for c in range(unseen.n_columns):

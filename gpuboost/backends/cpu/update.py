@@ -29,10 +29,9 @@ def add_tree(
     draws: Draws,
 ) -> None:
     _add_to(cpu, models, nodes, leaves, models.raw)
-    at = int(draws.tree[0]) % ring.size
-    _record(models.first_final, nodes, leaves, gradients.summary, ring, at)
+    cpu.call(_record, models.first_final, nodes, leaves, gradients.summary, ring, draws)
     if models.n_eval_rows:
-        arguments = ring.values[at], nodes.leaves[0, nodes.n_rows :], models.eval_raw
+        arguments = ring.values, draws, nodes.leaves[0, nodes.n_rows :], models.eval_raw
         cpu.spread(_add_to_evaluation, models.n_eval_rows, models.n_outputs, *arguments)
 
 
@@ -68,10 +67,10 @@ def _add_increments(
 
 @jit
 def _record(
-    first_final: int, nodes: Nodes, leaves: Leaves, summary: np.ndarray, ring: Ring, at: int
+    first_final: int, nodes: Nodes, leaves: Leaves, summary: np.ndarray, ring: Ring, draws: Draws
 ) -> None:
     """The ensemble's leaf is the mean over the final models."""
-    n_leaves = count_leaves(nodes)
+    n_leaves, at = count_leaves(nodes), draws.tree[0] % ring.size
     ring.n_splits[at] = n_leaves - 1
     for split in range(n_leaves - 1):
         ring.gains[at, split] = nodes.gains[split]
@@ -92,8 +91,9 @@ def _record(
 
 @jit
 def _add_to_evaluation(
-    values: np.ndarray, leaf_of: np.ndarray, raw: np.ndarray, begin: int, end: int
+    by_tree: np.ndarray, draws: Draws, leaf_of: np.ndarray, raw: np.ndarray, begin: int, end: int
 ) -> None:
+    values = by_tree[draws.tree[0] % len(by_tree)]
     for k in range(len(raw)):
         for row in range(begin, end):
             raw[k, u(row)] += values[leaf_of[u(row)], k]

@@ -1,0 +1,189 @@
+"""The CPU's counterpart of a CUDA graph: compiled calls, recorded once and played many times.
+
+A tree on a small table is some 50 calls of a few microseconds each. Made from Python, they hold the
+GIL for nearly half of the time, so that no other thread can help or run beside them. A tape plays a
+whole batch of trees in one compiled call, and its threads meet without sleeping.
+
+While a tape is recorded, nothing runs. So the Python of a stage may use its arrays' shapes and the
+tables that never change, but no other value. A stage that needs one is marked `in_python`.
+"""
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import ParamSpec
+
+import numpy as np
+
+from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.concurrency import (
+    atomic_add,
+    atomic_load,
+    atomic_raise,
+    borrowed,
+    yield_core,
+)
+from gpuboost.runtime.machine.native_calls import Binder, make_call, set_word_at
+from gpuboost.runtime.threads import Threads
+
+_Arguments = ParamSpec("_Arguments")
+
+# n threads meet for a step that takes n**2 times this long, since more of them cost more to meet.
+MEETING_NANOSECONDS = 1_500
+_LINE = 16  # words from one counter to the next, so that each has its own line of the cache
+_DONE, _FAILED, _FIRST_CLAIM = 0, 1, 2 * _LINE
+_SPINS = 1_024  # looks at a counter, between offers of the core to other threads
+
+_recording: ContextVar["Tape | None"] = ContextVar("recording", default=None)
+being_recorded = _recording.get  # the tape that this thread records, or None
+
+
+def in_python(stage: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+    """Mark a stage whose Python reads or writes values. A tape stops for it each time."""
+
+    @wraps(stage)
+    def run_or_record(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> None:
+        tape = being_recorded()
+        if tape is None:
+            stage(*arguments, **options)
+        else:
+            tape.add_python(partial(stage, *arguments, **options))
+
+    return run_or_record
+
+
+def spare_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Return int64 zeros, which a stage must leave as zeros. A tape's stages share them."""
+    tape = being_recorded()
+    zeros = np.zeros(shape, np.int64)
+    return zeros if tape is None else tape.spares.setdefault(shape, zeros)
+
+
+def record(threads: Threads, work: Callable[[], None]) -> "Tape":
+    """Return the tape of the calls that `work` makes."""
+    for is_unbroken in (True, False):
+        tape = Tape(threads, is_unbroken)
+        token = _recording.set(tape)
+        try:
+            work()
+        finally:
+            _recording.reset(token)
+        if len(tape.sections) <= 1:
+            break
+    return tape
+
+
+class Tape:
+    """Sections of compiled steps, with Python between them. A step's calls may run at once.
+
+    Python makes the helping threads sleep, so only an unbroken tape shares out the smallest steps.
+    """
+
+    def __init__(self, threads: Threads, is_unbroken: bool) -> None:
+        self._threads, self.is_unbroken = threads, is_unbroken
+        self._binder = Binder()
+        self.spares: dict[tuple[int, ...], np.ndarray] = {}
+        self.sections: list[_Section | Callable[[], None]] = []
+
+    def threads_worth(self, nanoseconds: float) -> int:
+        """Return the most threads that a step of so much work repays."""
+        if not self.is_unbroken:
+            return Threads.threads_worth(self._threads, nanoseconds)
+        return math.isqrt(int(nanoseconds / MEETING_NANOSECONDS))
+
+    def add_step(
+        self, function: Callable[..., None], calls: list[tuple], ended: np.ndarray | None = None
+    ) -> None:
+        """Record calls that may run at once or in their order.
+
+        `ended` is one int64, which is set to 1 as soon as any of them has returned or failed.
+        """
+        if not self.sections or not isinstance(self.sections[-1], _Section):
+            self.sections.append(_Section(self._threads))
+        section = self.sections[-1]
+        assert isinstance(section, _Section)
+        bound = [self._binder.words(function, arguments) for arguments in calls]
+        section.add(bound, 0 if ended is None else ended.ctypes.data)
+
+    def add_python(self, step: Callable[[], None]) -> None:
+        self.sections.append(step)
+
+    def __call__(self, times: int = 1) -> None:
+        if len(self.sections) == 1 and isinstance(self.sections[0], _Section):
+            self.sections[0](times)
+            return
+        for _ in range(times):
+            for section in self.sections:
+                section()
+
+
+class _Section:
+    def __init__(self, threads: Threads) -> None:
+        self._threads, self._n_threads = threads, 1
+        self._words: list[int] = []
+        self._call_starts: list[int] = []  # by call: its first word
+        self._steps: list[tuple[int, int, int]] = []  # its first call, its end, and its `ended`
+        self._tables: list[np.ndarray] = []
+
+    def add(self, calls: list[list[int]], ended: int) -> None:
+        first = len(self._call_starts)
+        self._steps.append((first, first + len(calls), ended))
+        for words in calls:
+            self._call_starts.append(len(self._words))
+            self._words += words
+        self._n_threads = max(self._n_threads, len(calls))
+
+    def __call__(self, times: int = 1) -> None:
+        if not self._tables:
+            lists = self._words, self._call_starts, self._steps
+            self._tables = [np.array(one, np.int64) for one in lists]
+        counters = np.zeros(_FIRST_CLAIM + _LINE * len(self._call_starts), np.int64)
+        arguments = *self._tables, counters, times
+        self._threads.each(_play, [(*arguments, thread) for thread in range(self._n_threads)])
+        if counters[_FAILED]:
+            raise MemoryError("There was not enough memory to grow a tree.")
+
+
+@jit
+def _play(
+    words: np.ndarray,
+    call_starts: np.ndarray,
+    steps: np.ndarray,
+    shared_counters: np.ndarray,
+    times: int,
+    thread: int,
+) -> None:
+    """Go through the steps, and wait at each until all its calls are done.
+
+    A thread takes the call of its own number, whose data it may still have in its cache. Thread 0
+    then takes any that are left, so a helper that is late, or has no core, delays nobody.
+    """
+    counters, n_done = borrowed(shared_counters), 0
+    for turn in range(times):
+        for step in range(len(steps)):
+            first, end, ended = steps[step, 0], steps[step, 1], steps[step, 2]
+            if thread and thread >= end - first:
+                n_done += end - first
+                continue
+            _wait_for(counters, n_done)
+            for call in range(first + thread, first + thread + 1 if thread else end):
+                claim = _FIRST_CLAIM + _LINE * call
+                if atomic_load(counters, claim) == turn and atomic_raise(counters, claim, turn):
+                    if not counters[_FAILED] and not make_call(words, call_starts[call]):
+                        counters[_FAILED] = 1
+                    if ended:
+                        set_word_at(ended)
+                    atomic_add(counters, _DONE, 1)
+            n_done += end - first
+    if thread == 0:
+        _wait_for(counters, n_done)
+
+
+@inline
+def _wait_for(counters: np.ndarray, n_done: int) -> None:
+    spins = 0
+    while atomic_load(counters, _DONE) < n_done:
+        spins += 1
+        if spins % _SPINS == 0:
+            yield_core()
