@@ -211,7 +211,9 @@ class _Scorer:
     def __init__(self, ground: Ground, settings: Settings, logbook: Logbook) -> None:
         problem, dataset = ground.problem, ground.dataset
         self.backend, self.logbook = problem.backend, logbook
-        least = replace(settings, max_depth=1, grow_policy="symmetric", boosting_type="plain")
+        least = replace(
+            settings, max_depth=1, max_leaves=None, grow_policy="symmetric", boosting_type="plain"
+        )
         plan = make_plan(problem, dataset, least, [], logbook.n_sums)
         self.state = FitState(problem, dataset, plan)
         self._scratch = Scratch(plan, self.backend.zeros)
@@ -232,7 +234,7 @@ class _Scorer:
             self._n_waiting += 1
 
     def flush(self) -> None:
-        self.logbook.read(self._scratch.ring_on_host(self.backend).sums[: self._n_waiting])
+        self.logbook.read(self._scratch.ring_memory.on_host(self.backend).sums[: self._n_waiting])
         self._scratch.ring.sums[...] = 0
         self._evaluation.measure_on_host()
         self._n_waiting = 0

@@ -41,7 +41,7 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
     """Structure, prior, start value, borders and scales are pinned. Rows keep their order."""
     X, signal = mixed(320)
     y, splits, seen = classes_of(signal, 2), {}, []
-    select, gradients, route = partition.select_splits, CpuBackend.gradients, CpuBackend.route
+    select, gradients, route = partition._select_split, CpuBackend.gradients, CpuBackend.route
 
     def pinned_select(search, nodes, level):
         select(search, nodes, level)
@@ -55,9 +55,10 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
         seen[-1][-1].append(bins.derived.copy())
         route(backend, bins, nodes)
 
-    monkeypatch.setattr(partition, "select_splits", pinned_select)
+    monkeypatch.setattr(partition, "_select_split", pinned_select)
     monkeypatch.setattr(CpuBackend, "gradients", watched_gradients)
     monkeypatch.setattr(CpuBackend, "route", watched_route)
+    monkeypatch.setattr(CpuBackend, "repeatable", lambda _, work: work)
     monkeypatch.setattr(Examples, "mean", lambda *_: 0.5)
     monkeypatch.setattr(losses.LogLoss, "start", lambda *_: np.zeros(1))
     borders = np.append(np.linspace(0, 1, 31), np.inf)

@@ -58,6 +58,7 @@ def test_gradients_and_hessians_agree_with_finite_differences(monkeypatch, name)
         seen["parameter"] = float(objective.parameters[0])
 
     monkeypatch.setattr(CpuBackend, "gradients", watched)
+    monkeypatch.setattr(CpuBackend, "repeatable", lambda _, work: work)
     X, y = linear()
     model, y = (
         GPUBoostRegressor(loss=name, quantile=0.2 if name == "quantile" else None),

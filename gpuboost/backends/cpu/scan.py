@@ -1,6 +1,5 @@
 """From sums by bin to sums by candidate, for each built node and, by subtraction, its sibling."""
 
-
 import numpy as np
 
 from gpuboost.backends.cpu.buckets import built_node
