@@ -5,6 +5,7 @@ import signal
 import sys
 import warnings
 from dataclasses import fields
+from typing import Any
 
 import typer
 
@@ -52,16 +53,20 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # which marks Typer's errors of usage
             raise
-        _say("error", f"{error.format_message()} {_our_option(error)}")
+        _say("error", _usage_fault(error))
         return 2
 
 
-def _our_option(error: Exception) -> str:
-    """For an unknown option that has a peer's name."""
-    ours = peers.our_name(getattr(error, "option_name", "").lstrip("-").replace("-", "_"))
-    if ours not in {field.name for field in fields(Settings)}:
-        return ""
-    return f"gpuboost calls it --{str(ours).replace('_', '-')}."
+def _usage_fault(error: Any) -> str:
+    """Word an error of usage. An option that has a peer's name gets advice, and no guess."""
+    option = getattr(error, "option_name", "")
+    name = option.lstrip("-").replace("-", "_")
+    ours, advice = peers.our_name(name), peers.difference(name)
+    if ours in {field.name for field in fields(Settings)}:
+        advice = f"gpuboost calls it --{str(ours).replace('_', '-')}."
+    if advice and hasattr(error, "possibilities"):  # which only an unknown option has
+        return f"No such option: {option}. {advice}"
+    return error.format_message()
 
 
 def _say(kind: str, message: object) -> None:

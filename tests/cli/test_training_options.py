@@ -84,6 +84,7 @@ def test_the_log_loss_takes_fractions_as_probabilities(gpuboost):
         ("--monotone id=1", "does not learn from"),
         ("--monotone town=1", "no order"),
         ("--iterations 5", "calls it --n-estimators"),
+        ("--extra-trees 1", "trees. gpuboost has no random thresholds"),
         ("--loss Logloss", "calls it 'log_loss'"),
         ("--init-model absent.gpb", "absent.gpb"),
     ],
