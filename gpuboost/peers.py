@@ -256,7 +256,7 @@ _WITHOUT_COUNTERPART = _by_peer(
         ),
         "Only NaN and None are missing, and each split learns their side. Put NaN in the place "
         "of any other marker.": "missing nan_mode use_missing zero_as_missing",
-        "Drop those columns from X. A model ignores further columns when it predicts.": (
+        "Drop those columns from X, or on the command line use --ignore.": (
             "ignored_features ignore_column ignore_feature blacklist"
         ),
         "Pass y > border as the labels.": "target_border",

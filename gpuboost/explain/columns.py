@@ -32,29 +32,39 @@ class Division(NamedTuple):
     n_columns: int
 
 
+class _Addition(NamedTuple):
+    column: int
+    is_category: bool
+    source: int  # a categorical input, or else a slot of bins
+    first_code: int
+    amounts: np.ndarray  # (codes, outputs)
+
+
 def division_of(
     program: Program, shares: list[Share], transfers: Transfers
 ) -> tuple[Division, np.ndarray]:
     """Return the division, and the place of each of its columns in the table."""
-    picked = []  # (column, is a category, input or slot, first code, amounts)
+    picked = []
     for axis, by_column in transfers.items():
         is_category = isinstance(axis, parts.Category)
         source = axis.input if is_category else program.slot_of[axis]
-        picked += [(column, is_category, source, 0, its) for column, its in by_column.items()]
+        picked += [_Addition(c, is_category, source, 0, its) for c, its in by_column.items()]
     for shift in program.shifts:  # nothing for the last known level, and the shift past it
         column, both = program.schema.category_columns[shift.input], np.outer([0, 1], shift.values)
-        picked.append((column, True, shift.input, shift.size - 1, both))
-    used = np.unique([one.column for one in shares] + [one[0] for one in picked]).astype(np.int64)
-    additions, n_amounts = np.zeros((len(picked), 6), np.int64), 0
-    for line, (column, *source_and_first, amounts) in zip(additions, picked, strict=True):
-        line[:] = np.searchsorted(used, column), *source_and_first, len(amounts), n_amounts
+        picked.append(_Addition(column, True, shift.input, shift.size - 1, both))
+    columns = [one.column for one in shares] + [one.column for one in picked]
+    used = np.unique(np.array(columns, np.int64))
+    lines, n_amounts = [], 0
+    for column, is_category, source, first_code, amounts in picked:
+        place = np.searchsorted(used, column)
+        lines.append((place, is_category, source, first_code, len(amounts), n_amounts))
         n_amounts += len(amounts)
     division = Division(
         features=np.array([one.feature for one in shares], np.int32),
         columns=np.searchsorted(used, [one.column for one in shares]).astype(np.int32),
         shares=np.array([one.share for one in shares], np.float64),
-        additions=additions,
-        amounts=np.vstack([np.zeros((0, program.n_outputs)), *(one[-1] for one in picked)]),
+        additions=np.array(lines, np.int64).reshape(-1, 6),
+        amounts=np.vstack([np.zeros((0, program.n_outputs)), *(one.amounts for one in picked)]),
         n_shares=len(shares),
         n_additions=len(picked),
         n_columns=len(used),

@@ -183,7 +183,7 @@ def _interact_in_tree(
     table: np.ndarray,
 ) -> None:
     """Add a tree's interactions for some rows to `table`, of shape (pairs, outputs, rows)."""
-    follows, n_points = walk.follows, np.int64(paths.n_points[tree])
+    follows, n_points = walk.follows, paths.n_points[tree]
     factor = np.empty_like(walk.product)  # of each node on the current path
     credit = np.empty_like(factor[0])
     on_path = np.zeros(paths.most_depth + 1, np.int64)  # its features

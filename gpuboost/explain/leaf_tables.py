@@ -57,11 +57,13 @@ def _choose_bins(splits: np.ndarray, feature: int, by_leaf: np.ndarray) -> None:
     """Give each leaf that any row can reach a bin of one feature that leads to it."""
     own_levels, bin_for = 0, np.zeros(len(by_leaf), np.uint8)  # by the sides taken at those levels
     for level, split in enumerate(splits):
-        own_levels |= np.int64((split >> 16) == feature) << level
+        if split >> 16 == feature:
+            own_levels |= 1 << level
     for candidate in range(256):
         sides = 0
         for level, split in enumerate(splits):
-            sides |= np.int64(((candidate - split) & 255) > ((split >> 8) & 255)) << level
+            if (candidate - split) & 255 > (split >> 8) & 255:  # as `outside` has it
+                sides |= 1 << level
         bin_for[sides & own_levels] = candidate
     for leaf in range(len(by_leaf)):
         by_leaf[leaf] = bin_for[leaf & own_levels]

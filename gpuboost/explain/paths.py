@@ -137,7 +137,7 @@ def _lay_out(forest: PackedNodes, n_features: int, paths: Paths) -> None:
             elif depth:
                 last_node[(paths.split[node] >> 16) & 0xFFFFFF] = replaced[depth]
                 n_distinct -= replaced[depth] < 0
-                paths.tour[n_steps], side = ~node, np.int64(paths.side[node]) + 1
+                paths.tour[n_steps], side = ~node, 2 if paths.side[node] else 1
                 depth -= 1
             else:
                 break
@@ -219,7 +219,7 @@ def explain_tree(
     paths: Paths, tree: int, bins: np.ndarray, rows: np.ndarray, walk: Walk, out: np.ndarray
 ) -> None:
     """Add a tree's SHAP values for some rows to `out`, of shape (its features, outputs, rows)."""
-    follows, below, n_points = walk.follows, walk.below, np.int64(paths.n_points[tree])
+    follows, below, n_points = walk.follows, walk.below, paths.n_points[tree]
     for first in range(0, len(rows), WIDTH):
         some = rows[first : first + WIDTH]
         for step in paths.tour[paths.tour_starts[tree] : paths.tour_starts[tree + 1]]:

@@ -167,18 +167,7 @@ class Model:
         """Path-dependent SHAP values of the raw output: (rows, columns + 1), with the base value
         last. Several outputs add a last axis. They are computed where X is, or on the `device`
         `"cuda"`, `"cuda:1"` or `"cpu"`, and are always the same NumPy array."""
-        from gpuboost.explain.cuda import chosen_card
-
-        model, few = self._first(n_trees), self._inputs.few_rows(X) if device is None else None
-        if few is not None:
-            values = model._explainer.by_column([few], few.n_rows, Threads(1))
-        else:
-            source = self._inputs.source(X)
-            if (card := chosen_card(device, source.device)) is None:
-                rows = self._inputs.on_host(source)
-                values = model._explainer.by_column(*rows, Threads(self.n_jobs))
-            else:
-                values = model._explainer_on(card).by_column(source)
+        values = self._first(n_trees)._explained(X, device)
         return values[..., 0] if values.shape[-1] == 1 else values
 
     @with_arguments
@@ -318,6 +307,18 @@ class Model:
             self._predictor.add_trees(batch, part, threads)
             begin += len(part)
         return raw if offset is None else raw + offset
+
+    def _explained(self, X: TableLike, device: str | None) -> np.ndarray:
+        from gpuboost.explain.cuda import chosen_card
+
+        few = self._inputs.few_rows(X) if device is None else None
+        if few is not None:
+            return self._explainer.by_column([few], few.n_rows, Threads(1))
+        source = self._inputs.source(X)
+        card = chosen_card(device, source.device)
+        if card is not None:
+            return self._explainer_on(card).by_column(source)
+        return self._explainer.by_column(*self._inputs.on_host(source), Threads(self.n_jobs))
 
     def _stages(self, X: TableLike, offset: ByRow | None) -> Iterator[np.ndarray]:
         self._check_offset(offset)
