@@ -11,8 +11,7 @@ from gpuboost.model.links import Link
 from gpuboost.model.trees import NO_SPLIT, Trees, concatenate, renumbered
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.fields import NOT_SPLIT_ON, Field
-from gpuboost.tables.inference import joined_schema
-from gpuboost.tables.schema import Schema
+from gpuboost.tables.schema import Schema, joined_schema
 
 
 class UnseenShift(NamedTuple):

@@ -130,21 +130,3 @@ def _new_fields(
 
     judge = Judge(source, kept, workers)
     return judge.fields({c: names[c] for c in places}, kinds, declared.monotone(names, named))
-
-
-def joined_schema(first: Schema, second: Schema) -> Schema:
-    """Return the schema that serves both a model and the trees that continue it."""
-    earlier = {field.name: field for field in first.fields if not field.unused}
-    fields = (
-        _joined(earlier[one.name], one) if one.name in earlier else one for one in second.fields
-    )
-    return replace(second, fields=tuple(fields))
-
-
-def _joined(old: Field, new: Field) -> Field:
-    """A term's value depends on its whole vocabulary, so earlier trees keep theirs."""
-    if old == new:
-        return new
-    kind, *also = dict.fromkeys([*old.kinds, *new.kinds])
-    vocabularies = tuple(dict.fromkeys([*old.vocabularies, *new.vocabularies]))
-    return replace(new, kind=kind, also=tuple(also), vocabularies=vocabularies)

@@ -133,3 +133,21 @@ class Schema(Encoding):
 def _read_only_as(kind: Kind, field: Field) -> Field:
     """Beside values, `closed` speaks only of strays, and new levels are no cause for a warning."""
     return replace(field.read_as([kind]), closed=field.closed and field.kind == kind)
+
+
+def joined_schema(first: Schema, second: Schema) -> Schema:
+    """Return the schema that serves both a model and the trees that continue it."""
+    earlier = {field.name: field for field in first.fields if not field.unused}
+    fields = (
+        _joined(earlier[one.name], one) if one.name in earlier else one for one in second.fields
+    )
+    return replace(second, fields=tuple(fields))
+
+
+def _joined(old: Field, new: Field) -> Field:
+    """A term's value depends on its whole vocabulary, so earlier trees keep theirs."""
+    if old == new:
+        return new
+    kind, *also = dict.fromkeys([*old.kinds, *new.kinds])
+    vocabularies = tuple(dict.fromkeys([*old.vocabularies, *new.vocabularies]))
+    return replace(new, kind=kind, also=tuple(also), vocabularies=vocabularies)

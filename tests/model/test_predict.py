@@ -9,10 +9,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model
 from gpuboost.model.grid import leaf_unit
 from gpuboost.model.prediction import cpu as predict
-from tests.tables import classes_of, mixed
+from gpuboost.runtime.machine.bytewise import has_feature
+from tests.tables import classes_of, linear, mixed
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -41,6 +42,27 @@ def test_a_cpu_without_vector_extensions_gives_the_same_bits(tmp_path, pytestcon
     found = subprocess.check_output(command, cwd=pytestconfig.rootpath, env=os.environ | plain)
     model = GPUBoostRegressor(n_estimators=30, max_depth=6).fit(*mixed(900))
     assert found == model.predict(mixed(900)[0]).tobytes()
+
+
+@pytest.mark.skipif(not has_feature("avx2"), reason="this CPU cannot run code for AVX2")
+def test_a_cpu_with_only_avx2_gives_the_same_bits(tmp_path, pytestconfig):
+    model = GPUBoostRegressor(n_estimators=70, max_depth=6).fit(*linear()).model_
+    model.save_model(tmp_path / "m.gpb")
+    script = """
+import sys, gpuboost, numpy as np
+predictor, raw = gpuboost.load_model(sys.argv[1])._predictor, np.zeros((400, 1))
+assert predictor.program.leaf_unit
+shape = 2, predictor.program.tables.n_slots, 256
+predictor.forest.add(np.random.default_rng(0).integers(0, 256, shape, np.uint8), raw)
+sys.stdout.buffer.write(raw.tobytes())
+"""
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}
+    command = [sys.executable, "-c", script, tmp_path / "m.gpb"]
+    found, expected = (
+        subprocess.check_output(command, cwd=pytestconfig.rootpath, env=os.environ | changes)
+        for changes in (older | {"NUMBA_CACHE_DIR": str(tmp_path)}, {})
+    )
+    assert found == expected and len(set(np.frombuffer(found))) > 300
 
 
 def test_a_symmetric_forest_has_the_expectation_of_its_nodes():
@@ -106,6 +128,39 @@ def test_ctrl_c_stops_the_helping_threads_too(method, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(X)
     assert len(helped) < 10  # of 25 runs of rows
+
+
+def test_serving_imports_only_what_prediction_needs(tmp_path, pytestconfig):
+    X, y = mixed()
+    GPUBoostClassifier(n_estimators=3).fit(X, y > 0).save_model(tmp_path / "m.gpb")
+    script = (
+        f"import sys, gpuboost; model = gpuboost.load_model({str(tmp_path / 'm.gpb')!r})\n"
+        "model.predict({'a': 1.0, 'b': None, 'hour': 2, 'colour': 'red', 'shop': 's3'})\n"
+        "print(*sys.modules)"
+    )
+    load_model(tmp_path / "m.gpb").predict(X[:1])  # which compiles
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath)
+    imported = set(output.decode().split())
+    ours = {name.split(".")[1] for name in imported if name.startswith("gpuboost.")}
+    assert ours == {"descriptions", "limits", "model", "runtime", "tables"}
+    assert not imported & {"cupy", "pandas", "pyarrow", "scipy.linalg", "scipy.sparse", "sklearn"}
+
+
+def test_compiled_code_that_an_earlier_release_left_is_replaced(tmp_path, pytestconfig):
+    """Its index names the types of its arguments, which may be gone."""
+    script = """
+from collections import namedtuple
+from gpuboost.runtime.jit import jit
+{0} = namedtuple("{0}", "x")
+@jit
+def first(pair): return pair[0]
+assert first({0}(7)) == 7
+"""
+    for name in ("Old", "New"):
+        (tmp_path / "release.py").write_text(script.format(name))
+        path = os.pathsep.join([str(tmp_path), str(pytestconfig.rootpath)])
+        command = [sys.executable, "-B", "-c", "import release"]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
 def test_after_precompile_a_new_process_compiles_nothing(pytestconfig):

@@ -38,6 +38,7 @@ def run_steps(
     """
     use_widest_vectors()
     steps, reals, sizes, table_bins = tables.steps, tables.reals, tables.sizes, tables.bins
+    ranges, known_codes = tables.ranges, tables.codes
     starts, cuts, axes, whole_coordinates = rotations
     width = blocks.shape[2]
     entries = np.empty((tables.n_tables, width), np.uint32)
@@ -91,10 +92,25 @@ def run_steps(
                     lowest = np.uint8(operation == Operation.BY_KNOWN_BIN)
                     for r in range(n):
                         factor[r] = max(lowest, bins[_u(b), r])
-                if width > 1 and masks.widths[out]:
+                if width == 1:
+                    at = c + entries[_u(a), 0]
+                    entries[out, 0] = _entry(ranges, at, known_codes, d, factor[0], sizes[out])
+                elif masks.widths[out]:
                     _find_by_masks(masks, out, _u(a), sizes[out], factor, entries, n)
                 else:
                     _search(tables, s, factor, entries, counts, n)
+
+
+@inline
+def _entry(ranges: np.ndarray, at: int, codes: np.ndarray, start: int, code: int, size: int) -> int:
+    """Return one row's entry in a combination, by a binary search of the range at `at`."""
+    entry = np.int64(ranges[_u(at)])
+    count = ranges[_u(at + 1)] - entry
+    while count > 1:
+        half = count >> 1
+        entry += half * (codes[_u(start + entry + half)] <= code)
+        count -= half
+    return int(entry) if count == 1 and codes[_u(start + entry)] == code else size
 
 
 @inline
