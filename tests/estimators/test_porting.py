@@ -173,6 +173,8 @@ def test_a_peers_container_is_told_what_to_pass(library, container):
         lambda: model.fit(rows),
         lambda: model.fit(X, Y, eval_set=rows),
         lambda: model.fit(X, Y, eval_set=[rows]),
+        lambda: model.predict(rows),
+        lambda: model.model_.shap_values(rows),
     ):
         with pytest.raises(TypeError, match=f"cannot read a {container}. Pass the frame"):
             call()
