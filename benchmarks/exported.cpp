@@ -1,4 +1,4 @@
-// Times an exported model on rows.txt, which has one cell a line: a row's numbers, then its strings.
+// Times an exported model on rows.txt, which has a cell a line: a row's numbers, then its strings.
 // With CATBOOST the model is CatBoost's C++, and gets its row as the vectors that it takes.
 // Prints the least seconds a row of some passes, and the sum of the predictions.
 // With an argument, it only predicts the first row.
@@ -38,7 +38,9 @@ int main(int n_arguments, char**) {
   std::vector<Row> rows(n_arguments > 1 ? 1 : N_ROWS);
   for (Row& row : rows) {
     std::string cell;
-    for (int i = 0; i < N_NUMBERS && getline(file, cell); i++) row.numbers.push_back(std::stod(cell));
+    for (int i = 0; i < N_NUMBERS && getline(file, cell); i++) {
+      row.numbers.push_back(std::stod(cell));
+    }
     for (int i = 0; i < N_STRINGS && getline(file, cell); i++) row.strings.push_back(cell);
     for (const std::string& text : row.strings) row.pointers.push_back(text.c_str());
   }

@@ -681,11 +681,8 @@ static void run_steps(const double *numbers, const Cell *cells, const int64_t *s
 
 /* ---- Trees ---- */
 
-/* A split keeps the bins from `low` to `low + span` for its first child. Bits 0-7 are low, bits
-   8-15 the span, and bits 16-39 the slot. */
-static int is_second(int64_t split, const uint8_t *bins) {
-  return (uint8_t)(bins[split >> 16 & 0xFFFFFF] - split) > (uint8_t)(split >> 8);
-}
+/* A split keeps the bins from `low` to `low + span` for its first child. */
+static int is_second(uint8_t bin, uint8_t low, uint8_t span) { return (uint8_t)(bin - low) > span; }
 
 static void add_leaf(size_t leaf, double *raw) {
   for (size_t k = 0; k < N_OUTPUTS; k++) raw[k] += leaf_values[leaf * N_OUTPUTS + k] * leaf_unit;
@@ -699,14 +696,16 @@ static void add_symmetric_trees(const uint8_t *bins, double *raw) {
 #pragma GCC unroll 16
 #endif
     for (int level = DEPTH - 1; level >= 0; level--) {
-      leaf = 2 * leaf + (size_t)is_second(splits[tree * DEPTH + (size_t)level], bins);
+      size_t at = tree * DEPTH + (size_t)level;
+      leaf = 2 * leaf + (size_t)is_second(bins[level_slots[at]], level_lows[at], level_spans[at]);
     }
     add_leaf(leaf, raw);
   }
 }
 
-/* Bits 40 and up of a split say how far ahead its first child is, and a leaf is the complement of
-   its number. Several trees are walked side by side, so that their loads overlap. */
+/* Bits 0-7 of a split are its low bin, bits 8-15 its span and bits 16-39 its slot; the rest say how
+   far ahead its first child is. A leaf is the complement of its number. Several trees are walked
+   side by side, so that their loads overlap. */
 static void add_node_trees(const uint8_t *bins, double *raw) {
   enum { TOGETHER = 64 };
   for (int32_t first = 0; first < N_TREES; first += TOGETHER) {
@@ -716,19 +715,20 @@ static void add_node_trees(const uint8_t *bins, double *raw) {
     for (int t = 0; t < n_trees; t++) {
       reached[t] = roots[first + t];
       walkers[n_walkers] = t;
-      n_walkers += splits[reached[t]] > 0;
+      n_walkers += nodes[reached[t]] > 0;
     }
     while (n_walkers) {
       int n_left = 0;
       for (int w = 0; w < n_walkers; w++) {
         int t = walkers[n_left] = walkers[w];
-        int64_t split = splits[reached[t]];
-        reached[t] += (split >> 40) + is_second(split, bins);
-        n_left += splits[reached[t]] > 0;
+        int64_t split = nodes[reached[t]];
+        uint8_t bin = bins[split >> 16 & 0xFFFFFF];
+        reached[t] += (split >> 40) + is_second(bin, (uint8_t)split, (uint8_t)(split >> 8));
+        n_left += nodes[reached[t]] > 0;
       }
       n_walkers = n_left;
     }
-    for (int t = 0; t < n_trees; t++) add_leaf((size_t)(-1 - splits[reached[t]]), raw);
+    for (int t = 0; t < n_trees; t++) add_leaf((size_t)(-1 - nodes[reached[t]]), raw);
   }
 }
 

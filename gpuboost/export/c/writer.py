@@ -144,20 +144,22 @@ def _write_reals(source: Source, rows: np.ndarray) -> None:
 
 
 def _write_trees(source: Source, program: Program, inputs: Inputs) -> None:
+    levels, starts, nodes = np.zeros((0, 0), np.int64), np.zeros(0), np.zeros(0)
     if program.is_symmetric:
-        splits, values = program.levels
-        roots, depth = np.zeros(0), splits.shape[1]
+        levels, values = program.levels
     else:
-        starts, splits, values = program.nodes
-        roots, depth = starts[:-1], 0
+        starts, nodes, values = program.nodes
     shifts = program.shifts
     source.constants(**Link.__members__)
     source.constants(
-        LINK=program.link, N_TREES=len(program.trees), DEPTH=depth, N_SHIFTS=len(shifts)
+        LINK=program.link, N_TREES=len(program.trees), DEPTH=levels.shape[1], N_SHIFTS=len(shifts)
     )
     source.integers(
-        roots=roots,
-        splits=splits,
+        level_slots=levels >> 16,
+        level_lows=levels & 255,
+        level_spans=levels >> 8 & 255,
+        roots=starts[:-1],
+        nodes=nodes,
         shift_strings=[inputs.add_categorical(shift.input) for shift in shifts],
         shift_sizes=[shift.size for shift in shifts],
     )
