@@ -1,7 +1,7 @@
 """The part of Python's Unicode database that a model needs to read strings in C as it does here.
 
 Any character can change a free text's length or its words, so a model that reads one gets whole
-maps, of about 150 kB. A category only asks whether a string is one of its levels, so it gets the
+maps, of about 100 kB. A category only asks whether a string is one of its levels, so it gets the
 maps of those characters alone that can turn into a level's.
 """
 
