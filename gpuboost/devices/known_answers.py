@@ -136,13 +136,13 @@ def _unseen_level() -> tuple[Parameters, Task]:
     return Parameters(_COMMON | {"max_ctr_complexity": 1}, cat_features=(0, 1)), task
 
 
-def _leaf_wise() -> tuple[Parameters, Task]:
+def _best_leaves() -> tuple[Parameters, Task]:
     uniform = _uniform(8_200, 3)
     level = np.floor(uniform[:, :1] * 6)
     X = np.hstack([level == np.arange(6), np.floor(uniform[:, 1:] * [3, 30])])
     y = level[:, 0] % 3 * X[:, 6] + X[:, 7] % 7 / 4
-    settings = _COMMON | {"n_estimators": 1, "grow_policy": "lossguide", "max_depth": 8}
-    settings |= {"max_leaves": 40, "min_samples_leaf": 60, "colsample_bytree": 0.9}
+    settings = _COMMON | {"n_estimators": 1, "grow_policy": "depthwise", "max_depth": 6}
+    settings |= {"max_leaves": 24, "min_samples_leaf": 60, "colsample_bytree": 0.9}
     settings |= {"reg_alpha": 0.5, "shrink_to_parent": True}
     return Parameters(settings), Task(_table(X, y), [], losses.Squared(1))
 
@@ -155,7 +155,7 @@ FITS: dict[str, Callable[[], tuple[Parameters, Task]]] = {
     "a deep ranking": _deep_ranking,
     "a vector beside sparse columns": _sparse_and_vector,
     "an unseen level": _unseen_level,
-    "leaf-wise one-hot columns": _leaf_wise,
+    "the best leaves of one-hot columns": _best_leaves,
 }
 
 

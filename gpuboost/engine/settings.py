@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-LEAF_WISE_DEPTH = 32  # the usual `max_depth` of a leaf-wise tree
+from gpuboost import limits
+
+LEAF_WISE_DEPTH = limits.NODE_DEPTH  # the usual `max_depth` of a leaf-wise tree
 
 
 @dataclass(frozen=True)

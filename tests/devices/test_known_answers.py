@@ -14,7 +14,7 @@ from gpuboost.runtime import kernels
 from tests.emulator import emulated, facade
 from tests.tables import content, linear
 
-LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN, LEAF_WISE = known_answers.FITS
+LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN, BEST_LEAVES = known_answers.FITS
 DIGEST = "binning.fingerprint_rows"  # names a checkpoint's table, and has no part in a model
 # By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
 FAULTS = {
@@ -22,12 +22,12 @@ FAULTS = {
     "binning.find_borders": (MEDIAN, "else light_rows -= at - bin_start;", ""),
     "binning.bin_rows": (MEDIAN, "32LL * blockIdx.y", "33LL * blockIdx.y"),
     "binning.bin_rotated": (LONG, "table[256 + second[row]]", "table[second[row]]"),
-    "lanes.find_clashes": (LEAF_WISE, "      last = place;\n", ""),
+    "lanes.find_clashes": (BEST_LEAVES, "      last = place;\n", ""),
     "lanes.fill_tiles": (MEDIAN, "lane >= tiles.n_lanes", "lane + 1 >= tiles.n_lanes"),
-    "lanes.decode_histograms": (LEAF_WISE, "total += by_code", "total = by_code"),
+    "lanes.decode_histograms": (BEST_LEAVES, "total += by_code", "total = by_code"),
     "frontier.open_nodes": (MEDIAN, "n_second) >= frontier.least_rows", "n_second) >= 99"),
-    "frontier.propose_splits": (LEAF_WISE, "(choice.gain) >> 32", "(choice.gain) >> 56"),
-    "frontier.pick_splits": (LEAF_WISE, "rank = wanted - 1", "rank = 0"),
+    "frontier.propose_splits": (BEST_LEAVES, "(choice.gain) >> 32", "(choice.gain) >> 56"),
+    "frontier.pick_splits": (BEST_LEAVES, "rank = wanted - 1", "rank = 0"),
     "node_rows.split_rows": (CLASSES, "split.feature, rows[i])", "split.feature, rows[i] / 2)"),
     "node_rows.mark_leaves": (MEDIAN, "table[node].leaf;", "table[node].leaf / 2;"),
     "node_rows.route_by_node": (

@@ -16,7 +16,7 @@ def equal_gains():
 
 CASES = {
     "several leaves a wave": Case(numbers(400, 2), max_leaves=120, **LEAF_WISE),
-    "ties": Case(equal_gains(), max_leaves=50, reg_lambda=0, random_strength=0, **LEAF_WISE),
+    "ties": Case(equal_gains(), max_leaves=110, reg_lambda=0, random_strength=0, **LEAF_WISE),
     "a level that only some leaves may split": Case(
         numbers(), grow_policy="depthwise", max_depth=5, max_leaves=11, boosting_type="ordered"
     ),

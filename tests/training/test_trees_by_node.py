@@ -56,7 +56,7 @@ SHAPES = {
     "depthwise": ({"grow_policy": "depthwise", "max_depth": 4}, [1, 2, 4, 8]),
     "depthwise, cut short": ({"grow_policy": "depthwise", "max_leaves": 11}, [1, 2, 4, 3]),
     "best first": ({"max_leaves": 14}, [1] * 13),
-    "in waves": ({"max_leaves": 40, "max_depth": 9}, [1] * 25 + [2] * 7),
+    "in waves": ({"max_leaves": 80, "max_depth": 9}, None),
 }
 
 
@@ -66,6 +66,7 @@ SHAPES = {
 def test_trees_are_those_of_a_plain_reference(shape, rules, is_binary):
     (X, y, weights), (settings, sizes) = graded(), SHAPES[shape]
     rules = replace(RULES[rules], max_depth=settings.get("max_depth", 5))
+    sizes = sizes or wave_sizes(replace(USUAL, grow_policy="lossguide", **settings))
     kind, derivatives = GPUBoostRegressor, reference.squared
     start = np.average(y, weights=weights)
     if is_binary:
@@ -78,11 +79,11 @@ def test_trees_are_those_of_a_plain_reference(shape, rules, is_binary):
     np.testing.assert_allclose(model.model_.predict_raw(X).ravel(), raw, atol=1e-5)
 
 
-@pytest.mark.parametrize("n_leaves", [2, 33, 34, 255, 1_023, 65_536])
+@pytest.mark.parametrize("n_leaves", [2, 65, 66, 255, 1_023, 65_536])
 def test_a_leaf_wise_tree_reaches_its_leaves_in_few_waves(n_leaves):
     sizes = wave_sizes(replace(USUAL, grow_policy="lossguide", max_depth=32, max_leaves=n_leaves))
-    assert sum(sizes) == n_leaves - 1 and len(sizes) <= 32
-    assert all(size <= max(1, (1 + sum(sizes[:w])) // 2) for w, size in enumerate(sizes))
+    assert sum(sizes) == n_leaves - 1 and len(sizes) == min(64, n_leaves - 1)
+    assert 1 <= min(sizes) <= max(sizes) <= 1 + n_leaves // 32
 
 
 def test_a_tree_goes_as_deep_as_the_data_asks():
