@@ -7,11 +7,18 @@ struct Siblings {
   Bucket smaller, larger;
 };
 
+// Whether a split's smaller child is searched, and large enough for its sums to be kept.
+DEVICE bool keeps_smaller(const Nodes& nodes, const Frontier& frontier, int split) {
+  i32 n_rows = lesser(count_rows(nodes, frontier, 2 * split + 1),
+                      count_rows(nodes, frontier, 2 * split + 2));
+  return frontier.table[nodes.split_nodes[split]].depth + 1 < frontier.max_depth &&
+         n_rows >= greater(frontier.least_rows, frontier.least_kept_rows);
+}
+
 // Give a split's children their slots. If the parent's sums are kept, the larger child inherits
-// their slot. The smaller child's are kept too while slots last. Sums that are not kept go to
-// `spare_slot` and the one after it.
+// their slot, and else takes `spare_slot`.
 DEVICE Siblings open_children(const Nodes& nodes, const Frontier& frontier, int split,
-                              int spare_slot) {
+                              int smaller_slot, int spare_slot) {
   Node parent = frontier.table[nodes.split_nodes[split]];
   i32 n_first = count_rows(nodes, frontier, 2 * split + 1);
   i32 n_second = count_rows(nodes, frontier, 2 * split + 2);
@@ -20,8 +27,7 @@ DEVICE Siblings open_children(const Nodes& nodes, const Frontier& frontier, int 
   bool opens_smaller = may_deepen && lesser(n_first, n_second) >= frontier.least_rows;
   bool opens_larger = may_deepen && greater(n_first, n_second) >= frontier.least_rows;
   bool subtracts = parent.slot < frontier.n_kept;
-  int smaller_slot = split + 1 < frontier.n_kept ? split + 1 : spare_slot;
-  int larger_slot = subtracts ? parent.slot : spare_slot + 1;
+  int larger_slot = subtracts ? parent.slot : spare_slot;
   frontier.table[smaller].slot = opens_smaller ? smaller_slot : -1;
   frontier.table[larger].slot = opens_larger ? larger_slot : -1;
   bool builds_smaller = subtracts ? opens_larger : opens_smaller;
@@ -44,7 +50,7 @@ DEVICE void lay_end_to_end(i32* starts, int count, SizeOf size_of) {
 
 // One block, in which a thread owns a split at a time, and then a bucket.
 KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, Batch batch) {
-  int count = batch.wave == 0;
+  int count = batch.wave == 0, n_used = count ? 1 : *frontier.n_used;
   if (count && threadIdx.x == 0) {
     frontier.table[0] = {-1, 0, 255, -1, 0, 0, 0};
     buckets.table[0] = {0, 0, 0, -1};
@@ -52,9 +58,14 @@ KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, Batch b
   Range splits = count ? Range{0, 0} : batch_splits(nodes, batch);
   for (int first = splits.begin; first < splits.end; first += blockDim.x) {
     int split = first + threadIdx.x;
+    bool keeps = split < splits.end && keeps_smaller(nodes, frontier, split);
+    Scanned<i32> kept = scan_block<i32>(keeps, blockDim.x);
+    int spare_slot = frontier.n_kept + 2 * (split - splits.begin);
+    int smaller_slot = keeps ? n_used + kept.through - 1 : spare_slot;
+    n_used += kept.total;
     Siblings mine = {{-1}, {-1}};
     if (split < splits.end) {
-      mine = open_children(nodes, frontier, split, frontier.n_kept + 2 * (split - splits.begin));
+      mine = open_children(nodes, frontier, split, smaller_slot, spare_slot + 1);
     }
     Scanned<i32> built = scan_block((mine.smaller.node >= 0) + (mine.larger.node >= 0), blockDim.x);
     int end = count + built.through;
@@ -62,8 +73,11 @@ KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, Batch b
     if (mine.smaller.node >= 0) buckets.table[--end] = mine.smaller;
     count += built.total;
   }
-  if (threadIdx.x == 0) *buckets.n_built = count;
   __syncthreads();
+  if (threadIdx.x == 0) {
+    *buckets.n_built = count;
+    *frontier.n_used = n_used;
+  }
   lay_end_to_end(buckets.starts, nodes.n_parts * count, [&](int bucket) {
     Range rows = row_range(nodes, frontier, buckets.table[bucket % count].node, bucket / count);
     buckets.firsts[bucket] = rows.begin;

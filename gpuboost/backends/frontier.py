@@ -41,8 +41,10 @@ class Frontier(NamedTuple):
     own_counts: I32  # (splits, parts, 2): this worker's rows in each child
     counts: I32  # the same, of all workers' rows; alone, the same array
     starts: I32  # as `Buckets.starts`, for each (split, part) of the last wave
+    n_used: I32  # (1,): how many of the kept slots the tree has taken
     n_slots: Long
     n_kept: int  # the first slots of `Histograms.sums`, which outlast a batch
+    least_kept_rows: int  # that a smaller child needs to get one; so many that they never run out
     max_depth: int
     least_rows: int  # that a node must have to be searched
 

@@ -65,7 +65,7 @@ class Grower:
                 )
                 self.among_workers.sum_into(counts, own_counts)
             for batch in self._batches(wave):
-                all_subtract = most_splits < frontier.n_kept
+                all_subtract = frontier.least_kept_rows == 1
                 most = max(1, batch.size if all_subtract else 2 * batch.size)
                 buckets = growth.buckets._replace(most=most)
                 backend.open_nodes(nodes, frontier, buckets, batch)

@@ -9,7 +9,7 @@ from gpuboost.runtime.threads import lazy
 
 _SLOTS_A_SPLIT = 4  # histograms: each child's by bin, and by candidate
 # Summing a small node's rows again costs less than keeping its sums in memory.
-_ALWAYS_KEPT, _ROWS_A_KEPT_LEAF = 64, 1024
+_ALWAYS_KEPT, _ROWS_A_KEPT_LEAF = 64, 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +138,18 @@ class Plan:
         if not self.subtracts:
             return 0
         spare = self._room // self.layout.n_places - _SLOTS_A_SPLIT * self.splits_a_batch
-        searched = min(self.n_leaves, 1 + sum(self.wave_sizes[:-1]))
         worthwhile = max(_ALWAYS_KEPT, self.n_total_rows // _ROWS_A_KEPT_LEAF)
-        return max(0, min(spare, searched, worthwhile))
+        return max(0, min(spare, self._most_searched, worthwhile))
+
+    @property
+    def _most_searched(self) -> int:
+        """The leaves before the last wave, whose children are not searched."""
+        return min(self.n_leaves, 1 + sum(self.wave_sizes[:-1]))
+
+    @property
+    def least_kept_rows(self) -> int:
+        """The rows of a smaller child whose sums are kept. Fewer than `n_kept` splits can leave so
+        many on both sides."""
+        if self.n_kept == self._most_searched:
+            return 1
+        return self.n_total_rows // max(1, self.n_kept) + 1

@@ -143,8 +143,10 @@ def _frontier(plan: Plan, zeros: Allocate) -> Frontier:
         own_counts=own_counts,
         counts=zeros((n_splits, n_parts, 2), np.int32) if plan.sharded else own_counts,
         starts=zeros((n_starts,), np.int32),
+        n_used=zeros((1,), np.int32),
         n_slots=n_slots,
         n_kept=plan.n_kept,
+        least_kept_rows=plan.least_kept_rows,
         max_depth=plan.depth,
         least_rows=max(2, min(2 * plan.min_samples_leaf - 1, plan.n_total_rows + 1)),
     )

@@ -66,6 +66,12 @@ def inline(function: _Function) -> _Function:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def pasted(function: _Function) -> _Function:
+    """Paste a short function into its compiled callers. Unlike with `inline`, the long functions
+    that it calls are then not optimised once more for its sake."""
+    return numba.njit(inline="always", no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def subroutine(function: _Function) -> _Function:
     """Compile a long function that only compiled code calls, once for all its callers.
 

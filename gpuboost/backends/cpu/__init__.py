@@ -1,5 +1,6 @@
 """The Numba back end. Each module is the twin of the kernel file of the same name."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -38,6 +39,8 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.sources import on_device
 
+_CACHE_LINE = 64  # bytes
+
 
 class CpuBackend(Threads):
     name = "cpu"
@@ -50,7 +53,11 @@ class CpuBackend(Threads):
         return container.free_bytes()
 
     def zeros(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
-        return np.zeros(shape, dtype)
+        """Start at a line of the cache, so that no row of a tile lies across two."""
+        n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        return memory[start : start + n_bytes].view(dtype).reshape(shape)
 
     def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         return np.empty(shape, dtype)

@@ -16,6 +16,7 @@ from gpuboost.backends.frontier import (
 from gpuboost.backends.structs import Bucket, Buckets, Nodes, Search
 from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.bits import double_bits
+from gpuboost.runtime.machine.concurrency import atomic_add
 from gpuboost.runtime.threads import Threads
 
 _SPLIT, _SLOT = Node._fields.index("split"), Node._fields.index("slot")
@@ -40,6 +41,7 @@ def pick_splits(cpu: Threads, nodes: Nodes, frontier: Frontier, wave: int, size:
 @inline
 def open_root(frontier: Frontier) -> Bucket:
     write_row(frontier.table, 0, (-1, 0, 255, -1, 0, 0, 0))
+    frontier.n_used[0] = 1
     return Bucket(0, 0, 0, -1)
 
 
@@ -50,7 +52,7 @@ def open_children(
     """Give a split's children their slots, and return the buckets of the smaller and the larger.
 
     A bucket that need not be built has the node -1. If the parent's sums are kept, the larger child
-    inherits their slot. The smaller child's are kept too while slots last. Sums that are not kept
+    inherits their slot. The smaller child's are kept too, if it is large. Sums that are not kept
     go to `spare_slot` and the one after it.
     """
     parent = node_at(frontier.table, nodes.split_nodes[split])
@@ -61,7 +63,9 @@ def open_children(
     opens_smaller = may_deepen and count_rows(nodes, frontier, smaller) >= frontier.least_rows
     opens_larger = may_deepen and count_rows(nodes, frontier, larger) >= frontier.least_rows
     subtracts = parent.slot < frontier.n_kept
-    smaller_slot = split + 1 if split + 1 < frontier.n_kept else spare_slot
+    smaller_slot = spare_slot
+    if opens_smaller and count_rows(nodes, frontier, smaller) >= frontier.least_kept_rows:
+        smaller_slot = wide(atomic_add(frontier.n_used, 0, 1))
     larger_slot = wide(parent.slot) if subtracts else spare_slot + 1
     frontier.table[smaller, _SLOT] = smaller_slot if opens_smaller else -1
     frontier.table[larger, _SLOT] = larger_slot if opens_larger else -1

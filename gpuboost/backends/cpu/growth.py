@@ -2,11 +2,13 @@
 
 This makes the same tree as the stages that `engine/round.py` lists, from the same functions. It
 spares their calls from Python, and takes each node from its rows to its best split while its
-histogram is in the cache. A thread searches the children of a split alone, unless they are so much
-of the wave's work that all threads must share them.
+histogram is in the cache. A thread makes a split and searches its children alone, unless that is so
+much of the wave's work that all threads must share it.
 """
 
+from collections.abc import Iterator
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,34 +16,48 @@ from gpuboost.backends.cpu.buckets import root_rows
 from gpuboost.backends.cpu.frontier import open_children, open_root, pick_wave, propose_split
 from gpuboost.backends.cpu.histogram import add_rows
 from gpuboost.backends.cpu.lanes import decode_histogram
-from gpuboost.backends.cpu.node_rows import split_entries, wave_entries
+from gpuboost.backends.cpu.node_rows import split_entries
 from gpuboost.backends.cpu.scan import scan_bucket
 from gpuboost.backends.cpu.score import score_site, searched_node
 from gpuboost.backends.cpu.sparse import add_sparse_rows
 from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u, wide
-from gpuboost.backends.frontier import count_rows, row_range
+from gpuboost.backends.frontier import Frontier, count_rows, row_range
 from gpuboost.backends.protocol import Growth
-from gpuboost.backends.structs import FLUSH_ROWS, Band, Bucket
+from gpuboost.backends.structs import FLUSH_ROWS, Band, Bucket, Nodes, Search
 from gpuboost.runtime import crew
 from gpuboost.runtime.crew import TASK
-from gpuboost.runtime.jit import inline, jit, subroutine
+from gpuboost.runtime.jit import inline, jit, pasted, subroutine
 from gpuboost.runtime.machine.concurrency import borrowed
 from gpuboost.runtime.threads import Threads
 
-_ROWS_AN_ITEM = 8192  # of a wave's rows to divide
+_ROWS_A_PIECE = 4096  # of a split, for one thread to divide
 # Work is counted in additions to a histogram, of which a core makes about three a nanosecond.
 _WORK_A_CANDIDATE = 10
 _LEAST_SHARED_WORK = 60_000
 
 
-class _Task(IntEnum):
-    """What an item is. The first two concern a whole wave, and the others one split."""
+class _Kind(IntEnum):
+    """What an item of a task is. The first concerns a whole wave, and the others one split."""
 
-    SPLIT_ROWS = 0  # some of the wave's rows
-    SEARCH = 1  # one split's children, from their rows to their proposals
-    ADD = 2  # a piece of a bucket's rows, which goes to a histogram of its own
-    SCAN = 3  # a range of the features of those histograms
-    SCORE = 4  # a range of the features of one or two nodes
+    WHOLE_SPLIT = 0  # all the rest, for one split of wave `first`, if its work is at most `size`
+    SPLIT_ROWS = 1  # a piece of the rows of split `size`, which is of wave `first`
+    ADD = 2  # a piece of the bucket's rows, which goes to a histogram of its own
+    SCAN = 3  # a range of the features of `size` such histograms
+    SCORE = 4  # a range of the features of `size` nodes from `first` on
+
+
+class _Task(NamedTuple):
+    kind: int
+    n_items: int  # -1 once the tree is finished
+    first: int
+    size: int
+    bucket: Bucket
+
+
+class _Costs(NamedTuple):
+    a_row: int  # the work of adding it to a histogram
+    a_search: int  # of the children of a split, once their histograms are built
+    n_threads: int
 
 
 def grow_by_node(cpu: Threads, growth: Growth, band: Band, wave_sizes: np.ndarray) -> None:
@@ -63,109 +79,123 @@ def _grow(
     thread: int,
 ) -> None:
     growth, board = borrowed(arrays), borrowed(shared_board)
-    if thread:
-        while crew.wait_for_task(board):
-            _do_items(growth, band, n_threads, board, thread)
-        return
-    nodes, frontier = growth.nodes, growth.frontier
-    buckets = open_root(frontier), Bucket(-1, 0, 0, -1)
-    _search_together(growth, band, n_threads, board, buckets, (0, 1))
-    for wave in range(nodes.n_waves):
-        pick_wave(nodes, frontier, wave, wave_sizes[wave])
-        first, end = nodes.wave_starts[wave], nodes.wave_starts[wave + 1]
-        n_items = -(-wave_entries(nodes, frontier, wave) // _ROWS_AN_ITEM)
-        _run(growth, band, n_threads, board, (_Task.SPLIT_ROWS.value, wave, 0, 0, 0), n_items)
-        if wave + 1 == nodes.n_waves:
-            break
-        total = 0
-        for split in range(first, end):
-            total += _work_of(growth, band, split)
-        most_alone = max(_LEAST_SHARED_WORK, total // (3 * n_threads)) if n_threads > 1 else total
-        for split in range(first, end):
-            if _work_of(growth, band, split) > most_alone:
-                buckets = open_children(nodes, frontier, split, frontier.n_kept)
-                children = 2 * split + 1, 2 * split + 3
-                _search_together(growth, band, n_threads, board, buckets, children)
-        task = _Task.SEARCH.value, wide(first), most_alone, 0, 0
-        _run(growth, band, n_threads, board, task, end - first)
-
-
-@inline
-def _work_a_row(growth: Growth, band: Band) -> int:
-    entries_a_row = len(growth.bins.entry_bins) // max(1, growth.nodes.n_rows)
-    return 8 + band.end_lane - band.first_lane + 2 * entries_a_row
-
-
-@inline
-def _work_of(growth: Growth, band: Band, split: int) -> int:
-    """Estimate the work of searching a split's children."""
-    first = count_rows(growth.nodes, growth.frontier, 2 * split + 1)
-    second = count_rows(growth.nodes, growth.frontier, 2 * split + 2)
-    return min(first, second) * _work_a_row(growth, band) + band.n_candidates * _WORK_A_CANDIDATE
-
-
-@subroutine
-def _search_together(
-    growth: Growth,
-    band: Band,
-    n_threads: int,
-    board: np.ndarray,
-    buckets: tuple[Bucket, Bucket],
-    searched: tuple[int, int],
-) -> None:
-    """Have all threads build some buckets, and then search a range of one or two nodes."""
-    for node, half, slot, parent_slot in buckets:
-        if node < 0:
-            continue
-        # A further piece costs a further histogram to add up.
-        work = count_rows(growth.nodes, growth.frontier, node) * _work_a_row(growth, band)
-        n_pieces = max(1, min(n_threads, work // (4 * band.n_candidates)))
-        _run(growth, band, n_threads, board, (_Task.ADD.value, node, half, n_pieces, 0), n_pieces)
-        task = _Task.SCAN.value, node, slot, parent_slot, n_pieces
-        _run(growth, band, n_threads, board, task, n_threads)
-    first, end = searched
-    _run(growth, band, n_threads, board, (_Task.SCORE.value, first, end, 0, 0), n_threads)
-    for node in range(first, end):
-        propose_split(growth.search, growth.frontier, node, node - first)
-
-
-@inline
-def _run(
-    growth: Growth, band: Band, n_threads: int, board: np.ndarray, task: tuple, n_items: int
-) -> None:
-    """Post a task, as its kind and four numbers, and return when all its items are done."""
-    for field in range(len(task)):
-        board[TASK + field] = task[field]
-    crew.post(board, n_items)
-    _do_items(growth, band, n_threads, board, 0)
-    crew.wait_for_helpers(board)
-
-
-@subroutine
-def _do_items(growth: Growth, band: Band, n_threads: int, board: np.ndarray, thread: int) -> None:
-    bins, nodes, frontier = growth.bins, growth.nodes, growth.frontier
+    nodes = growth.nodes
+    frontier, costs = growth.frontier, _costs(growth, band, n_threads)
+    tasks = _tasks(nodes, frontier, growth.search, wave_sizes, costs)
     while True:
         item = crew.claim(board)
         if item < 0:
-            return
-        kind = board[TASK]
-        a, b, c, d = board[TASK + 1], board[TASK + 2], board[TASK + 3], board[TASK + 4]
-        if kind == _Task.SPLIT_ROWS:
-            begin = item * _ROWS_AN_ITEM
-            end = min(begin + _ROWS_AN_ITEM, wave_entries(nodes, frontier, a))
-            split_entries(bins, nodes, frontier, a, begin, end)
-        elif kind == _Task.SEARCH:
-            if _work_of(growth, band, a + item) <= b:
-                _search_alone(growth, band, a + item, thread)
-        elif kind == _Task.ADD:
-            _add_piece(growth, band, (a, b), (item, c), item)
-        elif kind == _Task.SCAN:
+            if thread == 0:
+                crew.wait_for_helpers(board)
+            if not (crew.wait_for_task(board) if thread else _post(board, next(tasks))):
+                return
+            continue
+        kind, n_items, first, size = board[TASK], board[TASK + 1], board[TASK + 2], board[TASK + 3]
+        bucket = Bucket(board[TASK + 4], board[TASK + 5], board[TASK + 6], board[TASK + 7])
+        if kind == _Kind.WHOLE_SPLIT:
+            split = nodes.wave_starts[first] + item
+            if _work_of(nodes, frontier, costs, split) <= size:
+                _split_piece(growth, first, split, 0, 1)
+                if first + 1 < nodes.n_waves:
+                    _search_alone(growth, band, split, thread)
+        elif kind == _Kind.SPLIT_ROWS:
+            _split_piece(growth, first, size, item, n_items)
+        elif kind == _Kind.ADD:
+            _add_piece(growth, band, bucket, (item, n_items), item)
+        elif kind == _Kind.SCAN:
             own = _own_features(growth, band, item, n_threads)
-            _scan_pieces(growth, band, Bucket(a, 0, b, c), own, (0, d))
+            _scan_pieces(growth, band, bucket, own, (0, size))
         else:
-            for node in range(a, b):
-                _score(growth, band, node, node - a, _own_features(growth, band, item, n_threads))
+            own = _own_features(growth, band, item, n_threads)
+            for site in range(size):
+                _score(growth, band, first + site, site, own)
         crew.finish(board)
+
+
+@inline
+def _post(board: np.ndarray, task: _Task) -> bool:
+    """Post a task, unless the tree is finished. Return whether there was one."""
+    fields = task.kind, task.n_items, task.first, task.size
+    for place in range(4):
+        board[TASK + place], board[TASK + 4 + place] = fields[place], task.bucket[place]
+    crew.post(board, max(0, task.n_items))
+    return task.n_items >= 0
+
+
+@subroutine
+def _tasks(nodes: Nodes, frontier: Frontier, search: Search, wave_sizes: np.ndarray, costs: _Costs) -> Iterator[_Task]:
+    """Yield the tasks of a tree. The next is asked for only when all items of the last are done."""
+    n_threads, none = costs.n_threads, Bucket(-1, 0, 0, -1)
+    first, end, most_alone = -1, 0, 0  # wave -1 has one split, which stands for making the root
+    for wave in range(-1, nodes.n_waves):
+        if wave >= 0:
+            pick_wave(nodes, frontier, wave, wave_sizes[wave])
+            first, end = wide(nodes.wave_starts[wave]), wide(nodes.wave_starts[wave + 1])
+            most_alone = _most_alone(nodes, frontier, costs, first, end)
+        for split in range(first, end):
+            if split < 0:
+                buckets, first_node, n_nodes = (open_root(frontier), none), 0, 1
+            elif _work_of(nodes, frontier, costs, split) > most_alone:
+                n_pieces = 1 + count_rows(nodes, frontier, nodes.split_nodes[split]) // _ROWS_A_PIECE
+                yield _Task(_Kind.SPLIT_ROWS.value, n_pieces, wave, split, none)
+                if wave + 1 == nodes.n_waves:
+                    continue
+                buckets = open_children(nodes, frontier, split, frontier.n_kept)
+                first_node, n_nodes = 2 * split + 1, 2
+            else:
+                continue
+            for side in range(2):
+                bucket = buckets[side]
+                if bucket.node >= 0:
+                    n_pieces = _count_pieces(costs, count_rows(nodes, frontier, bucket.node))
+                    yield _Task(_Kind.ADD.value, n_pieces, 0, 0, bucket)
+                    yield _Task(_Kind.SCAN.value, n_threads, 0, n_pieces, bucket)
+            yield _Task(_Kind.SCORE.value, n_threads, first_node, n_nodes, none)
+            for site in range(n_nodes):
+                propose_split(search, frontier, first_node + site, site)
+        if wave >= 0:
+            yield _Task(_Kind.WHOLE_SPLIT.value, end - first, wave, most_alone, none)
+    yield _Task(0, -1, 0, 0, none)
+
+
+@pasted
+def _costs(growth: Growth, band: Band, n_threads: int) -> _Costs:
+    entries_a_row = len(growth.bins.entry_bins) // max(1, growth.nodes.n_rows)
+    a_row = 8 + band.end_lane - band.first_lane + 2 * entries_a_row
+    return _Costs(a_row, band.n_candidates * _WORK_A_CANDIDATE, n_threads)
+
+
+@inline
+def _work_of(nodes: Nodes, frontier: Frontier, costs: _Costs, split: int) -> int:
+    """Estimate the work of a split, whose smaller child is taken to have a third of its rows."""
+    return count_rows(nodes, frontier, nodes.split_nodes[split]) * costs.a_row // 3 + costs.a_search
+
+
+@inline
+def _most_alone(nodes: Nodes, frontier: Frontier, costs: _Costs, first: int, end: int) -> int:
+    """Return the most work that one thread may take alone, among a range of splits."""
+    total = 0
+    for split in range(first, end):
+        total += _work_of(nodes, frontier, costs, split)
+    if costs.n_threads == 1:
+        return total
+    return max(_LEAST_SHARED_WORK, total // (2 * costs.n_threads))
+
+
+@inline
+def _count_pieces(costs: _Costs, n_rows: int) -> int:
+    """Return how many threads sum a node's rows. Each further one has a histogram to add up."""
+    return max(1, min(costs.n_threads, 2 * n_rows * costs.a_row // costs.a_search))
+
+
+@pasted
+def _split_piece(growth: Growth, wave: int, split: int, piece: int, n_pieces: int) -> None:
+    nodes, frontier = growth.nodes, growth.frontier
+    first_range = (split - nodes.wave_starts[wave]) * nodes.n_parts
+    start = frontier.starts[first_range]
+    count = frontier.starts[first_range + nodes.n_parts] - start
+    begin, end = start + count * piece // n_pieces, start + count * (piece + 1) // n_pieces
+    split_entries(growth.bins, nodes, frontier, wave, begin, end)
 
 
 @inline
@@ -176,13 +206,13 @@ def _own_features(growth: Growth, band: Band, item: int, n_items: int) -> tuple[
     return begin, first_from(starts, 0, n_features, band.n_candidates * (item + 1) // n_items)
 
 
-@inline
+@pasted
 def _search_alone(growth: Growth, band: Band, split: int, thread: int) -> None:
     features = 0, band.end
     spare_slot = growth.frontier.n_kept + 2 * thread
     for bucket in open_children(growth.nodes, growth.frontier, split, spare_slot):
         if bucket.node >= 0:
-            _add_piece(growth, band, (bucket.node, bucket.half), (0, 1), thread)
+            _add_piece(growth, band, bucket, (0, 1), thread)
             _scan_pieces(growth, band, bucket, features, (thread, thread + 1))
     for node in range(2 * split + 1, 2 * split + 3):
         _score(growth, band, node, 2 * thread, features)
@@ -191,14 +221,11 @@ def _search_alone(growth: Growth, band: Band, split: int, thread: int) -> None:
 
 @subroutine
 def _add_piece(
-    growth: Growth, band: Band, source: tuple[int, int], piece: tuple[int, int], histogram: int
+    growth: Growth, band: Band, bucket: Bucket, piece: tuple[int, int], histogram: int
 ) -> None:
-    """Add one of several pieces of a node's rows, in each part, to one of the threads' histograms.
-
-    `source` is the node with its half of `Frontier.order`.
-    """
+    """Add one of several pieces of a node's rows, in each part, to one thread's histograms."""
     bins, nodes, frontier, packed = growth.bins, growth.nodes, growth.frontier, growth.packed
-    (node, half), (number, n_pieces) = source, piece
+    node, half, (number, n_pieces) = bucket.node, bucket.half, piece
     features, lanes = growth.search.features, (band.first_lane, band.end_lane)
     for part in range(nodes.n_parts):
         start = part_at(nodes.parts, part).start
@@ -240,7 +267,7 @@ def _scan_pieces(
         scan_bucket(histograms, band, own, total, part, bucket)
 
 
-@inline
+@pasted
 def _score(growth: Growth, band: Band, node: int, site: int, own: tuple[int, int]) -> None:
     nodes, sums = growth.nodes, growth.histograms.sums
     searched = searched_node(nodes, growth.frontier, node, site)

@@ -26,8 +26,8 @@ from gpuboost.runtime.machine.intrinsics import add_vector, prefetch
 from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
 
-_PACKED_FROM = 2048  # rows from which a smaller, packed histogram repays unpacking it
-_AHEAD = 24
+_PACKED_FROM = 1024  # rows from which a smaller, packed histogram repays unpacking it
+_AHEAD = 48  # rows
 _PADDED_CODES = 264  # of a lane, against conflicts in the cache
 _TILES_A_THREAD = 4  # with so many, threads share out the tiles and not the rows
 _LEAST_ENTRIES_A_THREAD = 32_768  # with fewer, they share out the lanes of a tile too
@@ -90,6 +90,15 @@ def _add_spares(
 
 
 @inline
+def _fetch_first(tile: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """Start loading the rows that come too early to be fetched ahead, with their values if any."""
+    for row in rows[:_AHEAD]:
+        prefetch(tile, row * tile.shape[1])
+        if len(values):
+            prefetch(values, row)
+
+
+@inline
 def _add_packed(
     tile: np.ndarray,
     lanes: _Lanes,
@@ -101,6 +110,7 @@ def _add_packed(
     """One output, with gradient and hessian in one word, so a tile's sums fit the first cache."""
     first, last, offsets, n_codes = lanes
     sums = np.zeros(((last + 3) // 4 * 4, _PADDED_CODES), np.int64).reshape(-1)
+    _fetch_first(tile, rows, values if by_row else values[:0])
     for i in range(len(rows)):
         ahead = rows[min(i + _AHEAD, len(rows) - 1)]
         prefetch(tile, ahead * tile.shape[1])
@@ -109,9 +119,12 @@ def _add_packed(
         row = u(rows[i])
         word = values[row if by_row else u(i)]
         value = (np.int64(word) >> 16 << 32) + (word & 0xFFFF)
-        for four in range(first // 4, (last + 3) // 4):
-            for lane in range(4 * four, 4 * four + 4):
-                sums[u(lane * _PADDED_CODES) + tile[row, u(lane)]] += value
+        for four in range(0, TILE_WIDTH, 4):  # with constant bounds, this is unrolled
+            if four >= last:
+                break
+            if four + 4 > first:
+                for lane in range(four, four + 4):
+                    sums[u(lane * _PADDED_CODES) + tile[row, u(lane)]] += value
     for lane in range(first, last):
         for code in range(n_codes[lane]):
             both = sums[u(lane * _PADDED_CODES + code)]
@@ -140,6 +153,26 @@ def pair(packed: np.ndarray, plane: int, upper: int, slot: int) -> tuple[int, in
 
 
 @inline
+def _add_few(
+    tile: np.ndarray, lanes: _Lanes, rows: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """One output, for too few rows to repay `_add_packed`. `values` are by row."""
+    first, last, offsets, _ = lanes
+    _fetch_first(tile, rows, values)
+    for i in range(len(rows)):
+        ahead = rows[min(i + _AHEAD, len(rows) - 1)]
+        prefetch(tile, ahead * tile.shape[1])
+        prefetch(values, ahead)
+        row = u(rows[i])
+        both = np.int64(values[row]) >> 16, np.int64(values[row]) & 0xFFFF
+        for lane in range(TILE_WIDTH):  # with constant bounds, this is unrolled
+            if lane >= last:
+                break
+            if lane >= first:
+                add_vector(out, offsets[lane] + 2 * tile[row, lane], both)
+
+
+@inline
 def _add_direct(
     tile: np.ndarray,
     lanes: _Lanes,
@@ -150,8 +183,12 @@ def _add_direct(
     out: np.ndarray,
 ) -> None:
     n_searched = out.shape[1]
+    _fetch_first(tile, rows, packed[0][start:])
     for i in range(len(rows)):
-        prefetch(tile, rows[min(i + _AHEAD, len(rows) - 1)] * tile.shape[1])
+        ahead = rows[min(i + _AHEAD, len(rows) - 1)]
+        prefetch(tile, ahead * tile.shape[1])
+        for plane in range(n_searched):
+            prefetch(packed, plane * packed.shape[1] + start + ahead)
         slot = start + rows[i]
         plane = 0
         while plane + 4 <= n_searched:
@@ -189,8 +226,10 @@ def add_rows(
             lane = lane_at(tiles.lanes, first + i)
             table[0, i], table[1, i] = lane.place * 2 * packed.n_searched, lane.n_codes
         lanes = _Lanes(begin, end, table[0], table[1])
-        if len(rows) < _PACKED_FROM or packed.n_searched > 1 or upper:
+        if packed.n_searched > 1 or upper:
             _add_direct(tile, lanes, rows, packed.values, start, upper, out)
+        elif len(rows) < _PACKED_FROM:
+            _add_few(tile, lanes, rows, packed.values[0][start:], out)
         elif len(values):
             _add_packed(tile, lanes, rows, values, False, out)
         else:

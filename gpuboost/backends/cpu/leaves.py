@@ -19,7 +19,7 @@ from gpuboost.backends.structs import (
 )
 from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.machine.intrinsics import add_vector
+from gpuboost.runtime.machine.intrinsics import add_vector, use_widest_vectors
 from gpuboost.runtime.single import ONE, f32
 from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
@@ -57,13 +57,14 @@ def _sum_leaves(
     begin: int,
     end: int,
 ) -> None:
+    use_widest_vectors()
     g_scale, h_scale = scales(gradients.summary, bits)
     bag = bag_of(draws)
     all_g, all_h = gradients.g, gradients.h
     weights = rows.weights
     n_outputs, n_leaves = models.n_outputs, sums.shape[2]
     kept = np.empty(_CHUNK, f32)
-    g, h = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+    g, h, w = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
     kept[:] = ONE
     for m in range(models.n_models):
         model = model_at(models.table, m)
@@ -80,12 +81,17 @@ def _sum_leaves(
                     g[i] = fixed(all_g[k, u(at + i)] * kept[i], g_scale)
                     h[i] = fixed(all_h[k, u(at + i)] * kept[i], h_scale)
                 first = (m * (n_outputs + 1) + k) * n_leaves
+                if k or m != models.first_final:
+                    for i in range(n):
+                        add_vector(sums, 2 * (first + leaf_of[i]), (g[i], h[i]))
+                    continue
+                for i in range(n):
+                    w[i] = fixed(weights[u(row + i)] if rows.weighted else ONE, WEIGHT_SCALE)
+                # In one loop, the two additions wait for their last ones at the same time.
+                first_weight = first + n_outputs * n_leaves
                 for i in range(n):
                     add_vector(sums, 2 * (first + leaf_of[i]), (g[i], h[i]))
-            if m == models.first_final:
-                for i in range(n):
-                    weight = weights[u(row + i)] if rows.weighted else ONE
-                    sums[m, u(n_outputs), leaf_of[i], 0] += fixed(weight, WEIGHT_SCALE)
+                    add_vector(sums, 2 * (first_weight + leaf_of[i]), (w[i],))
 
 
 def leaf_values(

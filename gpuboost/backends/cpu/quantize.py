@@ -76,6 +76,7 @@ def _quantize(
     sketch_key = hashing.stream(draws.seed, Purpose.SKETCH, draws.tree[0])
     bag = bag_of(draws)
     g, h = np.empty(_CHUNK, f32), np.empty(_CHUNK, f32)
+    g_fixed, h_fixed = np.empty(_CHUNK, np.int32), np.empty(_CHUNK, np.int32)
     squares = total = 0
     for m in range(models.n_prefixes):
         model = model_at(models.table, m)
@@ -88,19 +89,20 @@ def _quantize(
                 if draws.row_threshold < EVERYTHING:
                     for i in range(n):
                         g[i], h[i] = (g[i], h[i]) if in_bag(bag, row + i) else (ZERO, ZERO)
-                key = row_key(draws, plane)
-                position = draws.first_row + row
-                lower = packed.values[plane][at:]
-                leading = packed.values[plane + packed.n_searched][at:] if wide else lower
+                key, position = row_key(draws, plane), draws.first_row + row
                 for i in range(n):
                     bits = int(np.int64(hashing.draw(key, position + i)))
-                    g_fixed = _round_randomly(g[i], g_scale, bits, largest)
-                    h_fixed = _round_randomly(h[i], h_scale, bits >> 16, largest)
-                    if wide:
-                        lower[i] = (g_fixed & 0x7FFF) << 16 | (h_fixed & 0x7FFF)
-                    g_fixed, h_fixed = g_fixed >> shift, h_fixed >> shift
-                    leading[i] = g_fixed << 16 | h_fixed
-                    squares += g_fixed * g_fixed
-                    total += h_fixed
+                    g_fixed[i] = _round_randomly(g[i], g_scale, bits, largest)
+                    h_fixed[i] = _round_randomly(h[i], h_scale, bits >> 16, largest)
+                leading = packed.values[plane][at:]
+                if wide:
+                    for i in range(n):
+                        leading[i] = (g_fixed[i] & 0x7FFF) << 16 | (h_fixed[i] & 0x7FFF)
+                    leading = packed.values[plane + packed.n_searched][at:]
+                for i in range(n):
+                    g_upper, h_upper = g_fixed[i] >> shift, h_fixed[i] >> shift
+                    leading[i] = g_upper << 16 | h_upper
+                    squares += g_upper * g_upper
+                    total += h_upper
     atomic_add(packed.summary, _SQUARE_SUM, squares)
     atomic_add(packed.summary, _HESSIAN_SUM, total)

@@ -196,13 +196,20 @@ def _least_child(search: Search, whole: int, n_rows: int, h_scale: float) -> int
 
 
 @inline
-def _fill_keys(values: np.ndarray, keys: np.ndarray) -> None:
+def _fill_keys(
+    values: np.ndarray, masses: np.ndarray, least: int, most: int, keys: np.ndarray
+) -> None:
     """Write integers in the order of the values, of which the last is that of not splitting.
-    Unlike the largest float, the largest integer is found with vectors."""
+
+    Unlike the largest float, the largest integer is found with vectors. A candidate is barred if
+    its first child's hessians, in `masses`, are not from `least` to `most`.
+    """
+    use_widest_vectors()
     unsplit = values[-1]
     for i in range(len(keys)):
         bits = double_bits(values[i] + 0.0)  # which turns -0 into 0
         is_valid = (values[i] > -np.inf) & (values[i] != unsplit)
+        is_valid &= (least <= masses[i]) & (masses[i] <= most)
         keys[i] = bits ^ ((bits >> 63) & _ALL_BUT_SIGN) if is_valid else _BARRED
 
 
@@ -259,8 +266,13 @@ def score_site(
         wide=is_wide(packed),
         width=sums.shape[4],
     )
-    whole = total_mass(sums, searched.slot, band.n_candidates)
-    least = _least_child(search, whole, searched.n_rows, h_scale)
+    least, most = _BARRED, _ALL_BUT_SIGN
+    if not symmetric:
+        whole = total_mass(sums, searched.slot, band.n_candidates)
+        least = _least_child(search, whole, searched.n_rows, h_scale)
+        most = whole - least
+    if least > most:
+        return
     work, integers = np.empty((3, _TOGETHER + 1)), np.empty((2, _TOGETHER), np.int64)
     in_sample = nodes.n_parts == 1 and not search.cosine
     origin = feature_at(features, band.begin).first_candidate
@@ -284,11 +296,10 @@ def score_site(
         together = features[first : after + 1]
         values = candidate_values(site, search, sums, counts, together, at - origin, work)
         unsplit, keys = values[-1], integers[0][: len(values) - 1]
-        _fill_keys(values, keys)
+        masses = sums[0, 0, 0, 1]  # any will do for a symmetric tree, which has no bounds
         if not symmetric:
             masses = candidate_masses(sums, searched.slot, at - origin, integers[1][: len(keys)])
-            for i in range(len(keys)):
-                keys[i] = keys[i] if min(masses[i], whole - masses[i]) >= least else _BARRED
+        _fill_keys(values, masses, least, most, keys)
         for f in range(first, after):
             start = feature_at(features, f).first_candidate
             winner = _winner(keys[start - at : feature_at(features, f + 1).first_candidate - at])
