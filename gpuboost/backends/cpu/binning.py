@@ -132,6 +132,12 @@ def _bin_rows(
         rows = numbers[first : min(first + _CHUNK, end)]
         for f in range(len(inputs)):
             source = u(inputs[f])
+            if borders[f, 1] == np.inf:  # an indicator needs no search
+                border, out = borders[f, 0], columns[f][first_place + first :]
+                for i in range(len(rows)):
+                    value = np.float64(rows[i, source])
+                    out[i] = int(value == value) + int(value > border)
+                continue
             for i in range(len(rows)):
                 values[i] = rows[i, source]
             find_bins(borders, f, values, len(rows), columns[f], first_place + first)

@@ -143,7 +143,9 @@ def candidate_values(
     _, n_slots, n_planes, _, width = sums.shape
     agreement, size = work[_AGREEMENT][: n + 1], work[_SIZE]
     for i in range(n + 1):
-        agreement[i] = size[i] = 0.0
+        agreement[i] = 0.0
+    for i in range(n + 1 if ordered or search.cosine else 0):
+        size[i] = 0.0
     if search.constrained_outputs:
         for f in range(len(features) - 1):
             feature = feature_at(features, f)

@@ -19,11 +19,12 @@ from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import Bins, Nodes, Split
 from gpuboost.runtime.jit import inline, jit, portable, subroutine
 from gpuboost.runtime.machine.concurrency import atomic_add, borrowed
-from gpuboost.runtime.machine.intrinsics import divide_sixteen, use_widest_vectors
+from gpuboost.runtime.machine.intrinsics import divide_sixteen, prefetch, use_widest_vectors
 from gpuboost.runtime.tape import in_python
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 2048  # rows whose temporaries stay in the first cache
+_HALF_A_LINE = 32  # of the cache, in bins
 _ROUTED_TOGETHER = 1 << 16  # rows whose columns stay in the second
 
 
@@ -66,11 +67,18 @@ def _empty_sides() -> _Sides:
 
 
 @inline
-def _divide(bins: Bins, permutation: int, split: Split, rows: np.ndarray, sides: _Sides) -> int:
-    """Deal a chunk of rows to the two `sides`, and return how many go to the second."""
+def _divide(
+    bins: Bins, permutation: int, split: Split, rows: np.ndarray, density: float, sides: _Sides
+) -> int:
+    """Deal a chunk of rows to the two `sides`, and return how many go to the second.
+
+    `density` is the fraction of all rows that their node holds.
+    """
     found, first, second = sides
     if split.feature < bins.n_features:
         source = column(bins, bins.column_of[permutation, split.feature])
+        for i in range(0, len(rows), 1 + int(_HALF_A_LINE * density)):
+            prefetch(source, rows[i])
         for i in range(len(rows)):
             found[i] = source[u(rows[i])]
     else:
@@ -127,7 +135,7 @@ def split_entries(
         rows = frontier.order[(depth & 1) * frontier.n_slots + entry :][:n]
         if depth == 0:
             rows = root_rows(entry - part_at(nodes.parts, part).start, n)
-        n_second = _divide(bins, 0, split_at(nodes.splits, split), rows, sides)
+        n_second = _divide(bins, 0, split_at(nodes.splits, split), rows, size / nodes.n_rows, sides)
         counts = 2 * (split * nodes.n_parts + part)
         before_first = atomic_add(frontier.own_counts, counts, n - n_second)
         after_second = atomic_add(frontier.own_counts, counts + 1, n_second)
@@ -184,9 +192,10 @@ def _route(
         for split in range(n_leaves - 1):
             leaf, rule = nodes.split_leaves[split], split_at(nodes.splits, split)
             middle, stop, n_seconds = ranges[leaf, 0], ranges[leaf, 1], 0
+            density = (stop - middle) / len(block)
             for at in range(middle, stop, _CHUNK):
                 rows = block[at : min(stop, at + _CHUNK)]
-                n_second = _divide(bins, permutation, rule, rows, sides)
+                n_second = _divide(bins, permutation, rule, rows, density, sides)
                 _copy(sides.first, len(rows) - n_second, block[middle:])
                 _copy(sides.second, n_second, seconds[n_seconds:])
                 middle, n_seconds = middle + len(rows) - n_second, n_seconds + n_second
