@@ -23,11 +23,13 @@ N_FEATURES, DEPTH, ARCHITECTURE = 28, 6, 90
 FEWER_ROWS, MORE_ROWS = 32_768, 65_536  # both fill every grid of the emulator's sm_75
 _FEW_ROWS = 256  # enough to count launches
 _PLAIN = {"boosting_type": "plain", "grow_policy": "symmetric", "rotated_splits": False}
+LEAF_WISE = {"grow_policy": "lossguide", "max_leaves": 255, "max_depth": 64}
 # Each with its number of classes, or 0 for regression.
 VARIANTS = {
     "ordered": (2, {"boosting_type": "ordered"}),
     "multiclass": (8, {}),
     "depthwise": (2, {"grow_policy": "depthwise"}),
+    "255_leaves": (2, LEAF_WISE),
     "quantile": (0, {"loss": "quantile", "quantile": 0.9}),
     "subsampled": (2, {"subsample": 0.8}),
 }
@@ -131,6 +133,20 @@ def histogram_loop_instructions() -> int:
     return max(lengths)
 
 
+def leaf_wise_budget() -> dict[str, float]:
+    """Of a tree of 255 leaves. Few bins keep the emulator quick, and change no cost of a row."""
+    fewer, more = (
+        one_tree(uniform(n_rows), max_bin=4, **LEAF_WISE) for n_rows in (FEWER_ROWS, MORE_ROWS)
+    )
+    sectors = [tree["all"]["sectors"] + tree["all"]["atomic_sectors"] for tree in (fewer, more)]
+    return {
+        "bytes_a_row_255_leaves": round(32 * (sectors[1] - sectors[0]) / (MORE_ROWS - FEWER_ROWS)),
+        "graph_launches_a_tree_255_leaves": more["all"]["graph_launches"],
+        "allocations_a_tree_255_leaves": more["all"]["allocations"],
+        "waits_a_tree_255_leaves": more["all"]["waits"],
+    }
+
+
 def budget(fit_rows: int) -> dict[str, float]:
     tree = plain_tree(FEWER_ROWS)
     registers = sass.registers(kernels.source("buckets"), ARCHITECTURE)
@@ -152,7 +168,7 @@ def budget(fit_rows: int) -> dict[str, float]:
         tree = one_tree(uniform(_FEW_ROWS), n_classes, count_traffic=False, max_bin=8, **changes)
         figures[f"float64_operations_a_row_{name}"] = float64_operations_a_row(tree)
         figures[f"launches_a_tree_{name}"] = tree["all"]["launches"]
-    return figures | fit_budget.budget() | call_budget.budget(fit_rows)
+    return figures | leaf_wise_budget() | fit_budget.budget() | call_budget.budget(fit_rows)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -20,6 +20,7 @@ from benchmarks import (
     runs,
     short,
     speed,
+    trees,
 )
 from gpuboost.cluster import nccl
 from gpuboost.runtime import launcher
@@ -51,6 +52,16 @@ def test_large_and_short_fits_are_scored_beside_lightgbm(folder, benchmark):
     (fit,) = json.loads((folder / "out.json").read_text())["fits"]
     constant = datasets.load("shops", folder).y_test.std()
     assert 0.3 < fit["gpuboost loss"] < fit["LightGBM loss"] < constant
+
+
+def test_large_trees_are_timed_beside_peers_that_reach_a_like_loss(tmp_path, monkeypatch):
+    pytest.importorskip("lightgbm")
+    pytest.importorskip("xgboost")
+    monkeypatch.setattr(trees, "in_fresh_process", lambda function, *given: function(*given))
+    sizes = "--rows 20000 --leaves 15 --depths 4 --threads 1 --trees 10 --repeats 0"
+    trees.main([*sizes.split(), "--output", str(tmp_path / "out.json")])
+    fits = json.loads((tmp_path / "out.json").read_text())["fits"]
+    assert [fit["loss"] / fit["peer loss"] for fit in fits] == pytest.approx([1, 1], abs=0.01)
 
 
 def test_folds_are_compared_with_those_of_scikit_learn(folder, monkeypatch):

@@ -25,6 +25,11 @@ LIMITS = {
     "histogram_atomics_a_row": 2 * 32 * 3.5,  # two for each column of the rows that are visited
     "histogram_bank_conflicts": 0,
     "scatter_registers": 64,
+    "launches_a_tree_255_leaves": 460,
+    "bytes_a_row_255_leaves": 900,
+    "graph_launches_a_tree_255_leaves": 1,
+    "allocations_a_tree_255_leaves": 0,
+    "waits_a_tree_255_leaves": 0,
     "table_uploads": 1.1,
     "waits_a_refresh": 4,
     "sorts_a_combination": 1,

@@ -123,7 +123,9 @@ def _post(board: np.ndarray, task: _Task) -> bool:
 
 
 @subroutine
-def _tasks(nodes: Nodes, frontier: Frontier, search: Search, wave_sizes: np.ndarray, costs: _Costs) -> Iterator[_Task]:
+def _tasks(
+    nodes: Nodes, frontier: Frontier, search: Search, wave_sizes: np.ndarray, costs: _Costs
+) -> Iterator[_Task]:
     """Yield the tasks of a tree. The next is asked for only when all items of the last are done."""
     n_threads, none = costs.n_threads, Bucket(-1, 0, 0, -1)
     first, end, most_alone = -1, 0, 0  # wave -1 has one split, which stands for making the root
@@ -136,7 +138,9 @@ def _tasks(nodes: Nodes, frontier: Frontier, search: Search, wave_sizes: np.ndar
             if split < 0:
                 buckets, first_node, n_nodes = (open_root(frontier), none), 0, 1
             elif _work_of(nodes, frontier, costs, split) > most_alone:
-                n_pieces = 1 + count_rows(nodes, frontier, nodes.split_nodes[split]) // _ROWS_A_PIECE
+                n_pieces = (
+                    1 + count_rows(nodes, frontier, nodes.split_nodes[split]) // _ROWS_A_PIECE
+                )
                 yield _Task(_Kind.SPLIT_ROWS.value, n_pieces, wave, split, none)
                 if wave + 1 == nodes.n_waves:
                     continue
