@@ -19,7 +19,7 @@ TREES = {
         "Train so many models that differ in their seeds, and keep their mean as one model. They "
         "share one set of trials, and each has `n_estimators` trees."
     ),
-    "max_depth": "From 1 to 16; usually 6. With `max_leaves`, up to 64, which is then the usual value.",
+    "max_depth": "From 1 to 16; usually 6. With `max_leaves` it may be up to 64, and usually is.",
     "max_leaves": (
         'From 2 to 65,536. Setting it alone selects `"lossguide"`, for which it is usually 31. '
         "None leaves the bound to `max_depth`."

@@ -26,7 +26,7 @@ LIMITS = {
     "histogram_bank_conflicts": 0,
     "scatter_registers": 64,
     "launches_a_tree_255_leaves": 460,
-    "bytes_a_row_255_leaves": 900,
+    "bytes_a_row_255_leaves": 450,
     "graph_launches_a_tree_255_leaves": 1,
     "allocations_a_tree_255_leaves": 0,
     "waits_a_tree_255_leaves": 0,

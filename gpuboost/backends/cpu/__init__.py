@@ -80,7 +80,9 @@ class CpuBackend(Threads):
 
     def threads_worth(self, nanoseconds: float) -> int:
         recording = tape.being_recorded()
-        return (recording or super()).threads_worth(nanoseconds)
+        if recording is None:
+            return super().threads_worth(nanoseconds)
+        return recording.threads_worth(nanoseconds)
 
     def call(self, function: Callable[..., Any], *args: object) -> None:
         self.each(function, [args])
