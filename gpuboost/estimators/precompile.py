@@ -26,6 +26,7 @@ def precompile() -> None:
         for settings in (
             {"max_depth": 6},
             {"max_depth": 8},
+            {"max_depth": 9, "grow_policy": "symmetric"},
             {"max_depth": 9, "grow_policy": "depthwise"},
         ):
             for kind, target in ((GPUBoostRegressor, y), (GPUBoostClassifier, y > 0)):
