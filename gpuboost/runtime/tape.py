@@ -25,7 +25,7 @@ from gpuboost.runtime.machine.concurrency import (
     yield_core,
 )
 from gpuboost.runtime.machine.native_calls import Binder, make_call, set_word_at
-from gpuboost.runtime.threads import Threads
+from gpuboost.runtime.threads import Threads, start_helper
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -33,6 +33,7 @@ _Arguments = ParamSpec("_Arguments")
 MEETING_NANOSECONDS = 1_500
 _LINE = 16  # words from one counter to the next, so that each has its own line of the cache
 _DONE, _FAILED, _FIRST_CLAIM = 0, 1, 2 * _LINE
+_ALL_DONE = 1 << 62
 _SPINS = 1_024  # looks at a counter, between offers of the core to other threads
 
 _recording: ContextVar["Tape | None"] = ContextVar("recording", default=None)
@@ -100,7 +101,7 @@ class Tape:
         `ended` is one int64, which is set to 1 as soon as any of them has returned or failed.
         """
         if not self.sections or not isinstance(self.sections[-1], _Section):
-            self.sections.append(_Section(self._threads))
+            self.sections.append(_Section(self._binder))
         section = self.sections[-1]
         assert isinstance(section, _Section)
         bound = [self._binder.words(function, arguments) for arguments in calls]
@@ -119,8 +120,8 @@ class Tape:
 
 
 class _Section:
-    def __init__(self, threads: Threads) -> None:
-        self._threads, self._n_threads = threads, 1
+    def __init__(self, binder: Binder) -> None:
+        self._binder, self._n_threads = binder, 1  # the binder keeps the calls' arrays alive
         self._words: list[int] = []
         self._call_starts: list[int] = []  # by call: its first word
         self._steps: list[tuple[int, int, int]] = []  # its first call, its end, and its `ended`
@@ -139,10 +140,19 @@ class _Section:
             lists = self._words, self._call_starts, self._steps
             self._tables = [np.array(one, np.int64) for one in lists]
         counters = np.zeros(_FIRST_CLAIM + _LINE * len(self._call_starts), np.int64)
-        arguments = *self._tables, counters, times
-        self._threads.each(_play, [(*arguments, thread) for thread in range(self._n_threads)])
+        try:
+            for thread in range(1, self._n_threads):
+                start_helper(self._play, counters, times, thread)
+            self._play(counters, times, 0)
+        except BaseException:  # such as Ctrl-C before this thread began, for which helpers wait
+            counters[_FAILED], counters[_DONE] = 1, _ALL_DONE
+            raise
         if counters[_FAILED]:
             raise MemoryError("There was not enough memory to grow a tree.")
+
+    def _play(self, counters: np.ndarray, times: int, thread: int) -> None:
+        words, call_starts, steps = self._tables
+        _play(words, call_starts, steps, counters, times, thread)
 
 
 @jit
@@ -156,18 +166,19 @@ def _play(
 ) -> None:
     """Go through the steps, and wait at each until all its calls are done.
 
-    A thread takes the call of its own number, whose data it may still have in its cache. Thread 0
-    then takes any that are left, so a helper that is late, or has no core, delays nobody.
+    A thread takes the call of its own number, whose data it may still have in its cache, and
+    then any that are left. So a helper that is late, or has no core, delays nobody.
     """
     counters, n_done = borrowed(shared_counters), 0
     for turn in range(times):
         for step in range(len(steps)):
             first, end, ended = steps[step, 0], steps[step, 1], steps[step, 2]
-            if thread and thread >= end - first:
+            if thread >= end - first:
                 n_done += end - first
                 continue
             _wait_for(counters, n_done)
-            for call in range(first + thread, first + thread + 1 if thread else end):
+            for own in range(first + thread, end + thread):
+                call = own if own < end else own - (end - first)
                 claim = _FIRST_CLAIM + _LINE * call
                 if atomic_load(counters, claim) == turn and atomic_raise(counters, claim, turn):
                     if not counters[_FAILED] and not make_call(words, call_starts[call]):

@@ -40,6 +40,11 @@ def _helping(interrupt: threading.Event, function: Callable[..., _Result], call:
     return function(*call)
 
 
+def start_helper(function: Callable[..., object], *args: object) -> None:
+    """Start a call that nobody waits for, since its work gets done with or without it."""
+    _pool().submit(function, *args)
+
+
 def check_interrupt() -> None:
     """For a long loop, since only the main thread gets Ctrl-C."""
     interrupt = getattr(_helper, "interrupt", None)
