@@ -10,7 +10,6 @@ from typing import NamedTuple
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.run import Ground
 from gpuboost.engine.settings import Settings
-from gpuboost.model.links import Link
 from gpuboost.problem.losses import Loss
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn
@@ -19,9 +18,8 @@ from gpuboost.training.curves import Curve, curve_of
 from gpuboost.training.display import Audience, Bar
 from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.parameters import Parameters, SomeSettings
-from gpuboost.training.tuning import defaults
+from gpuboost.training.tuning import defaults, trees
 from gpuboost.training.tuning.defaults import MOST_TREES, likely_step, tree_budget
-from gpuboost.training.tuning.hessians import lambda_factor
 from gpuboost.training.tuning.trials import Outcome, OutOfTime, Trials, standard_error
 from gpuboost.validation.folds import Folds
 from gpuboost.validation.holdout import Holdout
@@ -31,7 +29,7 @@ from gpuboost.validation.structure import FEWEST
 
 MOST_ROWS = 500_000  # in the sample that trials use
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
-_DEEP_ROWS = 10_000
+_LARGE_TREE_ROWS = 10_000
 _TRIAL_RATE = 0.3
 _TRIAL_SHARE = 6  # the final model may have so many times the trees of a trial
 _CLEAN_STEP = 30.0  # a trial that goes further has met little noise
@@ -62,7 +60,8 @@ def choose(search: "Search", audience: Audience) -> Choice:
             search.try_out(bar, deadline)
     if search.report["disagreeing"]:
         warn(disagreement(search.report))
-    length = defaults.trees_and_rate(parameters.pinned, search.total_step, search.budget)
+    budget = math.ceil(search.budget / trees.tree_worth(search.chosen))
+    length = defaults.trees_and_rate(parameters.pinned, search.total_step, budget, search.n_rows)
     if not parameters.seeks_length:
         length = search.pinned_length
     elif search.judged and not search.report["disagreeing"]:  # the last set will cut it short
@@ -90,14 +89,10 @@ class Search:
         self.dataset, self.split = dataset, split
         self.judged = judged and parameters.seeks_length  # or else the set has no say in the trees
         self.n_rows, holdout = dataset.train.shard.total, split.holdout
-        is_multiclass = problem.loss.link == Link.SOFTMAX
-        self.chosen = defaults.by_shape(dataset, is_multiclass, holdout.times is not None)
-        if "reg_lambda" not in parameters.pinned:
-            self.chosen = defaults.in_proportion(self.chosen, lambda_factor(problem, dataset.train))
+        is_forecast = holdout.times is not None
+        self.chosen = defaults.before_trials(parameters.pinned, problem, dataset, is_forecast)
         self.total_step, self.budget = likely_step(self.n_rows), tree_budget(self.n_rows)
-        self.pinned_length = defaults.trees_and_rate(
-            parameters.pinned, self.total_step, self.budget
-        )
+        self.pinned_length = defaults.untried_length(parameters.pinned, self.n_rows)
         self.constant: list[float] | None = None
         self.report = SplitReport(
             held_out=holdout.name, reason=holdout.reason, cautious={}, scores={}, disagreeing=None
@@ -139,19 +134,39 @@ class Search:
         self._take(trials.run(self._settings()))
         if forecasts_dates:
             self._attempt(trials, {"date_instants": True}, 0.0)
-        # With many sparse inputs, ordered or deep trees would take most of the time and memory.
-        affordable = len(self.dataset.sparse_binning.inputs) < defaults.MANY_INPUTS
         if self.n_rows <= COMPARED_ROWS and self._best.n_trees * self._rate > _CLEAN_STEP:
             # Derived features do better at the final rate than here, hence the wider margin.
             self._attempt(trials, {"max_ctr_complexity": 1, "rotated_splits": False}, 1.0)
         memorises = self._check(cautious, peer_step)
-        may_deepen = affordable and not memorises and not forecasts_dates
-        if may_deepen and self.n_rows >= _DEEP_ROWS and self._best.improving:
-            shallow = self.chosen, self.total_step, deepcopy(self.report), self.curves
-            wins = self._attempt(trials, {"max_depth": 8}, 0.2)
-            wins |= self._attempt(trials, {"max_depth": 8, "grow_policy": "depthwise"}, 0.2)
-            if wins and self._check(cautious, peer_step):  # no length makes such trees peer-like
-                self.chosen, self.total_step, self.report, self.curves = shallow
+        may_enlarge = defaults.affords_large_trees(self.dataset) and not forecasts_dates
+        if may_enlarge and not memorises and self.n_rows >= _LARGE_TREE_ROWS:
+            usual = self.chosen, self.total_step, deepcopy(self.report), self.curves
+            # No length makes large trees memorise as little as a peer's.
+            if self._enlarge_trees(trials) and self._check(cautious, peer_step):
+                self.chosen, self.total_step, self.report, self.curves = usual
+            elif self.chosen.get("max_leaves") != usual[0].get("max_leaves"):
+                self.chosen |= trees.for_whole_table(self.chosen, self._folds.fraction)
+
+    def _enlarge_trees(self, trials: Trials) -> bool:
+        """Try larger trees for as long as the best ones run out, and say whether any won."""
+        fraction, pinned = self._folds.fraction, self.parameters.pinned
+        margin = 0.2 - trees.allowance(fraction)
+        lighter, wins = defaults.for_clean_table(self.chosen), False
+        for n_leaves in trees.sizes_to_try(round(fraction * self.n_rows)):
+            shape = trees.grown_by_node(n_leaves, pinned)
+            if not (shape and self._runs_out and self._attempt(trials, shape | lighter, margin)):
+                break
+            wins = True
+        is_symmetric = self._settings().grow_policy == "symmetric"
+        if is_symmetric and self._runs_out and self.n_rows >= trees.DEEP_ROWS:
+            return self._attempt(trials, {"max_depth": 8}, margin)
+        return wins
+
+    @property
+    def _runs_out(self) -> bool:
+        """Whether the best trial was still improving at its end, or would be with all the rows."""
+        needed = self._best.n_trees * defaults.step_growth(1 / self._folds.fraction)
+        return self._best.improving or needed > self._settings().n_estimators
 
     def _later_dates_disagree(self, peer_step: float) -> bool:
         """Check the last dates with short trials on a small sample, before anything is chosen.
@@ -185,7 +200,7 @@ class Search:
         if settings == self._settings() or settings in self._tried:  # as the user has set them
             return False
         self._tried.add(settings)
-        outcome = trials.challenge(settings, self._best)
+        outcome = trials.challenge(settings, self._best) if percents >= 0 else trials.run(settings)
         if outcome is None or not outcome.beats(self._best, percents):
             return False
         self.chosen = self.chosen | change
@@ -196,7 +211,8 @@ class Search:
         """Take the total step and the scores from the best trial so far."""
         step = self._step * outcome.n_trees
         if outcome.improving:
-            step = max(likely_step(self.n_rows), 2 * self._rate * len(outcome.curve))
+            likely = likely_step(self.n_rows) / trees.tree_worth(self.chosen)
+            step = max(likely, 2 * self._rate * len(outcome.curve))
         reachable = MOST_TREES * self.parameters.pinned.get("learning_rate", 1.0)
         self.total_step = min(step, reachable, at_most)
         self._best, self.curves = outcome, (outcome.curves, self._step)
@@ -217,7 +233,7 @@ class Search:
         for holdout, folds in cuts:
             if not folds:
                 continue
-            settings = self._settings(n_trees=self._n_trees)
+            settings = self._settings(n_trees=min(self._n_trees, len(usual.curve)))
             outcome = outcomes[holdout.name] = self._trials(folds).run(settings, stops_early=False)
             self.report["cautious"][holdout.name] = holdout.reason
             gap = outcome.loss_at(self._n_trees) - usual.loss_at(self._n_trees)
@@ -257,8 +273,9 @@ class Search:
 
     def _settings(self, change: SomeSettings | None = None, n_trees: float = 0.0) -> Settings:
         """Return one trial's settings, with `change` applied."""
-        n_estimators = math.ceil(n_trees) or self._most_trial_trees
-        settings = replace(defaults.USUAL, **self.chosen | (change or {}) | self.parameters.pinned)
+        chosen = self.chosen | (change or {})
+        n_estimators = math.ceil(n_trees or self._most_trial_trees / trees.tree_worth(chosen))
+        settings = replace(defaults.USUAL, **chosen | self.parameters.pinned)
         return replace(settings, n_estimators=n_estimators, learning_rate=self._rate)
 
     def _usual_folds(self) -> list[Dataset]:
