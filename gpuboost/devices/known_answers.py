@@ -31,6 +31,7 @@ _COMMON = {
     "n_estimators": 2,
     "learning_rate": 0.5,
     "max_depth": 3,
+    "grow_policy": "symmetric",
     "max_bin": 40,
     "boosting_type": "plain",
     "rotated_splits": False,
