@@ -78,7 +78,7 @@ def parity(rows: int) -> dict[str, Any]:
         models = set()
         for device in ("cuda", "cpu"):
             model = GPUBoostClassifier(n_estimators=_trees(data), boosting_type=mode, device=device)
-            model.set_params(max_depth=6 if rows >= _REAL_ROWS else 2)
+            model.set_params(max_depth=6 if rows >= _REAL_ROWS else 2, grow_policy="symmetric")
             models.add(to_bytes(model.fit(data.X, data.y).model_.ensemble))
         found[f"{name}, {mode}"] = len(models) == 1
     return {"passed": all(found.values()), "equal": found}
@@ -226,7 +226,9 @@ def workers(rows: int) -> dict[str, Any]:
     import cupy
 
     data = generate(SHAPES["categories"], rows)
-    model = GPUBoostClassifier(n_estimators=_trees(data), max_depth=3, device="cpu")
+    model = GPUBoostClassifier(
+        n_estimators=_trees(data), max_depth=3, grow_policy="symmetric", device="cpu"
+    )
     alone = model.fit(data.X, data.y).model_.ensemble
     expected = to_bytes(replace(alone, info=without_record(alone.info)))  # an estimator adds that
     n_ranks = min(2, cupy.cuda.runtime.getDeviceCount())

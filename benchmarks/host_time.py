@@ -105,7 +105,12 @@ def sharded_tree(driver: Driver, options: Namespace) -> tuple[str, Figures]:
 
     def measure(n_trees: int) -> Figures:
         estimator = GPUBoostClassifier(
-            n_estimators=n_trees, max_depth=6, rotated_splits=False, device="cuda", verbose=False
+            n_estimators=n_trees,
+            max_depth=6,
+            grow_policy="symmetric",
+            rotated_splits=False,
+            device="cuda",
+            verbose=False,
         )
         record = Record(driver)
         with record.recording():

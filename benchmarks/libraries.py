@@ -18,7 +18,12 @@ def installed(names: tuple[str, ...] = ("gpuboost", *PEERS)) -> list[str]:
 
 
 def build(library: str, data: Dataset, threads: int, device: str = "cpu", **parameters: Any) -> Any:
-    """An estimator with the library's defaults, apart from `parameters`."""
+    """An estimator with the library's defaults, apart from `parameters`.
+
+    Given a depth, gpuboost's trees are symmetric unless told otherwise, however few they are.
+    """
+    if library == "gpuboost" and "max_depth" in parameters and "max_leaves" not in parameters:
+        parameters.setdefault("grow_policy", "symmetric")
     kind = "Regressor" if data.task == "regression" else "Classifier"
     prefix, fixed = {
         "gpuboost": ("GPUBoost", {"n_jobs": threads, "device": device, "verbose": False}),

@@ -67,6 +67,8 @@ def _losses(delta: float) -> dict[str, Spellings]:
 
 
 def _fitted(library: str, data: Dataset, **parameters: Any) -> Any:
+    if library == "gpuboost":
+        parameters["grow_policy"] = "auto"
     return libraries.build(library, data, -1, **EQUAL | parameters).fit(data.X, data.y)
 
 

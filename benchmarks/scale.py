@@ -15,7 +15,13 @@ from benchmarks.shapes import numbers
 from benchmarks.timing import in_fresh_process, seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 
-PLAIN = {"learning_rate": 0.1, "boosting_type": "plain", "rotated_splits": False, "device": "cpu"}
+PLAIN = {
+    "grow_policy": "symmetric",
+    "learning_rate": 0.1,
+    "boosting_type": "plain",
+    "rotated_splits": False,
+    "device": "cpu",
+}
 _FILES = 50
 
 

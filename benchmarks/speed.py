@@ -16,12 +16,13 @@ from gpuboost.devices.inventory import inventory
 
 COMMON = {"max_depth": 6, "max_bin": 255, "learning_rate": 0.1}
 OURS = {"colsample_bylevel": 1.0, "rotated_splits": False, "max_ctr_complexity": 1}
+_SYMMETRIC = {"boosting_type": "plain", "grow_policy": "symmetric"}
 _CATBOOST = {"bootstrap_type": "No", "leaf_estimation_iterations": 1, "max_ctr_complexity": 1}
 CONTENDERS: dict[str, dict[str, Any]] = {
-    "gpuboost": OURS | {"boosting_type": "plain"},
+    "gpuboost": OURS | _SYMMETRIC,
     "gpuboost depthwise": OURS | {"boosting_type": "plain", "grow_policy": "depthwise"},
     "gpuboost ordered": OURS | {"boosting_type": "ordered"},
-    "gpuboost combinations": OURS | {"boosting_type": "plain", "max_ctr_complexity": 4},
+    "gpuboost combinations": OURS | _SYMMETRIC | {"max_ctr_complexity": 4},
     "xgboost": {},
     "lightgbm": {"num_leaves": 64},
     "catboost": _CATBOOST | {"boosting_type": "Plain"},

@@ -166,7 +166,8 @@ def test_a_model_holds_the_training_weight_of_each_rotated_bin_on_any_workers():
 
 def test_counts_keep_a_common_value_from_shifting_credit_between_columns():
     X, terms = additive("skewed")
-    model = GPUBoostRegressor(n_estimators=150).fit(X, terms.sum(axis=1)).model_
+    model = GPUBoostRegressor(n_estimators=150, grow_policy="symmetric")
+    model = model.fit(X, terms.sum(axis=1)).model_
     features = tuple(
         replace(one, counts=None) if isinstance(one, Rotated) else one
         for one in model.ensemble.features

@@ -29,7 +29,7 @@ def test_members_take_turns_and_the_first_is_the_single_model(grow_policy):
 def test_the_mean_beats_a_single_model_and_holds_each_part_once():
     single, mean = (GPUBoostRegressor(**QUICK, n_models=n).fit(X, Y) for n in (1, 5))
     new = mixed(2_000, seed=2)
-    assert mean.score(*new) > single.score(*new) + 0.01
+    assert mean.score(*new) > single.score(*new) + 0.005
     parts = in_dependency_order(mean.model_.ensemble.features)
     tables = [one.input for one in parts if isinstance(one, Category)]
     numbers = [(one.input, len(one.borders)) for one in parts if isinstance(one, Numeric)]

@@ -30,7 +30,13 @@ def test_the_trainer_agrees_with_the_plain_reference(n_classes, boosting_type, s
     if n_classes == 3:
         target, derivatives, start = np.eye(3)[y], reference.softmax, np.log(counts / counts.max())
     model = kind(
-        **BARE, **settings, boosting_type=boosting_type, score_function=score, has_time=True
+        **BARE,
+        **settings,
+        grow_policy="symmetric",
+        shrink_to_parent=False,
+        boosting_type=boosting_type,
+        score_function=score,
+        has_time=True,
     )
     mode = boosting_type == "ordered", score == "cosine"
     expected = reference.boost(X, target, derivatives, start, *mode, *settings.values())

@@ -19,10 +19,10 @@ FOLDS = splitters.KFold(3, shuffle=True, random_state=0)
 
 
 def test_the_predictions_are_those_of_separate_fits_where_no_draw_or_border_differs():
-    table = np.random.default_rng(0).integers(0, 4, (600, 3)).astype(float)
-    y, offset = table[:, 0] ** 2 - table[:, 1], np.sin(np.arange(600))
+    table = np.random.default_rng(0).integers(0, 4, (480, 3)).astype(float)
+    y, offset = table[:, 0] ** 2 - table[:, 1], np.sin(np.arange(480))
     model = GPUBoostRegressor(**QUICK, random_strength=0, rotated_splits=False, has_time=False)
-    expected = np.zeros(600)
+    expected = np.zeros(480)
     for kept, held in FOLDS.split(table):
         model.fit(table[kept], (y + offset)[kept], offset=offset[kept])
         expected[held] = model.predict(table[held], offset=offset[held])

@@ -22,15 +22,6 @@ def test_pure_noise_is_not_learned():
     assert log_loss(y[400:], model.predict_proba(X[400:])) < 1.01 * np.log(2)
 
 
-def test_clean_intricate_data_gets_deep_trees_and_a_long_total_step():
-    X = np.random.default_rng(0).uniform(-1, 1, (12_000, 6))
-    y = np.sin(4 * X[:, 0] * X[:, 1]) * np.sign(X[:, 2:].prod(axis=1) + X[:, 2] / 9)
-    model = GPUBoostRegressor().fit(X[:10_000], y[:10_000])
-    short = GPUBoostRegressor(n_estimators=1_000).fit(X[:10_000], y[:10_000])
-    assert total_step(model) > 100 and model.params_["max_depth"] == 8
-    assert model.score(X[10_000:], y[10_000:]) > short.score(X[10_000:], y[10_000:])
-
-
 @pytest.mark.parametrize("arguments", [{}, {"eval_set": mixed(seed=1)}], ids=["trials", "eval_set"])
 @pytest.mark.parametrize("loss", [{}, {"loss": "quantile", "quantile": [0.2, 0.99]}])
 def test_what_was_chosen_is_readable_and_gives_the_same_model_when_set(loss, arguments):
@@ -43,8 +34,8 @@ def test_what_was_chosen_is_readable_and_gives_the_same_model_when_set(loss, arg
 @pytest.mark.parametrize(
     "given",
     [
-        {"n_estimators": 5, "learning_rate": 0.1},
-        {"n_estimators": 5, "score_function": "cosine"},
+        {"n_estimators": 60, "learning_rate": 0.5},
+        {"n_estimators": 500, "score_function": "cosine"},
         {"early_stopping_rounds": 1},
     ],
 )

@@ -23,6 +23,24 @@ def test_small_probabilities_are_learnt_as_well_as_large_ones(size):
     assert r2_score(y[2_000:], model.predict(X[2_000:])) > 0.98
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_flag_of_large_effect_is_learnt_whole(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.normal(size=(8_000, 5)), rng.random(8_000) < 0.05])
+    y = 100 * X[:, 5] + X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(0, 0.3, 8_000)
+    errors = GPUBoostRegressor().fit(X[:3_000], y[:3_000]).predict(X[3_000:]) - y[3_000:]
+    assert errors.std() < 0.45 and abs(errors).max() < 10
+
+
+def test_a_pull_toward_0_gets_a_smaller_lambda():
+    X, y = linear()
+    fits = [
+        GPUBoostRegressor(**BRIEF, **one).fit(X, y) for one in ({}, {"shrink_to_parent": False})
+    ]
+    assert fits[0].params_["shrink_to_parent"]
+    assert fits[1].params_["reg_lambda"] < fits[0].params_["reg_lambda"]
+
+
 @pytest.mark.parametrize("share", [0.5, 0.02])
 def test_labels_of_0_and_1_keep_the_usual_lambda_however_rare(share):
     y = linear()[1]

@@ -170,16 +170,17 @@ def test_a_robust_loss_ignores_wild_targets(loss):
         assert model.fit(X, wild).score(*linear(seed=1)) > 0.9
 
 
-def test_the_bounded_loss_beats_the_exponential_with_flipped_labels():
-    X, y = linear(6_000)
-    flipped = (y > 0) ^ (np.arange(6_000) % 10 == 0)
+def test_rows_far_on_the_wrong_side_pull_the_exponential_loss_but_not_the_bounded():
+    X, y = np.zeros((400, 1)), np.arange(400) % 2
+    X[:200], offset = 1.0, np.where(np.arange(400) % 20 == 1, -10.0, 0.0)
     bounded, exponential = (
-        GPUBoostClassifier(**QUICK, loss=loss, random_strength=0.5)
-        .fit(X[:2_000], flipped[:2_000])
-        .score(X[2_000:], y[2_000:] > 0)
+        GPUBoostClassifier(**QUICK, loss=loss)
+        .fit(X, y, offset=offset)
+        .decision_function(X[:1], offset=np.zeros(1))
         for loss in ("savage", "exponential")
     )
-    assert bounded > exponential
+    assert bounded == pytest.approx(np.log(180 / 200), abs=0.02)  # the odds of the other rows
+    assert exponential == pytest.approx(np.log((180 + 20 * np.exp(5)) / 200), abs=0.02)
 
 
 def test_an_offset_carries_exposure():

@@ -9,7 +9,7 @@ from gpuboost.runtime import container
 from tests.emulator import emulated
 from tests.tables import classes_of, content, linear, mixed
 
-SMALL = {"n_estimators": 1, "max_depth": 3, "device": "cuda"}
+SMALL = {"n_estimators": 1, "max_depth": 3, "grow_policy": "symmetric", "device": "cuda"}
 
 
 def needed_bytes(problem, dataset, plan):

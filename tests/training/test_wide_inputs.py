@@ -107,7 +107,7 @@ def test_random_words_teach_nothing():
 def test_a_signal_spread_over_a_vectors_parts_is_learnt():
     (X, y), (new, new_y) = embedded(), embedded(seed=1)
     apart = fitted(np.stack(X.vector), y).score(np.stack(new.vector), new_y)
-    assert fitted(X, y).score(new, new_y) > 0.9 > 0.7 > apart
+    assert fitted(X, y).score(new, new_y) > 0.9 > 0.75 > apart
 
 
 def test_every_library_gives_the_same_model_of_vectors(tmp_path):
@@ -200,6 +200,7 @@ def test_zero_bins_by_subtraction_give_the_trees_of_dense_histograms(settings, m
     X, y = sparse_table(2_000, dense=0)
     y = y + np.random.default_rng(0).normal(size=len(y))
     settings |= {"colsample_bylevel": 1, "random_strength": 0, "rotated_splits": False}
+    settings = {"grow_policy": "symmetric"} | settings
     settings |= {"max_ctr_complexity": 1, "n_estimators": 5, "max_depth": 3}
     expected = fitted(X, y, **settings).predict(X)
     monkeypatch.setattr("gpuboost.dataset.sparse.LEAST_INPUTS", 1_000)

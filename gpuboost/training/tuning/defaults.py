@@ -5,7 +5,6 @@ on how much signal the data holds, and little on the rate, so trials at a high r
 """
 
 import math
-from dataclasses import replace
 
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.settings import Settings
@@ -46,7 +45,6 @@ MANY_INPUTS = 500
 _FEW_INPUTS = 5  # half of so few would often leave a level nothing useful to split on
 _SMALL_ROWS = 4_096
 _LIGHT_LAMBDA = 4.0  # for a small table or a short fit
-_SHORT_COLUMNS = 0.7
 _LEAST_RATE = 0.03  # half of it buys about 0.1% of loss; on a small table 0.6%, so that gets it
 _STEP_POWER = 0.37  # how the best total step grows with the rows
 
@@ -61,11 +59,10 @@ def before_trials(
     shortfall = _shortfall(pinned, n_rows)
     if trees.is_short(shortfall, n_rows) and not dataset.inherited:
         # Sampling, noise and lambda guard a long fit against overtraining, and slow a short one.
-        usual = replace(USUAL, **chosen)
-        chosen["colsample_bylevel"] = max(usual.colsample_bylevel, _SHORT_COLUMNS)
-        chosen["random_strength"] = min(usual.random_strength, _rounded(1 / shortfall))
-        chosen["reg_lambda"] = _LIGHT_LAMBDA
-        if affords_large_trees(dataset):
+        noise = min(chosen.get("random_strength", 1.0), _rounded(1 / shortfall))
+        chosen |= {"colsample_bylevel": 1.0, "random_strength": noise, "reg_lambda": _LIGHT_LAMBDA}
+        # Ordered mode judges each leaf on a part of its rows, which suits only a whole level.
+        if affords_large_trees(dataset) and pinned.get("boosting_type") != "ordered":
             chosen |= trees.for_short_fit(shortfall, n_rows, n_classes, pinned)
     if "reg_lambda" not in pinned:
         factor = lambda_factor(problem, dataset.train)

@@ -31,6 +31,7 @@ MOST_ROWS = 500_000  # in the sample that trials use
 COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shift does much harm
 _LARGE_TREE_ROWS = 10_000
 _TRIAL_RATE = 0.3
+_CONSTANT_RATE = 0.15  # at a higher one, held-out rows fare worse than under the final model
 _TRIAL_SHARE = 6  # the final model may have so many times the trees of a trial
 _CLEAN_STEP = 30.0  # a trial that goes further has met little noise
 _FINAL_STEP = 1.4  # over a trial's total step: more rows and a lower rate both go further
@@ -111,14 +112,14 @@ class Search:
             return
         while self.problem.loss.lacks_constant and self.problem.loss.constant_shapes_trees:
             trials = self._trials(folds[:1])
-            self._fit_constant(trials, trials.run(self._settings()).n_trees)
+            self._fit_constant(trials, self._rate * trials.run(self._settings()).n_trees)
         trials = self._trials(folds)
         if self.parameters.seeks_length:
             self._choose_settings(trials)
         else:
             self._follow_pinned_length(trials)
         if self.problem.loss.lacks_constant:
-            self._fit_constant(trials, self.total_step / self._rate)
+            self._fit_constant(trials, self.total_step)
 
     def _choose_settings(self, trials: Trials) -> None:
         """Each change is tried only on data where it has a chance, and must clearly win."""
@@ -250,8 +251,10 @@ class Search:
         )
         return memorises
 
-    def _fit_constant(self, trials: Trials, n_trees: float) -> None:
-        held_out = trials.held_out(self._settings(n_trees=n_trees))
+    def _fit_constant(self, trials: Trials, total_step: float) -> None:
+        rate = max(_CONSTANT_RATE, self.parameters.pinned.get("learning_rate", 0.0))
+        settings = replace(self._settings(n_trees=total_step / rate), learning_rate=rate)
+        held_out = trials.held_out(settings)
         self.constant, scores = self.problem.loss.fit_constant(held_out)
         self.problem = self.problem.with_constant(self.constant)
         if scores:
