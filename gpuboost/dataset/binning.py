@@ -19,8 +19,9 @@ from gpuboost.tables.sources import Source
 from gpuboost.tables.wide.entries import is_sparse
 
 SAMPLE_ROWS = 200_000
-SAMPLE_CELLS = 50_000_000  # wide tables sample fewer rows, down to MIN_SAMPLE_ROWS
-MIN_SAMPLE_ROWS = 2_000
+# Wider tables sample fewer rows.
+# Each pair gives the most cells, unless that is under so many rows.
+_SAMPLE_BOUNDS = (4_000_000, 50_000), (50_000_000, 2_000)
 _RESIDUE, _FAR_FROM_RESIDUE = 1e-13, 1e-6
 
 
@@ -75,7 +76,8 @@ class Numbers:
 
 
 def sample_size(n_inputs: int) -> int:
-    return min(SAMPLE_ROWS, max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // max(1, n_inputs)))
+    bounds = (max(n_rows, n_cells // max(1, n_inputs)) for n_cells, n_rows in _SAMPLE_BOUNDS)
+    return min(SAMPLE_ROWS, *bounds)
 
 
 def find_binning(

@@ -21,6 +21,9 @@ from gpuboost.tables.sources import Origin, Source, text_names
 if TYPE_CHECKING:
     from pyarrow.dataset import ParquetFileFragment
 
+# A frame's numbers are copied and turned, which is quickest in pieces that stay in the cache.
+_MATRIX_CELLS, _MATRIX_ROWS = 1 << 20, 8_192
+
 
 class Frame(Source):
     def __init__(self, frame: nw.DataFrame) -> None:
@@ -61,7 +64,10 @@ class Frame(Source):
         if not all(isinstance(one, np.dtype) and one.kind in "biuf" for one in dtypes):
             return None
         dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
-        step = self.rows_a_slice(len(columns))
+        step = min(
+            self.rows_a_slice(len(columns)),
+            max(_MATRIX_ROWS, _MATRIX_CELLS // max(1, len(columns))),
+        )
         if 0 < self.n_rows <= step:
             return iter([native.to_numpy(dtype)])
         return (
