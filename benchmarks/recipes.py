@@ -30,8 +30,12 @@ _LIGHTGBM = _PLAIN_TREES | {
     "subsample": 1.0,
     "colsample_bytree": 1.0,
 }
-_XGBOOST = _PLAIN_TREES | {"grow_policy": "depthwise", "min_child_weight": 1, "reg_lambda": 1}
-_XGBOOST["min_samples_leaf"] = 1
+_XGBOOST = _PLAIN_TREES | {
+    "grow_policy": "depthwise",
+    "min_child_weight": 1,
+    "min_samples_leaf": 1,
+    "reg_lambda": 1,
+}
 _CATBOOST = {
     "grow_policy": "symmetric",
     "score_function": "cosine",
