@@ -9,6 +9,7 @@ tables that never change, but no other value. A stage that needs one is marked `
 """
 
 import math
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -25,12 +26,13 @@ from gpuboost.runtime.machine.concurrency import (
     yield_core,
 )
 from gpuboost.runtime.machine.native_calls import Binder, make_call, set_word_at
+from gpuboost.runtime.thread_count import ThreadCount
 from gpuboost.runtime.threads import Threads, start_helper
 
 _Arguments = ParamSpec("_Arguments")
 
 # n threads meet for a step that takes n**2 times this long, since more of them cost more to meet.
-MEETING_NANOSECONDS = 1_500
+MEETING_NANOSECONDS = 500
 _LINE = 16  # words from one counter to the next, so that each has its own line of the cache
 _DONE, _FAILED, _FIRST_CLAIM = 0, 1, 2 * _LINE
 _ALL_DONE = 1 << 62
@@ -121,7 +123,8 @@ class Tape:
 
 class _Section:
     def __init__(self, binder: Binder) -> None:
-        self._binder, self._n_threads = binder, 1  # the binder keeps the calls' arrays alive
+        self._binder = binder  # which keeps the calls' arrays alive
+        self._threads = ThreadCount(1)
         self._words: list[int] = []
         self._call_starts: list[int] = []  # by call: its first word
         self._steps: list[tuple[int, int, int]] = []  # its first call, its end, and its `ended`
@@ -133,20 +136,23 @@ class _Section:
         for words in calls:
             self._call_starts.append(len(self._words))
             self._words += words
-        self._n_threads = max(self._n_threads, len(calls))
+        if len(calls) > self._threads.count:
+            self._threads = ThreadCount(len(calls))
 
     def __call__(self, times: int = 1) -> None:
         if not self._tables:
             lists = self._words, self._call_starts, self._steps
             self._tables = [np.array(one, np.int64) for one in lists]
         counters = np.zeros(_FIRST_CLAIM + _LINE * len(self._call_starts), np.int64)
+        began = time.perf_counter()
         try:
-            for thread in range(1, self._n_threads):
+            for thread in range(1, self._threads.count):
                 start_helper(self._play, counters, times, thread)
             self._play(counters, times, 0)
         except BaseException:  # such as Ctrl-C before this thread began, for which helpers wait
             counters[_FAILED], counters[_DONE] = 1, _ALL_DONE
             raise
+        self._threads.note(times, time.perf_counter() - began)
         if counters[_FAILED]:
             raise MemoryError("There was not enough memory to grow a tree.")
 

@@ -8,6 +8,7 @@ import pytest
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.runtime.tape import in_python
+from gpuboost.runtime.thread_count import ThreadCount
 
 
 class Mixed(NamedTuple):
@@ -75,3 +76,27 @@ def test_a_function_whose_result_would_be_lost_is_refused():
     cpu = CpuBackend(1)
     with pytest.raises(TypeError, match="returns a value"):
         cpu.repeatable(lambda: cpu.call(numba.njit(lambda n: n + 1), 1))
+
+
+@pytest.mark.parametrize(
+    "paces",
+    [
+        {8: 1e-4, 4: 2e-4, 2: 4e-4, 1: 7e-4},
+        {8: 4e-4, 4: 2e-4, 2: 1e-4, 1: 1.5e-4},
+        {8: 9e-4, 4: 5e-4, 2: 2e-4, 1: 1e-4},
+    ],
+    ids=["all threads help", "two do", "none does"],
+)
+def test_the_count_of_threads_follows_what_is_fastest(paces):
+    threads, total = ThreadCount(8), 0.0
+    for _ in range(400):
+        total += paces[threads.count]
+        threads.note(25, 25 * paces[threads.count])
+    assert total < 1.15 * 400 * min(paces.values())
+
+
+def test_long_work_is_never_tried_on_fewer_threads():
+    threads = ThreadCount(8)
+    for _ in range(100):
+        threads.note(4, 0.2)
+        assert threads.count == 8
