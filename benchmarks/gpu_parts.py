@@ -21,7 +21,6 @@ from benchmarks.speed import COMMON, CONTENDERS
 from benchmarks.timing import seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.cluster.nccl import NcclWorkers, has_nccl, through_nccl
-from gpuboost.cluster.threads import in_threads
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset import whole
 from gpuboost.devices import probe
@@ -32,6 +31,7 @@ from gpuboost.model.storage import to_bytes
 from gpuboost.runtime import launcher
 from gpuboost.runtime.cards import on_card
 from gpuboost.training.fit import Result, fit
+from tests.thread_workers import in_threads
 
 _REAL_ROWS = 10_000  # with fewer, this is a rehearsal and one or two trees will do
 _LEAF_WISE: dict[str, Any] = {"grow_policy": "lossguide", "max_leaves": 255, "max_depth": "auto"}

@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks import report
 from benchmarks.timing import seconds
 from gpuboost import GPUBoostRegressor
-from gpuboost.scores.concordance import concordance
+from gpuboost.metrics.concordance import concordance
 
 
 class Study(NamedTuple):

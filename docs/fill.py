@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
 
-from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, Model, descriptions
+from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, Model, parameter_docs
 
 PAGES = ("parameters.md", "methods.md")
 _BLOCK = re.compile(r"(<!-- (\w+): written by docs/fill.py -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -24,10 +24,10 @@ def filled(page: str) -> str:
 
 def _tables() -> dict[str, str]:
     sections = ("TREES", "LOSSES", "DATA", "WATCHING")
-    return {name.lower(): _parameters(getattr(descriptions, name)) for name in sections} | {
-        "encoder": _meanings("Parameter", descriptions.ENCODER),
-        "arguments": _meanings("Argument", descriptions.ARGUMENTS),
-        "attributes": _meanings("Attribute", descriptions.ATTRIBUTES),
+    return {name.lower(): _parameters(getattr(parameter_docs, name)) for name in sections} | {
+        "encoder": _meanings("Parameter", parameter_docs.ENCODER),
+        "arguments": _meanings("Argument", parameter_docs.ARGUMENTS),
+        "attributes": _meanings("Attribute", parameter_docs.ATTRIBUTES),
         "methods": _table(["Method", "Of", "Does"], _methods()),
     }
 
@@ -50,10 +50,10 @@ def _methods() -> list[list[str]]:
     arguments: dict[tuple[str, str], dict[str, None]] = {}
     for owner, kind in (_ESTIMATORS | {"`Model`": Model}).items():
         for name, method in inspect.getmembers(kind, inspect.isfunction):
-            if descriptions.PARAMETERS_HEADING in (
+            if parameter_docs.PARAMETERS_HEADING in (
                 method.__doc__ or ""
             ) and method.__module__.startswith("gpuboost"):
-                key = name, " ".join(descriptions.summary(method).split())
+                key = name, " ".join(parameter_docs.summary(method).split())
                 owners.setdefault(key, []).append(owner)
                 names = list(inspect.signature(method).parameters)[1:]
                 arguments.setdefault(key, {}).update(dict.fromkeys(names))

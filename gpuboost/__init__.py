@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from gpuboost.estimators.precompile import precompile
     from gpuboost.estimators.ranker import GPUBoostRanker
     from gpuboost.estimators.regressor import GPUBoostRegressor
+    from gpuboost.metrics.requested import CustomMetric
     from gpuboost.model.archive import ModelFileError
     from gpuboost.model.model import Model, load_model
     from gpuboost.training.callbacks import Progress, TimeLimit
-    from gpuboost.training.metrics import CustomMetric
 
 __version__ = "0.1.0"
 
@@ -32,7 +32,7 @@ __all__ = [
 
 # Imported on first use, so that serving a model loads neither scikit-learn nor the trainer.
 _HOMES = {
-    "CustomMetric": "training.metrics",
+    "CustomMetric": "metrics.requested",
     "GPUBoostClassifier": "estimators.classifier",
     "GPUBoostRanker": "estimators.ranker",
     "GPUBoostRegressor": "estimators.regressor",

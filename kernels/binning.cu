@@ -24,7 +24,7 @@ KERNEL(256) sample_rows(const number_t* numbers, i64 n_inputs, const i64* rows, 
 }
 
 // A thread owns a row.
-KERNEL(256) fingerprint_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, u64* prints) {
+KERNEL(256) hash_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, u64* prints) {
   FOR_EACH(row, n_rows) {
     u64 mixed = 0;
     for (i64 f = 0; f < n_inputs; f++) mixed = draw(mixed, key_of(numbers[row * n_inputs + f]));

@@ -112,7 +112,7 @@ RESIDENT_KERNEL(256, 4) gradients(Objective objective, Rows rows, Models models,
   Sizes sizes;
   i32 invalid = 0;
   bool is_common = kind == Gradient::SQUARED || kind == Gradient::LOGISTIC;
-  i32 n_quads = is_common && models.n_outputs == 1 && !rows.has_gaps ? model.length / 4 : 0;
+  i32 n_quads = is_common && models.n_outputs == 1 && !rows.has_missing_targets ? model.length / 4 : 0;
   const f32* raw = source + model.start;
   f32 *all_g = out.g + model.start, *all_h = out.h + model.start;
   if (kind == Gradient::SQUARED) {  // a loop is compiled for each

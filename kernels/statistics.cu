@@ -22,14 +22,14 @@ KERNEL(256) level_totals(const i32* all_ids, i64 stride, const i64* amounts, i64
 }
 
 // order: all cells by level, and within it as stored. Evaluation rows come last and add nothing.
-// sorted: level << 32 | bundle. in_order: (n_amounts, cells).
-KERNEL(256) gather_amounts(LevelSums sums, const i64* amounts, const i32* bundles, const i64* order,
+// sorted: level << 32 | group. in_order: (n_amounts, cells).
+KERNEL(256) gather_amounts(LevelSums sums, const i64* amounts, const i32* group_numbers, const i64* order,
                            i64* sorted, i64* in_order) {
   i32 n_cells = sums.n_members * sums.n_all_rows;
   FOR_ROWS(i, n_cells) {
     i32 cell = order[i], row = cell % sums.n_all_rows;
     bool trains = row < sums.n_rows;
-    sorted[i] = (i64)sums.ids[cell] << 32 | (bundles && trains ? bundles[row] : row);
+    sorted[i] = (i64)sums.ids[cell] << 32 | (group_numbers && trains ? group_numbers[row] : row);
     for (i64 a = 0; a < sums.n_amounts; a++) {
       in_order[a * n_cells + i] = trains ? amounts[(i64)row * sums.n_amounts + a] : 0;
     }
@@ -49,17 +49,17 @@ KERNEL(256) scan_levels(LevelSums sums, const i64* order, const i64* sorted, con
     i32 cell = order[i], row = cell % sums.n_all_rows;
     if (row >= sums.n_rows) continue;
     i64 key = sorted[i], id = key >> 32;
-    i64 bundle = i && sorted[i - 1] == key ? lower_bound(sorted, 0, i, key) : i;
-    i64 level = lower_bound(sorted, 0, bundle, id << 32);
-    i64 after = sums.bundled ? lower_bound(sorted, i + 1, n_cells, key + 1) : 0;
+    i64 group = i && sorted[i - 1] == key ? lower_bound(sorted, 0, i, key) : i;
+    i64 level = lower_bound(sorted, 0, group, id << 32);
+    i64 after = sums.in_groups ? lower_bound(sorted, i + 1, n_cells, key + 1) : 0;
     bool goes_on = i + 1 < n_cells && sorted[i + 1] >> 32 == id;
     i32 next_row = goes_on ? (i32)order[i + 1] % sums.n_all_rows : sums.n_rows;
     for (i64 a = 0; a <= n_amounts; a++) {
       i64 first = a * n_cells, through = i + 1 - level;  // after the amounts comes the count
       if (a < n_amounts) {
         i64 at = (i64)cell * n_amounts + a;
-        sums.earlier[at] = between(running, first + level, first + bundle);
-        if (sums.bundled) sums.own[at] = between(running, first + bundle, first + after);
+        sums.earlier[at] = between(running, first + level, first + group);
+        if (sums.in_groups) sums.own[at] = between(running, first + group, first + after);
         through = between(running, first + level, first + i + 1);
       }
       i64 place = id * (n_amounts + 1) + a;
@@ -77,7 +77,7 @@ DEVICE i64 sum_before(const LevelSums& sums, int cell, int row, int permutation,
   if (permutation == 0) return sums.earlier[at];
   i64 turned = sums.earlier[at] - sums.first_half[level + a] + (row < sums.half ? total : 0);
   if (permutation == 1) return turned;
-  return total - turned - sums.own[sums.bundled ? at : (i64)row * sums.n_amounts + a];
+  return total - turned - sums.own[sums.in_groups ? at : (i64)row * sums.n_amounts + a];
 }
 
 DEVICE f64 smoothed_mean(const Recipes& recipes, int r, f64 amount, f64 weight) {

@@ -6,11 +6,11 @@ from unittest import mock
 import numpy as np
 from sklearn.base import clone
 
-from gpuboost.cluster.threads import in_threads
 from gpuboost.dataset import whole
 from gpuboost.devices.sharing import on_own_device
 from gpuboost.estimators.arguments import call_of
 from gpuboost.training.fit import fit
+from tests.thread_workers import in_threads
 
 # Each worker's share of the rows.
 DIVISIONS = {1: [1], 2: [0.71, 0.29], 7: [0.02, 0.3, 0, 0.13, 0.005, 0.4, 0.145]}

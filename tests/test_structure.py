@@ -13,9 +13,9 @@ TREES = {
 }
 # Each may import those before it. `Model` is the face of the three layers before it.
 LAYERS = """
-    limits descriptions peers runtime cluster tables data model explain export model.model scores
-    backends dataset validation problem features engine training devices estimators plots cli
-    __main__
+    limits parameter_docs other_libraries runtime cluster tables data model explain export
+    model.model backends dataset validation problem metrics features engine training devices
+    estimators plots cli __main__
 """.split()  # noqa: SIM905
 
 

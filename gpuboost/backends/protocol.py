@@ -93,7 +93,7 @@ class Backend(Protocol):
     def find_borders(self, sample: Array, max_bin: int) -> tuple[np.ndarray, ...]:
         """Padded borders for each input, whether it has missing values, and whether others."""
 
-    def fingerprints(self, numbers: Array) -> np.ndarray:
+    def hash_rows(self, numbers: Array) -> np.ndarray:
         """A 64-bit hash of each row."""
 
     def bin_rows(
@@ -138,7 +138,7 @@ class Backend(Protocol):
     def level_totals(self, levels: Levels, amounts: Array) -> Array:
         """Return (levels, amounts + 1): the sums over the rows of `amounts`, then their count."""
 
-    def scan_levels(self, sums: LevelSums, amounts: Array, bundles: Array | None) -> None:
+    def scan_levels(self, sums: LevelSums, amounts: Array, group_numbers: Array | None) -> None:
         """Fill the arrays of `sums` from this worker's rows. Those by level must hold zeros."""
 
     def statistics(self, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:

@@ -218,7 +218,7 @@ class Rows(NamedTuple):
     n_targets: int
     n_rows: int
     stride: Long
-    has_gaps: bool = False
+    has_missing_targets: bool = False
 
 
 @struct
@@ -525,11 +525,11 @@ class LevelSums(NamedTuple):
     """
 
     ids: I32  # each cell's level. No two members share one
-    earlier: I64  # (cells, n_amounts): over the level's rows in earlier bundles of the stored order
-    own: I64  # the same, over the row's own bundle; unless `bundled`, simply the amounts by row
+    earlier: I64  # (cells, n_amounts): over the level's rows in earlier groups of the stored order
+    own: I64  # the same, over the row's own group; unless `in_groups`, simply the amounts by row
     first_half: I64  # (levels, n_amounts + 1): over the first half of the order, then their count
     totals: I64  # the same, over all training rows
-    bundled: bool
+    in_groups: bool
     n_members: int
     n_amounts: int
     n_rows: int

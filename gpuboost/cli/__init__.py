@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from gpuboost import peers
+from gpuboost import other_libraries
 from gpuboost.cli.commands.evaluate import evaluate
 from gpuboost.cli.commands.explain import explain
 from gpuboost.cli.commands.export import export
@@ -61,7 +61,7 @@ def _usage_fault(error: Any) -> str:
     """Word an error of usage. An option that has a peer's name gets advice, and no guess."""
     option = getattr(error, "option_name", "")
     name = option.lstrip("-").replace("-", "_")
-    ours, advice = peers.our_name(name), peers.difference(name)
+    ours, advice = other_libraries.our_name(name), other_libraries.difference(name)
     if ours in {field.name for field in fields(Settings)}:
         advice = f"gpuboost calls it --{str(ours).replace('_', '-')}."
     if advice and hasattr(error, "possibilities"):  # which only an unknown option has

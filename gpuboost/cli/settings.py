@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from gpuboost.cli.options import Jobs
-from gpuboost.descriptions import PARAMETERS
+from gpuboost.parameter_docs import PARAMETERS
 
 Names = list[str] | None
 

@@ -94,7 +94,7 @@ def build_dataset(
             if one is train:
                 sample.take_from(batch, first)
             if needs.digest:
-                hashes[first : first + len(batch)] = backend.fingerprints(batch)
+                hashes[first : first + len(batch)] = backend.hash_rows(batch)
         if needs.digest:
             digests.append(_digest(mixed(one.weighty(hashes), map(row_hashes, its_listed)), one))
     del numbers
@@ -116,13 +116,15 @@ def build_dataset(
         digest=" ".join(digests) or None,
         sparse_binning=sparse_binning,
     )
-    return dataset.with_listed([stacked(by_set) for by_set in zip(*listed, strict=True)]), sample
+    return dataset.with_csr_matrices(
+        [stacked(by_set) for by_set in zip(*listed, strict=True)]
+    ), sample
 
 
 def _listed(
     inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
 ) -> tuple[Binning, list[list[Entries]]]:
-    """For each table, `Dataset.listed` of the rows that have a weight."""
+    """For each table, `Dataset.csr_matrices` of the rows that have a weight."""
     binning = NO_BINNING
     listed = []
     for one in inputs:

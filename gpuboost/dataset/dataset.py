@@ -48,11 +48,11 @@ class Dataset:
         return sum(map(len, self.sets))
 
     @property
-    def listed(self) -> list[Entries]:
+    def csr_matrices(self) -> list[Entries]:
         """All that it holds as entries."""
         return [*self.terms] if self.sparse_bins is None else [*self.terms, self.sparse_bins]
 
-    def with_listed(self, listed: Sequence[Entries]) -> "Dataset":
+    def with_csr_matrices(self, listed: Sequence[Entries]) -> "Dataset":
         n = len(self.schema.term_columns)
         return replace(self, terms=tuple(listed[:n]), sparse_bins=listed[n] if listed[n:] else None)
 
@@ -78,13 +78,15 @@ class Dataset:
         bins, codes = gathered(self.backend, [self.bins, self.codes], rows)
         evals = replace(self.train, class_weights=None), *self.evals
         doubled = replace(self, bins=bins, codes=codes, evals=evals, watches_training=True)
-        return doubled.with_listed([one[np.concatenate(rows)] for one in self.listed])
+        return doubled.with_csr_matrices([one[np.concatenate(rows)] for one in self.csr_matrices])
 
     def _part(self, kept_rows: np.ndarray, held_rows: np.ndarray, held: Examples) -> "Dataset":
         bins, codes = gathered(self.backend, [self.bins, self.codes], [kept_rows, held_rows])
         train = self.train.rearranged(lambda by_row: by_row[kept_rows])
         part = replace(self, bins=bins, codes=codes, train=train, evals=(held,))
-        part = part.with_listed([one[np.append(kept_rows, held_rows)] for one in self.listed])
+        part = part.with_csr_matrices(
+            [one[np.append(kept_rows, held_rows)] for one in self.csr_matrices]
+        )
         return part if self.inherited else replace(part, schema=part._forget_absent_levels())
 
     def _forget_absent_levels(self) -> Schema:

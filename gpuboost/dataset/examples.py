@@ -12,7 +12,7 @@ from gpuboost.runtime.threads import lazy
 from gpuboost.tables.sources import Source
 
 _QUANTILE_SAMPLE = 1 << 20
-_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "bundles", "origins")
+_BY_ROW = ("targets", "sample_weights", "class_weights", "offset", "group_numbers", "origins")
 
 
 class Table(NamedTuple):
@@ -42,9 +42,9 @@ class Examples:
     sample_weights: np.ndarray | None = None
     class_weights: np.ndarray | None = None
     offset: np.ndarray | None = None
-    # A *bundle* is a run of rows that must not see each other's labels, and so stay together: a
+    # A *group* is a run of rows that must not see each other's labels, and so stay together: a
     # query, a group, or the copies of a row. They are numbered from 0; None if each row is alone.
-    bundles: np.ndarray | None = None
+    group_numbers: np.ndarray | None = None
     origins: np.ndarray | None = None  # each row's position in the user's table, if that is needed
 
     def __len__(self) -> int:
@@ -60,38 +60,40 @@ class Examples:
         return np.maximum(weights / self.shard.mean(weights), 1e-20)
 
     @property
-    def bundle_sizes(self) -> np.ndarray:
+    def group_sizes(self) -> np.ndarray:
         """Of this worker's."""
-        assert self.bundles is not None
-        return np.bincount(self.bundles)
+        assert self.group_numbers is not None
+        return np.bincount(self.group_numbers)
 
     @lazy
-    def n_bundles(self) -> int:
+    def n_groups(self) -> int:
         """Among all workers."""
-        if self.bundles is None:
+        if self.group_numbers is None:
             return self.shard.total
-        return sum(self.shard.workers.gather(len(self.bundle_sizes)))
+        return sum(self.shard.workers.gather(len(self.group_sizes)))
 
-    def bundle_start(self, position: int) -> int:
-        """Where the bundle that holds a position begins."""
-        if self.bundles is None:
+    def group_start(self, position: int) -> int:
+        """Where the group that holds a position begins."""
+        if self.group_numbers is None:
             return position
         row, start = position - self.shard.first, 0
         if 0 <= row < len(self):
-            start = self.shard.first + int(np.searchsorted(self.bundles, self.bundles[row]))
+            start = self.shard.first + int(
+                np.searchsorted(self.group_numbers, self.group_numbers[row])
+            )
         return sum(self.shard.workers.gather(start))
 
     @lazy
-    def has_gaps(self) -> bool:
+    def has_missing_targets(self) -> bool:
         return self.targets.shape[1] > 1 and bool(self.shard.tally(np.isnan(self.targets)))
 
     def without_gaps(self, values: np.ndarray) -> np.ndarray:
         """Of values that are NaN where a target is, the others."""
-        return values[~np.isnan(values)] if self.has_gaps else values
+        return values[~np.isnan(values)] if self.has_missing_targets else values
 
     def mean(self, values: np.ndarray) -> float:
         """Without the gaps; NaN if there is nothing else."""
-        if not self.has_gaps:
+        if not self.has_missing_targets:
             return self.shard.mean(values, self.weights)
         known = ~np.isnan(values)
         if not self.shard.tally(known):
@@ -102,7 +104,7 @@ class Examples:
     def quantile(self, values: np.ndarray, level: float) -> float:
         """The least value at or below which lies that share of the weight, in a large sample."""
         rows = self.shard.sample(0, _QUANTILE_SAMPLE)
-        if self.has_gaps:
+        if self.has_missing_targets:
             known = np.flatnonzero(~np.isnan(values))
             rows = known[Shard.of(self.shard.workers, len(known)).sample(0, _QUANTILE_SAMPLE)]
         sample = self.shard.collect(values[rows])
@@ -115,17 +117,17 @@ class Examples:
         return float(sample[order[np.searchsorted(running, level * running[-1])]]) + 0.0
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Examples":
-        """With `change` applied to every array, which must keep each bundle's rows together."""
+        """With `change` applied to every array, which must keep each group's rows together."""
         arrays = self.changed_arrays(change)
         return replace(self, shard=Shard.of(self.shard.workers, len(arrays["targets"])), **arrays)
 
     def changed_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
-        """Return its arrays by name, with `change` applied and the bundles numbered anew."""
+        """Return its arrays by name, with `change` applied and the groups numbered anew."""
         arrays = {
             name: change(array) for name in _BY_ROW if (array := getattr(self, name)) is not None
         }
-        if self.bundles is not None:
-            arrays["bundles"] = runs(arrays["bundles"])
+        if self.group_numbers is not None:
+            arrays["group_numbers"] = runs(arrays["group_numbers"])
         return arrays
 
 

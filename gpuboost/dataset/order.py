@@ -1,4 +1,4 @@
-"""The stored order: the one permutation of the training rows, with each bundle whole."""
+"""The stored order: the one permutation of the training rows, with each group whole."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _UPPER_HALF = np.uint64(0xFFFFFFFF00000000)
 
 
 def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> Move | None:
-    """Rows of one label join the first of them. With a seed, the bundles are then shuffled.
+    """Rows of one label join the first of them. With a seed, the groups are then shuffled.
 
     A worker ends with about as many rows as it had. None means that no row moves.
     """
@@ -40,8 +40,8 @@ def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> M
     return Move(shard.workers, keys, least_key, order)
 
 
-def moved(examples: Examples, move: Move, bundled: bool) -> Examples:
-    return replace(examples.rearranged(move), bundles=runs(move.keys) if bundled else None)
+def moved(examples: Examples, move: Move, in_groups: bool) -> Examples:
+    return replace(examples.rearranged(move), group_numbers=runs(move.keys) if in_groups else None)
 
 
 def in_stored_order(
@@ -49,7 +49,7 @@ def in_stored_order(
 ) -> tuple[Dataset, Move | None]:
     """Return the dataset in its stored order, and the move that its training rows made.
 
-    `labels` has an entry for each set, which gives the rows of a bundle one label. With a `seed`,
+    `labels` has an entry for each set, which gives the rows of a group one label. With a `seed`,
     the training rows are shuffled.
     """
     sets: list[Examples] = []
@@ -63,18 +63,18 @@ def in_stored_order(
     by_set = [*zip(dataset.spans, moves, strict=True)]
     listed = [
         stacked([move.of_rows(one[span], stacked) if move else one[span] for span, move in by_set])
-        for one in dataset.listed
+        for one in dataset.csr_matrices
     ]
     bins, codes = _moved_columns(dataset, by_set)
     ordered = replace(dataset, bins=bins, codes=codes, train=sets[0], evals=tuple(sets[1:]))
-    return replace(ordered, permuted=seed is not None).with_listed(listed), moves[0]
+    return replace(ordered, permuted=seed is not None).with_csr_matrices(listed), moves[0]
 
 
 def reshuffled(dataset: Dataset, seed: int) -> Dataset:
-    """Return the dataset with its training rows in another random order, each bundle whole."""
+    """Return the dataset with its training rows in another random order, each group whole."""
     train, labels = dataset.train, None
-    if train.bundles is not None:
-        labels = train.shard.positions[np.searchsorted(train.bundles, train.bundles)]
+    if train.group_numbers is not None:
+        labels = train.shard.positions[np.searchsorted(train.group_numbers, train.group_numbers)]
     return in_stored_order(dataset, [labels, *(None for _ in dataset.evals)], seed)[0]
 
 

@@ -26,7 +26,7 @@ def is_small(dataset: Dataset, n_outputs: int) -> bool:
     """Say whether one worker would train faster than all, and each has the room to."""
     workers = dataset.train.shard.workers
     n_rows = sum(examples.shard.total for examples in dataset.sets)
-    n_entries = sum(workers.gather(sum(one.nnz for one in dataset.listed)))
+    n_entries = sum(workers.gather(sum(one.nnz for one in dataset.csr_matrices)))
     width = len(dataset.bins) + len(dataset.codes) + _CELLS_AN_OUTPUT * n_outputs
     n_cells = n_rows * width + n_entries
     if n_rows > MOST_ROWS or n_cells > _MOST_CELLS:
@@ -41,11 +41,11 @@ def whole(dataset: Dataset) -> Dataset:
     train, *evals = map(_all_examples, dataset.sets)
     listed = [
         stacked([rows for span in spans for rows in workers.gather(entries[span])])
-        for entries in dataset.listed
+        for entries in dataset.csr_matrices
     ]
     bins, codes = (_all_columns(dataset, array) for array in (dataset.bins, dataset.codes))
     joined = replace(dataset, bins=bins, codes=codes, train=train, evals=tuple(evals))
-    return joined.with_listed(listed)
+    return joined.with_csr_matrices(listed)
 
 
 def all_rows(workers: Workers, by_row: np.ndarray) -> np.ndarray:
@@ -55,8 +55,10 @@ def all_rows(workers: Workers, by_row: np.ndarray) -> np.ndarray:
 
 def _all_examples(examples: Examples) -> Examples:
     workers, total = examples.shard.workers, examples.shard.total
-    if examples.bundles is not None:  # each worker numbers its own from 0
-        examples = replace(examples, bundles=examples.bundles + np.int64(examples.shard.first))
+    if examples.group_numbers is not None:  # each worker numbers its own from 0
+        examples = replace(
+            examples, group_numbers=examples.group_numbers + np.int64(examples.shard.first)
+        )
     arrays = examples.changed_arrays(lambda by_row: all_rows(workers, by_row))
     return replace(examples, shard=Shard.of(ALONE, total), **arrays)
 

@@ -88,7 +88,7 @@ def _obstacle(index: int) -> str | None:
             )
         gpu = CudaBackend(index)
         with gpu.session():
-            gpu.fingerprints(np.zeros((1, 1), np.float32))
+            gpu.hash_rows(np.zeros((1, 1), np.float32))
     except MemoryError:
         raise
     except Exception as error:

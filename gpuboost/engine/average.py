@@ -14,16 +14,17 @@ import numpy as np
 
 from gpuboost.dataset.order import reshuffled
 from gpuboost.engine.evaluation import Evaluation
-from gpuboost.engine.logbook import Logbook, OwnMetric
+from gpuboost.engine.logbook import Logbook
 from gpuboost.engine.merging import Forest, mean_forest
 from gpuboost.engine.planning import make_plan
 from gpuboost.engine.rows import device_queries
-from gpuboost.engine.run import Ground, Run
+from gpuboost.engine.run import DatasetCache, Run
 from gpuboost.engine.scratch import Scratch
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import RunResult, Tick, most_at_once, most_in_memory, side_by_side
 from gpuboost.engine.state import FitState
 from gpuboost.features.pool import PERIOD
+from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.runtime import hashing
 
 _BATCH_SECONDS = 0.25
@@ -33,15 +34,15 @@ _ROUNDS_A_TURN, _KEPT_PREDICTIONS_A_TURN = 250, 1 << 27
 
 
 def run_or_average(
-    ground: Ground,
+    cache: DatasetCache,
     settings: Settings,
     n_models: int,
     metrics: Sequence[str | OwnMetric],
     out_of_bag: bool = False,
 ) -> "Run | Average":
     if n_models == 1:
-        return Run(ground, settings, metrics, out_of_bag)
-    return Average(ground, settings, n_models, metrics, out_of_bag)
+        return Run(cache, settings, metrics, out_of_bag)
+    return Average(cache, settings, n_models, metrics, out_of_bag)
 
 
 class _Growth(NamedTuple):
@@ -56,23 +57,23 @@ class Average:
 
     def __init__(
         self,
-        ground: Ground,
+        cache: DatasetCache,
         settings: Settings,
         n_models: int,
         metrics: Sequence[str | OwnMetric],
         out_of_bag: bool,
     ) -> None:
-        problem, dataset = ground.problem, ground.dataset
+        problem, dataset = cache.problem, cache.dataset
         self.problem, self.dataset, self.settings = problem, dataset, settings
-        self.shifted = ground.families.categoricals.shifted
+        self.shifted = cache.families.categoricals.shifted
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag=False)
-        self._scorer = _Scorer(ground, settings, self.logbook) if dataset.evals else None
+        self._scorer = _Scorer(cache, settings, self.logbook) if dataset.evals else None
         n_own = len(range(problem.peers.rank, n_models, problem.peers.count))
-        all_fit = most_in_memory(ground, settings) >= n_own
+        all_fit = most_in_memory(cache, settings) >= n_own
         self._take_turns = not all(problem.all_workers.gather(all_fit))
-        self._n_at_once = most_at_once(ground, settings, ())
+        self._n_at_once = most_at_once(cache, settings, ())
         self._members = [
-            _Member(partial(_member_run, ground, settings, number, out_of_bag), self._take_turns)
+            _Member(partial(_member_run, cache, settings, number, out_of_bag), self._take_turns)
             for number in range(n_models)
         ]
         self._n_rounds = 0
@@ -152,14 +153,14 @@ def _means(by_member: list[np.ndarray]) -> list[np.ndarray]:
     return means
 
 
-def _member_run(ground: Ground, settings: Settings, number: int, out_of_bag: bool) -> Run:
+def _member_run(cache: DatasetCache, settings: Settings, number: int, out_of_bag: bool) -> Run:
     """The first member is the run of a single model. Each other has its own order of the rows."""
-    problem, dataset = ground.problem, ground.dataset
+    problem, dataset = cache.problem, cache.dataset
     if number:
         drawn = hashing.draws(problem.seed, hashing.Purpose.PERMUTATION, 1, np.array([number]))
         problem = replace(problem, seed=int(drawn[0]) >> 1)
         dataset = reshuffled(dataset, problem.seed) if dataset.permuted else dataset
-    return Run(Ground(problem, dataset), settings, out_of_bag=out_of_bag)
+    return Run(DatasetCache(problem, dataset), settings, out_of_bag=out_of_bag)
 
 
 class _Member:
@@ -208,8 +209,8 @@ class _Member:
 class _Scorer:
     """Logs the metrics of raw outputs that it is given, with the stages that a run would use."""
 
-    def __init__(self, ground: Ground, settings: Settings, logbook: Logbook) -> None:
-        problem, dataset = ground.problem, ground.dataset
+    def __init__(self, cache: DatasetCache, settings: Settings, logbook: Logbook) -> None:
+        problem, dataset = cache.problem, cache.dataset
         self.backend, self.logbook = problem.backend, logbook
         least = replace(
             settings, max_depth=1, max_leaves=None, grow_policy="symmetric", boosting_type="plain"
@@ -220,7 +221,7 @@ class _Scorer:
         queries = None
         if problem.loss.ranks:
             queries = device_queries(dataset, self.state.models.n_slots)
-        self._evaluation = Evaluation(logbook, self.state, ground.rows, queries, self._scratch)
+        self._evaluation = Evaluation(logbook, self.state, cache.rows, queries, self._scratch)
         self._n_waiting = 0  # outputs whose sums are in the ring
 
     def add(self, outputs: Iterable[np.ndarray]) -> None:

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backends.structs import Measure, Measurement, Queries, Rows
-from gpuboost.engine.custom import as_users_see
 from gpuboost.engine.logbook import Logbook, class_weighted
 from gpuboost.engine.rows import device_weights
 from gpuboost.engine.scratch import Scratch
 from gpuboost.engine.state import FitState
+from gpuboost.problem.user_functions import as_users_see
 from gpuboost.runtime.declarations import Array
 
 _SORTING = (Measure.AUC, Measure.PRECISION)

@@ -1,8 +1,8 @@
 """The metrics of a run: which sums they need, and the values that they have had."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,31 +10,13 @@ from gpuboost import limits
 from gpuboost.backends.structs import LIMB_BITS, LIMBS, Measure, Measurement
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
-from gpuboost.engine.custom import UserFunction
-from gpuboost.engine.metrics import BY_QUERY, Metric, build_metric, cutoff_of
+from gpuboost.metrics.builtin import BY_QUERY, Metric, build_metric, cutoff_of
+from gpuboost.metrics.kinds import WEIGHTED, HostMetric, OwnMetric
 from gpuboost.problem.problem import Problem
+from gpuboost.problem.user_functions import UserFunction
 
 History = dict[str, dict[str, list[float]]]  # by set, then by metric, then by tree
 TRAINING = "train"  # the name of the training rows' log
-WEIGHTED = "weighted_"  # before a metric's name: with the class weights too
-
-
-class OwnMetric(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def function(self) -> Callable[..., object]: ...
-    @property
-    def greater_is_better(self) -> bool: ...
-
-
-@dataclass(frozen=True)
-class HostMetric:
-    """A metric that only the host can take. It is taken for a batch of trees at a time."""
-
-    name: str
-    function: Callable[[np.ndarray, np.ndarray, np.ndarray | None], float]
-    greater_is_better: bool
 
 
 class _Builtin(NamedTuple):
@@ -111,7 +93,7 @@ class Logbook:
         for measure, parameters in metric.sums:
             cutoff = 0
             if measure in BY_QUERY.values():  # its parameters are by query, counted over all sets
-                earlier = sum(len(one.bundle_sizes) for one in self.dataset.sets[: which + 1])
+                earlier = sum(len(one.group_sizes) for one in self.dataset.sets[: which + 1])
                 parameters = np.concatenate([np.zeros(earlier), parameters])
                 cutoff = cutoff_of(wanted) or limits.GROUP_ROWS
             jobs.append(self._job(measure, parameters, span, False, cutoff))

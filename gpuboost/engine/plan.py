@@ -21,7 +21,7 @@ class Plan:
     n_outputs: int
     n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
     weighted: bool
-    has_gaps: bool  # in the targets
+    has_missing_targets: bool  # in the targets
     layout: Layout
     constraint_words: int  # 64-bit words of interaction groups for each feature
     models: tuple[SupportingModel, ...]
@@ -90,7 +90,9 @@ class Plan:
     def unit_hessians(self) -> bool:
         constant = self.gradient in (Gradient.SQUARED, Gradient.PINBALL)
         return (
-            constant and not (self.weighted or self.has_gaps) and self.n_searched == self.n_outputs
+            constant
+            and not (self.weighted or self.has_missing_targets)
+            and self.n_searched == self.n_outputs
         )
 
     @property

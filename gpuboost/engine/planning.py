@@ -65,7 +65,7 @@ def make_plan(
         n_outputs=loss.n_outputs,
         n_searched=min(loss.n_outputs, MOST_SEARCHED),
         weighted=is_weighted(dataset),
-        has_gaps=train.has_gaps,
+        has_missing_targets=train.has_missing_targets,
         layout=layout,
         constraint_words=problem.constraints.n_words,
         models=support.models,

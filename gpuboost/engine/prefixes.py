@@ -21,7 +21,7 @@ def supporting_models(train: Examples, ordered: bool, n_permutations: int) -> Su
     n = train.shard.total
     ends = {n}
     if ordered:
-        ends |= {train.bundle_start(n >> halvings) for halvings in range(1, PREFIXES + 1)} - {0}
+        ends |= {train.group_start(n >> halvings) for halvings in range(1, PREFIXES + 1)} - {0}
     shapes = [(length, body, 0) for body, length in pairwise(sorted(ends))]
     ordered = bool(shapes)
     shapes = shapes or [(n, n, 0)]

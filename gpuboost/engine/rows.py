@@ -8,8 +8,8 @@ from gpuboost.backends.layout import aligned
 from gpuboost.backends.structs import LAMBDA_ONE, Queries, Rows
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
+from gpuboost.metrics.queries import ideal_gains, rank_discounts
 from gpuboost.problem.problem import Problem
-from gpuboost.runtime.arithmetic import rank_discount
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.single import narrowed
 
@@ -37,7 +37,13 @@ def device_rows(problem: Problem, dataset: Dataset) -> Rows:
     if weighted:
         weights = device_weights(dataset, dataset.sets, dataset.spans)
     return Rows(
-        targets, weights, weighted, n_targets, len(dataset.train), stride, dataset.train.has_gaps
+        targets,
+        weights,
+        weighted,
+        n_targets,
+        len(dataset.train),
+        stride,
+        dataset.train.has_missing_targets,
     )
 
 
@@ -53,9 +59,9 @@ def device_weights(dataset: Dataset, sets: Sequence[Examples], spans: Sequence[s
 
 
 def device_queries(dataset: Dataset, n_slots: int) -> Queries:
-    """For a ranking task, whose bundles are its queries."""
+    """For a ranking task, whose groups are its queries."""
     put = dataset.backend.put
-    sizes = np.concatenate([one.bundle_sizes for one in dataset.sets])
+    sizes = np.concatenate([one.group_sizes for one in dataset.sets])
     ideal = np.concatenate([ideal_gains(one, None) for one in dataset.sets])
     gains = np.concatenate([one.targets[:, 0] for one in dataset.sets])
     starts, largest = np.cumsum(np.append(0, sizes)), np.zeros(0)
@@ -66,22 +72,7 @@ def device_queries(dataset: Dataset, n_slots: int) -> Queries:
         starts=put(starts.astype(np.int32)),
         units=put(narrowed(np.where(ideal > 0, LAMBDA_ONE / largest, 0.0))),
         scales=put(narrowed(largest / LAMBDA_ONE / np.where(ideal > 0, ideal, np.inf))),
-        discounts=put(narrowed(_discounts(sizes))),
+        discounts=put(narrowed(rank_discounts(sizes))),
         ranks=dataset.backend.zeros((n_slots,), np.int32),
         leaders=dataset.backend.zeros((n_slots,), np.int32),
     )
-
-
-def ideal_gains(examples: Examples, cutoff: int | None) -> np.ndarray:
-    """Each query's discounted cumulative gain in the best order."""
-    assert examples.bundles is not None
-    queries, gains, sizes = examples.bundles, examples.targets[:, 0], examples.bundle_sizes
-    ranks = np.arange(len(queries)) - (np.cumsum(sizes) - sizes)[queries]
-    discounts = _discounts(sizes)
-    if cutoff:
-        discounts[cutoff:] = 0.0
-    return np.bincount(queries, gains[np.lexsort((-gains, queries))] * discounts[ranks])
-
-
-def _discounts(sizes: np.ndarray) -> np.ndarray:
-    return rank_discount(np.arange(sizes.max(initial=1)))

@@ -10,7 +10,7 @@ from gpuboost.backends.structs import Objective, Rows, UnseenColumn
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.custom import OwnLoss
 from gpuboost.engine.evaluation import Evaluation
-from gpuboost.engine.logbook import Logbook, OwnMetric
+from gpuboost.engine.logbook import Logbook
 from gpuboost.engine.memory import fitting_plan
 from gpuboost.engine.plan import Plan
 from gpuboost.engine.planning import make_plan, usual_batch_size
@@ -26,6 +26,7 @@ from gpuboost.features.families import Families
 from gpuboost.features.family import Family
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import PERIOD, Pool
+from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.model import storage
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
@@ -40,7 +41,7 @@ _BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on
 ERAS = 6
 
 
-class Ground:
+class DatasetCache:
     """A dataset, with what all runs on it share."""
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
@@ -56,10 +57,10 @@ class Ground:
         return unseen_columns(self.families.categoricals)
 
     @lazy
-    def in_eras(self) -> "Ground":
+    def in_eras(self) -> "DatasetCache":
         """With each date's instant cut so coarsely that trees cannot memorise a week."""
         instants = self.dataset.schema.instant_inputs
-        return Ground(self.problem, self.dataset.coarsened(instants, ERAS))
+        return DatasetCache(self.problem, self.dataset.coarsened(instants, ERAS))
 
     def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:
         """Raises a MemoryError if the run would not fit."""
@@ -78,20 +79,20 @@ class Ground:
 class Run:
     def __init__(
         self,
-        ground: Ground,
+        cache: DatasetCache,
         settings: Settings,
         metrics: Sequence[str | OwnMetric] = (),
         out_of_bag: bool = False,
     ) -> None:
-        if ground.dataset.schema.date_columns and not settings.date_instants:
-            ground = ground.in_eras
-        problem, dataset, backend = ground.problem, ground.dataset, ground.problem.backend
+        if cache.dataset.schema.date_columns and not settings.date_instants:
+            cache = cache.in_eras
+        problem, dataset, backend = cache.problem, cache.dataset, cache.problem.backend
         self.problem, self.dataset, self.settings = problem, dataset, settings
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag)
-        plan, families = ground.plan(settings, self.logbook.n_sums)
+        plan, families = cache.plan(settings, self.logbook.n_sums)
         categoricals = next(one for one in families if isinstance(one, Categoricals))
         self.shifted: list[Category] = categoricals.shifted
-        self.rows = ground.rows
+        self.rows = cache.rows
         parameters = problem.loss.parameters(problem.units)
         self.state = FitState(problem, dataset, plan)
         self.scratch = Scratch(plan, backend.zeros)
@@ -114,8 +115,8 @@ class Run:
             tiles=matrix.tiles,
         )
         self._unseen = None
-        if ground.unseen_columns:
-            self._unseen = UnseenRows(ground.unseen_columns, self.state, self.pool)
+        if cache.unseen_columns:
+            self._unseen = UnseenRows(cache.unseen_columns, self.state, self.pool)
         evaluation, unseen, scratch = self._evaluation, self._unseen, self.scratch
 
         def boost() -> None:

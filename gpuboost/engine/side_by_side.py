@@ -13,10 +13,10 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
-from gpuboost.engine.logbook import OwnMetric
 from gpuboost.engine.memory import run_bytes
-from gpuboost.engine.run import Ground
+from gpuboost.engine.run import DatasetCache
 from gpuboost.engine.settings import Settings
+from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.threads import at_most_threads, usable_threads
 
@@ -32,27 +32,27 @@ class _Needless(Exception):
 
 
 def most_at_once(
-    ground: Ground, settings: Settings, metrics: Sequence[str | OwnMetric], n_models: int = 1
+    cache: DatasetCache, settings: Settings, metrics: Sequence[str | OwnMetric], n_models: int = 1
 ) -> int:
     """Return how many such runs, or averages of them, a worker can have growing at the same time.
 
     It is 1 on a card, which one run fills, and for rows that workers share, whose sums must keep
     one order. It is also 1 with a user's loss or metric, which may not expect several threads.
     """
-    problem = ground.problem
+    problem = cache.problem
     n_threads = usable_threads(problem.backend.n_threads)
     calls_python = problem.loss.function or not all(isinstance(one, str) for one in metrics)
     if n_threads <= 1 or problem.workers.count > 1 or calls_python:
         return 1
-    return min(n_threads, max(1, most_in_memory(ground, settings) // n_models))
+    return min(n_threads, max(1, most_in_memory(cache, settings) // n_models))
 
 
-def most_in_memory(ground: Ground, settings: Settings) -> int:
+def most_in_memory(cache: DatasetCache, settings: Settings) -> int:
     """Return how many such runs, each with a copy of the dataset, fit in half the free memory."""
-    dataset = ground.dataset
-    need = run_bytes(ground.problem, dataset, ground.plan(settings)[0])
+    dataset = cache.dataset
+    need = run_bytes(cache.problem, dataset, cache.plan(settings)[0])
     need += dataset.bins.nbytes + dataset.codes.nbytes
-    return max(1, ground.problem.backend.free_bytes() // (2 * need))
+    return max(1, cache.problem.backend.free_bytes() // (2 * need))
 
 
 def side_by_side(

@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.descriptions import described_as, with_arguments
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import saved
 from gpuboost.estimators.arguments import (
@@ -26,7 +25,9 @@ from gpuboost.estimators.arguments import (
 from gpuboost.estimators.keywords import complaint
 from gpuboost.estimators.splitters import index_pairs
 from gpuboost.estimators.targets import describe_targets, named_targets, read_targets
+from gpuboost.metrics.requested import CustomMetric
 from gpuboost.model.model import Model, load_model
+from gpuboost.parameter_docs import described_as, with_arguments
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.tables.fields import ColumnReport
@@ -35,7 +36,6 @@ from gpuboost.tables.opening import ByRow, OnCluster, TableLike, is_dask
 from gpuboost.tables.values import Kind
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.fit import fit
-from gpuboost.training.metrics import CustomMetric
 from gpuboost.training.parameters import Parameters, check_parameters
 from gpuboost.training.result import Result
 from gpuboost.training.task import Task
@@ -53,7 +53,7 @@ class Splitter(Protocol):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Booster(BaseEstimator):
-    """The parameters that all three have. `descriptions.py` says what they mean."""
+    """The parameters that all three have. `parameter_docs.py` says what they mean."""
 
     _target_kind: ClassVar[Kind] = "number"
 

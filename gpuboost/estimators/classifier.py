@@ -10,13 +10,6 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.descriptions import (
-    ATTRIBUTES,
-    PARAMETERS,
-    described_as,
-    with_arguments,
-    with_parameters,
-)
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given
 from gpuboost.estimators.base import Booster
@@ -24,6 +17,13 @@ from gpuboost.estimators.keywords import guiding
 from gpuboost.estimators.targets import targets_with_gaps
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
+from gpuboost.parameter_docs import (
+    ATTRIBUTES,
+    PARAMETERS,
+    described_as,
+    with_arguments,
+    with_parameters,
+)
 from gpuboost.problem import losses
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import off_device

@@ -13,12 +13,12 @@ from gpuboost.cluster.workers import ALONE
 from gpuboost.dataset.build import Input
 from gpuboost.dataset.hashes import joint_hashes
 from gpuboost.dataset.order import moved, stored_order
-from gpuboost.descriptions import ENCODER, with_arguments, with_parameters
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import Given, given
 from gpuboost.estimators.targets import read_targets, real_targets
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
+from gpuboost.parameter_docs import ENCODER, with_arguments, with_parameters
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import host_array
 from gpuboost.tables.inference import Declared, infer_schema
@@ -114,10 +114,10 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
     def _statistics(self, backend: Backend, data: Input) -> np.ndarray:
         examples, n = data.examples, len(data.examples)
         rows = np.arange(n) if data.rows is None else data.rows
-        bundles = _bundle_labels(data)
+        group_numbers = _group_labels(data)
         seed = None if self.has_time else self.random_state or 0
-        if move := stored_order(examples.shard, bundles, seed):
-            examples, rows = moved(examples, move, bundled=bundles is not None), move(rows)
+        if move := stored_order(examples.shard, group_numbers, seed):
+            examples, rows = moved(examples, move, in_groups=group_numbers is not None), move(rows)
         sums = TargetSums(backend, examples, examples.targets)
         recipes = [sums.recipe(t + 1, float(self.smooth)) for t in range(len(self.suffixes_))]
         its_recipes = on_device(backend, recipes)
@@ -167,7 +167,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _bundle_labels(data: Input) -> np.ndarray | None:
+def _group_labels(data: Input) -> np.ndarray | None:
     """Label the rows of each group, or else the copies in an oversampled class."""
     targets = data.examples.targets
     if data.table.groups is not None or not np.isin(targets, (0, 1)).all():

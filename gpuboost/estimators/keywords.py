@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from gpuboost import peers
+from gpuboost import other_libraries
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -17,10 +17,11 @@ def complaint(kind: type, method: str, names: Iterable[str], accepted: Collectio
     """Of all unknown names at once, so that one round ports a whole call. Empty if none is."""
     call, place = f"{kind.__name__}.{method}", method
     if method == "__init__":
-        call, place = kind.__name__, peers.CONSTRUCTOR
+        call, place = kind.__name__, other_libraries.CONSTRUCTOR
     unknown = (name for name in names if name not in accepted)
     return "\n".join(
-        f"{call} takes no {name!r}. {peers.advice(name, place, accepted)}" for name in unknown
+        f"{call} takes no {name!r}. {other_libraries.advice(name, place, accepted)}"
+        for name in unknown
     )
 
 
@@ -52,5 +53,5 @@ def _refuse_objects_of_peers(args: tuple, kwargs: dict) -> None:
     eval_set = kwargs.get("eval_set")
     sets = eval_set if isinstance(eval_set, list | tuple) else [eval_set]
     for table in (*tables, kwargs.get("X"), *sets):
-        peers.refuse_container(table)
-    peers.refuse_callbacks(estimator.callbacks)
+        other_libraries.refuse_container(table)
+    other_libraries.refuse_callbacks(estimator.callbacks)

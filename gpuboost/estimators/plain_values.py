@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn import metrics, model_selection
 
+from gpuboost.metrics.requested import CustomMetric
 from gpuboost.model.record import Named
 from gpuboost.tables.names import Labelled, with_labels
 from gpuboost.training.callbacks import TimeLimit
-from gpuboost.training.metrics import CustomMetric
 
 _SCALARS = (bool, int, float, str)
 

@@ -5,12 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.descriptions import (
-    ATTRIBUTES,
-    PARAMETERS,
-    with_arguments,
-    with_parameters,
-)
 from gpuboost.estimators.arguments import (
     BySet,
     EvalSet,
@@ -24,9 +18,15 @@ from gpuboost.estimators.arguments import (
 from gpuboost.estimators.base import Booster
 from gpuboost.estimators.keywords import guiding
 from gpuboost.estimators.targets import real_targets
+from gpuboost.metrics.ndcg import mean_ndcg
 from gpuboost.model.model import Model
+from gpuboost.parameter_docs import (
+    ATTRIBUTES,
+    PARAMETERS,
+    with_arguments,
+    with_parameters,
+)
 from gpuboost.problem.losses import LambdaMart
-from gpuboost.scores.ndcg import mean_ndcg
 from gpuboost.tables.by_row import off_device, real_array, refuse, sample_weights
 from gpuboost.tables.names import in_row_order
 from gpuboost.tables.opening import ByRow, TableLike

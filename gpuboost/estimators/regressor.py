@@ -13,22 +13,22 @@ from sklearn.utils import Tags
 from gpuboost import limits
 from gpuboost.backends.structs import Distribution
 from gpuboost.cluster.workers import Workers
-from gpuboost.descriptions import (
+from gpuboost.estimators.arguments import Given
+from gpuboost.estimators.base import Auto, Booster
+from gpuboost.estimators.keywords import guiding
+from gpuboost.estimators.targets import targets_with_gaps, time_bounds
+from gpuboost.metrics.concordance import concordance
+from gpuboost.model.links import Link
+from gpuboost.model.model import Model
+from gpuboost.parameter_docs import (
     ATTRIBUTES,
     PARAMETERS,
     described_as,
     with_arguments,
     with_parameters,
 )
-from gpuboost.estimators.arguments import Given
-from gpuboost.estimators.base import Auto, Booster
-from gpuboost.estimators.keywords import guiding
-from gpuboost.estimators.targets import targets_with_gaps, time_bounds
-from gpuboost.model.links import Link
-from gpuboost.model.model import Model
 from gpuboost.problem import losses
 from gpuboost.runtime.declarations import Array
-from gpuboost.scores.concordance import concordance
 from gpuboost.tables.by_row import off_device, sample_weights
 from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.training.parameters import folded, one_of, real, require

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from gpuboost import __version__, descriptions
+from gpuboost import __version__, parameter_docs
 from gpuboost.engine.settings import Settings
 from gpuboost.estimators.plain_values import plain, restored, stand_ins
 from gpuboost.model.model import Model
@@ -160,7 +160,7 @@ def _parameters_without_record(model: Model) -> dict[str, object]:
     """Formats 1 and 2 hold the loss, the chosen settings and the kinds of the columns."""
     found: dict[str, object] = {}
     if estimator_name(model) == "GPUBoostRegressor":  # so that no option of another loss stays
-        found = dict.fromkeys(descriptions.LOSSES.keys() - {"loss", "class_weight"})
+        found = dict.fromkeys(parameter_docs.LOSSES.keys() - {"loss", "class_weight"})
         found["quantile_shift"] = "auto"
     schema = model.ensemble.schema
     for parameter, kind in (("cat_features", "category"), ("text_features", "text")):

@@ -84,7 +84,7 @@ class Categoricals(Family):
     def _treatment(self, table: Category) -> _Treatment:
         size = table.size
         train = self.dataset.train
-        n_independent = train.n_bundles if self.problem.grouped else train.shard.total
+        n_independent = train.n_groups if self.problem.for_new_groups else train.shard.total
         leaks_little = size <= ONE_HOT_LEVELS or n_independent >= WELL_FILLED * size
         ranked = size > 2 and leaks_little and not self.problem.has_time
         return _Treatment(
@@ -129,7 +129,7 @@ class Categoricals(Family):
         if lookups:
             tables = backend.put(np.array(lookups, np.int32)), backend.put(np.concatenate(bins))
             backend.bin_codes(self.all_codes, *tables, matrix.bins)
-        settled = NEVER if self.problem.has_time or self.problem.grouped else WELL_FILLED
+        settled = NEVER if self.problem.has_time or self.problem.for_new_groups else WELL_FILLED
         for batch in batched(with_statistics, self.batch_size):
             numbers, first_features = zip(*batch, strict=True)
             levels = self._levels(numbers)[0]

@@ -68,9 +68,11 @@ class Projections(Family):
     def _targets(self) -> np.ndarray:
         train = self.dataset.train
         targets = statistic_targets(self.problem, train)
-        if self.problem.loss.ranks and train.bundles is not None:
-            means = np.bincount(train.bundles, targets[:, 0]) / train.bundle_sizes
-            return targets - means[train.bundles, None]  # only the order within a query counts
+        if self.problem.loss.ranks and train.group_numbers is not None:
+            means = np.bincount(train.group_numbers, targets[:, 0]) / train.group_sizes
+            return (
+                targets - means[train.group_numbers, None]
+            )  # only the order within a query counts
         return targets
 
     def columns(self, member: Member) -> list[int]:

@@ -29,7 +29,7 @@ class Ridge:
         self.backend = backend
         self.shard = train.shard
         n_rows = len(train)
-        starts = (train.bundle_start(train.shard.total * f // (FITS - 1)) for f in range(FITS - 1))
+        starts = (train.group_start(train.shard.total * f // (FITS - 1)) for f in range(FITS - 1))
         self.cuts = [*map(train.shard.within, starts), n_rows]
         stretches, fits = np.arange(FITS - 1)[:, None], np.arange(FITS)
         self._sees = stretches < fits if in_time else stretches != fits

@@ -51,8 +51,10 @@ class TargetSums:
         bits = 62 - self.shard.total.bit_length() - math.frexp(self.shard.reach(amounts))[1]
         self.resolution = math.ldexp(1.0, -bits)
         self.amounts = backend.put((amounts / self.resolution).astype(np.int64))
-        self.bundles = None if examples.bundles is None else backend.put(examples.bundles)
-        self.half = self.shard.within(examples.bundle_start(self.shard.total // 2))
+        self.group_numbers = (
+            None if examples.group_numbers is None else backend.put(examples.group_numbers)
+        )
+        self.half = self.shard.within(examples.group_start(self.shard.total // 2))
 
     def recipe(self, target: int, strength: float) -> Recipe:
         return Recipe(target, self.priors[target - 1] if target else 0.0, strength)
@@ -66,16 +68,16 @@ class TargetSums:
     def level_sums(self, levels: Levels, settled: int) -> LevelSums:
         """All that every permutation's statistics follow from, by one scan of the stored order."""
         backend, workers, ids = self.backend, self.shard.workers, levels.ids
-        n_amounts, bundled = self.amounts.shape[1], self.bundles is not None
+        n_amounts, in_groups = self.amounts.shape[1], self.group_numbers is not None
         by_cell = len(ids), n_amounts
         by_level = backend.zeros((2, levels.capacity, n_amounts + 1), np.int64)
         sums = LevelSums(
             ids=ids,
             earlier=backend.empty(by_cell, np.int64),
-            own=backend.empty(by_cell, np.int64) if bundled else self.amounts,
+            own=backend.empty(by_cell, np.int64) if in_groups else self.amounts,
             first_half=by_level[0],
             totals=by_level[1],
-            bundled=bundled,
+            in_groups=in_groups,
             n_members=levels.n_members,
             n_amounts=n_amounts,
             n_rows=self.shard.count,
@@ -84,7 +86,7 @@ class TargetSums:
             settled=settled,
             resolution=self.resolution,
         )
-        backend.scan_levels(sums, self.amounts, self.bundles)
+        backend.scan_levels(sums, self.amounts, self.group_numbers)
         if workers.count > 1:
             before = np.sum(workers.gather(backend.get(sums.totals))[: workers.rank], axis=0)
             if workers.rank:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuboost.descriptions import with_arguments
 from gpuboost.model import archive, storage
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link, apply_link, decide, squeezed
 from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.model.prediction.stages import stages
+from gpuboost.parameter_docs import with_arguments
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
 from gpuboost.runtime.threads import Threads, lazy

@@ -21,8 +21,8 @@ class Problem:
     bias: np.ndarray  # the raw output before any tree or offset, in the user's units
     seed: int
     has_time: bool  # whether the stored order is that of time
-    grouped: bool = False  # whether the model is for groups that training has not met
-    oversampled: bool = False  # whether the bundles are the copies of some classes' rows
+    for_new_groups: bool = False  # whether the model is for groups that training has not met
+    oversampled: bool = False  # whether the groups are the copies of some classes' rows
     classes: np.ndarray | None = None  # the labels of a classifier
     class_factors: np.ndarray | None = None  # the weight of each class
 

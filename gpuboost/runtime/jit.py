@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 _Function = TypeVar("_Function", bound=Callable)
 
 # All that compiled code is made from, or can take a constant from.
-COMPILED_FOLDERS = ("runtime", "tables", "model", "explain", "scores", "backends")
+COMPILED_FOLDERS = ("runtime", "tables", "model", "explain", "metrics", "backends")
 # No fastmath, so nothing is fused or reordered. Division by zero follows IEEE, as on the GPU.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 

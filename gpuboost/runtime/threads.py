@@ -90,7 +90,7 @@ class Threads:
         n_jobs = -1 if n_jobs is None else n_jobs
         self.n_threads: int = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
-    def shares(self, count: int, nanoseconds_each: float) -> list[tuple[int, int]]:
+    def ranges(self, count: int, nanoseconds_each: float) -> list[tuple[int, int]]:
         """`range(count)` cut into as many ranges as are worth a thread."""
         worth = self.threads_worth(count * nanoseconds_each)
         n = max(1, min(usable_threads(self.n_threads), count, worth))
@@ -121,4 +121,4 @@ class Threads:
         self, function: Callable[..., _Result], count: int, nanoseconds_each: float, *args: object
     ) -> list[_Result]:
         """Call `function(*args, begin, end)` on ranges that cover `range(count)`."""
-        return self.each(function, [args + share for share in self.shares(count, nanoseconds_each)])
+        return self.each(function, [args + share for share in self.ranges(count, nanoseconds_each)])

@@ -72,10 +72,10 @@ def _open(X: Any) -> Source:
         return _from_rows(X)
     if on_device(X):
         return _checked_matrix(as_cupy(X))
-    from gpuboost import peers
+    from gpuboost import other_libraries
     from gpuboost.tables import frames
 
-    peers.refuse_container(X)
+    other_libraries.refuse_container(X)
     if isinstance(X, str | os.PathLike):
         return frames.Parquet(X)
     return frames.open_frame(X) or _from_array(np.asarray(X))

@@ -11,15 +11,15 @@ from gpuboost import __version__
 from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.average import Average
-from gpuboost.engine.custom import UserFunction, behaviour
 from gpuboost.engine.run import Run
 from gpuboost.engine.settings import Settings
+from gpuboost.metrics.requested import name_of
 from gpuboost.model import archive
 from gpuboost.problem.problem import Problem
+from gpuboost.problem.user_functions import UserFunction, behaviour
 from gpuboost.runtime.files import check_writable
 from gpuboost.runtime.notices import warn
 from gpuboost.training.cross_validation import FoldResult
-from gpuboost.training.metrics import name_of
 from gpuboost.training.parameters import Parameters
 from gpuboost.training.task import Task
 from gpuboost.training.tuning.search import Choice

@@ -11,18 +11,18 @@ import numpy as np
 
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.average import run_or_average
-from gpuboost.engine.run import Ground
+from gpuboost.engine.run import DatasetCache
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import Tick, most_at_once, side_by_side
+from gpuboost.metrics.requested import logged_metrics
 from gpuboost.model.links import apply_link, decide
 from gpuboost.problem.problem import Problem
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.curves import Curve, curve_of
 from gpuboost.training.display import Audience
-from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import Parameters
-from gpuboost.training.posing import on_other_rows
+from gpuboost.training.preparation import on_other_rows
 from gpuboost.training.task import Task
 from gpuboost.training.tuning.defaults import MOST_TREES
 from gpuboost.training.tuning.search import Choice
@@ -142,7 +142,10 @@ class CrossValidation:
 
         metrics = logged_metrics(self.parameters.eval_metric, self.problem, bool(choice.patience))
         n_at_once = most_at_once(
-            Ground(self.problem, self.dataset), choice.settings, metrics, self.parameters.n_models
+            DatasetCache(self.problem, self.dataset),
+            choice.settings,
+            metrics,
+            self.parameters.n_models,
         )
         runs = [partial(self._run_fold, choice, fold) for fold in range(self.folds.count)]
         side_by_side(self.problem, runs, n_at_once, watch_in_time, results=results)
@@ -152,7 +155,7 @@ class CrossValidation:
         problem = on_other_rows(self.problem, self.task, part).with_constant(choice.constant)
         metrics = logged_metrics(self.parameters.eval_metric, problem, bool(choice.patience))
         n_models = self.parameters.n_models
-        run = run_or_average(Ground(problem, part), choice.settings, n_models, metrics)
+        run = run_or_average(DatasetCache(problem, part), choice.settings, n_models, metrics)
         monitor = Monitor(run.logbook, self.parameters, choice, self.audience.began)
         for trees in run.batches():
             tick(len(trees))

@@ -7,16 +7,16 @@ from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradient
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.engine.average import run_or_average
-from gpuboost.engine.run import Ground
+from gpuboost.engine.run import DatasetCache
+from gpuboost.metrics.requested import logged_metrics
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn
 from gpuboost.training.checkpoint import Checkpoint
 from gpuboost.training.cross_validation import CrossValidation, FoldResult
 from gpuboost.training.display import Audience, explaining_compilation
-from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import Parameters
-from gpuboost.training.posing import pose
+from gpuboost.training.preparation import prepare
 from gpuboost.training.result import Deliver, Result, finish, with_folds
 from gpuboost.training.task import Task, check_combination, judges
 from gpuboost.training.tuning.search import Choice, Search, choose
@@ -64,7 +64,7 @@ class _Fit:
             parameters = replace(parameters, early_stopping_rounds=None)
         self.parameters, self.task = parameters, task
         self.audience, self.deliver = audience, deliver
-        self.problem, self.dataset, self.split = pose(parameters, task, backend, workers)
+        self.problem, self.dataset, self.split = prepare(parameters, task, backend, workers)
         self.folds = None
         if parameters.cv is not None:
             self.folds = CrossValidation(
@@ -107,10 +107,10 @@ class _Fit:
         dataset = (
             self.dataset.watching_training() if parameters.return_train_score else self.dataset
         )
-        ground = Ground(problem.with_constant(choice.constant), dataset)
+        cache = DatasetCache(problem.with_constant(choice.constant), dataset)
         metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
         bagged = choice.settings.subsample < 1 and problem.loss.gradient != Gradient.GIVEN
-        run = run_or_average(ground, choice.settings, parameters.n_models, metrics, bagged)
+        run = run_or_average(cache, choice.settings, parameters.n_models, metrics, bagged)
         monitor = Monitor(run.logbook, parameters, choice, audience.began)
         if checkpoint:
             checkpoint.resume(run)

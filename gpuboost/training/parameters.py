@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuboost import limits, peers
+from gpuboost import limits, other_libraries
 from gpuboost.engine.settings import LEAF_WISE_DEPTH, Settings
+from gpuboost.metrics.requested import AnyMetric, read_metric
 from gpuboost.problem.constraints import Interactions, Monotone
 from gpuboost.training.callbacks import Progress
-from gpuboost.training.metrics import AnyMetric, read_metric
 
 STOPPING_FRACTION = 0.1  # of the rows, that early stopping holds out if it is given none
 
@@ -162,7 +162,9 @@ _OTHERS: dict[str, Rule] = {
 
 def require(name: str, value: object, rule: Rule) -> None:
     if not rule[1](value):
-        raise ValueError(f"{name} must be {rule[0]}; got {value!r}.{peers.choice(name, value)}")
+        raise ValueError(
+            f"{name} must be {rule[0]}; got {value!r}.{other_libraries.choice(name, value)}"
+        )
 
 
 def folded(value: _Value) -> _Value | str:

@@ -8,10 +8,10 @@ import numpy as np
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Table
 from gpuboost.dataset.hashes import mixed, row_hashes
+from gpuboost.metrics.requested import check_metric, name_of
 from gpuboost.model.model import Model
 from gpuboost.problem.losses import Loss
 from gpuboost.tables.fields import Field
-from gpuboost.training.metrics import check_metric, name_of
 from gpuboost.training.parameters import Parameters
 from gpuboost.validation.cross import IndexPairs
 
@@ -75,6 +75,6 @@ def repeats_training(dataset: Dataset) -> bool:
         hashes = mixed(
             np.zeros(len(examples), np.uint64), [*examples.targets.T, *columns[0], *columns[1]]
         )
-        hashes = mixed(hashes, (row_hashes(one[span]) for one in dataset.listed))
+        hashes = mixed(hashes, (row_hashes(one[span]) for one in dataset.csr_matrices))
         sums.append(sum(train.shard.workers.gather(int(hashes.sum()))) % 2**64)
     return sums[0] == sums[1]

@@ -77,7 +77,7 @@ class GivenFolds:
 
 
 def _is_cut(train: Examples, rows: np.ndarray) -> np.ndarray:
-    """Mark the bundles of which some rows are among `rows`, but not all."""
-    assert train.bundles is not None
-    counts = np.bincount(train.bundles[rows], minlength=len(train.bundle_sizes))
-    return (counts > 0) & (counts < train.bundle_sizes)
+    """Mark the groups of which some rows are among `rows`, but not all."""
+    assert train.group_numbers is not None
+    counts = np.bincount(train.group_numbers[rows], minlength=len(train.group_sizes))
+    return (counts > 0) & (counts < train.group_sizes)

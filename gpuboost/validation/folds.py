@@ -23,10 +23,10 @@ class Folds:
         self.dataset, self.stratified, self.seed = dataset, stratified, seed
         train = dataset.train
         self.fraction = _sampled_fraction(dataset, stratified, most_rows)
-        if train.bundles is None:
+        if train.group_numbers is None:
             self.rows = train.shard.sample(seed, round(self.fraction * train.shard.total))
         else:
-            starts = train.shard.first + np.searchsorted(train.bundles, train.bundles)
+            starts = train.shard.first + np.searchsorted(train.group_numbers, train.group_numbers)
             drawn = hashing.draws(seed, hashing.Purpose.HOLDOUT, 2, starts)
             self.rows = np.flatnonzero(drawn / 2**64 <= self.fraction)
 
@@ -57,7 +57,7 @@ class Folds:
 
 def _sampled_fraction(dataset: Dataset, stratified: bool, most_rows: int) -> float:
     train, n_rows = dataset.train, dataset.train.shard.total
-    n_listed = sum(train.shard.workers.gather(sum(one.nnz for one in dataset.listed)))
+    n_listed = sum(train.shard.workers.gather(sum(one.nnz for one in dataset.csr_matrices)))
     n_inputs = max(1, len(dataset.bins) + len(dataset.codes) + n_listed // n_rows)
     wanted: float = min(most_rows, max(_ENOUGH * FOLDS, _MOST_CELLS // n_inputs))
     if n_rows > wanted and stratified:
@@ -65,4 +65,4 @@ def _sampled_fraction(dataset: Dataset, stratified: bool, most_rows: int) -> flo
         counts = train.shard.sums_by_class(classes, int(train.shard.most(classes)) + 1, None)
         minority = max(1.0, n_rows - counts.max())
         wanted = min(_RARE_FACTOR * wanted, max(wanted, n_rows * _ENOUGH / minority))
-    return min(1.0, max(wanted / n_rows, FEWEST / train.n_bundles))  # huge bundles fill every fold
+    return min(1.0, max(wanted / n_rows, FEWEST / train.n_groups))  # huge groups fill every fold

@@ -40,7 +40,7 @@ class Split(NamedTuple):
     holdout: Holdout
     cautious: tuple[Holdout, ...]
     stratified: bool
-    grouped: bool  # whether the model is declared to be for groups that training has not met
+    for_new_groups: bool  # whether the model is declared to be for groups that training has not met
     oversampled: bool  # whether some classes' rows are copied, and the copies kept together
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Split":
@@ -56,8 +56,8 @@ def decide_split(
 
     `dates` yields the name and the instants of each column of dates, and of a frame's index.
     """
-    shard, split, bundles = evidence.shard, declared.split, declared.groups
-    grouped = bundles is not None and not declared.are_queries
+    shard, split, group_numbers = evidence.shard, declared.split, declared.groups
+    for_new_groups = group_numbers is not None and not declared.are_queries
     copies, cautious = None, []
     has_statistics = bool(len(evidence.dataset.codes) or evidence.dataset.terms)
     if declared.may_be_oversampled and (has_statistics or declared.is_open):
@@ -68,21 +68,21 @@ def decide_split(
         name, labels = evidence.runs() or ("", cut_into_runs(shard, np.ones(shard.count, bool)))
         ends = f", which end where {name} changes" if name else ""
         holdout = Holdout("adjacent", f"validation_split asks for runs of rows{ends}", labels)
-        if bundles is None:
-            bundles, grouped = labels, True
-    elif bundles is not None:
-        holdout = Holdout("groups", "the rows of a group stay together", bundles)
+        if group_numbers is None:
+            group_numbers, for_new_groups = labels, True
+    elif group_numbers is not None:
+        holdout = Holdout("groups", "the rows of a group stay together", group_numbers)
     elif split == "random":
         holdout = Holdout("random", "validation_split asks for it")
     else:
         holdout = Holdout("random", "nothing else was declared")
-    if split == "auto" and not (declared.has_time or grouped) and declared.is_open:
+    if split == "auto" and not (declared.has_time or for_new_groups) and declared.is_open:
         cautious = _cautious(declared, evidence, dates, copies)
     oversampled = copies is not None and has_statistics
-    decided = Split(holdout, tuple(cautious), declared.stratified, grouped, oversampled)
+    decided = Split(holdout, tuple(cautious), declared.stratified, for_new_groups, oversampled)
     if (groups := declared.groups) is not None:  # a group goes where its first row does
         decided = decided.rearranged(lambda by_row: at_first_row(shard.workers, groups, by_row))
-    return decided, copies if oversampled else bundles
+    return decided, copies if oversampled else group_numbers
 
 
 def _last_rows(

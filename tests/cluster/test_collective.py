@@ -5,7 +5,7 @@ import pytest
 
 from gpuboost.cluster.moves import Move, at_first_row, count_distinct
 from gpuboost.cluster.shard import Shard
-from gpuboost.cluster.threads import in_threads
+from tests.thread_workers import in_threads
 
 CUTS = [3, 3, 400]
 

@@ -6,12 +6,12 @@ import pytest
 
 from gpuboost.cluster import nccl
 from gpuboost.cluster.nccl import through_nccl
-from gpuboost.cluster.threads import in_threads
 from gpuboost.runtime.cards import on_card, to_card
 from tests.emulator import emulated
 from tests.kernels.cases import Case
 from tests.shards import fit_on_shards
 from tests.tables import content, mixed
+from tests.thread_workers import in_threads
 
 CALL = Case(
     mixed(120), "regression", evaluated=True, loss="absolute_error", max_bin=7, max_depth=2

@@ -124,11 +124,11 @@ def test_a_card_is_probed_once_in_a_process(card):
     device_of()
     checks, probes = (
         known_answers.answers.call_count,
-        card.by_kernel["fingerprint_rows"]["launches"],
+        card.by_kernel["hash_rows"]["launches"],
     )
     GPUBoostRegressor(n_estimators=1, has_time=True).fit(*linear(20))
     assert known_answers.answers.call_count == checks > 0
-    assert card.by_kernel["fingerprint_rows"]["launches"] == probes
+    assert card.by_kernel["hash_rows"]["launches"] == probes
 
 
 def refusal(answer):

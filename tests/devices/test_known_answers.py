@@ -15,7 +15,7 @@ from tests.emulator import emulated, facade
 from tests.tables import content, linear
 
 LONG, CLASSES, MEDIAN, OUTLIER, RANKING, SPARSE, UNSEEN, BEST_LEAVES = known_answers.FITS
-DIGEST = "binning.fingerprint_rows"  # names a checkpoint's table, and has no part in a model
+DIGEST = "binning.hash_rows"  # names a checkpoint's table, and has no part in a model
 # By kernel: a fit that it spoils, the right text and the wrong. No fault makes a kernel crash.
 FAULTS = {
     "binning.sample_rows": (MEDIAN, "rows[i] * n_inputs + f", "rows[i / 2] * n_inputs + f"),
@@ -55,7 +55,7 @@ FAULTS = {
     "statistics.gather_amounts": (CLASSES, "amounts[(i64)row * sums", "amounts[row / 2 * sums"),
     "statistics.scan_levels": (
         CLASSES,
-        "first + bundle, first + after",
+        "first + group, first + after",
         "first + i, first + after",
     ),
     "statistics.statistics": (CLASSES, "rows[i], 0)", "rows[i / 9], 0)"),
@@ -105,10 +105,14 @@ FAULTS = {
     ),
     "unseen.add_shifts": (UNSEEN, "row] += unseen", "row] -= unseen"),
     "metrics.pointwise": (LONG, "FOR_ROWS(i, n_rows)", "FOR_ROWS(i, lesser(512, n_rows))"),
-    "orders.score_keys": (CLASSES, "top) / total", "top) * total"),
-    "orders.weights_by_label": (LONG, "label == 0 ? weight : 0", "label == 0 ? weight : 1 << 29"),
-    "orders.area": (LONG, "+ running[after - 1]", "* 2"),
-    "orders.by_query": (RANKING, "credit / tied", "credit / (tied + 1)"),
+    "ranking_metrics.score_keys": (CLASSES, "top) / total", "top) * total"),
+    "ranking_metrics.weights_by_label": (
+        LONG,
+        "label == 0 ? weight : 0",
+        "label == 0 ? weight : 1 << 29",
+    ),
+    "ranking_metrics.area": (LONG, "+ running[after - 1]", "* 2"),
+    "ranking_metrics.by_query": (RANKING, "credit / tied", "credit / (tied + 1)"),
 }
 
 

@@ -34,7 +34,7 @@ SHIFTS = [
     ("partition.cu", "0), row)) << level", "0), row + 1)) << level"),
     ("scan.cu", "bin == 0) missing", "bin == 1) missing"),
     ("score.cu", "other * columns + column", "other * columns + column / 2"),
-    ("statistics.cu", "first + level, first + bundle", "first + level, first + i"),
+    ("statistics.cu", "first + level, first + group", "first + level, first + i"),
     ("update.cu", "i % n_outputs * n_leaves", "(i + 1) % n_outputs * n_leaves"),
 ]
 

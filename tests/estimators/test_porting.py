@@ -7,7 +7,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import gpuboost
-from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, descriptions, peers
+from gpuboost import (
+    GPUBoostClassifier,
+    GPUBoostRanker,
+    GPUBoostRegressor,
+    other_libraries,
+    parameter_docs,
+)
 from tests.tables import content, linear
 
 X, Y = linear(60)
@@ -91,9 +97,16 @@ def test_a_choice_with_no_equal_is_told_the_difference(settings, words):
 
 
 def test_every_translation_leads_to_one_of_our_names():
-    ours = descriptions.PARAMETERS.keys() | descriptions.ARGUMENTS.keys()
-    homes = {*peers._SAME_MEANING.values(), *(home for home, _ in peers._OTHER_MEANING.values())}
-    theirs = [*peers._SAME_MEANING, *peers._OTHER_MEANING, *peers._WITHOUT_COUNTERPART]
+    ours = parameter_docs.PARAMETERS.keys() | parameter_docs.ARGUMENTS.keys()
+    homes = {
+        *other_libraries._SAME_MEANING.values(),
+        *(home for home, _ in other_libraries._OTHER_MEANING.values()),
+    }
+    theirs = [
+        *other_libraries._SAME_MEANING,
+        *other_libraries._OTHER_MEANING,
+        *other_libraries._WITHOUT_COUNTERPART,
+    ]
     assert homes <= ours and ours & set(theirs) == {"callbacks"} and len(set(theirs)) == len(theirs)
 
 
@@ -112,7 +125,7 @@ def keywords_of(library):
 
 @pytest.mark.parametrize("library", ["catboost", "lightgbm", "xgboost"])
 def test_every_keyword_of_a_peer_has_advice_that_is_no_guess(library):
-    advice = {name: peers.advice(name, "fit", ()) for name in keywords_of(library)}
+    advice = {name: other_libraries.advice(name, "fit", ()) for name in keywords_of(library)}
     assert len(advice) > 50
     assert [name for name, words in advice.items() if words.startswith(("Did", "help"))] == []
 
@@ -144,7 +157,7 @@ def test_a_renamed_parameter_gives_the_peers_trees(library, theirs):
     plain = {"learning_rate": 1, "reg_lambda": 0, "min_samples_leaf": 1, "min_child_weight": 0}
     plain |= {"random_strength": 0, "rotated_splits": False, "shrink_to_parent": False}
     plain |= {"subsample": 1, "colsample_bylevel": 1, "colsample_bytree": 1}
-    renamed = {peers.our_name(name): value for name, value in theirs.items()}
+    renamed = {other_libraries.our_name(name): value for name, value in theirs.items()}
     ours = GPUBoostClassifier(grow_policy="lossguide", **common, **plain | renamed)
     unset = {"eta": 1} if library == "xgboost" else {}
     found, expected, without = (
@@ -157,7 +170,7 @@ def test_a_renamed_parameter_gives_the_peers_trees(library, theirs):
 def test_the_advice_on_the_least_rows_of_a_leaf_lets_a_rare_class_be_learnt():
     table, signal = linear(6_000)
     labels = signal + np.random.default_rng(1).normal(size=6_000) > 5.7  # 1% of the rows
-    renamed = {peers.our_name("min_child_samples"): 50}
+    renamed = {other_libraries.our_name("min_child_samples"): 50}
     model = GPUBoostClassifier(n_estimators=30, **renamed).fit(table[:3_000], labels[:3_000])
     assert roc_auc_score(labels[3_000:], model.predict_raw(table[3_000:])) > 0.94
 
@@ -216,6 +229,6 @@ def test_help_describes_every_parameter_method_and_argument(name):
         assert f"{parameter} : default=" in pydoc.render_doc(kind)
     for method, function in inspect.getmembers(kind, inspect.isfunction):
         if method[0] != "_" and function.__module__.startswith("gpuboost"):
-            arguments = inspect.signature(function).parameters.keys() & descriptions.ARGUMENTS
+            arguments = inspect.signature(function).parameters.keys() & parameter_docs.ARGUMENTS
             lines = function.__doc__.splitlines()
             assert lines[0] and arguments <= set(lines), method

@@ -13,7 +13,9 @@ def test_a_struct_is_packed_once_and_keeps_no_array_alive(gpu):
     job = Measurement(launcher.put(np.zeros(1)), 0, 0, 0, 8, 1, 0, 0, False)
 
     def packed(rows):
-        return marshal.values("orders.weights_by_label", (job, rows, 0, order, order))[0][1]
+        return marshal.values("ranking_metrics.weights_by_label", (job, rows, 0, order, order))[0][
+            1
+        ]
 
     rows = Rows(launcher.put(np.zeros(8, np.float32)), None, False, 1, 8, 8)
     first = packed(rows)

@@ -25,15 +25,17 @@ def test_statistics_equal_their_twins(twins, case):
     assert twins.calls["scan_levels"]
 
 
-def test_each_permutation_sees_the_bundles_before_a_row_in_it_and_no_others(either):
+def test_each_permutation_sees_the_groups_before_a_row_in_it_and_no_others(either):
     """The first is the stored order, the second that turned by half, and the third its reverse."""
     rng, n = np.random.default_rng(0), 96
-    ids, bundles, y = (
+    ids, group_numbers, y = (
         rng.integers(0, 5, n, np.int32),
         np.arange(n, dtype=np.int32) // 3,
         rng.random(n),
     )
-    sums = TargetSums(either, Examples(Shard.of(ALONE, n), y[:, None], bundles=bundles), y[:, None])
+    sums = TargetSums(
+        either, Examples(Shard.of(ALONE, n), y[:, None], group_numbers=group_numbers), y[:, None]
+    )
     no_entries = (either.zeros((0,), kind) for kind in (np.int64, np.int32, np.uint8, np.uint8))
     bins = Bins(
         either.zeros((0, n), np.uint8),
@@ -48,8 +50,10 @@ def test_each_permutation_sees_the_bundles_before_a_row_in_it_and_no_others(eith
     by_level = sums.level_sums(Levels(either.put(ids), 5), NEVER)
     recipes, first_features = on_device(either, [sums.recipe(1, 1.0)]), either.put(np.int32([0]))
     either.bin_statistics(by_level, recipes, either.put(borders[None]), bins, first_features)
-    turned = (bundles + 16) % 32
-    for found, position in zip(either.get(bins.derived), (bundles, turned, -turned), strict=True):
+    turned = (group_numbers + 16) % 32
+    for found, position in zip(
+        either.get(bins.derived), (group_numbers, turned, -turned), strict=True
+    ):
         seen = (ids[:, None] == ids) & (position[:, None] > position)
         statistic = (seen @ y + y.mean()) / (seen.sum(axis=1) + 1)
         assert found.tolist() == (1 + np.searchsorted(borders, statistic)).tolist()

@@ -5,12 +5,12 @@ from unittest import mock
 import pytest
 
 from gpuboost import CustomMetric
-from gpuboost.cluster.threads import ThreadWorker
 from gpuboost.engine.run import Run
 from tests.emulator import emulated
 from tests.kernels.cases import Case, numbers
 from tests.shards import DIVISIONS, fit_on_shards
 from tests.tables import censored, mixed
+from tests.thread_workers import ThreadWorker
 
 TABLE = numbers(90)
 OPTIONS = {

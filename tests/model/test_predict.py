@@ -142,7 +142,7 @@ def test_serving_imports_only_what_prediction_needs(tmp_path, pytestconfig):
     output = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath)
     imported = set(output.decode().split())
     ours = {name.split(".")[1] for name in imported if name.startswith("gpuboost.")}
-    assert ours == {"descriptions", "limits", "model", "runtime", "tables"}
+    assert ours == {"limits", "model", "parameter_docs", "runtime", "tables"}
     assert not imported & {"cupy", "pandas", "pyarrow", "scipy.linalg", "scipy.sparse", "sklearn"}
 
 

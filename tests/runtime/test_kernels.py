@@ -26,9 +26,9 @@ def test_a_struct_is_checked_field_by_field(gpu):
     job = Measurement(launcher.put(np.zeros(1)), 0, 0, 0, 8, 1, 0, 0, False)
     rows = Rows(launcher.put(np.zeros(8)), None, False, 1, 8, 8)
     with pytest.raises(TypeError, match="rows: targets must be a C-ordered device array of f32"):
-        launcher.over("orders.weights_by_label", 8, job, rows, 0, order, order)
+        launcher.over("ranking_metrics.weights_by_label", 8, job, rows, 0, order, order)
     with pytest.raises(TypeError, match="rows must be a Rows"):
-        launcher.over("orders.weights_by_label", 8, job, Band(*range(7)), 0, order, order)
+        launcher.over("ranking_metrics.weights_by_label", 8, job, Band(*range(7)), 0, order, order)
 
 
 def test_the_float32_exponential_is_right_to_two_places_in_the_last():

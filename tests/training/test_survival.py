@@ -7,7 +7,7 @@ from scipy import stats
 from gpuboost import GPUBoostRegressor
 from gpuboost.backends.cpu.censored import censored_derivatives, mean_censored_loss
 from gpuboost.backends.structs import Distribution
-from gpuboost.scores.concordance import concordance
+from gpuboost.metrics.concordance import concordance
 from tests.tables import censored, content, linear, mixed
 
 NOISES = {  # each with the median 0

@@ -20,11 +20,11 @@ from gpuboost.backends.cpu import (
     metrics,
     monotone,
     node_rows,
-    orders,
     partition,
     quantiles,
     quantize,
     ranking,
+    ranking_metrics,
     scan,
     score,
     sparse,
@@ -97,10 +97,10 @@ class CpuBackend(Threads):
     def sample_rows(self, numbers: Array, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
         binning.sample_rows(self.put(numbers), rows, sample, at)
 
-    def fingerprints(self, numbers: Array) -> np.ndarray:
+    def hash_rows(self, numbers: Array) -> np.ndarray:
         prints = np.empty(len(numbers), np.uint64)
         cost = 3 * numbers.shape[1]
-        self.spread(binning.fingerprint_rows, len(prints), cost, self.put(numbers), prints)
+        self.spread(binning.hash_rows, len(prints), cost, self.put(numbers), prints)
         return prints
 
     take = binning.take
@@ -148,6 +148,6 @@ class CpuBackend(Threads):
     add_tree = update.add_tree
     shift_unseen = unseen.shift_unseen
     measure = metrics.measure
-    measure_queries = orders.measure_queries
-    score_keys = orders.score_keys
-    measure_sorted = orders.measure_sorted
+    measure_queries = ranking_metrics.measure_queries
+    score_keys = ranking_metrics.score_keys
+    measure_sorted = ranking_metrics.measure_sorted

@@ -27,7 +27,7 @@ def _key(number: float) -> int:
 
 
 @jit
-def fingerprint_rows(numbers: np.ndarray, prints: np.ndarray, begin: int, end: int) -> None:
+def hash_rows(numbers: np.ndarray, prints: np.ndarray, begin: int, end: int) -> None:
     for row in range(begin, end):
         mixed = u(0)
         for f in range(numbers.shape[1]):

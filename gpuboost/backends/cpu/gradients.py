@@ -40,7 +40,7 @@ def gradients(
     refining: bool,
 ) -> None:
     source, cost = out.g if refining else models.raw, 2 * models.n_outputs
-    shares = cpu.shares(models.n_slots, cost)
+    shares = cpu.ranges(models.n_slots, cost)
     found = spare_zeros((len(shares), _SUMMARY_WORDS))
     arguments = objective, rows, models, source, out
     cpu.each(
@@ -247,7 +247,7 @@ def _gradients(
                         _censored(distribution, z[k], y, upper, g_k, h_k)
                 elif kind not in _ALREADY_TAKEN:
                     _pointwise(kind, z[k], y, objective.parameters[k], g_k, h_k)
-                if rows.has_gaps:
+                if rows.has_missing_targets:
                     _drop_gaps(y, g_k, h_k)
                 if kind == Gradient.GIVEN:
                     summary[Summary.INVALID.value] += _drop_invalid(g_k, h_k)

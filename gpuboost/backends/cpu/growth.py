@@ -65,7 +65,7 @@ def grow_by_node(cpu: Threads, growth: Growth, band: Band, wave_sizes: np.ndarra
     work = growth.nodes.n_rows * (band.end_lane - band.first_lane + 10)
     work += band.n_candidates * _WORK_A_CANDIDATE * int(wave_sizes.sum())
     most_threads = len(growth.search.best) // 2
-    n_threads = min(most_threads, len(cpu.shares(work, 1.0)))
+    n_threads = min(most_threads, len(cpu.ranges(work, 1.0)))
     crew.work_together(cpu, n_threads, _grow, growth, band, wave_sizes, n_threads)
 
 

@@ -58,7 +58,7 @@ def build_histograms(
     # After the root, the smaller children hold about a third of the rows.
     n_entries = nodes.n_rows // (3 if level and nodes.subtracts else 1)
     n_lanes, by_bin = band.end_lane - band.first_lane, histograms.by_bin
-    n_shares = len(cpu.shares(n_entries, 0.5 * n_lanes))
+    n_shares = len(cpu.ranges(n_entries, 0.5 * n_lanes))
     arguments = tiles, packed, nodes, buckets, histograms, level, band
     # A thread with lanes of its own needs no further histogram, but reads every row.
     has_tiles = n_lanes >= _TILES_A_THREAD * TILE_WIDTH * n_shares

@@ -36,7 +36,7 @@ def sum_leaves(
     nodes: Nodes,
     draws: Draws,
 ) -> None:
-    shares = cpu.shares(models.n_slots, 1.5 * models.n_outputs)
+    shares = cpu.ranges(models.n_slots, 1.5 * models.n_outputs)
     spares = spare_zeros((len(shares) - 1, *leaves.sums.shape))
     arguments = leaves.bits, gradients, rows, models, nodes.leaves, draws
     by_thread = zip([leaves.sums, *spares], shares, strict=True)

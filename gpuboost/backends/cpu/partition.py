@@ -12,7 +12,7 @@ from gpuboost.runtime.threads import Threads
 
 def row_shares(cpu: Threads, nodes: Nodes) -> list[tuple[int, int]]:
     """The rows that each thread counts here, and then gathers into the buckets."""
-    return cpu.shares(nodes.n_rows, 1.0 * nodes.n_parts**0.5)
+    return cpu.ranges(nodes.n_rows, 1.0 * nodes.n_parts**0.5)
 
 
 def partition(cpu: Threads, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:

@@ -12,7 +12,7 @@ def feature_shares(
     cpu: Threads, histograms: Histograms, band: Band, nanoseconds_each: float
 ) -> list[tuple[int, int]]:
     """Cut a band's features into a range for each thread, with about as many candidates in each."""
-    shares = cpu.shares(band.n_candidates, nanoseconds_each)
+    shares = cpu.ranges(band.n_candidates, nanoseconds_each)
     if len(shares) == 1:
         return [(0, band.end - band.begin)]
     starts = histograms.features[band.begin : band.end + 1, 0]

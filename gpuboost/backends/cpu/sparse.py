@@ -27,7 +27,7 @@ def add_sparse_histograms(
     cpu.call(start_root, nodes, buckets, level)
     cost = 10 + 2 * len(bins.entry_bins) / len(bins.zero_bins)
     arguments = bins, packed, nodes, buckets, histograms, level, band
-    shares = cpu.shares(band.end - first, cost)
+    shares = cpu.ranges(band.end - first, cost)
     cpu.each(_histograms, [(*arguments, (first + begin, first + end)) for begin, end in shares])
 
 

@@ -35,30 +35,30 @@ def _level_totals(ids: np.ndarray, amounts: np.ndarray, totals: np.ndarray) -> N
 def _of_member(sums: LevelSums, m: int) -> LevelSums:
     """Return the view of one member of the batch, whose cells are simply its rows."""
     cells = slice(m * sums.n_all_rows, (m + 1) * sums.n_all_rows)
-    own = sums.own[cells] if sums.bundled else sums.own
+    own = sums.own[cells] if sums.in_groups else sums.own
     return sums._replace(ids=sums.ids[cells], earlier=sums.earlier[cells], own=own, n_members=1)
 
 
 def scan_levels(
-    cpu: Threads, sums: LevelSums, amounts: np.ndarray, bundles: np.ndarray | None
+    cpu: Threads, sums: LevelSums, amounts: np.ndarray, group_numbers: np.ndarray | None
 ) -> None:
     members = [_of_member(sums, m) for m in range(sums.n_members)]
-    bundles = _NO_BUNDLES if bundles is None else bundles
+    group_numbers = _NO_BUNDLES if group_numbers is None else group_numbers
     for member in members:
-        _scan_rows(member, amounts, bundles, 0, sums.half)
+        _scan_rows(member, amounts, group_numbers, 0, sums.half)
     sums.first_half[...] = sums.totals
     for member in members:
-        _scan_rows(member, amounts, bundles, sums.half, sums.n_rows)
+        _scan_rows(member, amounts, group_numbers, sums.half, sums.n_rows)
 
 
 @jit
 def _scan_rows(
-    sums: LevelSums, amounts: np.ndarray, bundles: np.ndarray, first_row: int, end_row: int
+    sums: LevelSums, amounts: np.ndarray, group_numbers: np.ndarray, first_row: int, end_row: int
 ) -> None:
-    """Add some rows, which are whole bundles, to the running totals."""
+    """Add some rows, which are whole groups, to the running totals."""
     ids, running, earlier, own = sums.ids, sums.totals, sums.earlier, sums.own
     n_amounts = amounts.shape[1]
-    if not sums.bundled:
+    if not sums.in_groups:
         for row in range(first_row, end_row):
             level = u(ids[u(row)])
             for a in range(n_amounts):
@@ -68,7 +68,7 @@ def _scan_rows(
         return
     begin = first_row
     for end in range(first_row + 1, end_row + 1):
-        if end < end_row and bundles[end] == bundles[begin]:
+        if end < end_row and group_numbers[end] == group_numbers[begin]:
             continue
         for a in range(n_amounts):
             for row in range(begin, end):

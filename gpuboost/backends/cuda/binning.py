@@ -32,9 +32,9 @@ def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray
     return to_host(borders), has_missing, has_values
 
 
-def fingerprints(gpu: Launcher, numbers: Array) -> np.ndarray:
+def hash_rows(gpu: Launcher, numbers: Array) -> np.ndarray:
     prints = gpu.cupy.empty((len(numbers),), np.uint64)
-    gpu.over("binning.fingerprint_rows", len(prints), gpu.put(numbers), *numbers.shape, prints)
+    gpu.over("binning.hash_rows", len(prints), gpu.put(numbers), *numbers.shape, prints)
     return prints.get()
 
 

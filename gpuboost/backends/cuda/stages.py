@@ -12,11 +12,11 @@ from gpuboost.backends.cuda import (
     metrics,
     monotone,
     node_rows,
-    orders,
     partition,
     quantiles,
     quantize,
     ranking,
+    ranking_metrics,
     scan,
     score,
     sparse,
@@ -31,7 +31,7 @@ from gpuboost.runtime.launcher import Launcher
 class Stages(Launcher):
     sample_rows = binning.sample_rows
     find_borders = binning.find_borders
-    fingerprints = binning.fingerprints
+    hash_rows = binning.hash_rows
     bin_rows = binning.bin_rows
     bin_rotated = binning.bin_rotated
     bin_codes = binning.bin_codes
@@ -74,6 +74,6 @@ class Stages(Launcher):
     add_tree = update.add_tree
     shift_unseen = unseen.shift_unseen
     measure = metrics.measure
-    measure_queries = orders.measure_queries
-    score_keys = orders.score_keys
-    measure_sorted = orders.measure_sorted
+    measure_queries = ranking_metrics.measure_queries
+    score_keys = ranking_metrics.score_keys
+    measure_sorted = ranking_metrics.measure_sorted

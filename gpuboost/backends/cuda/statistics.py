@@ -18,14 +18,16 @@ def level_totals(gpu: Launcher, levels: Levels, amounts: Array) -> Array:
     return totals
 
 
-def scan_levels(gpu: Launcher, sums: LevelSums, amounts: Array, bundles: Array | None) -> None:
+def scan_levels(
+    gpu: Launcher, sums: LevelSums, amounts: Array, group_numbers: Array | None
+) -> None:
     if not sums.n_rows:
         return
     cupy, n = gpu.cupy, len(sums.ids)
     order = cupy.argsort(sums.ids)
     keys = cupy.empty((n,), np.int64)
     in_order = cupy.empty((sums.n_amounts * n,), np.int64)
-    gpu.over("statistics.gather_amounts", n, sums, amounts, bundles, order, keys, in_order)
+    gpu.over("statistics.gather_amounts", n, sums, amounts, group_numbers, order, keys, in_order)
     gpu.over("statistics.scan_levels", n, sums, order, keys, cupy.cumsum(in_order))
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Option
@@ -11,10 +11,10 @@ from gpuboost.cli import by_row
 from gpuboost.cli.options import DataFile, Dialect, DropMissing, ModelFile, Offset, with_groups
 from gpuboost.cli.tables import layouts_of, model_batches, offset_column, open_table, target_of
 from gpuboost.cli.training_rows import upper_bounds
+from gpuboost.metrics import ndcg
+from gpuboost.metrics.concordance import concordance
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model, load_model
-from gpuboost.scores import ndcg
-from gpuboost.scores.concordance import concordance
 from gpuboost.tables import columns
 from gpuboost.tables.by_row import real_array, sample_weights
 from gpuboost.tables.sources import Source
@@ -83,13 +83,15 @@ def _scored(
 
 
 def _metrics(model: Model, rows: dict[str, np.ndarray]) -> dict[str, float]:
+    from gpuboost.metrics import summary  # scikit-learn is slow to import
+
     predicted, n = rows["predicted"], len(rows["y"])
     if not n:
         raise ValueError("No row has a target.")
     y = real_array(rows["y"], "the target", n)
     weights = sample_weights(rows.get("weight"), "--weight", n)
     if model.classes is not None:
-        found = _of_classes(y.astype(int), predicted, weights)
+        found = summary.class_scores(y.astype(int), predicted, weights)
     elif "group" in rows:
         queries = columns.levels(columns.as_column(rows["group"]))[1]
         found = {f"ndcg@{ndcg.CUTOFF}": ndcg.mean_ndcg(y, predicted, queries, weights)}
@@ -97,59 +99,5 @@ def _metrics(model: Model, rows: dict[str, np.ndarray]) -> dict[str, float]:
         bounds = np.column_stack([y, rows.get("upper", y)])
         found = {"concordance": concordance(bounds, predicted, weights)}
     else:
-        found = _of_values(y, predicted, weights, model)
+        found = summary.value_scores(y, predicted, weights, model.ensemble.info)
     return {"rows": n} | {name: float(value) for name, value in found.items()}
-
-
-def _of_classes(y: np.ndarray, shares: np.ndarray, weights: Any) -> dict[str, Any]:
-    from sklearn import metrics
-
-    chosen, binary = shares.argmax(axis=1), shares.shape[1] == 2
-    average = "binary" if binary else "macro"
-    found = {
-        "log_loss": metrics.log_loss(
-            y, shares, sample_weight=weights, labels=range(shares.shape[1])
-        ),
-        "accuracy": metrics.accuracy_score(y, chosen, sample_weight=weights),
-        "f1": metrics.f1_score(y, chosen, average=average, sample_weight=weights, zero_division=0),
-    }
-    errors = np.square(shares - (y[:, None] == np.arange(shares.shape[1])))
-    found["brier"] = np.average(errors[:, 1] if binary else errors.sum(axis=1), weights=weights)
-    if y.min() < y.max():
-        present = [1] if binary else np.unique(y).tolist()
-        for name, area in (
-            ("auc", metrics.roc_auc_score),
-            ("average_precision", metrics.average_precision_score),
-        ):
-            found[name] = np.mean(
-                [area(y == k, shares[:, k], sample_weight=weights) for k in present]
-            )
-    return found
-
-
-def _of_values(y: np.ndarray, predicted: np.ndarray, weights: Any, model: Model) -> dict[str, Any]:
-    from scipy.special import xlogy
-    from sklearn import metrics
-
-    info, found = model.ensemble.info, {}
-    if predicted.ndim == 1:
-        found["rmse"] = metrics.root_mean_squared_error(y, predicted, sample_weight=weights)
-        found["mae"] = metrics.mean_absolute_error(y, predicted, sample_weight=weights)
-        found["r2"] = metrics.r2_score(y, predicted, sample_weight=weights)
-        if y.all():
-            found["mape"] = metrics.mean_absolute_percentage_error(
-                y, predicted, sample_weight=weights
-            )
-    if info.get("loss") == "log_loss":
-        entropies = xlogy(y, predicted) + xlogy(1 - y, 1 - predicted)
-        found["log_loss"] = -np.average(entropies, weights=weights)
-    if info.get("loss") == "quantile":
-        for level, column in zip(info["quantile"], predicted.reshape(len(y), -1).T, strict=True):
-            found[f"pinball@{level}"] = metrics.mean_pinball_loss(
-                y, column, sample_weight=weights, alpha=level
-            )
-    if "tweedie_power" in info:
-        found[f"{info['loss']}_deviance"] = metrics.mean_tweedie_deviance(
-            y, predicted, sample_weight=weights, power=info["tweedie_power"]
-        )
-    return found

@@ -69,7 +69,7 @@ class Loss:
     def stand_ins(self, units: Units, rows: Examples) -> np.ndarray:
         """Finite targets, which statistics and projections can average. A gap takes the mean."""
         targets = self.scaled(units, rows.targets)
-        if not rows.has_gaps:
+        if not rows.has_missing_targets:
             return targets
         means = np.nan_to_num([rows.mean(column) for column in targets.T])
         return np.where(np.isnan(targets), means, targets)

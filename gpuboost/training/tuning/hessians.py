@@ -6,9 +6,9 @@ Weights have a mean of 1, and most losses train in units that make their hessian
 import numpy as np
 
 from gpuboost.dataset.examples import Examples
-from gpuboost.engine.custom import UserFunction, as_users_see, derivatives
 from gpuboost.model.links import Link, apply_link
 from gpuboost.problem.problem import Problem
+from gpuboost.problem.user_functions import UserFunction, as_users_see, derivatives
 from gpuboost.runtime.arithmetic import mean
 
 _SAMPLE = 2_000  # rows, on which a user's loss is called

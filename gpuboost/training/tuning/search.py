@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.engine.run import Ground
+from gpuboost.engine.run import DatasetCache
 from gpuboost.engine.settings import Settings
+from gpuboost.metrics.requested import logged_metrics
 from gpuboost.problem.losses import Loss
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn
 from gpuboost.training.callbacks import TimeLimit
 from gpuboost.training.curves import Curve, curve_of
 from gpuboost.training.display import Audience, Bar
-from gpuboost.training.metrics import logged_metrics
 from gpuboost.training.parameters import Parameters, SomeSettings
 from gpuboost.training.tuning import defaults, trees
 from gpuboost.training.tuning.defaults import MOST_TREES, likely_step, tree_budget
@@ -105,7 +105,9 @@ class Search:
 
     def try_out(self, bar: Bar, deadline: float) -> None:
         self._bar, self._deadline = bar, deadline
-        Ground(self.problem, self.dataset).plan(self._settings())  # a fit too large fails at once
+        DatasetCache(self.problem, self.dataset).plan(
+            self._settings()
+        )  # a fit too large fails at once
         self._folds = Folds(self.dataset, self.split.stratified, self.problem.seed, MOST_ROWS)
         folds = self._usual_folds()
         if not folds:
@@ -286,7 +288,7 @@ class Search:
 
     def _cut(self, holdout: Holdout) -> list[Dataset]:
         train = self.dataset.train
-        return self._folds.of(holdout, train.n_bundles if self.split.grouped else self.n_rows)
+        return self._folds.of(holdout, train.n_groups if self.split.for_new_groups else self.n_rows)
 
     def _trials(self, folds: list[Dataset]) -> Trials:
         is_scored = self.judged or (self.split.cautious and self.dataset.evals)

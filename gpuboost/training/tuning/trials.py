@@ -12,10 +12,10 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.dataset.whole import is_small, whole
-from gpuboost.engine.logbook import OwnMetric
-from gpuboost.engine.run import Ground, Run
+from gpuboost.engine.run import DatasetCache, Run
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import RunResult, Tick, most_at_once, side_by_side
+from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.problem.problem import Problem
 from gpuboost.training.display import Bar
 
@@ -93,7 +93,7 @@ class Trials:
         if problem.workers.count > 1 and all(is_small(fold, n_outputs) for fold in folds):
             problem, folds = problem.on_whole_rows(), [whole(fold) for fold in folds]
         self.problem, self.metrics, self.bar, self.deadline = problem, metrics, bar, deadline
-        self.folds = [Ground(problem, fold) for fold in folds]
+        self.folds = [DatasetCache(problem, fold) for fold in folds]
         self._sizes = [fold.evals[0].shard.total for fold in folds]
 
     def run(self, settings: Settings, stops_early: bool = True) -> Outcome:
@@ -141,7 +141,7 @@ class Trials:
     def _side_by_side(
         self,
         candidates: Sequence[Settings],
-        run: Callable[[Settings, Ground, Tick], RunResult],
+        run: Callable[[Settings, DatasetCache, Tick], RunResult],
         is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None = None,
     ) -> dict[int, RunResult]:
         runs = [partial(run, settings, fold) for settings in candidates for fold in self.folds]
@@ -180,7 +180,7 @@ class Trials:
         shard = Shard.of(self.problem.workers, len(offset))
         return Examples(shard, np.concatenate(targets), np.concatenate(weights), offset=offset)
 
-    def _log(self, stops_early: bool, settings: Settings, fold: Ground, tick: Tick) -> _Log:
+    def _log(self, stops_early: bool, settings: Settings, fold: DatasetCache, tick: Tick) -> _Log:
         run = Run(fold, settings, self.metrics)
         scores, best = run.logbook.watched, 0
         sign = -1 if run.logbook.greater_is_better else 1
@@ -193,7 +193,7 @@ class Trials:
         return _Log(run.logbook.history["validation_0"], sign)
 
 
-def _held_out_raw(settings: Settings, fold: Ground, tick: Tick) -> np.ndarray:
+def _held_out_raw(settings: Settings, fold: DatasetCache, tick: Tick) -> np.ndarray:
     run = Run(fold, settings)
     for trees in run.batches():
         tick(len(trees))

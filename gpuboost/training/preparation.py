@@ -18,12 +18,12 @@ from gpuboost.dataset.hashes import mixed
 from gpuboost.dataset.order import in_stored_order
 from gpuboost.dataset.sparse import find_sparse_inputs
 from gpuboost.dataset.whole import all_rows, is_small, whole
-from gpuboost.engine.custom import UserFunction, search_start
 from gpuboost.engine.memory import check_reading
 from gpuboost.model.links import Link
 from gpuboost.problem.constraints import resolve_constraints
 from gpuboost.problem.losses import Loss, Units
 from gpuboost.problem.problem import Problem
+from gpuboost.problem.user_functions import UserFunction, search_start
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.notices import warn
 from gpuboost.tables.fields import RULES
@@ -39,7 +39,7 @@ from gpuboost.validation.split import Declarations, Split, decide_split
 _NAMED = 20  # columns in a message
 
 
-def pose(
+def prepare(
     parameters: Parameters, task: Task, backend: Backend, workers: Workers
 ) -> tuple[Problem, Dataset, Split]:
     """Read the tables, and decide which rows validate and in what order all are stored."""
@@ -83,12 +83,12 @@ def pose(
     if task.evals and declarations.is_open:  # the last set judges, unless it is the training set
         declarations = declarations._replace(is_open=repeats_training(dataset))
     evidence = Evidence(dataset, sample, positions)
-    split, bundles = decide_split(declarations, evidence, _dates(schema, train))
-    labels = [bundles, *(one.group_labels for one in inputs[1:])]
+    split, group_numbers = decide_split(declarations, evidence, _dates(schema, train))
+    labels = [group_numbers, *(one.group_labels for one in inputs[1:])]
     dataset, move = in_stored_order(dataset, labels, _shuffling_seed(parameters, dataset))
     split = split.rearranged(move) if move else split
     dataset = replace(dataset, inherited=task.init_model is not None)
-    _check_bundles(dataset, loss, task.train.groups is not None)
+    _check_groups(dataset, loss, task.train.groups is not None)
     if fraction:
         dataset, split = _with_held_out(dataset, split, fraction, parameters.random_state)
     _check_gaps(dataset)
@@ -105,7 +105,7 @@ def pose(
         bias=bias,
         seed=parameters.random_state,
         has_time=bool(parameters.has_time),
-        grouped=split.grouped,
+        for_new_groups=split.for_new_groups,
         oversampled=split.oversampled,
         classes=task.classes,
         class_factors=task.class_factors,
@@ -116,7 +116,7 @@ def pose(
 def on_other_rows(problem: Problem, task: Task, part: Dataset) -> Problem:
     """Return the problem of one worker's fold, which knows nothing of the held-out targets."""
     loss, alone = copy(task.loss), replace(problem, peers=ALONE)
-    if part.train.has_gaps and not all(
+    if part.train.has_missing_targets and not all(
         part.train.shard.tally(~np.isnan(y)) for y in part.train.targets.T
     ):
         return alone  # the fold has no value of some target from which to start
@@ -146,23 +146,23 @@ def _dates(schema: Schema, train: Input) -> Iterator[tuple[str, np.ndarray]]:
         yield "the index", of_rows(train.table.index_times)
 
 
-def _check_bundles(dataset: Dataset, loss: Loss, has_groups: bool) -> None:
-    if has_groups and not loss.ranks and dataset.train.n_bundles < 2:
+def _check_groups(dataset: Dataset, loss: Loss, has_groups: bool) -> None:
+    if has_groups and not loss.ranks and dataset.train.n_groups < 2:
         raise ValueError("groups has one value, so no group can be held out. Leave it out.")
     if loss.ranks:
         for examples in dataset.sets:
-            largest = int(examples.shard.most(examples.bundle_sizes * 1.0))
+            largest = int(examples.shard.most(examples.group_sizes * 1.0))
             limits.check("rows in a group", largest, limits.GROUP_ROWS)
 
 
 def _check_gaps(dataset: Dataset) -> None:
     train = dataset.train
-    if train.has_gaps:
+    if train.has_missing_targets:
         for column, targets in enumerate(train.targets.T):
             if not train.shard.tally(~np.isnan(targets)):
                 raise ValueError(f"Column {column} of y is missing in every training row. Drop it.")
     for examples in dataset.evals:
-        if examples.has_gaps and not examples.shard.tally(~np.isnan(examples.targets)):
+        if examples.has_missing_targets and not examples.shard.tally(~np.isnan(examples.targets)):
             raise ValueError("y is missing throughout an evaluation set.")
 
 
@@ -230,7 +230,7 @@ def _with_held_out(
     kept = np.flatnonzero(~is_held_out)
     divided = dataset.divided(kept, np.flatnonzero(is_held_out))
     if not all(one.shard.total for one in divided.sets):
-        count = dataset.train.n_bundles
+        count = dataset.train.n_groups
         raise ValueError(
             f"validation_fraction={fraction} cannot divide {count} row(s) or group(s)."
         )

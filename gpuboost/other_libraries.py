@@ -8,7 +8,7 @@ import difflib
 from collections.abc import Collection, Mapping
 from typing import TypeVar
 
-from gpuboost.descriptions import ARGUMENTS, PARAMETERS
+from gpuboost.parameter_docs import ARGUMENTS, PARAMETERS
 
 _Ours = TypeVar("_Ours")
 CONSTRUCTOR = "the constructor"

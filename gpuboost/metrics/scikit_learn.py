@@ -43,7 +43,7 @@ class _Labels(ClassifierMixin, _Predictions):
         return squeezed(raw)
 
 
-class Borrowed:
+class ScikitLearnMetric:
     """A scorer has its sign and its kind of prediction. A metric shows them by its names."""
 
     def __init__(self, given: Callable[..., float], name: str | None = None) -> None:
@@ -61,7 +61,7 @@ class Borrowed:
             )
 
     @classmethod
-    def by_name(cls, name: str) -> "Borrowed | None":
+    def by_name(cls, name: str) -> "ScikitLearnMetric | None":
         return cls(metrics.get_scorer(name), name) if name in metrics.get_scorer_names() else None
 
     def on_raw(self, link: Link, classes: np.ndarray | None) -> Callable[..., float]:

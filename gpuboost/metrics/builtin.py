@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.backends.structs import Measure
 from gpuboost.dataset.examples import Examples
-from gpuboost.engine.rows import ideal_gains
+from gpuboost.metrics.queries import ideal_gains
 from gpuboost.model.links import CLASS_LINKS, Link
 from gpuboost.problem import losses
 from gpuboost.problem.losses.survival import log_bounds
@@ -169,12 +169,14 @@ def _area(measure: Measure) -> Callable[[Problem, Examples], Metric]:
 
 def _by_query(measure: Measure, rows: Examples, cutoff: int | None) -> Metric:
     """A query weighs the mean of its rows' weights, and scores 0 if no row is relevant."""
-    assert rows.bundles is not None
+    assert rows.group_numbers is not None
     if measure == Measure.NDCG:
         ideal = ideal_gains(rows, cutoff)
     else:
-        ideal = np.minimum(np.bincount(rows.bundles, rows.targets[:, 0] > 0), cutoff or np.inf)
-    weights = np.bincount(rows.bundles, rows.weights) / rows.bundle_sizes
+        ideal = np.minimum(
+            np.bincount(rows.group_numbers, rows.targets[:, 0] > 0), cutoff or np.inf
+        )
+    weights = np.bincount(rows.group_numbers, rows.weights) / rows.group_sizes
     per_weight = rows.shard.total / float(rows.shard.sum(weights))
     factors = weights * per_weight / np.where(ideal > 0, ideal, np.inf)
     return Metric([Sum(measure, factors)], average, True)
@@ -182,7 +184,7 @@ def _by_query(measure: Measure, rows: Examples, cutoff: int | None) -> Metric:
 
 def _known_shares(rows: Examples) -> np.ndarray:
     """For each target, the share of the weight outside its gaps; NaN in place of 0."""
-    if not rows.has_gaps:
+    if not rows.has_missing_targets:
         return np.ones(1)
     shares = np.array([rows.mean(known * 1.0) for known in ~np.isnan(rows.targets.T)])
     return np.where(shares > 0, shares, np.nan)
@@ -234,7 +236,7 @@ def build_metric(name: str, problem: Problem, rows: Examples) -> Metric:
     if measure := BY_QUERY.get(name.partition("@")[0]):
         return _by_query(measure, rows, cutoff_of(name))
     metric = _METRICS[name][0](problem, rows)
-    if not rows.has_gaps or name == "accuracy":  # which judges a row as a whole
+    if not rows.has_missing_targets or name == "accuracy":  # which judges a row as a whole
         return metric
     shares = _known_shares(rows)
     return metric._replace(finish=lambda *means: metric.finish(*(one / shares for one in means)))

@@ -1,4 +1,4 @@
-"""Launches of `kernels/orders.cu`."""
+"""Launches of `kernels/ranking_metrics.cu`."""
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from gpuboost.runtime.launcher import Launcher
 def score_keys(
     gpu: Launcher, job: Measurement, models: Models, first_row: int, keys: Array
 ) -> None:
-    gpu.over("orders.score_keys", keys.shape[1], job, models, first_row, keys.shape[1], keys)
+    gpu.over(
+        "ranking_metrics.score_keys", keys.shape[1], job, models, first_row, keys.shape[1], keys
+    )
 
 
 def measure_sorted(
@@ -20,9 +22,20 @@ def measure_sorted(
     weights = gpu.cupy.empty((2 * n,), np.int64)
     for k in range(job.width):
         order = gpu.cupy.argsort(keys[k])
-        gpu.over("orders.weights_by_label", n, job, rows, k, order, weights)
+        gpu.over("ranking_metrics.weights_by_label", n, job, rows, k, order, weights)
         running = gpu.cupy.cumsum(weights)
-        gpu.over("orders.area", n, job, rows, k, keys[k].take(order), order, running, ring, draws)
+        gpu.over(
+            "ranking_metrics.area",
+            n,
+            job,
+            rows,
+            k,
+            keys[k].take(order),
+            order,
+            running,
+            ring,
+            draws,
+        )
 
 
 def measure_queries(
@@ -34,4 +47,6 @@ def measure_queries(
     ring: Ring,
     draws: Draws,
 ) -> None:
-    gpu.over("orders.by_query", job.end - job.begin, job, queries, rows, models, ring, draws)
+    gpu.over(
+        "ranking_metrics.by_query", job.end - job.begin, job, queries, rows, models, ring, draws
+    )

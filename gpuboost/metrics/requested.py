@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import SupportsFloat
 
-from gpuboost import peers
-from gpuboost.engine.custom import LossChange
-from gpuboost.engine.logbook import WEIGHTED, HostMetric, OwnMetric
-from gpuboost.engine.metrics import METRIC_NAMES, SCALED, offered_metrics
+from gpuboost import other_libraries
+from gpuboost.metrics.builtin import METRIC_NAMES, SCALED, offered_metrics
+from gpuboost.metrics.concordance import concordance
+from gpuboost.metrics.kinds import WEIGHTED, HostMetric, OwnMetric
+from gpuboost.metrics.scikit_learn import ScikitLearnMetric
 from gpuboost.problem.losses import Loss
 from gpuboost.problem.problem import Problem
+from gpuboost.problem.user_functions import LossChange
 from gpuboost.runtime.declarations import Array
-from gpuboost.scores.borrowed import Borrowed
-from gpuboost.scores.concordance import concordance
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,18 @@ class CustomMetric:
     greater_is_better: bool = False
 
 
-AnyMetric = str | CustomMetric | Borrowed
+AnyMetric = str | CustomMetric | ScikitLearnMetric
 
 
 def read_metric(given: object) -> AnyMetric:
     """One entry of `eval_metric`."""
     if isinstance(given, str):
         name = given.lower()
-        return name if name in METRIC_NAMES else Borrowed.by_name(name) or name
+        return name if name in METRIC_NAMES else ScikitLearnMetric.by_name(name) or name
     if isinstance(given, CustomMetric):
         return given
     if callable(given):
-        return Borrowed(given)
+        return ScikitLearnMetric(given)
     raise ValueError(
         f"eval_metric must be a name, a metric or scorer of scikit-learn, a CustomMetric, or a "
         f"list of those; got {given!r}."
@@ -52,13 +52,13 @@ def name_of(metric: AnyMetric) -> str:
 
 def check_metric(metric: AnyMetric, loss: Loss) -> None:
     offered = offered_metrics(loss)
-    if isinstance(metric, Borrowed) and loss.ranks:
+    if isinstance(metric, ScikitLearnMetric) and loss.ranks:
         raise ValueError(
             f"The eval_metric {metric.name} would ignore the queries. Choose from {offered}."
         )
     if not isinstance(metric, str) or re.sub(r"@[1-9]\d{0,5}$", "@K", metric) in offered:
         return
-    ours = peers.choice("eval_metric", metric)
+    ours = other_libraries.choice("eval_metric", metric)
     raise ValueError(
         f"eval_metric={metric!r} does not fit this task and loss.{ours} "
         f"Choose from {offered}, or pass a metric of scikit-learn or a CustomMetric."
@@ -82,7 +82,7 @@ def logged_metrics(
 
 
 def _ready(metric: AnyMetric, problem: Problem) -> str | OwnMetric:
-    if isinstance(metric, Borrowed):
+    if isinstance(metric, ScikitLearnMetric):
         function = metric.on_raw(problem.loss.link, problem.classes)
         return HostMetric(metric.name, function, metric.greater_is_better)
     if metric == "concordance":

@@ -1,1 +1,0 @@
-"""Scores that the host takes from finished predictions."""
