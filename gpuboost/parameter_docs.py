@@ -26,7 +26,8 @@ TREES = {
     ),
     "grow_policy": (
         '`"symmetric"`, the usual one, has one split a level. `"depthwise"` has one a node, and '
-        'grows level by level. `"lossguide"` splits the leaves that gain most, up to `max_leaves`.'
+        'grows level by level. `"lossguide"` splits the leaves that gain most, up to `max_leaves`. '
+        "A short fit or a large, clean table gets one of the last two."
     ),
     "boosting_type": (
         '`"plain"`, the usual one, or `"ordered"`. Target statistics are ordered in both.'
@@ -34,11 +35,11 @@ TREES = {
     "score_function": (
         '`"gain"`, the usual one, or `"cosine"`, which resists over-training and fits more slowly.'
     ),
-    "reg_lambda": "Added to each leaf's hessian; usually 5.",
+    "reg_lambda": "Added to each leaf's hessian; usually 10, and less if hessians are small.",
     "reg_alpha": "Taken off the size of each leaf's sum of gradients, as an L1 penalty.",
     "shrink_to_parent": (
-        "Whether `reg_lambda` pulls a leaf toward its parent's value. With False it pulls toward "
-        "0, as in other libraries."
+        "Whether `reg_lambda` pulls a leaf toward its parent's value, as is usual. With False it "
+        "pulls toward 0, as in other libraries."
     ),
     "min_split_gain": (
         "The least `G²/(H+λ)` of the children minus the parent's; for a symmetric tree, summed "

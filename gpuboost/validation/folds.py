@@ -12,7 +12,7 @@ from gpuboost.validation.structure import FEWEST
 FOLDS = 5
 _MOST_CELLS = 50_000_000  # in the trials' sample
 _ENOUGH = 6_000  # held-out rows or groups, or rows outside the commonest class, for a steady score
-_FEW = 5_000  # rows or groups, under which trials need four folds and not two
+_FEW = 4_096  # rows or groups, under which trials need four folds and not two
 _RARE_FACTOR = 8  # the most by which a rare class enlarges the sample
 
 
