@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.metrics import r2_score
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from tests.tables import linear
+from tests.tables import daily, linear
 
 BRIEF = {"n_estimators": 30, "learning_rate": 0.3}
 
@@ -30,6 +30,10 @@ def test_a_rare_flag_of_large_effect_is_learnt_whole(seed):
     y = 100 * X[:, 5] + X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(0, 0.3, 8_000)
     errors = GPUBoostRegressor().fit(X[:3_000], y[:3_000]).predict(X[3_000:]) - y[3_000:]
     assert errors.std() < 0.45 and abs(errors).max() < 10
+
+
+def test_a_table_with_dates_pulls_its_leaves_toward_0():
+    assert not GPUBoostRegressor(**BRIEF).fit(*daily(200)).params_["shrink_to_parent"]
 
 
 def test_a_pull_toward_0_gets_a_smaller_lambda():

@@ -67,7 +67,7 @@ def before_trials(
     if "reg_lambda" not in pinned:
         factor = lambda_factor(problem, dataset.train)
         factor *= 2 / n_classes  # each class has only a part of a leaf's hessian
-        if not pinned.get("shrink_to_parent", True):
+        if not (chosen | pinned).get("shrink_to_parent", True):
             factor /= 2  # a pull toward 0 takes more from a leaf than one toward its parent
         chosen["reg_lambda"] = _rounded(factor * chosen.get("reg_lambda", USUAL.reg_lambda))
     return chosen
@@ -87,6 +87,8 @@ def _by_shape(dataset: Dataset, is_forecast: bool) -> SomeSettings:
     if is_forecast or dataset.schema.date_columns:
         # Chance splits lean on stand-ins for a cause, which drift apart at later dates.
         chosen |= {"colsample_bylevel": 1.0, "random_strength": 0.0}
+        # Later dates reach leaves that had few rows or none, and are best left alone there.
+        chosen["shrink_to_parent"] = False
     return chosen
 
 

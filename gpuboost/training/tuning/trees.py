@@ -16,6 +16,7 @@ _SHORT_ROWS = 500  # with fewer, even a short fit overtrains
 _SHORT = 4 / 3  # the shortfall from which a fit is short
 _LEAVES_A_SHORTFALL = 12
 _MOST_SHORT_LEAVES = 255
+_MANY_ROWS = 100_000
 _ROWS_A_LEAF = 256  # in the largest trees that are tried
 
 
@@ -48,8 +49,9 @@ def for_short_fit(
 
 def sizes_to_try(n_rows: int) -> list[int]:
     """Return ascending numbers of leaves, each four times the last, for so many rows."""
-    sizes = [n for n in (63, 255, 1_023, 4_095) if n <= max(255, n_rows / _ROWS_A_LEAF)]
-    return sizes[-2:]
+    if n_rows < _MANY_ROWS:
+        return [63, 255]
+    return [n for n in (255, 1_023, 4_095) if n <= n_rows / _ROWS_A_LEAF][-2:]
 
 
 def tree_worth(chosen: SomeSettings) -> int:
