@@ -8,8 +8,8 @@ LEAVES = 1 << DEPTH
 NODE_DEPTH = 64  # of a tree that grows leaf by leaf
 BINS = 255  # a cell is one byte, and bin 0 stands for a missing value
 TREES = 1_000_000
-MODELS = 1_000  # whose mean is one model: each is a whole run
-FOLDS = 10_000  # of cv: each is a whole run, and a splitter's rows are all kept
+MODELS = 1_000  # whose mean is one model: each is trained in full
+FOLDS = 10_000  # of cv: each is trained in full, and a splitter's rows are all kept
 GROUP_ROWS = 100_000  # one thread of a GPU visits a whole ranking group
 ROW_BYTES = 2 << 20  # of a text file, whose reader must hold a row in one block
 TEXT_EXPANSION = 1_000  # unpacked over packed size, for a text file past TEXT_GRACE_BYTES
@@ -20,5 +20,6 @@ FILE_GRACE_BYTES = 64 << 20
 
 
 def check(what: str, count: int, limit: int) -> None:
+    """Raise a ValueError if `count` is over the limit. `what` names the things counted."""
     if count > limit:
         raise ValueError(f"Got {count:,} {what}; gpuboost's limit is {limit:,}.")

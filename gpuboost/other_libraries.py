@@ -15,12 +15,12 @@ CONSTRUCTOR = "the constructor"
 _TYPO = 0.85  # the least likeness of a misspelt name; extra_trees has 0.58 with text_features
 
 
-def _by_peer(table: Mapping[_Ours, str]) -> dict[str, _Ours]:
-    """Turn a table of ours, each with their names for it, into one by their names."""
+def _by_their_names(table: Mapping[_Ours, str]) -> dict[str, _Ours]:
+    """Invert a table that lists other libraries' names under each of our entries."""
     return {theirs: ours for ours, names in table.items() for theirs in names.split()}
 
 
-_SAME_MEANING = _by_peer(
+_SAME_MEANING = _by_their_names(
     {
         "n_estimators": (
             "iterations num_boost_round num_trees num_tree num_iterations max_iter num_round "
@@ -78,13 +78,13 @@ _CALLBACKS = (
     "A callback here is a function of a Progress. For another library's callbacks, set "
     "early_stopping_rounds, verbose or checkpoint_path, or read evals_result_."
 )
-# Ours that takes the place of theirs, with what differs.
-_OTHER_MEANING = _by_peer(
+# Their parameters whose nearest counterpart here has another meaning, with a sentence on that.
+_OTHER_MEANING = _by_their_names(
     {
         ("max_bin", "Use max_bin, which is border_count + 1, up to 255."): "border_count",
         (
             "colsample_bylevel",
-            "Features are not drawn for each node. The nearest is colsample_bylevel, a share.",
+            "Features are not drawn for each node. The nearest is colsample_bylevel.",
         ): "colsample_bynode feature_fraction_bynode sub_feature_bynode max_features",
         (
             "subsample",
@@ -227,7 +227,7 @@ _OTHER_MEANING = _by_peer(
         ): "iteration_range ntree_start start_iteration start_iteration_predict",
     }
 )
-_WITHOUT_COUNTERPART = _by_peer(
+_WITHOUT_COUNTERPART = _by_their_names(
     {
         "Leave it out: it only sets how another library runs, reads or stores a fit.": (
             "allow_writing_files train_dir name metadata used_ram_limit gpu_ram_part "
@@ -270,7 +270,7 @@ _WITHOUT_COUNTERPART = _by_peer(
         ),
         "Read evals_result_ after the fit.": "evals_result",
         "Use gpuboost.plots.plot_learning_curves after the fit.": "plot plot_file",
-        "feature_importances_ is always each column's share of the gain.": (
+        "feature_importances_ is always each column's fraction of the gain.": (
             "importance_type saved_feature_importance_type"
         ),
         "Use the method predict_raw, or for probabilities predict_proba.": (
@@ -330,7 +330,7 @@ def _called(ours: str) -> str:
 _NO_DEPTH_LIMIT = "For no limit but the number of leaves, set max_leaves and leave max_depth out."
 # By parameter and then by value. A value of CatBoost's counts without its options.
 _CHOICES = {
-    "loss": _by_peer(
+    "loss": _by_their_names(
         {
             _called("'squared_error'"): (
                 "rmse mse l2 multirmse multirmsewithmissingvalues reg:squarederror reg:linear "
@@ -366,7 +366,7 @@ _CHOICES = {
             ),
         }
     ),
-    "eval_metric": _by_peer(
+    "eval_metric": _by_their_names(
         {
             _called("'rmse'"): "l2_root root_mean_squared_error",
             _called("'mae'"): "l1",
@@ -390,13 +390,13 @@ _CHOICES = {
         }
     ),
     "grow_policy": {"symmetrictree": _called("'symmetric'")},
-    "boosting_type": _by_peer(
+    "boosting_type": _by_their_names(
         {
             _called("'plain'"): "gbdt gbrt",
             "gpuboost has no DART, GOSS or random forest.": "dart goss rf",
         }
     ),
-    "score_function": _by_peer(
+    "score_function": _by_their_names(
         {
             _called("'gain'"): "newtonl2",
             _called("'cosine'"): "newtoncosine",
@@ -404,7 +404,7 @@ _CHOICES = {
         }
     ),
     "device": {"gpu": _called("'cuda'")},
-    "max_depth": _by_peer({_NO_DEPTH_LIMIT: "-1 0 none"}),
+    "max_depth": _by_their_names({_NO_DEPTH_LIMIT: "-1 0 none"}),
     "max_leaves": {"0": "For no limit but the depth, leave it out."},
     "n_jobs": {"0": "For all cores, use None."},
 }
@@ -412,12 +412,16 @@ _CONTAINERS = {"catboost": "Pool", "lightgbm": "Dataset", "xgboost": "DMatrix"}
 
 
 def our_name(name: str) -> str | None:
-    """Return our name for a peer's parameter, if it takes the same values."""
+    """Return our name for another library's parameter, if it takes the same values."""
     return _SAME_MEANING.get(name)
 
 
 def difference(name: str) -> str:
-    """Return what differs about a peer's parameter that no name of ours matches, or else ""."""
+    """Return a sentence on how gpuboost differs, for another library's parameter that has no exact
+    counterpart here.
+
+    For any other name, return "".
+    """
     return _WITHOUT_COUNTERPART.get(name) or _OTHER_MEANING.get(name, ("", ""))[1]
 
 
@@ -448,7 +452,7 @@ def _for_misspelling(name: str, place: str, accepted: Collection[str]) -> str:
 
 
 def choice(parameter: str, value: object) -> str:
-    """Return a sentence to add to an error, if a parameter's value is a peer's."""
+    """Return a sentence to add to an error, if a parameter's value is another library's."""
     if parameter == "callbacks":
         return f" {_CALLBACKS}"
     sentences, spelling = _CHOICES.get(parameter, {}), str(value).lower()

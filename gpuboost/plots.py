@@ -34,8 +34,11 @@ _COLOURS = plt.get_cmap("coolwarm").with_extremes(bad="0.6")
 
 
 def plot_learning_curves(estimator: Any, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """One metric, by default the last, after each tree: on every evaluation set and every fold of
-    `cv`, or with neither of those, in the trial that chose the number of trees."""
+    """Plot one metric, by default the last, after each tree.
+
+    There is a curve for every evaluation set and every fold of `cv`. With neither of those, the
+    curve is that of the trial that chose the number of trees.
+    """
     curves = {name: curve_of(logs, 1) for name, logs in estimator.evals_result_.items()}
     held_out = dict(getattr(estimator, "learning_curves_", {}))
     if "validation_0" in curves or "fold_0" in held_out:
@@ -65,7 +68,7 @@ def plot_learning_curves(estimator: Any, metric: str | None = None, ax: Axes | N
 
 
 def plot_importance(model: Any, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The columns with the largest shares of the gain."""
+    """Plot the `top` columns by their percentage of the gain of all splits."""
     model = _model(model)
     shown = np.argsort(-model.feature_importances_, kind="stable")[:top][::-1]
     ax = ax or _axes(7, 1 + 0.3 * len(shown))
@@ -73,14 +76,15 @@ def plot_importance(model: Any, top: int = 20, ax: Axes | None = None) -> Axes:
     ax.bar_label(bars, fmt="%.1f", padding=2)
     ax.margins(x=0.1)
     ax.set_yticks(range(len(shown)), [printable(model.feature_names[c]) for c in shown], **_AS_TEXT)
-    ax.set_xlabel("share of gain (%)")
+    ax.set_xlabel("percentage of gain")
     return ax
 
 
 def plot_shap_summary(
     model: Any, X: TableLike, output: int = 0, top: int = 20, ax: Axes | None = None
 ) -> Axes:
-    """A dot for each row and column: its SHAP value, coloured by the rank of a numeric value."""
+    """Plot each row's SHAP value for the `top` columns, coloured by the rank of the row's value in
+    the column."""
     model = _model(model)
     schema, values = model.ensemble.schema, np.atleast_3d(model.shap_values(X))[:, :-1, output]
     batches = _batches(model, X)
@@ -111,9 +115,12 @@ def plot_partial_dependence(
     top: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean prediction or probability for up to 1,000 rows of X, with one column set to each of
-    its values in turn: a line for a number or a date, and dots for the `top` commonest levels of a
-    category. Several outputs are all drawn, unless one is chosen. An offset counts as 0."""
+    """Plot the mean prediction or probability for up to 1,000 rows of X, with one column set to
+    each of its values in turn.
+
+    A number or a date gets a line, and a category gets dots for its `top` commonest levels. Several
+    outputs are all drawn, unless one is chosen. An offset counts as 0.
+    """
     model = _model(model)
     ensemble, position = model.ensemble, model.ensemble.schema.position(column, "column")
     batches, field = _batches(model, X), ensemble.schema.fields[position]
@@ -147,12 +154,12 @@ def _draw_levels(
 ) -> list[Line2D]:
     order, heights = np.argsort(next(iter(curves.values()))), range(len(found.values))
     names = []
-    for code, share in zip(found.values[order], found.shares[order], strict=True):
+    for code, fraction in zip(found.values[order], found.fractions[order], strict=True):
         level = "new levels" if code < 0 else field.levels[code]
-        names.append(f"{'missing' if level is None else printable(level)} ({share:.1%})")
+        names.append(f"{'missing' if level is None else printable(level)} ({fraction:.1%})")
     ax.set_yticks(heights, names, **_AS_TEXT)
     ax.set_ylim(-0.6, len(names) - 0.4)
-    ax.set_ylabel(f"{printable(field.name)} (share of rows)", **_AS_TEXT)
+    ax.set_ylabel(f"{printable(field.name)} (percentage of rows)", **_AS_TEXT)
     ax.grid(axis="y", color="0.9")
     return [ax.plot(means[order], heights, "o")[0] for means in curves.values()]
 
@@ -175,13 +182,16 @@ def _draw_curves(
     if field.kind == "ordinal":
         ax.set_xticks(values, [printable(field.levels[int(one)]) for one in values], **_AS_TEXT)
     if not known.all():
-        label += f"; dotted: missing, in {found.shares[-1]:.1%} of the rows"
+        label += f"; dotted: missing, in {found.fractions[-1]:.1%} of the rows"
     ax.set_xlabel(printable(label), **_AS_TEXT)
     return lines
 
 
 def plot_tree(model: Any, tree: int = 0, max_depth: int = 4, ax: Axes | None = None) -> Axes:
-    """One tree from left to right. A branch deeper than `max_depth` is shown by its mean value."""
+    """Draw one tree from left to right.
+
+    A branch deeper than `max_depth` is shown by its mean value.
+    """
     model = _model(model)
     if not 0 <= tree < model.n_trees:
         raise ValueError(f"tree must be from 0 to {model.n_trees - 1}; got {tree}.")

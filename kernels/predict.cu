@@ -4,7 +4,8 @@
 #include "model/links.py"
 #include "model/program.py"
 
-// A matrix on a card holds no text or vector, so no step is a projection.
+// Computes the bin of every slot for each row.
+// A matrix on a GPU holds no text or vector, so no step is a projection.
 // numbers: (n_rows, n_inputs); codes, entries, bins: (inputs, tables or slots; n_rows).
 KERNEL(256) run_steps(FeatureTables tables, i64 n_steps, const number_t* numbers, i64 n_inputs,
                       const i32* codes, i64 n_rows, i32* entries, u8* bins) {
@@ -39,7 +40,7 @@ KERNEL(256) run_steps(FeatureTables tables, i64 n_steps, const number_t* numbers
   }
 }
 
-// raw: (n_rows, n_outputs).
+// Adds every tree's leaf to raw, of shape (n_rows, n_outputs).
 KERNEL(256) add_trees(PackedNodes forest, i64 n_trees, const u8* bins, i64 n_rows, i64 n_outputs,
                       f64* raw) {
   FOR_EACH(row, n_rows) {
@@ -60,7 +61,7 @@ KERNEL(256) add_trees(PackedNodes forest, i64 n_trees, const u8* bins, i64 n_row
   }
 }
 
-// raw: (n_rows, n_outputs); all_out: (n_rows, width).
+// Turns raw, (n_rows, n_outputs), into probabilities or values in all_out, (n_rows, width).
 KERNEL(256) apply_link(i32 link, const f64* raw, i64 n_rows, i64 n_outputs, i64 width,
                        f64* all_out) {
   FOR_EACH(row, n_rows) {

@@ -19,13 +19,13 @@ DEVICE Cells<T> cells_of(T* array, i64 row, i64 n_rows) {
   return {array + blockIdx.y * n_rows + row, gridDim.y * n_rows};
 }
 
-// 1 if a packed split sends the row to its second child. bins: (slots, n_rows).
+// Returns 1 if a packed split sends the row to its second child. bins: (slots, n_rows).
 DEVICE i32 side_of(i64 split, const u8* bins, i64 row, i64 n_rows) {
   u8 shifted = bins[(split >> 16 & 0xFFFFFF) * n_rows + row] - (u8)split;
   return shifted > (u8)(split >> 8);
 }
 
-// Adds to by_feature, of shape (features, outputs, n_rows).
+// Adds symmetric trees' tabulated SHAP values to by_feature, of shape (features, outputs, n_rows).
 KERNEL(256) look_up(LeafTables tables, i64 n_trees, const u8* bins, i64 n_rows, f64* by_feature) {
   i32 depth = tables.depth;
   FOR_EACH(row, n_rows) {
@@ -47,8 +47,9 @@ KERNEL(256) look_up(LeafTables tables, i64 n_trees, const u8* bins, i64 n_rows, 
 // Bit d - 1 of `follows` is o at depth d. The root, at depth 0, is always followed.
 DEVICE bool is_followed(u64 follows, i32 depth) { return !depth || follows >> (depth - 1) & 1; }
 
-// The same for the trees from first_tree to end_tree. A thread's scratch holds the products and the
-// sums below, each by depth and point, and then the values of the current tree's own features.
+// Adds the SHAP values of the trees from first_tree to end_tree to by_feature, by walking them.
+// A thread's scratch holds the products and the sums below, each by depth and point, and then the
+// values of the current tree's own features.
 KERNEL(256) walk_trees(Paths paths, i64 first_tree, i64 end_tree, const u8* bins, i64 n_rows,
                        f64* scratch, f64* by_feature) {
   i32 width = paths.most_points, n_stacked = (paths.most_depth + 1) * width;
@@ -75,7 +76,7 @@ KERNEL(256) walk_trees(Paths paths, i64 first_tree, i64 end_tree, const u8* bins
           for (i32 q = 0; q < n_points; q++) {
             f64 t = rule[2 * q], undoing = 1.0 / (z_before * (1.0 - t) + t);
             f64 kept = stays ? z * (1.0 - t) + t : z * (1.0 - t);
-            f64 mine = product[above + q] * (followed_before ? kept * undoing : paths.share[node]);
+            f64 mine = product[above + q] * (followed_before ? kept * undoing : paths.fraction[node]);
             if (leaf < 0) product[here + q] = mine;
             else below[here + q] = paths.values[leaf * gridDim.y + blockIdx.y] * mine;
           }
@@ -99,14 +100,15 @@ KERNEL(256) walk_trees(Paths paths, i64 first_tree, i64 end_tree, const u8* bins
   }
 }
 
-// Adds to by_column, of shape (columns, outputs, n_rows). codes: (inputs, n_rows).
+// Divides the features' values among the columns, and adds them to by_column, of shape
+// (columns, outputs, n_rows). codes: (inputs, n_rows).
 KERNEL(256) divide(Division division, const f64* by_feature, const u8* bins, const i32* codes,
                    i64 n_rows, f64* by_column) {
   FOR_EACH(row, n_rows) {
     Cells<const f64> values = cells_of(by_feature, row, n_rows);
     Cells<f64> out = cells_of(by_column, row, n_rows);
-    for (i32 at = 0; at < division.n_shares; at++) {
-      out[division.columns[at]] += division.shares[at] * values[division.features[at]];
+    for (i32 at = 0; at < division.n_fractions; at++) {
+      out[division.columns[at]] += division.fractions[at] * values[division.features[at]];
     }
     for (i32 at = 0; at < division.n_additions; at++) {
       const i64* line = division.additions + 6 * at;

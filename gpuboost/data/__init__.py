@@ -1,1 +1,2 @@
-"""Where an `OrderedTargetEncoder` that was pickled before format 3 looks for its classes."""
+"""Old import paths, kept because an `OrderedTargetEncoder` that an earlier release pickled names
+its classes by them."""

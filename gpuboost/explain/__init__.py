@@ -1,1 +1,1 @@
-"""Why a model predicts what it does."""
+"""Explains a model: SHAP values, their interactions, importances and partial dependence."""

@@ -1,10 +1,10 @@
-"""From the SHAP values of the features that trees split on to those of the table's columns."""
+"""Turns the SHAP values of the features that trees split on into those of the table's columns."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.explain.credit import Share, Transfers
+from gpuboost.explain.credit import ColumnFraction, Transfers
 from gpuboost.model import features as parts
 from gpuboost.model.program import Program
 from gpuboost.runtime.declarations import F64, I32, I64, struct
@@ -15,19 +15,21 @@ _u = np.uint64
 
 @struct
 class Division(NamedTuple):
-    """A column gets its shares of features' values, plus amounts that a row's codes or bins pick.
+    """The tables that divide features' SHAP values among columns.
+
+    A column gets its fractions of features' values, plus amounts that a row's codes or bins pick.
 
     Columns are counted among those that get anything.
     """
 
-    features: I32  # by share, ascending
+    features: I32  # of each fraction, ascending
     columns: I32
-    shares: F64
+    fractions: F64
     # A line is (column, is a category, its input or else a slot, first code, codes, first amount).
     # A code or a bin outside the range picks the nearest end.
     additions: I64
     amounts: F64  # (amounts, outputs)
-    n_shares: int
+    n_fractions: int
     n_additions: int
     n_columns: int
 
@@ -41,7 +43,7 @@ class _Addition(NamedTuple):
 
 
 def division_of(
-    program: Program, shares: list[Share], transfers: Transfers
+    program: Program, fractions: list[ColumnFraction], transfers: Transfers
 ) -> tuple[Division, np.ndarray]:
     """Return the division, and the place of each of its columns in the table."""
     picked = []
@@ -52,7 +54,7 @@ def division_of(
     for shift in program.shifts:  # nothing for the last known level, and the shift past it
         column, both = program.schema.category_columns[shift.input], np.outer([0, 1], shift.values)
         picked.append(_Addition(column, True, shift.input, shift.size - 1, both))
-    columns = [one.column for one in shares] + [one.column for one in picked]
+    columns = [one.column for one in fractions] + [one.column for one in picked]
     used = np.unique(np.array(columns, np.int64))
     lines, n_amounts = [], 0
     for column, is_category, source, first_code, amounts in picked:
@@ -60,12 +62,12 @@ def division_of(
         lines.append((place, is_category, source, first_code, len(amounts), n_amounts))
         n_amounts += len(amounts)
     division = Division(
-        features=np.array([one.feature for one in shares], np.int32),
-        columns=np.searchsorted(used, [one.column for one in shares]).astype(np.int32),
-        shares=np.array([one.share for one in shares], np.float64),
+        features=np.array([one.feature for one in fractions], np.int32),
+        columns=np.searchsorted(used, [one.column for one in fractions]).astype(np.int32),
+        fractions=np.array([one.fraction for one in fractions], np.float64),
         additions=np.array(lines, np.int64).reshape(-1, 6),
         amounts=np.vstack([np.zeros((0, program.n_outputs)), *(one.amounts for one in picked)]),
-        n_shares=len(shares),
+        n_fractions=len(fractions),
         n_additions=len(picked),
         n_columns=len(used),
     )
@@ -76,15 +78,19 @@ def division_of(
 def divide(
     division: Division, by_feature: np.ndarray, bins: np.ndarray, codes: np.ndarray
 ) -> np.ndarray:
-    """Return (columns, outputs, rows). The twin of `divide` in `kernels/shap.cu`."""
+    """Return the columns' SHAP values, (columns, outputs, rows), from `by_feature`, which is
+    (features, outputs, rows).
+
+    The twin of `divide` in `kernels/shap.cu`.
+    """
     n_outputs, n_rows = _u(by_feature.shape[1]), _u(by_feature.shape[2])
     out = np.zeros((division.n_columns, by_feature.shape[1], by_feature.shape[2]))
-    for at in range(division.n_shares):
+    for at in range(division.n_fractions):
         feature, column = _u(division.features[at]), _u(division.columns[at])
-        share = division.shares[at]
+        fraction = division.fractions[at]
         for k in range(n_outputs):
             for r in range(n_rows):
-                out[column, k, r] += share * by_feature[feature, k, r]
+                out[column, k, r] += fraction * by_feature[feature, k, r]
     for at in range(division.n_additions):
         its_column, is_category, source, first_code, n_codes, first_amount = division.additions[at]
         for r in range(n_rows):

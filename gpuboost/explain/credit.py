@@ -1,4 +1,4 @@
-"""Dividing the credit of a rotated feature or a combination among its columns.
+"""Divides the gain and the SHAP values of a rotated feature or a combination among its columns.
 
 Such a feature has *axes*: its two numeric inputs, or its factors. Its mean effect is split into a
 main effect for each axis, which goes to that axis's column, and a rest, which the columns share.
@@ -25,33 +25,37 @@ _SWEEPS = 4  # of backfitting
 _ROUNDS, _LEAST_DUE, _TINY = 6, 0.2, 1e-12
 
 
-class Share(NamedTuple):
-    """The part of a feature's credit that goes to a column."""
+class ColumnFraction(NamedTuple):
+    """The fraction of a feature's gain and SHAP value that goes to one column."""
 
     feature: int
     column: int
-    share: float
+    fraction: float
 
 
-class _Split(NamedTuple):
+class _Effects(NamedTuple):
+    """A derived feature's mean effect, as a main effect for each axis and a rest."""
+
     axes: list[Axis]
     effects: list[np.ndarray]  # for each axis (codes, outputs), about a mean of 0
     sizes: np.ndarray  # their variances
     rest: float  # the variance that they leave
 
     @property
-    def shares(self) -> list[float]:
+    def fractions(self) -> list[float]:
         claims = self.sizes + self.rest / len(self.axes)
         claims = claims if claims.any() else np.ones(len(claims))
         return (claims / claims.sum()).tolist()
 
 
 class Credit:
+    """Works out what fraction of each of a model's features belongs to each column."""
+
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble, features = ensemble, ensemble.features
         trees, splits = ensemble.trees, ensemble.trees.feature != NO_SPLIT
         self._gains = np.bincount(trees.feature[splits], trees.gain[splits], len(features))
-        # For the axes of rotated features, each bin's share of the training weight.
+        # For the axes of rotated features, each bin's fraction of the training weight.
         self._weights: dict[Axis, np.ndarray] = {
             axis: weights
             for one in features
@@ -64,45 +68,48 @@ class Credit:
             found = mean_effects(ensemble.trees.nodes, wanted, len(features))
             effects = {features[f]: effect for f, effect in zip(wanted, found, strict=True)}
         self.effects = {f: effects[one] for f, one in enumerate(features) if _is_derived(one)}
-        self._splits = {f: self._split(features[f], effect) for f, effect in self.effects.items()}
-        self._splits |= self._netted(effects)
-        self.shares: list[Share] = []
+        self._decomposed = {
+            f: self._decompose(features[f], effect) for f, effect in self.effects.items()
+        }
+        self._decomposed |= self._netted(effects)
+        self.fractions: list[ColumnFraction] = []
         for f, one in enumerate(features):
-            if f in self._splits:
-                split = self._splits[f]
-                for axis, share in zip(split.axes, split.shares, strict=True):
-                    self.shares.append(Share(f, self._column(axis), share))
+            if f in self._decomposed:
+                split = self._decomposed[f]
+                for axis, fraction in zip(split.axes, split.fractions, strict=True):
+                    self.fractions.append(ColumnFraction(f, self._column(axis), fraction))
             else:
-                self.shares.append(Share(f, self._column(one), 1.0))
+                self.fractions.append(ColumnFraction(f, self._column(one), 1.0))
 
     def importances(self) -> np.ndarray:
-        """Each column's share of the gain of all splits."""
+        """Return each column's fraction of the gain of all splits."""
         importances = np.zeros(len(self.ensemble.schema.fields))
-        for feature, column, share in self.shares:
-            importances[column] += self._gains[feature] * share
+        for feature, column, fraction in self.fractions:
+            importances[column] += self._gains[feature] * fraction
         return importances / (importances.sum() or 1.0)
 
     def transfers(self, scales: dict[int, float]) -> Transfers:
-        """What turns a division by `shares` alone into one that honours the main effects.
+        """Return the amounts to move between columns, so that each gets its own main effect and not
+        just its fraction of the whole.
 
         `scales` says how much of each feature's mean effect its SHAP values hold.
         """
         found: Transfers = defaultdict(dict)
-        for f, split in self._splits.items():
+        for f, split in self._decomposed.items():
             for axis, effect in zip(split.axes, split.effects, strict=True):
-                for other, share in zip(split.axes, split.shares, strict=True):
-                    column, moved = self._column(other), (other is axis) - share
+                for other, fraction in zip(split.axes, split.fractions, strict=True):
+                    column, moved = self._column(other), (other is axis) - fraction
                     found[axis][column] = found[axis].get(column, 0.0) + scales[f] * moved * effect
         return found
 
     def main_effects(self, feature: int, batch: Batch, rows: slice) -> np.ndarray:
-        """(rows, outputs): the sum of those of a derived feature's axes."""
-        split = self._splits[feature]
+        """Return the sum of a derived feature's main effects for some rows: (rows, outputs)."""
+        split = self._decomposed[feature]
         found = zip(split.axes, split.effects, strict=True)
         return np.sum([effect[_codes(axis, batch, rows)] for axis, effect in found], axis=0)
 
     def typical_rows(self, count: int) -> Batch:
-        """Made-up rows whose inputs are independent, and spread over their bins as in training."""
+        """Make up rows whose inputs are independent, and spread over their bins as in training."""
         schema = self.ensemble.schema
         numbers = np.zeros((count, len(schema.number_columns)))
         codes = np.zeros((len(schema.category_columns), count), np.int32)
@@ -126,54 +133,56 @@ class Credit:
     def _column(self, part: parts.Part) -> int:
         return parts.source_columns(part, self.ensemble.schema)[0]
 
-    def _split(self, feature: parts.Feature, effect: np.ndarray) -> _Split:
+    def _decompose(self, feature: parts.Feature, effect: np.ndarray) -> _Effects:
         if isinstance(feature, parts.Rotated):
             weights = self._weights[feature.first], self._weights[feature.second]
             return _of_rotated(feature, effect, weights)
         assert isinstance(feature, parts.Lookup) and isinstance(feature.table, parts.Combination)
         return _of_combination(feature.table, effect[feature.bins[:-1]])
 
-    def _netted(self, effects: dict[parts.Part, np.ndarray]) -> dict[int, _Split]:
-        """Rotated features cancel each other in a column, so one's own effects say little. Their
-        sizes are set so that each axis's gain, with that of its own splits, follows its net effect.
+    def _netted(self, effects: dict[parts.Part, np.ndarray]) -> dict[int, _Effects]:
+        """Return the rotated features' effects, resized for the way that they cancel each other.
+
+        One such feature's own effects say little about a column. So the sizes are set so that each
+        axis's gain, with that of its own splits, follows its net effect over all features.
         """
         features, axes = self.ensemble.features, list(self._weights)
-        rotated = [f for f in self._splits if isinstance(features[f], parts.Rotated)]
+        rotated = [f for f in self._decomposed if isinstance(features[f], parts.Rotated)]
         if not rotated:
             return {}
         place_of = {axis: place for place, axis in enumerate(axes)}
-        pairs = np.array([[place_of[axis] for axis in self._splits[f].axes] for f in rotated])
+        pairs = np.array([[place_of[axis] for axis in self._decomposed[f].axes] for f in rotated])
         nothing = np.zeros((N_BINS, len(self.ensemble.bias)))
         totals = [effects.get(axis, nothing)[: len(self._weights[axis])].copy() for axis in axes]
         for f, pair in zip(rotated, pairs, strict=True):
-            for place, effect in zip(pair, self._splits[f].effects, strict=True):
+            for place, effect in zip(pair, self._decomposed[f].effects, strict=True):
                 totals[place] += effect
         net = np.array(
             [_variance(one, self._weights[axis]) for one, axis in zip(totals, axes, strict=True)]
         )
         gain_of: dict[parts.Part, float] = dict(zip(features, self._gains, strict=True))
         own = np.array([gain_of.get(axis, 0.0) for axis in axes])
-        shares = _balanced_shares(pairs, self._gains[rotated], own, net)
+        fractions = _balanced_fractions(pairs, self._gains[rotated], own, net)
         return {
-            f: self._splits[f]._replace(sizes=its * self._splits[f].sizes.sum())
-            for f, its in zip(rotated, shares, strict=True)
+            f: self._decomposed[f]._replace(sizes=its * self._decomposed[f].sizes.sum())
+            for f, its in zip(rotated, fractions, strict=True)
         }
 
 
-def _balanced_shares(
+def _balanced_fractions(
     pairs: np.ndarray, gains: np.ndarray, own: np.ndarray, net: np.ndarray
 ) -> np.ndarray:
-    """Each pair's division of its gain, by iterative proportional fitting."""
+    """Return how each pair of axes divides its gain, by iterative proportional fitting."""
     total = (gains.sum() + own.sum()) or 1.0
     due = net / (net.sum() or 1.0) + _TINY
     wanted = np.maximum(due - own / total, _LEAST_DUE * due)
     claims = due
     for _ in range(_ROUNDS):
-        shares = claims[pairs] / claims[pairs].sum(axis=1, keepdims=True)
-        received = np.bincount(pairs.ravel(), (shares * gains[:, None] / total).ravel())
+        fractions = claims[pairs] / claims[pairs].sum(axis=1, keepdims=True)
+        received = np.bincount(pairs.ravel(), (fractions * gains[:, None] / total).ravel())
         claims = claims * wanted / (received + _TINY)
         claims = claims / claims.max() + _TINY
-    return shares
+    return fractions
 
 
 def _codes(axis: Axis, batch: Batch, rows: slice) -> np.ndarray:
@@ -189,7 +198,7 @@ def _is_derived(feature: parts.Feature) -> bool:
 
 
 def _bin_weights(feature: parts.Rotated) -> Iterator[tuple[parts.Numeric, np.ndarray]]:
-    """Yield both axes, each with its bins' shares of the training weight."""
+    """Yield both axes, each with its bins' fractions of the training weight."""
     for side, axis in enumerate((feature.first, feature.second)):
         counts = _even(axis) if feature.counts is None else feature.counts[side]
         yield axis, counts / counts.sum()
@@ -206,26 +215,26 @@ def _variance(values: np.ndarray, weights: np.ndarray) -> float:
 
 def _of_rotated(
     feature: parts.Rotated, effect: np.ndarray, weights: tuple[np.ndarray, np.ndarray]
-) -> _Split:
+) -> _Effects:
     across, up = (row[: len(its)] for row, its in zip(feature.coordinates, weights, strict=True))
     bins = bins_of(feature.borders, across[:, None] + up)
-    by_first, by_second = _bin_shares(bins, weights[1]), _bin_shares(bins.T, weights[0])
+    by_first, by_second = _bin_fractions(bins, weights[1]), _bin_fractions(bins.T, weights[0])
     overall = weights[0] @ by_first
-    effects = [(shares - overall) @ effect for shares in (by_first, by_second)]
+    effects = [(fractions - overall) @ effect for fractions in (by_first, by_second)]
     sizes = np.array([_variance(*pair) for pair in zip(effects, weights, strict=True)])
     rest = max(0.0, _variance(effect, overall) - sizes.sum())
-    return _Split([feature.first, feature.second], effects, sizes, rest)
+    return _Effects([feature.first, feature.second], effects, sizes, rest)
 
 
-def _bin_shares(bins: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row of `bins`, the weight that falls in each bin."""
+def _bin_fractions(bins: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return for each row of `bins` the weight that falls in each bin."""
     places = bins + N_BINS * np.arange(len(bins))[:, None]
     every = np.broadcast_to(weights, bins.shape).ravel()
     return np.bincount(places.ravel(), every, N_BINS * len(bins)).reshape(-1, N_BINS)
 
 
-def _of_combination(table: parts.Combination, effect: np.ndarray) -> _Split:
-    """`effect` is by entry, and entries weigh alike."""
+def _of_combination(table: parts.Combination, effect: np.ndarray) -> _Effects:
+    """Decompose a combination's `effect`, of shape (entries, outputs). Entries weigh alike."""
     axes, codes = _factors(table)
     rest = (effect - effect.sum(axis=0) / max(1, len(effect))).T.copy()
     n_codes = [_n_codes(one) for one in axes]
@@ -240,7 +249,7 @@ def _of_combination(table: parts.Combination, effect: np.ndarray) -> _Split:
                 its_effect[:, output] += step
                 left -= step[its_codes]
     sizes = [its @ np.square(one).sum(axis=1) for its, one in zip(counts, effects, strict=True)]
-    return _Split(axes, effects, np.array(sizes), float(np.square(rest).sum()))
+    return _Effects(axes, effects, np.array(sizes), float(np.square(rest).sum()))
 
 
 def _n_codes(axis: Axis) -> int:
@@ -248,7 +257,7 @@ def _n_codes(axis: Axis) -> int:
 
 
 def _factors(table: parts.Combination) -> tuple[list[Axis], list[np.ndarray]]:
-    """A table's factors, and each entry's code in each."""
+    """Return a combination's factors, and for each factor the code of every entry."""
     axes: list[Axis] = []
     codes: list[np.ndarray] = []
     part: parts.Category | parts.Combination = table

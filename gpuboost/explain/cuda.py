@@ -1,4 +1,4 @@
-"""SHAP values on a GPU, which have the CPU's bits. Launches `kernels/shap.cu`."""
+"""Computes SHAP values on a GPU, equal to the CPU's bit for bit. Launches `kernels/shap.cu`."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,10 @@ _Struct = TypeVar("_Struct", bound=tuple)
 
 
 def chosen_card(device: str | None, holder: int | None) -> int | None:
-    """Return the card that is to explain a table, or None for the CPU. `holder` has the table."""
+    """Return the GPU on which to compute SHAP values, or None for the CPU.
+
+    `holder` is the GPU that holds the table, if any does.
+    """
     if device is None:
         return holder
     found = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device).lower())
@@ -42,6 +45,8 @@ def chosen_card(device: str | None, holder: int | None) -> int | None:
 
 
 class CudaExplainer:
+    """Holds an `Explainer`'s tables on one GPU, and computes SHAP values there."""
+
     def __init__(self, explainer: Explainer, predictor: CudaPredictor) -> None:
         self.explainer, self.predictor, self.gpu = explainer, predictor, predictor.gpu
         paths, tables = explainer.paths, explainer.tables
@@ -57,20 +62,21 @@ class CudaExplainer:
         return type(struct)(*(self.gpu.put(one) if np.ndim(one) else one for one in struct))
 
     def by_column(self, source: Source) -> np.ndarray:
-        """Return on the host (rows, columns + 1, outputs), with the base value last."""
+        """Return SHAP values on the host: (rows, columns + 1, outputs), with the base value
+        last."""
         explainer = self.explainer
         out, begin = explainer.with_base(source.n_rows), 0
         with on_card(self.gpu.index):
             for batch in explainer.program.schema.batches(source):
-                part = out[begin : begin + batch.n_rows]
-                for rows, bins, codes in self._runs_of_rows(batch):
+                piece = out[begin : begin + batch.n_rows]
+                for rows, bins, codes in self._row_ranges(batch):
                     values = to_host(self._explained(bins, codes))
-                    part[rows, explainer.columns] = values.transpose(2, 0, 1)
-                begin += len(part)
+                    piece[rows, explainer.columns] = values.transpose(2, 0, 1)
+                begin += len(piece)
         return out
 
-    def _runs_of_rows(self, batch: Batch) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield runs of rows with their bins and codes on the card."""
+    def _row_ranges(self, batch: Batch) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield ranges of rows, each with its bins and codes on the GPU."""
         program, put = self.explainer.program, self.gpu.put
         n_values = self._n_cells + program.n_features + self.division.n_columns
         n_values *= program.n_outputs
@@ -83,12 +89,12 @@ class CudaExplainer:
             if _is_dense(batch):
                 bins = self.predictor.bins(put(batch.numbers[rows]), codes)
             else:  # only the host bins text and sparse rows
-                runs = self.explainer.runs_of_rows(batch, rows.start, rows.stop, step)
-                bins = put(np.hstack([its_bins for _, its_bins in runs]))
+                ranges = self.explainer.row_ranges(batch, rows.start, rows.stop, step)
+                bins = put(np.hstack([its_bins for _, its_bins in ranges]))
             yield rows, bins, codes
 
     def _explained(self, bins: Array, codes: Array) -> Array:
-        """Return (the division's columns, outputs, rows)."""
+        """Return the SHAP values of the columns that get any: (columns, outputs, rows)."""
         gpu, program, n_rows = self.gpu, self.explainer.program, bins.shape[1]
         layers = (program.n_outputs,)
         by_feature = gpu.cupy.zeros((program.n_features, *layers, n_rows), np.float64)
@@ -97,7 +103,7 @@ class CudaExplainer:
             gpu.over("shap.look_up", n_rows, *arguments, layers=layers)
         else:
             scratch = gpu.empty((self._n_cells, *layers, n_rows), np.float64)
-            for trees in self.explainer.runs_of_trees(n_rows, _VISITS_A_LAUNCH):
+            for trees in self.explainer.tree_ranges(n_rows, _VISITS_A_LAUNCH):
                 walked = self.paths, *trees, bins, n_rows, scratch, by_feature
                 gpu.over("shap.walk_trees", n_rows, *walked, layers=layers)
         out = gpu.cupy.zeros((self.division.n_columns, *layers, n_rows), np.float64)

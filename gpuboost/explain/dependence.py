@@ -20,16 +20,23 @@ _LONGEST_STEPS = np.array([np.inf, 92, 5, 1, 0.125])
 
 
 class Dependence(NamedTuple):
-    """At values that the table has. Numbers ascend, with NaN last; codes begin at the commonest."""
+    """Mean predictions at values that a column has in the table.
+
+    Numbers ascend, with NaN last, and codes begin at the commonest.
+    """
 
     values: np.ndarray
-    shares: np.ndarray  # of the rows that have a value, or lie between it and the one before
+    fractions: np.ndarray  # of the rows that have a value, or lie between it and the one before
     means: np.ndarray  # (values, outputs of the link)
 
 
 def partial_dependence(
     ensemble: Ensemble, batches: list[Batch], column: int, most_levels: int, threads: Threads
 ) -> Dependence:
+    """Return the mean prediction for a sample of rows, with a column set to each of its values.
+
+    A category is set to its `most_levels` commonest.
+    """
     predictor = Predictor(ensemble)
     schema = ensemble.schema
     field = schema.fields[column]
@@ -48,10 +55,14 @@ def partial_dependence(
     if field.kind == "category":
         values, rows, counts = np.unique(codes[0], return_index=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:most_levels]
-        values, rows, shares = values[commonest], rows[commonest], counts[commonest] / counts.sum()
+        values, rows, fractions = (
+            values[commonest],
+            rows[commonest],
+            counts[commonest] / counts.sum(),
+        )
     else:
-        rows, shares = _grid(numbers[:, 0])
-        values, moving = numbers[rows, 0], _moving_parts(field, numbers[:, 0])
+        rows, fractions = _grid(numbers[:, 0])
+        values, moving = numbers[rows, 0], _moving_inputs(field, numbers[:, 0])
     means = []
     for row in rows:  # whose cell all rows of the sample get, in each of its readings
         sample.numbers[:, inputs[moving]] = numbers[row, moving]
@@ -62,18 +73,21 @@ def partial_dependence(
         raw = ensemble.start(sample.codes)
         predictor.add_trees(sample._replace(terms=tuple(all_terms)), raw, threads)
         means.append(apply_link(ensemble.link, raw).mean(axis=0))
-    return Dependence(values, shares, np.array(means))
+    return Dependence(values, fractions, np.array(means))
 
 
-def _moving_parts(field: Field, numbers: np.ndarray) -> np.ndarray:
-    """The inputs that follow the column. Where points are too far apart to show a date's hours or
-    weekdays, rows keep their own, or the curve would have a cycle that is not there."""
+def _moving_inputs(field: Field, numbers: np.ndarray) -> np.ndarray:
+    """Return those of a column's inputs that are set to each value.
+
+    Where points are too far apart to show a date's hours or weekdays, rows keep their own, or the
+    curve would have a cycle that is not there.
+    """
     if field.kind == "datetime":
         distinct = np.unique(numbers[np.isfinite(numbers)])
         if len(distinct) > _POINTS:
             is_too_fine = np.ptp(distinct) / 86_400 / _POINTS > _LONGEST_STEPS
-            return np.delete(np.arange(len(field.parts)), np.flatnonzero(is_too_fine))
-    return np.arange(len(field.parts))
+            return np.delete(np.arange(len(field.input_names)), np.flatnonzero(is_too_fine))
+    return np.arange(len(field.input_names))
 
 
 def _check(field: Field, batches: list[Batch]) -> None:
@@ -102,7 +116,10 @@ def _sample(batches: list[Batch], size: int) -> Batch:
 
 
 def _grid(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows that have every value, or else quantiles from 0.5% to 99.5%; and their shares."""
+    """Return a row for each value to plot, and the fraction of rows that it stands for.
+
+    With many values, they are quantiles from 0.5% to 99.5%.
+    """
     order = np.argsort(numbers)
     ascending = numbers[order]
     known = np.flatnonzero(np.isfinite(ascending))

@@ -11,7 +11,10 @@ N_BINS = 256
 
 
 def mean_effects(nodes: NodeTrees, features: Sequence[int], n_features: int) -> np.ndarray:
-    """(features, bins, outputs), up to a constant. The features' bins must have an order."""
+    """Return the mean effects of some features, (features, bins, outputs), up to a constant.
+
+    The features' bins must have an order.
+    """
     place_of = np.full(n_features, -1)
     place_of[list(features)] = range(len(features))
     places = np.append(place_of, -1)[nodes.feature]
@@ -23,7 +26,7 @@ def mean_effects(nodes: NodeTrees, features: Sequence[int], n_features: int) -> 
         nodes.feature < 0,
         splits,
         nodes.target,
-        nodes.share,
+        nodes.fraction,
         nodes.values * 1.0,
         steps,
     )
@@ -37,11 +40,12 @@ def _add_steps(
     is_leaf: np.ndarray,
     splits: tuple,
     target: np.ndarray,
-    share: np.ndarray,
+    fraction: np.ndarray,
     values: np.ndarray,
     steps: np.ndarray,
 ) -> None:
-    """One pass down a tree for each feature in it, with the bins that can still reach each node."""
+    """Fill `steps` by one pass down a tree for each feature in it, tracking the bins that can still
+    reach each node."""
     places, low, high = splits
     reach, takes_missing = np.ones(len(places)), np.ones(len(places), np.bool_)
     first, end = np.ones(len(places), np.int64), np.full(len(places), N_BINS)
@@ -61,7 +65,7 @@ def _add_steps(
                     continue
                 inside, outside = target[node], target[node] + 1
                 for child in (inside, outside):
-                    reach[child] = reach[node] * (1.0 if places[node] == place else share[child])
+                    reach[child] = reach[node] * (1.0 if places[node] == place else fraction[child])
                     takes_missing[child] = takes_missing[node]
                     first[child], end[child] = first[node], end[node]
                 if places[node] == place:

@@ -1,4 +1,4 @@
-"""SHAP values as the package `shap` holds them."""
+"""Packs SHAP values into the `Explanation` that the package `shap` plots."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +23,7 @@ _LONGEST_TEXT = 40  # characters in a label
 
 
 def explanation(ensemble: Ensemble, source: Source, with_base: np.ndarray) -> shap.Explanation:
-    """`with_base` is what `shap_values` gives."""
+    """Return an `Explanation` of a table. `with_base` is what `shap_values` gave for it."""
     return shap.Explanation(
         with_base[:, :-1],
         base_values=with_base[:, -1],
@@ -34,7 +34,7 @@ def explanation(ensemble: Ensemble, source: Source, with_base: np.ndarray) -> sh
 
 
 def _cells(ensemble: Ensemble, source: Source) -> np.ndarray:
-    """Numbers as floats, and all else as short texts, which is what the plots can draw."""
+    """Return the table's cells as the plots can draw them: floats, or else short texts."""
     fields = ensemble.schema.fields
     is_numeric = all(field.kind == "number" for field in fields)
     pieces = [np.empty((0, len(fields)), float if is_numeric else object)]

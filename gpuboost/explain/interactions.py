@@ -1,8 +1,8 @@
-"""SHAP interaction values by pair of columns.
+"""Computes SHAP interaction values by pair of columns.
 
-They are exact over the features that trees split on, and each feature hands its part to its
-columns by its shares. A rotated feature or a combination also joins its own columns: they interact
-by what is left of its SHAP value without their main effects, and without other columns' parts.
+They are exact over the features that trees split on, and each feature's are divided among its
+columns by its fractions. The columns of one rotated feature or combination also interact with each
+other, by what is left of its SHAP value after their main effects and other columns' interactions.
 """
 
 from collections.abc import Iterable
@@ -28,28 +28,30 @@ from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.encoding import Batch
 
-_ROWS_A_RUN = 2_048
-_CELLS_A_RUN = 1 << 24  # of (pairs of columns, outputs, rows), for each thread
+_ROWS_AT_ONCE = 2_048
+_CELLS_AT_ONCE = 1 << 24  # of (pairs of columns, outputs, rows), for each thread
 _u = np.uint64
 
 
-class _Shares(NamedTuple):
-    """Each feature's columns, counted among those that any feature has."""
+class _Fractions(NamedTuple):
+    """Each feature's columns and their fractions. Only the columns that features read count."""
 
     starts: np.ndarray  # by feature, into the next two
     columns: np.ndarray
-    shares: np.ndarray
+    fractions: np.ndarray
 
 
 class Interactions:
+    """Computes one model's SHAP interaction values on the CPU."""
+
     def __init__(self, explainer: Explainer) -> None:
         self.explainer = explainer
         division, n_features = explainer.division, explainer.program.n_features
         starts = np.searchsorted(division.features, np.arange(n_features + 1))
-        self._shares = _Shares(starts, division.columns, division.shares)
+        self._fractions = _Fractions(starts, division.columns, division.fractions)
 
     def by_column(self, batches: Iterable[Batch], n_rows: int, threads: Threads) -> np.ndarray:
-        """(rows, columns, columns, outputs)"""
+        """Return the interaction values of some batches: (rows, columns, columns, outputs)."""
         program = self.explainer.program
         n_columns, n_outputs = len(program.schema.fields), program.n_outputs
         need, free = 8 * n_rows * n_columns**2 * n_outputs, container.free_bytes()
@@ -61,11 +63,11 @@ class Interactions:
         out, begin = np.zeros((n_rows, n_columns, n_columns, n_outputs)), 0
         diagonal = np.arange(n_columns)
         for batch in batches:
-            part = out[begin : begin + batch.n_rows]
-            values = np.zeros((len(part), n_columns, n_outputs))
-            threads.spread(self._fill, len(part), 50 * len(program.trees), batch, part, values)
-            part[:, diagonal, diagonal] = values - part.sum(axis=2)
-            begin += len(part)
+            piece = out[begin : begin + batch.n_rows]
+            values = np.zeros((len(piece), n_columns, n_outputs))
+            threads.spread(self._fill, len(piece), 50 * len(program.trees), batch, piece, values)
+            piece[:, diagonal, diagonal] = values - piece.sum(axis=2)
+            begin += len(piece)
         return out
 
     def _fill(
@@ -73,14 +75,22 @@ class Interactions:
     ) -> None:
         """Fill `out` off its diagonal, and the columns' SHAP `values`."""
         explainer, used, n_outputs = self.explainer, self.explainer.columns, out.shape[3]
-        most = min(_ROWS_A_RUN, max(1, _CELLS_A_RUN // max(1, len(used) ** 2 * n_outputs)))
-        most = min(most, max(1, _CELLS_A_RUN // max(1, explainer.program.n_features * n_outputs)))
-        for rows, bins in explainer.runs_of_rows(batch, begin, end, most):
+        most = min(_ROWS_AT_ONCE, max(1, _CELLS_AT_ONCE // max(1, len(used) ** 2 * n_outputs)))
+        most = min(most, max(1, _CELLS_AT_ONCE // max(1, explainer.program.n_features * n_outputs)))
+        for rows, bins in explainer.row_ranges(batch, begin, end, most):
             left = explainer.by_feature(bins)
             values[rows, used] = explainer.divided(left, bins, batch.codes[:, rows])
             pairs = np.zeros((len(used), len(used), n_outputs, bins.shape[1]))
-            for trees in explainer.runs_of_trees(bins.shape[1]):
-                _interact(explainer.paths, explainer.levels, trees, self._shares, bins, pairs, left)
+            for trees in explainer.tree_ranges(bins.shape[1]):
+                _interact(
+                    explainer.paths,
+                    explainer.symmetric_splits,
+                    trees,
+                    self._fractions,
+                    bins,
+                    pairs,
+                    left,
+                )
             for f, scale in explainer.scales.items():
                 rest = left[f] - scale * explainer.credit.main_effects(f, batch, rows).T
                 self._join(f, rest, pairs)
@@ -88,18 +98,18 @@ class Interactions:
             out[rows, used[:, None], used] = (pairs + pairs.swapaxes(0, 1)).transpose(3, 0, 1, 2)
 
     def _join(self, feature: int, rest: np.ndarray, pairs: np.ndarray) -> None:
-        starts, columns, _ = self._shares
+        starts, columns, _ = self._fractions
         own = columns[starts[feature] : starts[feature + 1]]
         for one, other in combinations(own, 2):
             pairs[one, other] += rest / (len(own) * (len(own) - 1))
 
 
 @inline
-def _meet(shares: _Shares, one: int, other: int) -> bool:
-    """Whether two features have a column in common."""
-    for i in range(shares.starts[one], shares.starts[one + 1]):
-        for j in range(shares.starts[other], shares.starts[other + 1]):
-            if shares.columns[i] == shares.columns[j]:
+def _meet(fractions: _Fractions, one: int, other: int) -> bool:
+    """Tell whether two features have a column in common."""
+    for i in range(fractions.starts[one], fractions.starts[one + 1]):
+        for j in range(fractions.starts[other], fractions.starts[other + 1]):
+            if fractions.columns[i] == fractions.columns[j]:
                 return True
     return False
 
@@ -121,9 +131,9 @@ def _number_pairs(paths: Paths, tree: int, pair_of: np.ndarray) -> int:
 @jit
 def _interact(
     paths: Paths,
-    levels: np.ndarray,
+    symmetric_splits: np.ndarray,
     trees: tuple[int, int],
-    shares: _Shares,
+    fractions: _Fractions,
     bins: np.ndarray,
     pairs: np.ndarray,
     left: np.ndarray,
@@ -135,24 +145,24 @@ def _interact(
     walk = new_walk(paths, n_rows)
     for tree in range(*trees):
         features = features_of(paths, tree)
-        walked = rows_to_walk(levels, tree, bins, rows, stand_in)
+        walked = rows_to_walk(symmetric_splits, tree, bins, rows, stand_in)
         pair_of = np.full((len(features), len(features)), -1, np.int32)
         table = np.zeros((_number_pairs(paths, tree, pair_of), left.shape[1], len(walked)))
         _interact_in_tree(paths, tree, bins, walked, walk, pair_of, table)
         for number, one in enumerate(features):
             for other_number, other in enumerate(features[:number]):
                 pair = pair_of[number, other_number]
-                if pair < 0 or _meet(shares, one, other):
+                if pair < 0 or _meet(fractions, one, other):
                     continue
                 for k in range(left.shape[1]):
                     for r in range(n_rows):
                         amounts[r] = table[pair, k, _u(stand_in[r])]
-                    _hand_over(shares, one, other, k, amounts, pairs, left)
+                    _hand_over(fractions, one, other, k, amounts, pairs, left)
 
 
 @inline
 def _hand_over(
-    shares: _Shares,
+    fractions: _Fractions,
     one: int,
     other: int,
     k: int,
@@ -164,12 +174,12 @@ def _hand_over(
         its_left = left[feature, k]
         for r in range(len(amounts)):
             its_left[r] -= amounts[r]
-    for i in range(shares.starts[one], shares.starts[one + 1]):
-        for j in range(shares.starts[other], shares.starts[other + 1]):
-            cell = pairs[shares.columns[i], shares.columns[j], k]
-            share = shares.shares[i] * shares.shares[j]
+    for i in range(fractions.starts[one], fractions.starts[one + 1]):
+        for j in range(fractions.starts[other], fractions.starts[other + 1]):
+            cell = pairs[fractions.columns[i], fractions.columns[j], k]
+            fraction = fractions.fractions[i] * fractions.fractions[j]
             for r in range(len(amounts)):
-                cell[r] += share * amounts[r]
+                cell[r] += fraction * amounts[r]
 
 
 @inline

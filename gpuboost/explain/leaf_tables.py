@@ -1,5 +1,8 @@
-"""SHAP values by leaf. In a symmetric tree they depend only on the leaf that a row reaches, so each
-leaf is walked once for a model, and rows look their values up."""
+"""Precomputes the SHAP values of symmetric trees for each leaf.
+
+In such a tree they depend only on the leaf that a row reaches. So each leaf is walked once for a
+model, and rows look their values up.
+"""
 
 from typing import NamedTuple
 
@@ -17,6 +20,8 @@ _u = np.uint64
 
 @struct
 class LeafTables(NamedTuple):
+    """The SHAP values that each leaf of each symmetric tree gives to that tree's features."""
+
     splits: I64  # (trees, depth), packed
     feature_starts: I64  # as in `Paths`
     features: I32
@@ -28,9 +33,9 @@ def empty_tables(program: Program, paths: Paths) -> LeafTables | None:
     """Return tables for `fill_tables`, or None if the trees have none that are worth keeping."""
     if not program.is_symmetric:
         return None
-    splits = program.levels.splits
+    splits = program.symmetric.splits
     n_trees, depth = splits.shape
-    if depth > _MOST_DEPTH or program.levels.values.size * depth > _MOST_CELLS:
+    if depth > _MOST_DEPTH or program.symmetric.values.size * depth > _MOST_CELLS:
         return None
     values = np.zeros((n_trees, 1 << depth, depth, program.n_outputs))
     return LeafTables(splits, paths.feature_starts, paths.features, values, depth)
@@ -38,6 +43,7 @@ def empty_tables(program: Program, paths: Paths) -> LeafTables | None:
 
 @jit
 def fill_tables(tables: LeafTables, paths: Paths, n_features: int, trees: tuple[int, int]) -> None:
+    """Fill `tables.values` for a range of trees, by explaining a made-up row for each leaf."""
     _, n_leaves, depth, n_outputs = tables.values.shape
     bins = np.zeros((n_features, n_leaves), np.uint8)  # a made-up row for each leaf
     leaves, walk = np.arange(n_leaves), new_walk(paths, n_leaves)

@@ -1,6 +1,6 @@
 """The walk through one tree that gives exact path-dependent SHAP values.
 
-Let z be the share of training weight that follows a leaf's splits on one feature, and o be 1 if
+Let z be the fraction of training weight that follows a leaf's splits on one feature, and o be 1 if
 the row follows them and 0 if not. The leaf credits that feature with
 
     value * (o - z) * the integral over t in [0, 1] of the product of (z * (1 - t) + o * t)
@@ -28,7 +28,7 @@ _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 @struct
 class Paths(NamedTuple):
-    """All that the walks need and that no row changes. A tree numbers its own features from 0."""
+    """The trees laid out for depth-first walks. Each tree numbers its own features from 0."""
 
     # By tree
     tour_starts: I64
@@ -44,7 +44,7 @@ class Paths(NamedTuple):
     depth: U8
     earlier: U8  # the depth of the last node above it that has the same feature, or 0
     own_feature: I32
-    share: F64  # of its parent's training weight
+    fraction: F64  # of its parent's training weight
     z: F64  # of its feature, down to here
     z_before: F64  # and down to the earlier node
     values: F64  # (leaves, outputs)
@@ -63,6 +63,7 @@ class Walk(NamedTuple):
 
 
 def paths_of(program: Program) -> Paths:
+    """Lay out a program's trees for the walks, with the quadrature rules that they need."""
     forest = program.nodes
     n_trees, n_nodes = len(forest.starts) - 1, len(forest.nodes)
     paths = Paths(
@@ -77,7 +78,7 @@ def paths_of(program: Program) -> Paths:
         depth=np.zeros(n_nodes, np.uint8),
         earlier=np.zeros(n_nodes, np.uint8),
         own_feature=np.zeros(n_nodes, np.int32),
-        share=program.trees.nodes.share,
+        fraction=program.trees.nodes.fraction,
         z=np.ones(n_nodes),
         z_before=np.ones(n_nodes),
         values=forest.values,
@@ -130,7 +131,7 @@ def _lay_out(forest: PackedNodes, n_features: int, paths: Paths) -> None:
                 else:
                     paths.earlier[child] = paths.depth[earlier]
                     paths.z_before[child] = paths.z[earlier]
-                paths.z[child] = paths.z_before[child] * paths.share[child]
+                paths.z[child] = paths.z_before[child] * paths.fraction[child]
                 paths.split[child], paths.side[child], paths.depth[child] = split, side, depth
                 paths.own_feature[child] = own_number[feature]
                 paths.tour[n_steps], side = child, 0
@@ -149,6 +150,7 @@ def _lay_out(forest: PackedNodes, n_features: int, paths: Paths) -> None:
 
 @inline
 def new_walk(paths: Paths, n_rows: int) -> Walk:
+    """Allocate the state for walking up to `WIDTH` rows at a time."""
     n_depths, width = paths.most_depth + 1, min(n_rows, WIDTH)
     return Walk(
         np.ones((n_depths, width), np.bool_),
@@ -159,6 +161,7 @@ def new_walk(paths: Paths, n_rows: int) -> Walk:
 
 @inline
 def features_of(paths: Paths, tree: int) -> np.ndarray:
+    """Return the distinct features that a tree splits on, in its own order."""
     return paths.features[paths.feature_starts[tree] : paths.feature_starts[tree + 1]]
 
 
@@ -172,7 +175,7 @@ def enter(
     above, split, side = depth - _u(1), paths.split[node], paths.side[node]
     for r in range(n):
         follows[depth, r] = follows[earlier, r] & (outside(split, bins, rows[r]) == side)
-    z, z_before, missed = paths.z[node], paths.z_before[node], paths.share[node]
+    z, z_before, missed = paths.z[node], paths.z_before[node], paths.fraction[node]
     for q in range(_u(n_points)):
         t = paths.rules[n_points, q, 0]
         undoing = 1 / (z_before * (1 - t) + t)
@@ -243,20 +246,24 @@ def explain_tree(
 
 @inline
 def rows_to_walk(
-    levels: np.ndarray, tree: int, bins: np.ndarray, rows: np.ndarray, stand_in: np.ndarray
+    symmetric_splits: np.ndarray,
+    tree: int,
+    bins: np.ndarray,
+    rows: np.ndarray,
+    stand_in: np.ndarray,
 ) -> np.ndarray:
     """Return the rows for which a tree must be walked. `rows` and `stand_in` begin as 0, 1, 2...
 
-    In a symmetric tree, whose splits `levels` holds, the rows of one leaf have the same values. One
-    of them is walked, and `stand_in` gets each row's place among those.
+    In a symmetric tree, the rows of one leaf have the same values. Only one of them is walked, and
+    `stand_in` gets each row's index among those.
     """
-    if not len(levels) or len(stand_in) == 1:
+    if not len(symmetric_splits) or len(stand_in) == 1:
         return rows
     stand_in[:] = 0
-    for level, split in enumerate(levels[tree]):
+    for level, split in enumerate(symmetric_splits[tree]):
         for r in range(len(stand_in)):
             stand_in[r] |= np.int64(outside(split, bins, r)) << level
-    place, count = np.full(1 << levels.shape[1], -1, np.int32), 0
+    place, count = np.full(1 << symmetric_splits.shape[1], -1, np.int32), 0
     for r in range(len(stand_in)):
         leaf = _u(stand_in[r])
         if place[leaf] < 0:
@@ -268,14 +275,18 @@ def rows_to_walk(
 
 @jit
 def walk_trees(
-    paths: Paths, levels: np.ndarray, trees: tuple[int, int], bins: np.ndarray, out: np.ndarray
+    paths: Paths,
+    symmetric_splits: np.ndarray,
+    trees: tuple[int, int],
+    bins: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Add a range of trees' SHAP values to `out`, of shape (features, outputs, rows)."""
     n_rows = bins.shape[1]
     rows, stand_in, walk = np.arange(n_rows), np.arange(n_rows), new_walk(paths, n_rows)
     for tree in range(*trees):
         features = features_of(paths, tree)
-        walked = rows_to_walk(levels, tree, bins, rows, stand_in)
+        walked = rows_to_walk(symmetric_splits, tree, bins, rows, stand_in)
         own = np.zeros((len(features), out.shape[1], len(walked)))
         explain_tree(paths, tree, bins, walked, walk, own)
         for number, feature in enumerate(features):

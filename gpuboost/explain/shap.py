@@ -1,4 +1,4 @@
-"""SHAP values by column. All that depends only on the model is prepared once, in an `Explainer`."""
+"""Computes SHAP values by column, on the CPU."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,26 +15,30 @@ from gpuboost.tables.encoding import Batch
 # Of (features, outputs, rows) at a time, for each thread. A look-up wants them in the cache, and a
 # walk wants many rows, which may share a leaf.
 _LOOKED_UP_CELLS, _WALKED_CELLS = 1 << 18, 1 << 22
-_VISITS_A_RUN = 1 << 24  # of a row to a node, between looks at Ctrl-C
+_VISITS_AT_ONCE = 1 << 24  # of a row to a node, between looks at Ctrl-C
 _TYPICAL_ROWS = 512  # or fewer, down to WIDTH, if they would take over _TYPICAL_VISITS
 _TYPICAL_VISITS = 1 << 27
 
 
 class Explainer:
+    """Prepares once all that depends only on the model, and then explains batches of rows."""
+
     def __init__(self, predictor: Predictor, credit: Credit) -> None:
         self.predictor, self.credit = predictor, credit
         self.program = program = predictor.program
         self.paths = paths_of(program)
-        self.levels = program.levels.splits if program.is_symmetric else np.zeros((0, 0), np.int64)
+        self.symmetric_splits = (
+            program.symmetric.splits if program.is_symmetric else np.zeros((0, 0), np.int64)
+        )
         self.tables = empty_tables(program, self.paths)
         if self.tables is not None:
-            for trees in self.runs_of_trees(self.tables.values.shape[1]):
+            for trees in self.tree_ranges(self.tables.values.shape[1]):
                 fill_tables(self.tables, self.paths, program.n_features, trees)
         unknown = np.full(program.n_features, -1)
         self.base = program.bias + program.trees.nodes.expectation(unknown)
         self.scales = self._scales() if credit.effects else {}
         transfers = credit.transfers(self.scales)
-        self.division, self.columns = division_of(program, credit.shares, transfers)
+        self.division, self.columns = division_of(program, credit.fractions, transfers)
 
     def _scales(self) -> dict[int, float]:
         """Return the slope of each derived feature's values on its mean effect.
@@ -45,7 +49,7 @@ class Explainer:
         if self.tables is None:
             n_rows = min(n_rows, max(WIDTH, _TYPICAL_VISITS // len(self.paths.nodes)))
         batch = self.credit.typical_rows(n_rows)
-        bins = np.hstack([bins for _, bins in self.runs_of_rows(batch, 0, n_rows)])
+        bins = np.hstack([bins for _, bins in self.row_ranges(batch, 0, n_rows)])
         values, scales = self.by_feature(bins), {}
         for f, effect in self.credit.effects.items():
             centred = effect[bins[f]] - effect[bins[f]].mean(axis=0)
@@ -53,10 +57,10 @@ class Explainer:
             scales[f] = min(max(product / square, 0.0), 2.0) if square else 1.0
         return scales
 
-    def runs_of_rows(
+    def row_ranges(
         self, batch: Batch, begin: int, end: int, most: int | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield runs of at `most` so many rows, each with its bins of shape (slots, rows)."""
+        """Yield ranges of up to `most` rows, each with its bins of shape (slots, rows)."""
         cells = _WALKED_CELLS if self.tables is None else _LOOKED_UP_CELLS
         step = max(WIDTH, cells // max(1, self.program.n_features * self.program.n_outputs))
         step = most or step
@@ -66,8 +70,8 @@ class Explainer:
                 stop = min(at + step, last - first)
                 yield slice(first + at, first + stop), np.ascontiguousarray(bins[:, at:stop])
 
-    def runs_of_trees(self, n_rows: int, visits: int = _VISITS_A_RUN) -> Iterator[tuple[int, int]]:
-        """Yield ranges of trees, whose walks for so many rows take about so many visits."""
+    def tree_ranges(self, n_rows: int, visits: int = _VISITS_AT_ONCE) -> Iterator[tuple[int, int]]:
+        """Yield ranges of trees, each of which takes about `visits` visits of a row to a node."""
         n_trees = len(self.paths.n_points)
         n_visits = n_rows * self.program.n_outputs * len(self.paths.nodes)
         step = max(1, visits * n_trees // max(1, n_visits))
@@ -76,36 +80,36 @@ class Explainer:
             yield first, min(first + step, n_trees)
 
     def by_feature(self, bins: np.ndarray) -> np.ndarray:
-        """Return (features, outputs, rows)."""
+        """Return SHAP values of shape (features, outputs, rows), for bins of (slots, rows)."""
         values = np.zeros((self.program.n_features, self.program.n_outputs, bins.shape[1]))
-        for trees in self.runs_of_trees(bins.shape[1]):
+        for trees in self.tree_ranges(bins.shape[1]):
             if self.tables is None:
-                walk_trees(self.paths, self.levels, trees, bins, values)
+                walk_trees(self.paths, self.symmetric_splits, trees, bins, values)
             else:
                 look_up(self.tables, trees, bins, values)
         return values
 
     def with_base(self, n_rows: int) -> np.ndarray:
-        """Return (rows, columns + 1, outputs): zeros, and the base value last."""
+        """Return an empty result, (rows, columns + 1, outputs), with the base value last."""
         out = np.zeros((n_rows, len(self.program.schema.fields) + 1, self.program.n_outputs))
         out[:, -1] = self.base
         return out
 
     def by_column(self, batches: Iterable[Batch], n_rows: int, threads: Threads) -> np.ndarray:
-        """Return (rows, columns + 1, outputs), with the base value last."""
+        """Return SHAP values of shape (rows, columns + 1, outputs), with the base value last."""
         out, begin = self.with_base(n_rows), 0
         for batch in batches:
-            part = out[begin : begin + batch.n_rows]
-            threads.spread(self._fill, len(part), 10 * len(self.program.trees), batch, part)
-            begin += len(part)
+            piece = out[begin : begin + batch.n_rows]
+            threads.spread(self._fill, len(piece), 10 * len(self.program.trees), batch, piece)
+            begin += len(piece)
         return out
 
     def divided(self, by_feature: np.ndarray, bins: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Return (rows, `columns`, outputs)."""
+        """Divide features' values among `self.columns`, and return (rows, columns, outputs)."""
         codes = np.ascontiguousarray(codes)
         return divide(self.division, by_feature, bins, codes).transpose(2, 0, 1)
 
     def _fill(self, batch: Batch, out: np.ndarray, begin: int, end: int) -> None:
-        for rows, bins in self.runs_of_rows(batch, begin, end):
+        for rows, bins in self.row_ranges(batch, begin, end):
             values = self.by_feature(bins)
             out[rows, self.columns] = self.divided(values, bins, batch.codes[:, rows])

@@ -1,1 +1,1 @@
-"""A model in other formats."""
+"""Exports a model as C, ONNX or JSON."""

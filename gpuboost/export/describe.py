@@ -1,4 +1,4 @@
-"""A model's features and splits in words."""
+"""Describes a model's features and splits in words, for `export_json` and `plot_tree`."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ _STATISTICS = ("mean", "count")  # the meanings of a lookup whose bins do not st
 
 
 def feature_name(part: parts.Part, schema: Schema) -> str:
+    """Return a feature's name for people, such as "age" or "mean(town & job)"."""
     match part:
         case parts.Numeric():
             return schema.number_names[part.input]
@@ -33,7 +34,7 @@ def feature_name(part: parts.Part, schema: Schema) -> str:
 
 
 def condition(feature: parts.Feature, low: int, high: int, schema: Schema) -> str:
-    """What holds for the rows that a split sends to its first child."""
+    """Return in words what holds for the rows that a split sends to its first child."""
     name = feature_name(feature, schema)
     if isinstance(feature, parts.Lookup):
         if not isinstance(feature.table, parts.Category) or feature.meaning in _STATISTICS:
@@ -66,7 +67,7 @@ def _listed(levels: tuple[str | None, ...], marked: np.ndarray) -> str:
 
 
 class Describer:
-    """Words each different split of a model once."""
+    """Describes a model's trees, and caches the words for each distinct split."""
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble

@@ -1,4 +1,4 @@
-"""A whole model as JSON: its splits in words for people, and the tables behind them for programs.
+"""Exports a model as JSON: its splits in words for people, and their tables for programs.
 
 See `docs/model-format.md`.
 """
@@ -19,6 +19,7 @@ from gpuboost.tables.schema import Schema
 
 
 def to_json(ensemble: Ensemble) -> bytes:
+    """Return the JSON export in UTF-8, with one line for each column, part and tree."""
     schema, classes = ensemble.schema, ensemble.classes
     ordered = parts.in_dependency_order(ensemble.features)
     numbers = {part: number for number, part in enumerate(ordered)}
@@ -81,7 +82,7 @@ def _part(part: parts.Part, numbers: dict[parts.Part, int], schema: Schema) -> d
     match part:
         case parts.Numeric():
             place = part.input - schema.first_inputs[schema.names[column]]
-            found |= {"input": schema.fields[column].parts[place] or "value"}
+            found |= {"input": schema.fields[column].input_names[place] or "value"}
         case parts.Rotated():
             pairs = zip((part.first, part.second), part.coordinates, strict=True)
             found |= {"first": numbers[part.first], "second": numbers[part.second]}

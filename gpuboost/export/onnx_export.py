@@ -1,4 +1,4 @@
-"""A model as an ONNX graph of standard operators. See `docs/deployment.md`."""
+"""Exports a model as an ONNX graph of standard operators. See `docs/deployment.md`."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,6 +25,7 @@ _MEANINGS = {
 
 
 def to_onnx(program: Program) -> ModelProto:
+    """Return a model as ONNX, with an input of shape (rows, 1) for each column."""
     schema = program.schema
     if "" in schema.names:
         raise ValueError("ONNX cannot name an input after a column whose name is empty.")
@@ -49,7 +50,10 @@ def to_onnx(program: Program) -> ModelProto:
 
 
 def _check_terms(program: Program) -> None:
-    """ONNX cannot cut a text into tokens. It can look up what those of a known level give."""
+    """Refuse free text and vectors, and warn of a category whose words the model reads.
+
+    ONNX cannot cut a text into tokens, and can only look up what a known level gives.
+    """
     schema = program.schema
     for field in (schema.fields[c] for c in dict.fromkeys(schema.term_columns)):
         if field.unused:
@@ -73,7 +77,7 @@ def _check_terms(program: Program) -> None:
 def _reads_words(program: Program, field: Field) -> bool:
     """Tell whether any feature takes a text's tokens or its length, which is its last input."""
     schema = program.schema
-    length = schema.first_inputs[field.name] + len(field.parts) - 1
+    length = schema.first_inputs[field.name] + len(field.input_names) - 1
     return any(field.term_sizes) or any(
         step.a == length for step in program.steps_of(Operation.NUMERIC)
     )
@@ -155,7 +159,7 @@ def _trees(
 
 
 def _outputs(g: Graph, program: Program, raw: str) -> list[object]:
-    """What `predict` gives, then what `predict_proba` or `return_std` gives."""
+    """Return the graph's outputs: that of `predict`, then of `predict_proba` or `return_std`."""
     link, classes = program.link, program.ensemble.classes
     width = width_after(link, program.n_outputs)
 

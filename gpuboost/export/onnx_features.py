@@ -1,4 +1,4 @@
-"""The part of an ONNX graph that turns input columns into the bins of a model's features.
+"""Builds the ONNX nodes that turn input columns into the values that trees compare.
 
 Every tensor has the shape (rows, 1) or (rows, features).
 """
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.export.levels import encoded_levels
+from gpuboost.export.known_levels import encoded_levels
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.model.program import COMBINING, Operation, Program, Step
 from gpuboost.tables.bins import PADDED
@@ -19,13 +19,15 @@ _COMPARED = Operation.NUMERIC, Operation.PROJECTION, Operation.ROTATED, Operatio
 
 
 class Compared(NamedTuple):
+    """The tensor that the trees split on, with each feature's column and thresholds in it."""
+
     matrix: str
     columns: np.ndarray  # by feature
     thresholds: np.ndarray  # (features, bins): the largest value of each bin
 
 
 def missing_token(field: Field) -> str:
-    """The string that stands for a missing value: the empty one, unless that is a level."""
+    """Return the string that stands for a missing value: the empty one, unless that is a level."""
     token = ""
     while token in field.codes:
         token = f"<{token or 'missing'}>"
@@ -33,7 +35,7 @@ def missing_token(field: Field) -> str:
 
 
 def _other_spellings(field: Field) -> dict[str, int]:
-    """The commonest texts that are no level, but are read as one."""
+    """Return the codes of the commonest texts that are not a level, but are read as one."""
     words = field.reading.missing_words()
     texts = [case(word) for word in words for case in (str.lower, str.upper, str.title)]
     texts += ["NaN", *filter(None, field.respelled)]
@@ -42,8 +44,10 @@ def _other_spellings(field: Field) -> dict[str, int]:
 
 
 class FeatureGraph:
-    """A program's steps as nodes. Trees compare values, so a feature is binned only if another is
-    made from it."""
+    """Adds a program's steps to a graph.
+
+    Trees compare values, so a feature is binned only if another is made from it.
+    """
 
     def __init__(self, graph: Graph, program: Program) -> None:
         self.graph, self.program, self.schema = graph, program, program.schema
@@ -139,7 +143,7 @@ class FeatureGraph:
         return g.cast(g("Gather", bins, self._entries[lookup.a]), np.int64)
 
     def _rotated(self, rotated: list[Step]) -> str:
-        """Each distinct axis is looked up once."""
+        """Return the values of rotated features. Each distinct axis is looked up once."""
         g = self.graph
         slots, table, pairs = self.program.axes_of(rotated)
         bins = g.columns(self._bins, [self._column_of[slot] for slot in slots])
@@ -147,7 +151,7 @@ class FeatureGraph:
         return g("Add", g.columns(coordinates, pairs[:, 0]), g.columns(coordinates, pairs[:, 1]))
 
     def _bin(self, numeric: list[Step]) -> str:
-        """One binary search for all of them at once."""
+        """Return the bins of numeric features, by one binary search for all of them at once."""
         g = self.graph
         firsts = np.arange(len(numeric)) * PADDED
         matrix = g("Concat", *(self._number(step.a) for step in numeric), axis=1)
@@ -190,7 +194,10 @@ class FeatureGraph:
 
 
 def _calendar(g: Graph, instants: str) -> list[str]:
-    """`values.calendar`. The Gregorian calendar repeats every 400 years, so a table holds it."""
+    """Compute `values.calendar` in ONNX.
+
+    The calendar repeats every 400 years, so a table holds it.
+    """
     unknown = g("IsNaN", g("Sub", instants, instants))
     whole = g.cast(g("Floor", g("Where", unknown, 0.0, instants)), np.int64)
     second = g("Mod", whole, 86400)  # which takes the sign of the divisor

@@ -1,4 +1,4 @@
-"""Writing ONNX nodes as expressions."""
+"""Builds an ONNX graph from nested calls, such as `g("Add", g("Exp", x), 1.0)`."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
 
 
 class Graph:
-    """A tensor is known by its name. Any other operand becomes a constant."""
+    """Collects ONNX nodes. A string operand names a tensor, and any other becomes a constant."""
 
     def __init__(self, taken: Collection[str]) -> None:
         self.taken = set(taken)
@@ -19,12 +19,14 @@ class Graph:
         self.constants: list[TensorProto] = []
 
     def name(self, wanted: str) -> str:
+        """Reserve and return a name that no other tensor has."""
         while wanted in self.taken:
             wanted += "_"
         self.taken.add(wanted)
         return wanted
 
     def constant(self, value: ArrayLike) -> str:
+        """Add a constant tensor, and return its name."""
         name = self.name(f"constant{len(self.constants)}")
         self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
@@ -48,7 +50,9 @@ class Graph:
         return outputs[0]
 
     def cast(self, tensor: str, dtype: type) -> str:
+        """Convert a tensor to a NumPy type, and return the result's name."""
         return self("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def columns(self, matrix: str, numbers: ArrayLike) -> str:
+        """Select some columns of a matrix, and return the result's name."""
         return self("Gather", matrix, np.asarray(numbers, np.int64), axis=1)

@@ -1,1 +1,1 @@
-"""The trained model: host arrays, prediction, explanation, the file format and exports."""
+"""The trained model: its trees and features, its file format, and prediction."""

@@ -1,4 +1,4 @@
-"""The container of models and checkpoints: a zip of one JSON document and `.npy` arrays."""
+"""Reads and writes model files and checkpoints: a zip of one JSON document and `.npy` arrays."""
 
 import hashlib
 import io
@@ -22,12 +22,16 @@ class ModelFileError(ValueError):
 
 
 def require(condition: object, fault: str) -> None:
+    """Raise a ValueError unless the condition holds. `unpack` reports it as a damaged file."""
     if not condition:
         raise ValueError(fault)
 
 
 def pack(kind: str, version: int, document: dict[str, Any], compress: bool = True) -> bytes:
-    """The same document always gives the same members. Arrays may stand anywhere in it."""
+    """Return the bytes of a file that holds a document.
+
+    The document may have NumPy arrays anywhere in it, and always gives the same members.
+    """
     by_member: dict[str, list[np.ndarray]] = {}
 
     def store(array: np.ndarray) -> dict[str, object]:
@@ -49,12 +53,13 @@ def pack(kind: str, version: int, document: dict[str, Any], compress: bool = Tru
 
 
 def write(path: PathLike, content: bytes) -> None:
+    """Write a file whole, or else leave what was there untouched."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)
 
 
 def unpack(file: BinaryIO, name: str, kind: str, version: int, build: Callable[[dict], T]) -> T:
-    """`build(document)`, with any fault of the file raised as a `ModelFileError`."""
+    """Read a file, and return `build(document)`. Any fault is raised as a `ModelFileError`."""
     try:
         document = _read(file)
         require(document["format"] == kind, f"it is a {document['format']}")
@@ -78,6 +83,7 @@ def _npy(array: np.ndarray) -> bytes:
 
 
 def _allowance(packed_size: int) -> int:
+    """Return the most bytes that a file of this size may unpack to."""
     expanded = max(limits.FILE_GRACE_BYTES, limits.FILE_EXPANSION * packed_size)
     return max(packed_size, min(limits.FILE_BYTES, expanded))
 

@@ -1,4 +1,4 @@
-"""The numbers that make up a model, and the ways to put them together."""
+"""The arrays that make up a model, and functions that shorten, trim and join models."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -26,12 +26,16 @@ class UnseenShift(NamedTuple):
     values: np.ndarray  # (outputs,)
 
     def applies(self, codes: np.ndarray) -> np.ndarray:
+        """Mark the rows that get the shift, given codes of shape (categorical inputs, rows)."""
         return codes[self.input].view(np.uint32) >= self.size
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A row's raw output is `bias`, plus its shifts, plus one leaf of each tree."""
+    """All the data of a trained model.
+
+    A row's raw output is `bias`, plus its shifts, plus one leaf of each tree.
+    """
 
     schema: Schema
     features: tuple[parts.Feature, ...]
@@ -45,18 +49,18 @@ class Ensemble:
 
     @property
     def needs_offset(self) -> bool:
-        """Whether training had one."""
+        """Whether the model was trained with an offset, so that prediction needs one too."""
         return bool(self.info.get("offset"))
 
     @property
     def target_names(self) -> list[str]:
-        """Empty unless all of y's columns had names."""
+        """The names of y's columns, or an empty list unless all of them had one."""
         names = [field.name for field in self.targets]
         return names if all(names) else []
 
     @property
     def output_names(self) -> list[str]:
-        """For people, of a model that has several raw outputs."""
+        """A name for people for each output, in a model that has several."""
         if len(self.target_names) == len(self.bias) > 1:
             return self.target_names
         if self.classes is not None:
@@ -68,7 +72,7 @@ class Ensemble:
         return [f"target {k}" for k in range(len(self.bias))]
 
     def start(self, codes: np.ndarray) -> np.ndarray:
-        """The raw output before any tree, for rows with these codes."""
+        """Return the (rows, outputs) before any tree, from codes of shape (inputs, rows)."""
         raw = self.bias[None].repeat(codes.shape[1], axis=0)
         for shift in self.shifts:
             if len(raw) != 1:
@@ -78,18 +82,21 @@ class Ensemble:
         return raw
 
     def first(self, n_trees: int) -> "Ensemble":
-        """With only so many trees, and their part of the shifts."""
+        """Return the ensemble of the first `n_trees` trees, with the shifts that those need."""
         later = self.shifts_of(slice(n_trees, None))
         undone = tuple(shift._replace(values=-shift.values) for shift in later)
         return replace(self, trees=self.trees[:n_trees], shifts=self.shifts + undone)
 
     def shifts_of(self, trees: slice) -> tuple[UnseenShift, ...]:
-        """What some of the trees add to the shifts."""
+        """Return what a range of the trees adds to the shifts."""
         return unseen_shifts(self.features, self.trees[trees], self._shifted_tables)
 
     @lazy
     def _shifted_tables(self) -> list[parts.Category]:
-        """A continued model may have a table of one column from each fit, and shift only some."""
+        """The category tables that have a shift.
+
+        A continued model may have a table of one column from each fit, and shift only some.
+        """
         ordered = parts.in_dependency_order(self.features)
         tables = [one for one in ordered if isinstance(one, parts.Category)]
         found = []
@@ -106,7 +113,7 @@ class Ensemble:
 def unseen_shifts(
     features: tuple[parts.Feature, ...], trees: Trees, tables: Iterable[parts.Category]
 ) -> tuple[UnseenShift, ...]:
-    """A shift for each of the `tables` that the features read."""
+    """Return the shift for unseen levels of each of the `tables` that the features read."""
     lookups = {f: one for f, one in enumerate(features) if isinstance(one, parts.Lookup)}
     looked_up = {lookup.table for lookup in lookups.values()}
     made_of = {table: set(parts.in_dependency_order((table,))) for table in looked_up}
@@ -123,7 +130,7 @@ def unseen_shifts(
 
 
 def used_features(trees: Trees) -> tuple[np.ndarray, Trees]:
-    """The features that the trees split on, and the trees renumbered to count only those."""
+    """Return the features that the trees split on, and the trees renumbered to match."""
     used = np.unique(trees.feature[trees.feature != NO_SPLIT])
     numbers = np.zeros(used[-1] + 1 if len(used) else 0, int)
     numbers[used] = np.arange(len(used))
@@ -153,9 +160,8 @@ def continued(first: Ensemble, second: Ensemble) -> Ensemble:
     schema = joined_schema(first.schema, second.schema)
     first, second = _in_schema(first, schema), _in_schema(second, schema)
     later = renumbered(second.trees, np.arange(len(second.features)) + len(first.features))
-    if (
-        second.bias.any()
-    ):  # it joins the first new tree, so that the earlier trees predict as before
+    # The second bias joins the first new tree, so that the earlier trees predict as before.
+    if second.bias.any():
         values = later.values.copy()
         values[: len(later[:1].values)] += second.bias
         later = replace(later, values=values)
@@ -184,10 +190,12 @@ def _in_schema(ensemble: Ensemble, schema: Schema) -> Ensemble:
 
 
 def _input_keys(schema: Schema) -> dict[type, list]:
-    """Return by kind of part what tells each input from the others, in any schema."""
+    """Return for each kind of part a key for each input, which is the same in any schema."""
     with_terms = [schema.fields[c] for c in dict.fromkeys(schema.term_columns)]
     return {
-        parts.Numeric: [(field.name, part) for field in schema.fields for part in field.parts],
+        parts.Numeric: [
+            (field.name, part) for field in schema.fields for part in field.input_names
+        ],
         parts.Category: [schema.names[c] for c in schema.category_columns],
         parts.Projection: [
             (one.name, its) for one in with_terms for its in one.vocabularies or [0]

@@ -1,4 +1,7 @@
-"""What trees split on. Every feature turns a row's inputs into a bin from 0 to 255."""
+"""The features that trees split on. Every feature turns a row's inputs into a bin from 0 to 255.
+
+A *part* is a feature, or something that one is made from, such as the table behind a lookup.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,6 +13,8 @@ from gpuboost.tables.schema import Schema
 
 @dataclass(frozen=True, eq=False)
 class Numeric:
+    """One numeric input, binned by ascending borders."""
+
     input: int
     borders: np.ndarray
 
@@ -53,6 +58,8 @@ class Combination:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
+    """A categorical feature, which gives each entry of a category or combination a fixed bin."""
+
     table: Category | Combination
     bins: np.ndarray  # uint8 by entry, then one more for rows that have no entry
     meaning: str  # "level", "rank", "count" or "mean"
@@ -72,6 +79,7 @@ Part = Feature | Category | Combination
 
 
 def ingredients(part: Part) -> tuple[Part, ...]:
+    """Return the parts that a part is directly made from."""
     match part:
         case Rotated():
             return part.first, part.second
@@ -83,7 +91,7 @@ def ingredients(part: Part) -> tuple[Part, ...]:
 
 
 def in_dependency_order(features: tuple[Part, ...]) -> list[Part]:
-    """The features and all that they are made from, once each, ingredients first."""
+    """Return the features and all that they are made from, once each, ingredients first."""
     ordered: dict[Part, None] = {}
 
     def visit(part: Part) -> None:
@@ -100,7 +108,7 @@ def in_dependency_order(features: tuple[Part, ...]) -> list[Part]:
 def with_inputs(
     features: tuple[Feature, ...], inputs: Mapping[type, Sequence[int]]
 ) -> tuple[Feature, ...]:
-    """The same features, with input `i` of each kind of part called `inputs[kind][i]`."""
+    """Return the features with input `i` of each kind of part renumbered `inputs[kind][i]`."""
     new: dict = {}
     for part in in_dependency_order(features):
         if isinstance(part, Numeric | Category | Projection):
@@ -113,6 +121,7 @@ def with_inputs(
 
 
 def source_columns(part: Part, schema: Schema) -> list[int]:
+    """Return the positions of the table's columns that a part reads."""
     match part:
         case Numeric():
             return [schema.number_columns[part.input]]

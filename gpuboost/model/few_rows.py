@@ -1,4 +1,4 @@
-"""Tables of so few rows that building their columns would cost more than predicting."""
+"""Turns a very short table into dicts, as building its columns would cost more than predicting."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ FEW_ROWS = 8  # up to here, encoding and walking each row alone is quickest
 
 
 def rows_of(X: Any) -> list[Mapping] | None:
-    """As dicts with the same keys, if X is such a table. No library is imported for this."""
+    """Return X as dicts with the same keys if it is a short table with names, or else None."""
     if isinstance(X, list):
         is_few = 0 < len(X) <= FEW_ROWS and all(isinstance(row, Mapping) for row in X)
         return X if is_few and all(row.keys() == X[0].keys() for row in X[1:]) else None

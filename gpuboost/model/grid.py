@@ -1,5 +1,8 @@
-"""Numbers that are whole multiples of a unit. Their sums are exact, so a predictor may take any
-order and any width, and give the same bits."""
+"""Rounds leaf values and rotation coordinates to whole multiples of a power of two.
+
+Their sums are then exact, so a predictor may add them in any order, or as integers, and still give
+the same bits.
+"""
 
 import math
 from dataclasses import replace
@@ -16,6 +19,7 @@ _EXACT = 2.0**51
 
 
 def rounded_coordinates(coordinates: np.ndarray) -> np.ndarray:
+    """Round a rotated feature's coordinates to whole units that an int16 can sum."""
     units = np.clip(np.rint(coordinates / COORDINATE_UNIT), -COORDINATE_REACH, COORDINATE_REACH)
     return units * COORDINATE_UNIT + 0.0
 
@@ -31,7 +35,11 @@ def _unit(ensemble: Ensemble) -> float | None:
 
 
 def with_rounded_leaves(ensemble: Ensemble) -> Ensemble:
-    """By two billionths of the largest leaf at most; and not at all if that dwarfs the others."""
+    """Return the ensemble with its leaves, bias and shifts rounded to one unit.
+
+    No value moves by more than two billionths of the largest leaf. Nothing is rounded if there are
+    several outputs, or if the largest leaf dwarfs the others.
+    """
     unit = _unit(ensemble)
     values = ensemble.trees.values
     if unit is None or np.median(np.abs(values[values != 0])) < unit * 2**_TYPICAL_BITS:
@@ -49,7 +57,11 @@ def with_rounded_leaves(ensemble: Ensemble) -> Ensemble:
 
 
 def leaf_unit(ensemble: Ensemble) -> float | None:
-    """If every term of a prediction is a whole multiple of it, and a leaf's fits 32 bits."""
+    """Return a unit of which every leaf, bias and shift is a whole multiple, with leaves that fit
+    32 bits.
+
+    Return None if there is none.
+    """
     unit = _unit(ensemble)
     if unit is None:
         return None

@@ -1,4 +1,4 @@
-"""From whatever a user passes to a model to its encoded rows."""
+"""Encodes whatever a user passes to a model for prediction, from one row to a whole table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,13 +12,15 @@ from gpuboost.tables.names import is_pandas, named_row
 from gpuboost.tables.opening import TableLike, is_column, open_source
 from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Source
+from gpuboost.tables.vectors import is_vector
 from gpuboost.tables.wide.entries import is_sparse
-from gpuboost.tables.wide.vectors import is_vector
 
 _SCALARS = {float, int, str, bool, type(None)}
 
 
 class Inputs:
+    """Opens and encodes the X of a prediction, by one model's schema."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._vector_names = {
@@ -26,11 +28,12 @@ class Inputs:
         }
 
     def source(self, X: TableLike) -> Source:
+        """Return X as a source. A single row becomes a table of one row."""
         row = self._one_row(X)
         return open_source(X if row is None else [row])
 
     def few_rows(self, X: TableLike) -> Batch | None:
-        """X, if it has so few rows that building columns would cost more than all the rest."""
+        """Return X as one batch if it is short enough to encode row by row, or else None."""
         if not self.schema.named:
             return None
         row = self._one_row(X)
@@ -38,7 +41,7 @@ class Inputs:
         return self.schema.encode_rows(rows) if rows else None
 
     def on_host(self, X: TableLike) -> tuple[Iterator[Batch], int]:
-        """The batches, wherever X was, and the number of their rows."""
+        """Return X's batches on the host, wherever X was, and its number of rows."""
         few = self.few_rows(X)
         if few is not None:
             return iter([few]), few.n_rows
@@ -49,8 +52,10 @@ class Inputs:
         return batches, source.n_rows
 
     def _one_row(self, X: Any) -> Mapping | None:
-        """A dict of cells, a Series or a named tuple. Only the model knows whether a list is a
-        vector."""
+        """Return X by column name if it is one row: a dict of cells, a Series or a named tuple.
+
+        This needs the schema, since a list in a dict may be a column or one vector.
+        """
         if isinstance(X, Mapping):
             if type(X) is not dict and is_sparse(X):
                 return None
@@ -68,6 +73,6 @@ class Inputs:
 def _is_one_vector(value: Sequence) -> bool:
     if is_sparse(value):
         return True
-    parts = np.asarray(value) if hasattr(value, "dtype") else list(value)
-    first = next((part for part in parts if part is not None), None)
-    return first is not None and not is_column(first) and is_vector(parts)
+    components = np.asarray(value) if hasattr(value, "dtype") else list(value)
+    first = next((component for component in components if component is not None), None)
+    return first is not None and not is_column(first) and is_vector(components)

@@ -1,4 +1,4 @@
-"""From raw outputs to predictions. The twin of `apply_link` in `kernels/predict.cu`."""
+"""Turns raw outputs into predictions. The twin of `apply_link` in `kernels/predict.cu`."""
 
 from enum import IntEnum
 
@@ -9,6 +9,8 @@ from gpuboost.runtime.jit import jit
 
 
 class Link(IntEnum):
+    """The function that turns a row's raw outputs into probabilities or values."""
+
     IDENTITY = 0
     EXP = 1
     SORTED = 2  # several quantiles, put in order so that they never cross
@@ -23,10 +25,12 @@ CLASS_LINKS = (Link.BINARY, Link.SOFTMAX, Link.MULTILABEL)
 
 
 def width_after(link: Link, n_outputs: int) -> int:
+    """Return the number of columns that a link makes of so many raw outputs."""
     return 2 if link == Link.BINARY else n_outputs
 
 
 def apply_link(link: Link, raw: np.ndarray) -> np.ndarray:
+    """Apply a link to (rows, outputs), and return (rows, `width_after`)."""
     if link == Link.IDENTITY:
         return raw
     out = np.empty((len(raw), width_after(link, raw.shape[1])))
@@ -64,7 +68,7 @@ def _apply(link: int, raw: np.ndarray, out: np.ndarray) -> None:
 
 
 def decide(link: Link, classes: np.ndarray | None, linked: np.ndarray) -> np.ndarray:
-    """What `predict` gives, from the outputs of the link."""
+    """Return the labels or values that `predict` gives, from the link's (rows, width)."""
     if classes is None:
         return linked[:, 0] if link == Link.GAUSSIAN else squeezed(linked)
     if link == Link.MULTILABEL:
@@ -73,4 +77,5 @@ def decide(link: Link, classes: np.ndarray | None, linked: np.ndarray) -> np.nda
 
 
 def squeezed(matrix: np.ndarray) -> np.ndarray:
+    """Return a matrix of one column as a vector, and any other unchanged."""
     return matrix[:, 0] if matrix.shape[1] == 1 else matrix

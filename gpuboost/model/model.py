@@ -1,5 +1,7 @@
-"""The public face of a trained model. Its methods import an explainer or an exporter only when
-they are called."""
+"""`Model`, the public class of a trained model.
+
+Its methods import an explainer or an exporter only when they are called, so that loading is quick.
+"""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -14,7 +16,7 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link, apply_link, decide, squeezed
 from gpuboost.model.prediction.cpu import Predictor
-from gpuboost.model.prediction.stages import stages
+from gpuboost.model.prediction.staged import staged_raw
 from gpuboost.parameter_docs import with_arguments
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.files import PathLike
@@ -36,8 +38,8 @@ if TYPE_CHECKING:
 _FOREIGN_ENDINGS = {
     **dict.fromkeys(("c", "h", "cc", "cpp", "cxx", "hpp"), "C or C++ source"),
     **dict.fromkeys(("py", "java", "js", "rs", "go", "cs", "sql"), "source code"),
-    **dict.fromkeys(("so", "dll", "dylib"), "compiled library"),
-    **dict.fromkeys(("mlmodel", "coreml"), "Core ML model"),
+    **dict.fromkeys(("so", "dll", "dylib"), "a compiled library"),
+    **dict.fromkeys(("mlmodel", "coreml"), "Core ML"),
     "pmml": "PMML",
 }
 
@@ -56,7 +58,7 @@ class Model:
         self.n_jobs = n_jobs
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle and skops get the bytes of a model file, and none of the caches."""
+        """Give pickle and skops the bytes of a model file, and none of the caches."""
         return {"file": storage.to_bytes(self.ensemble), "n_jobs": self.n_jobs}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -94,7 +96,7 @@ class Model:
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of the gain of all splits."""
+        """Each input column's fraction of the gain of all splits."""
         return self._credit.importances()
 
     @with_arguments
@@ -106,12 +108,12 @@ class Model:
         offset: ByRow | None = None,
         n_trees: int | None = None,
     ) -> Any:
-        """Labels or values: (rows,), or (rows, outputs) for several targets or quantiles."""
+        """Return labels or values: (rows,), or (rows, outputs) for several targets or quantiles."""
         model = self._first(n_trees)
         if return_std and self.ensemble.link != Link.GAUSSIAN:
             raise ValueError('return_std needs a model trained with loss="gaussian".')
         if is_dask(X) and not return_std:
-            return model._lazily("predict", X, offset)
+            return model._on_dask("predict", X, offset)
         linked = self._linked(model._raw(X, offset))
         return (linked[:, 0], linked[:, 1]) if return_std else self._decide(linked)
 
@@ -119,31 +121,31 @@ class Model:
     def predict_proba(
         self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
     ) -> Array:
-        """A classifier's probabilities: (rows, classes), or (rows, labels) if it has several."""
+        """Return probabilities: (rows, classes), or (rows, labels) for a multilabel model."""
         self._require_classes()
         if is_dask(X):
-            return self._first(n_trees)._lazily("predict_proba", X, offset)
+            return self._first(n_trees)._on_dask("predict_proba", X, offset)
         return self._linked(self._first(n_trees)._raw(X, offset))
 
     @with_arguments
     def predict_raw(
         self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
     ) -> Array:
-        """The sum of the trees before the link: (rows,), or (rows, outputs)."""
+        """Return the sum of the trees before the link: (rows,), or (rows, outputs)."""
         if is_dask(X):
-            return self._first(n_trees)._lazily("predict_raw", X, offset)
+            return self._first(n_trees)._on_dask("predict_raw", X, offset)
         return squeezed(self._first(n_trees)._raw(X, offset))
 
     @with_arguments
     def staged_predict(self, X: TableLike, *, offset: ByRow | None = None) -> Iterator[np.ndarray]:
-        """`predict` after each tree, on the CPU."""
+        """Yield the result of `predict` after each tree, computed on the CPU."""
         return (self._decide(self._linked(raw)) for raw in self._stages(X, offset))
 
     @with_arguments
     def staged_predict_proba(
         self, X: TableLike, *, offset: ByRow | None = None
     ) -> Iterator[np.ndarray]:
-        """`predict_proba` after each tree, on the CPU."""
+        """Yield the result of `predict_proba` after each tree, computed on the CPU."""
         self._require_classes()
         return (self._linked(raw) for raw in self._stages(X, offset))
 
@@ -151,12 +153,12 @@ class Model:
     def staged_predict_raw(
         self, X: TableLike, *, offset: ByRow | None = None
     ) -> Iterator[np.ndarray]:
-        """`predict_raw` after each tree, on the CPU."""
+        """Yield the result of `predict_raw` after each tree, computed on the CPU."""
         return map(squeezed, self._stages(X, offset))
 
     @with_arguments
     def apply(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
-        """The leaf that each row reaches in each tree, numbered from 0: (rows, trees)."""
+        """Return the leaf that each row reaches in each tree, numbered from 0: (rows, trees)."""
         predictor = self._first(n_trees)._predictor
         return predictor.find_leaves(*self._inputs.on_host(X), Threads(self.n_jobs))
 
@@ -164,24 +166,31 @@ class Model:
     def shap_values(
         self, X: TableLike, *, n_trees: int | None = None, device: str | None = None
     ) -> np.ndarray:
-        """Path-dependent SHAP values of the raw output: (rows, columns + 1), with the base value
-        last. Several outputs add a last axis. They are computed where X is, or on the `device`
-        `"cuda"`, `"cuda:1"` or `"cpu"`, and are always the same NumPy array."""
+        """Return path-dependent SHAP values of the raw output: (rows, columns + 1), with the base
+        value last.
+
+        Several outputs add a last axis. They are computed where X is, or on the `device` `"cuda"`,
+        `"cuda:1"` or `"cpu"`, and are always the same NumPy array.
+        """
         values = self._first(n_trees)._explained(X, device)
         return values[..., 0] if values.shape[-1] == 1 else values
 
     @with_arguments
     def shap_interaction_values(self, X: TableLike, *, n_trees: int | None = None) -> np.ndarray:
-        """SHAP values by pair of columns: (rows, columns, columns), symmetric, with main effects on
-        the diagonal. Each line sums to a column's SHAP value. Several outputs add a last axis."""
+        """Return SHAP values by pair of columns: (rows, columns, columns), symmetric, with main
+        effects on the diagonal.
+
+        Summing over the second column gives the first one's SHAP value. Several outputs add a last
+        axis.
+        """
         pairs = self._first(n_trees)._interactions
         values = pairs.by_column(*self._inputs.on_host(X), Threads(self.n_jobs))
         return values[..., 0] if values.shape[-1] == 1 else values
 
     @with_arguments
     def shap_explanation(self, X: TableLike, *, n_trees: int | None = None) -> "shap.Explanation":
-        """The SHAP values with the table's cells and names, as the plots of the package `shap` take
-        them. It must be installed."""
+        """Return the SHAP values with the table's cells and names, for the plots of the package
+        `shap`, which must be installed."""
         from gpuboost.explain.explanation import explanation
 
         source = self._inputs.source(X)
@@ -216,7 +225,7 @@ class Model:
         archive.write(path, to_json(self.ensemble))
 
     def _first(self, n_trees: int | None) -> "Model":
-        """The last one that was asked for is kept."""
+        """Return the model of the first `n_trees` trees. The last one asked for is cached."""
         if n_trees is None:
             return self
         is_integer = isinstance(n_trees, Integral) and not isinstance(n_trees, bool)
@@ -282,10 +291,10 @@ class Model:
             self._device_predictors[device] = CudaPredictor(self._predictor.program, device)
         return self._device_predictors[device]
 
-    def _lazily(self, method: str, X: TableLike, offset: ByRow | None) -> Array:
-        from gpuboost.model.lazy import lazily
+    def _on_dask(self, method: str, X: TableLike, offset: ByRow | None) -> Array:
+        from gpuboost.model.prediction.on_dask import predict_on_dask
 
-        return lazily(self, method, X, offset)
+        return predict_on_dask(self, method, X, offset)
 
     def _raw(self, X: TableLike, offset: ByRow | None) -> Array:
         self._check_offset(offset)
@@ -302,10 +311,10 @@ class Model:
         raw = np.empty((source.n_rows, len(self.ensemble.bias)))
         threads, begin = Threads(self.n_jobs), 0
         for batch in self.ensemble.schema.batches(source):
-            part = raw[begin : begin + batch.n_rows]
-            part[:] = self.ensemble.start(batch.codes)
-            self._predictor.add_trees(batch, part, threads)
-            begin += len(part)
+            piece = raw[begin : begin + batch.n_rows]
+            piece[:] = self.ensemble.start(batch.codes)
+            self._predictor.add_trees(batch, piece, threads)
+            begin += len(piece)
         return raw if offset is None else raw + offset
 
     def _explained(self, X: TableLike, device: str | None) -> np.ndarray:
@@ -324,7 +333,7 @@ class Model:
         self._check_offset(offset)
         batches, n_rows = self._inputs.on_host(X)
         offset = self._offset(0 if offset is None else offset, X, n_rows)
-        for raw in stages(self._predictor, list(batches)):
+        for raw in staged_raw(self._predictor, list(batches)):
             yield raw + offset
 
     def _offset(self, offset: ByRow, X: TableLike, n_rows: int) -> np.ndarray:
@@ -347,7 +356,7 @@ class Model:
         if offset is None and self.ensemble.needs_offset:
             raise ValueError(
                 "This model was trained with an offset. Give these rows' offset too, or offset=0 "
-                "for the rate."
+                "to predict without one."
             )
 
     def _require_classes(self) -> None:
@@ -360,13 +369,13 @@ def check_model_name(path: PathLike) -> None:
     ending = Path(path).suffix.lower()[1:]
     if ending in ("onnx", "json"):
         raise ValueError(
-            f"A saved model is no {ending.upper()}, as the name {path} says. End it in .gpb, or "
-            f"use export_{ending} or `gpuboost export`."
+            f"The name {path} suggests {ending.upper()}, which a saved model is not. End it in "
+            f".gpb, or use export_{ending} or `gpuboost export`."
         )
     if ending in _FOREIGN_ENDINGS:
         raise ValueError(
-            f"A saved model is no {_FOREIGN_ENDINGS[ending]}, as the name {path} says. End it in "
-            ".gpb. To serve it without Python, use export_c, export_onnx or `gpuboost export`."
+            f"The name {path} suggests {_FOREIGN_ENDINGS[ending]}, which a saved model is not. End "
+            "it in .gpb. To serve without Python, use export_c, export_onnx or `gpuboost export`."
         )
 
 
@@ -380,7 +389,7 @@ def load_model(path: PathLike) -> Model:
 
 
 def _unpickle(content: bytes, n_jobs: int | None) -> Model:
-    """The models that release 0.1.0 pickled call this."""
+    """Rebuild a model that release 0.1.0 pickled. Those pickles name this function."""
     model = Model.__new__(Model)
     model.__setstate__({"file": content, "n_jobs": n_jobs})
     return model

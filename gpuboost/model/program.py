@@ -38,6 +38,8 @@ COMBINING = (Operation.BY_ENTRY, Operation.BY_BIN, Operation.BY_KNOWN_BIN)
 
 
 class Step(NamedTuple):
+    """One step of a program. `Operation` says what its operands `a` to `d` mean."""
+
     operation: int
     out: int  # the table of a category or a combination, and otherwise a slot
     a: int
@@ -48,6 +50,8 @@ class Step(NamedTuple):
 
 @struct
 class FeatureTables(NamedTuple):
+    """A program's steps and the arrays that they index, as the CPU and the kernels read them."""
+
     steps: I64  # (steps, 6): each is a `Step`, and comes after those that it reads
     reals: F64  # (rows, 256): borders, filled up with infinity, and coordinates
     sizes: I32  # by table
@@ -61,21 +65,29 @@ class FeatureTables(NamedTuple):
 
 @struct
 class PackedNodes(NamedTuple):
-    """A split is as `pack_splits` gives it, and its bits 40 and up say how far ahead its first
-    child is. A leaf is negative: the complement of its row of values."""
+    """Trees with one int64 for each node.
+
+    A split is as `pack_splits` gives it, and its bits 40 and up say how far ahead its first child
+    is. A leaf is negative: the complement of its row of values.
+    """
 
     starts: I64  # by tree, and then the number of nodes
     nodes: I64
     values: F64  # (leaves, outputs)
 
 
-class PackedLevels(NamedTuple):
+class PackedSymmetric(NamedTuple):
+    """Symmetric trees with one int64 for each level."""
+
     splits: np.ndarray  # (trees, depth) int64, as `pack_splits` gives them
     values: np.ndarray  # (trees, leaves, outputs)
 
 
 class Program:
-    """A row's raw output is `bias`, plus the `shifts` that apply, plus one leaf of each tree."""
+    """An ensemble laid out for prediction.
+
+    A row's raw output is `bias`, plus the `shifts` that apply, plus one leaf of each tree.
+    """
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble
@@ -96,17 +108,18 @@ class Program:
         return PackedNodes(trees.starts, nodes, np.ascontiguousarray(trees.values))
 
     @lazy
-    def levels(self) -> PackedLevels:
-        """Symmetric trees, level by level."""
+    def symmetric(self) -> PackedSymmetric:
+        """The trees, which must be symmetric, level by level."""
         assert self.is_symmetric
-        return PackedLevels(pack_splits(self.trees), np.ascontiguousarray(self.trees.values))
+        return PackedSymmetric(pack_splits(self.trees), np.ascontiguousarray(self.trees.values))
 
     @lazy
     def leaf_unit(self) -> float | None:
-        """If there is one, a unit of which every leaf is a whole multiple that fits 32 bits."""
+        """A unit of which every leaf is a whole multiple that fits 32 bits, or None."""
         return leaf_unit(self.ensemble)
 
     def steps_of(self, *operations: Operation) -> list[Step]:
+        """Return the steps that do any of these operations, in order."""
         return [step for step in self.steps if step.operation in operations]
 
     def axes_of(self, rotated: list[Step]) -> tuple[list[int], np.ndarray, np.ndarray]:
@@ -130,7 +143,10 @@ class Program:
 
 
 def pack_splits(trees: Trees) -> np.ndarray:
-    """Bits 0-7: low; 8-15: high - low; 16-39: slot. Without a split the range is every bin."""
+    """Return each split as an int64: bits 0-7 are low, 8-15 high - low, and 16-39 the slot.
+
+    A node that does not split gets the range of every bin.
+    """
     slot, low, high = (a.astype(np.int64) for a in (trees.feature, trees.low, trees.high))
     packed = np.where(slot == NO_SPLIT, 255 << 8, low | (high - low) << 8 | slot << 16)
     return np.ascontiguousarray(packed)
@@ -144,7 +160,7 @@ def outside(split: int, bins: np.ndarray, row: int) -> np.uint64:
 
 
 class Heap:
-    """Arrays laid end to end, after one cell that keeps the whole from being empty."""
+    """Lays arrays end to end, after one cell that keeps the result from being empty."""
 
     def __init__(self, dtype: type) -> None:
         self._pieces: list[np.ndarray] = [np.zeros(1, dtype)]
@@ -157,6 +173,7 @@ class Heap:
         return self._size - len(piece)
 
     def joined(self) -> np.ndarray:
+        """Return all that was added, as one array."""
         return np.concatenate(self._pieces)
 
 

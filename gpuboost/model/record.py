@@ -35,7 +35,10 @@ class Named:
 
 @dataclass(frozen=True)
 class Record:
-    """Its values are plain: None, numbers, text, Python's containers, and `Named`."""
+    """A model's parameters and scores from training.
+
+    Its values are plain: None, numbers, text, Python's containers, and `Named`.
+    """
 
     library_version: str
     parameters: dict[str, Any]  # as they were given, without those that describe the machine
@@ -47,6 +50,7 @@ class Record:
     cv_scores: dict[str, Any] | None
 
     def document(self) -> dict[str, Any]:
+        """Return the record as a JSON value."""
         return {field.name: _written(getattr(self, field.name)) for field in fields(self)}
 
 
@@ -70,6 +74,7 @@ def record_in(info: Mapping[str, Any]) -> Record | None:
 
 
 def without_record(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a model's info without its record of training."""
     return {key: value for key, value in info.items() if key != KEY}
 
 

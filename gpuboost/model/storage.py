@@ -1,4 +1,4 @@
-"""An ensemble as the document of a model file. See `docs/model-format.md`.
+"""Converts an ensemble to and from a model file. See `docs/model-format.md`.
 
 Reading trusts nothing: compiled code indexes with these numbers and checks none of them.
 """
@@ -24,10 +24,12 @@ VERSION = 3
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
+    """Return the content of a model file."""
     return archive.pack(FORMAT, VERSION, to_document(ensemble))
 
 
 def to_document(ensemble: Ensemble) -> dict:
+    """Return an ensemble as the JSON values and arrays that `archive.pack` stores."""
     ordered = parts.in_dependency_order(ensemble.features)
     numbers = {part: number for number, part in enumerate(ordered)}
     classes = ensemble.classes
@@ -51,10 +53,12 @@ def to_document(ensemble: Ensemble) -> dict:
 
 
 def from_file(file: BinaryIO, name: str) -> Ensemble:
+    """Read and check a model file of any released format. Errors call the file `name`."""
     return archive.unpack(file, name, FORMAT, VERSION, _ensemble)
 
 
 def trees_document(trees: Trees) -> dict[str, np.ndarray]:
+    """Return the trees' arrays by name, each in the narrowest type that loses nothing."""
     return {field.name: _compact(getattr(trees, field.name)) for field in fields(trees)}
 
 
@@ -65,7 +69,7 @@ def _labels(classes: np.ndarray) -> list:
 
 
 def _compact(array: np.ndarray) -> np.ndarray:
-    """The array in the narrowest type that loses nothing."""
+    """Return the array in the narrowest type that loses nothing."""
     if array.dtype.kind == "f":
         with np.errstate(over="ignore"):
             narrow = array.astype(np.float32)
@@ -94,7 +98,7 @@ def _part_document(part: parts.Part, numbers: dict[parts.Part, int]) -> list:
 
 
 def _counts_document(features: tuple[parts.Feature, ...], numbers: dict[parts.Part, int]) -> list:
-    """Rotated features that share a numeric part share its counts, so those stand once."""
+    """Return the bin counts of rotated features' axes, once for each axis that they share."""
     found = {
         numbers[axis]: counts
         for one in features
@@ -190,6 +194,7 @@ def _part(entry: list, known: list[parts.Part], schema: Schema, counts: dict) ->
 
 
 def read_trees(entry: dict, n_features: int, n_outputs: int) -> Trees:
+    """Rebuild trees from `trees_document`'s arrays, and check that they are safe to walk."""
     symmetric = "starts" not in entry
     any_shape = (None, None) if symmetric else (None,)
     feature = _integers(entry["feature"], NO_SPLIT, n_features, *any_shape)

@@ -1,4 +1,4 @@
-"""A model's columns and targets as they stand in its file. See `docs/model-format.md`."""
+"""Writes and reads the columns and targets of a model file. See `docs/model-format.md`."""
 
 import sys
 from collections.abc import Sequence
@@ -19,7 +19,10 @@ _MOST_RANGES = 1_000  # in a rule for tokens
 
 
 def columns_document(schema: Schema, targets: Sequence[Field]) -> dict:
-    """Columns that are read alike share one entry of `readings`, as most of a wide table's do."""
+    """Return the document's entries for a schema and its targets.
+
+    Columns that are read alike, as most of a wide table's are, share one entry of `readings`.
+    """
     readings: list[list] = []
     place_of: dict[tuple, int] = {}
     places = []
@@ -51,6 +54,7 @@ def _reading_document(field: Field) -> list:
 
 
 def read_schema(document: dict) -> Schema:
+    """Rebuild and check the schema in a document of any format."""
     if document["version"] < 3:
         names, distinct, places = _of_earlier_format(document)
         named = bool(document["named"])
@@ -66,7 +70,7 @@ def read_schema(document: dict) -> Schema:
     else:
         require(isinstance(names, list) and set(map(type, names)) == {str}, "a name is not text")
         require(len(set(names)) == len(names) == len(places), "a column's name is not its own")
-    n_inputs = np.array([len(one.parts) + len(one.term_sizes) for one in distinct])
+    n_inputs = np.array([len(one.input_names) + len(one.term_sizes) for one in distinct])
     most_inputs = len(places) * 8 + int(n_inputs.sum())  # what shared readings may multiply to
     require(
         n_inputs[places].sum() <= max(most_inputs, 8 * limits.COLUMNS), "it has too many inputs"
@@ -75,7 +79,10 @@ def read_schema(document: dict) -> Schema:
 
 
 def _of_earlier_format(document: dict) -> tuple[list[str], list[Field], np.ndarray]:
-    """Formats 1 and 2 have an entry for each column, and a text's tokens are its levels."""
+    """Return the names, the distinct fields and each column's index in them, for formats 1 and 2.
+
+    Those have an entry for each column, and store a text's tokens as its levels.
+    """
     names, distinct, places = [], [], []
     before = None
     for name, kind, levels, *rest in document["columns"]:
@@ -93,7 +100,10 @@ def _of_earlier_format(document: dict) -> tuple[list[str], list[Field], np.ndarr
 
 
 def read_targets(document: dict) -> tuple[Field, ...]:
-    """In formats 1 and 2, only the command line noted its target, in `info`."""
+    """Return the targets' fields.
+
+    In formats 1 and 2 only the command line noted its target, in `info`.
+    """
     if document["version"] >= 3:
         return tuple(_field(*entry) for entry in document["targets"])
     name = document["info"].get("target")

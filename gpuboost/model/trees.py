@@ -1,4 +1,4 @@
-"""The two layouts of a forest.
+"""The two layouts in which a model stores its trees: symmetric, and node by node.
 
 A split sends a row to its first child if `low <= bin <= high`, and else to its second.
 """
@@ -14,7 +14,7 @@ NO_SPLIT = -1
 
 @dataclass(frozen=True, eq=False)
 class SymmetricTrees:
-    """One split a level. Bit `d` of a leaf's number is the side taken at level `d`."""
+    """Trees with one split a level. Bit `d` of a leaf's number is the side taken at level `d`."""
 
     feature: np.ndarray  # (trees, depth) int32; NO_SPLIT sends every row to the first child
     low: np.ndarray  # (trees, depth) uint8
@@ -35,29 +35,30 @@ class SymmetricTrees:
 
     @lazy
     def nodes(self) -> "NodeTrees":
+        """The same trees, node by node."""
         level_of_node = np.repeat(np.arange(self.depth), 1 << np.arange(self.depth))
         splits = (a[:, level_of_node] for a in (self.feature, self.low, self.high, self.gain))
         return from_levels(*splits, values=self.values, weights=self.weights)
 
     @lazy
-    def _shares(self) -> list[np.ndarray]:
-        """By level, (trees, 2, nodes): each child's share of its parent's training weight."""
+    def _fractions(self) -> list[np.ndarray]:
+        """By level, (trees, 2, nodes): each child's fraction of its parent's training weight."""
         cover = self.weights
-        shares = []
+        fractions = []
         for _ in range(self.depth):
             children = cover.reshape(len(cover), 2, cover.shape[1] // 2)
             cover = children[:, 0] + children[:, 1]
-            shares.append(_share(children, cover[:, None]))
-        return shares[::-1]
+            fractions.append(_fraction(children, cover[:, None]))
+        return fractions[::-1]
 
     def expectation(self, known_bins: np.ndarray) -> np.ndarray:
-        """As `NodeTrees.expectation`, without building the nodes."""
+        """Return what `NodeTrees.expectation` would, without building the nodes."""
         known = np.append(known_bins, 0)[self.feature]  # every bin is inside NO_SPLIT's range
         inside = (self.low <= known) & (known <= self.high)
         reach = np.ones((len(self), 1))
-        for level, shares in enumerate(self._shares):
+        for level, fractions in enumerate(self._fractions):
             decided = np.flatnonzero(known[:, level] >= 0)
-            children = reach[:, None] * shares
+            children = reach[:, None] * fractions
             children[decided, 0] = reach[decided] * inside[decided, level, None]
             children[decided, 1] = reach[decided] * ~inside[decided, level, None]
             reach = children.reshape(len(self), 2 << level)
@@ -66,7 +67,7 @@ class SymmetricTrees:
 
 @dataclass(frozen=True, eq=False)
 class NodeTrees:
-    """One split a node. A tree's nodes are in breadth-first order, which fixes their children."""
+    """Trees with one split a node. Each is in breadth-first order, which fixes the children."""
 
     starts: np.ndarray  # (trees + 1,) int64: each tree's first node
     feature: np.ndarray  # (nodes,) int32; NO_SPLIT marks a leaf
@@ -121,20 +122,20 @@ class NodeTrees:
         return levels
 
     @lazy
-    def share(self) -> np.ndarray:
-        """Each node's part of its parent's training weight; half each below an empty parent."""
+    def fraction(self) -> np.ndarray:
+        """Each node's fraction of its parent's training weight; a half below an empty parent."""
         cover = np.zeros(len(self.feature))
-        share = np.ones(len(self.feature))
+        fraction = np.ones(len(self.feature))
         cover[self.feature == NO_SPLIT] = self.weights
         for splits in reversed(self.levels):
             first = self.target[splits]
             cover[splits] = total = cover[first] + cover[first + 1]
             for child in (first, first + 1):
-                share[child] = _share(cover[child], total)
-        return share
+                fraction[child] = _fraction(cover[child], total)
+        return fraction
 
     def expectation(self, known_bins: np.ndarray) -> np.ndarray:
-        """The mean output of the forest by training weight, given the bins of some features.
+        """Return the trees' mean (outputs,) by training weight, given the bins of some features.
 
         `known_bins` has an entry for each feature: a bin, or -1 to average over it.
         """
@@ -144,24 +145,24 @@ class NodeTrees:
             first = self.target[splits]
             inside = (self.low[splits] <= known) & (known <= self.high[splits])
             for child, taken in ((first, inside), (first + 1, ~inside)):
-                reach[child] = reach[splits] * np.where(known < 0, self.share[child], taken)
+                reach[child] = reach[splits] * np.where(known < 0, self.fraction[child], taken)
         return _in_one_order(reach[self.feature == NO_SPLIT, None] * self.values)
 
 
 Trees = SymmetricTrees | NodeTrees
 
 
-def _share(child: np.ndarray, parent: np.ndarray) -> np.ndarray:
+def _fraction(child: np.ndarray, parent: np.ndarray) -> np.ndarray:
     return np.where(parent > 0, child / np.where(parent, parent, 1), 0.5)
 
 
 def _in_one_order(terms: np.ndarray) -> np.ndarray:
-    """The sum of the rows. A running sum has one order on every machine."""
+    """Return the sum of the rows, as a running sum, which has one order on every machine."""
     return np.cumsum(terms, axis=0)[-1] if len(terms) else np.zeros(terms.shape[1])
 
 
 def from_levels(*splits: np.ndarray, values: np.ndarray, weights: np.ndarray) -> NodeTrees:
-    """Trees from full levels of (feature, low, high, gain), each (trees, 2**depth - 1).
+    """Build trees from full levels of (feature, low, high, gain), each (trees, 2**depth - 1).
 
     Node `i` of level `d` is at `2**d - 1 + i`, and its children are `i` and `i + 2**d`. A node
     that does not split passes its rows to its first child, and is left out.
@@ -195,11 +196,13 @@ def from_levels(*splits: np.ndarray, values: np.ndarray, weights: np.ndarray) ->
 
 
 def renumbered(trees: Trees, numbers: np.ndarray) -> Trees:
-    """The same trees, with feature `f` called `numbers[f]`."""
+    """Return the trees with feature `f` renumbered `numbers[f]`."""
     return replace(trees, feature=np.append(numbers, NO_SPLIT).astype(np.int32)[trees.feature])
 
 
 def concatenate(forests: list[Trees]) -> Trees:
+    """Join sequences of trees. The result is symmetric only if all are, with one depth."""
+
     def joined(parts: list, names: list[str]) -> list[np.ndarray]:
         return [np.concatenate([getattr(part, name) for part in parts]) for name in names]
 

@@ -1,1 +1,1 @@
-"""What all compiled code stands on: Numba, threads, exact arithmetic and CUDA launches."""
+"""Supports all compiled code: Numba's options, threads, exact arithmetic and CUDA launches."""

@@ -22,11 +22,13 @@ _LN2_LOW = 1.4286068203094173e-06
 
 @portable
 def power_of_two(exponent: int) -> float:
+    """Return 2**exponent exactly, for an exponent from -1022 to 1023."""
     return double_from_bits((exponent + 1023) << 52)
 
 
 @portable
 def exp(x: float) -> float:
+    """Return e**x, with x clipped to [-700, 700]."""
     x = -700.0 if x < -700.0 else x
     x = 700.0 if x > 700.0 else x
     whole = np.floor(x * 1.4426950408889634 + 0.5)
@@ -48,7 +50,7 @@ def exp(x: float) -> float:
 
 @portable
 def log(x: Real) -> Real:
-    """The logarithm of positive, normal numbers."""
+    """Return the natural logarithm of positive, normal numbers."""
     whole = (double_bits(x) - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor in [sqrt(.5), sqrt(2))
     factor = double_from_bits(double_bits(x) - (whole << 52))
     s = (factor - 1.0) / (factor + 1.0)
@@ -60,12 +62,13 @@ def log(x: Real) -> Real:
 
 @inline
 def sigmoid(x: float) -> float:
+    """Return 1 / (1 + exp(-x))."""
     return 1.0 / (1.0 + exp(-x))
 
 
 @inline
 def softplus(x: float) -> float:
-    """log(1 + exp(x))"""
+    """Return log(1 + exp(x)), without overflow."""
     return log(1.0 + exp(-abs(x))) + max(x, 0.0)
 
 
@@ -79,20 +82,24 @@ def narrow(x: float) -> np.float32:
 
 @portable
 def rank_discount(rank: Real) -> Real:
-    """In NDCG, with the best rank 0."""
+    """Return NDCG's discount 1 / log2(rank + 2), where the best rank is 0."""
     return LN2 / log(rank + 2.0)
 
 
 def raised(base: float, exponent: float) -> float:
+    """Return base**exponent for a positive base, with the same bits on every machine."""
     return float(exp(exponent * log(float(base))))
 
 
 def mean(sample: np.ndarray) -> float:
-    """Added first to last. For rows that workers share among them, there is `Shard.mean`."""
+    """Return the mean, added first to last. For rows on several workers, use `Shard.mean`."""
     return float(np.cumsum(sample)[-1] / len(sample))
 
 
 def average(values: Collection[float]) -> float:
-    """NaN stands for a target or a class that the set lacks, which does not count."""
+    """Return the mean of the values that are not NaN, or 0 if all are.
+
+    NaN stands for a target or a class that a set of rows lacks.
+    """
     known = [value for value in values if not math.isnan(value)]
     return math.fsum(known) / max(1, len(known))

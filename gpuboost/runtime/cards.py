@@ -1,4 +1,4 @@
-"""Working on one CUDA device, and moving arrays to it."""
+"""Selects the current GPU, and copies arrays between it and the host."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ def on_card(index: int | None) -> Iterator[None]:
 
 
 def to_card(array: Array) -> Array:
-    """The array on the current device, in C order. One that is already so is not copied."""
+    """Return an array on the current GPU, in C order. One that is already so is not copied."""
     import cupy
 
     if isinstance(array, cupy.ndarray):
@@ -47,7 +47,7 @@ def to_card(array: Array) -> Array:
 
 
 def to_host(array: Array) -> np.ndarray:
-    """A NumPy array as it is, or a copy of a CuPy array."""
+    """Return a NumPy array as it is, or a host copy of a CuPy array."""
     if isinstance(array, np.ndarray):
         return array
     with on_card(array.device.id):
@@ -55,5 +55,5 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def beside(array: Array, values: np.ndarray) -> Array:
-    """Host values on the device that holds `array`."""
+    """Return host values on the device that holds `array`, which must be the current one."""
     return values if isinstance(array, np.ndarray) else to_card(values)

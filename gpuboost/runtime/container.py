@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use, which a container can limit."""
+"""Finds the cores and the memory that this process may use, which a container can limit."""
 
 import math
 import os
@@ -12,7 +12,7 @@ ROOT = Path("/")
 
 @cache
 def cores() -> int:
-    """The most that a CPU quota keeps busy."""
+    """Return the number of cores, or as many as the CPU quota keeps busy if that is fewer."""
     counts = [os.cpu_count() or 1]
     for group in _groups("cpu"):
         words = _words(group / "cpu.max")
@@ -23,7 +23,10 @@ def cores() -> int:
 
 
 def free_bytes() -> int:
-    """What can still be had before the system kills the process. Files in the cache give way."""
+    """Return how much more memory the process can take before the system kills it.
+
+    The file cache counts as free.
+    """
     machine = _table(ROOT / "proc/meminfo")
     if "MemAvailable:" not in machine:  # not Linux
         return sys.maxsize
@@ -46,7 +49,7 @@ def _allowed_swap(group: Path, free_swap: int) -> int:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's control group and those above it, of version 1 or 2."""
+    """Yield the folders of this process's control group and those above it, of version 1 or 2."""
     for line in _words(ROOT / "proc/self/cgroup"):
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):

@@ -1,9 +1,9 @@
-"""Threads that share many short tasks inside one compiled call.
+"""Lets threads share many short tasks inside one compiled call.
 
 Waking a thread from Python takes longer than most steps of a leaf-wise tree. So the threads stay in
-compiled code, and meet at a *board*. The leader posts a task of several items, and every thread
-claims items until none is left. Nobody waits for a thread that has claimed nothing, so a helper
-that starts late, or has no core, only leaves more to the others.
+compiled code, and communicate through an array of counters, the *board*. The leader posts a task of
+several items, and every thread claims items until none is left. Nobody waits for a thread that has
+claimed nothing, so one that starts late, or has no core, only leaves more to the others.
 """
 
 from collections.abc import Callable
@@ -50,6 +50,7 @@ def _clear(board: np.ndarray) -> None:
 
 @inline
 def post(board: np.ndarray, n_items: int) -> None:
+    """Offer a task of `n_items` items. Only the leader may, once the last task is done."""
     board[_FIRST] = board[_POSTED]
     atomic_add(board, _POSTED, n_items)
 

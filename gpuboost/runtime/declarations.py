@@ -37,7 +37,7 @@ _Struct = TypeVar("_Struct", bound=type)
 
 
 class Parameter(NamedTuple):
-    """Of a kernel, or a field of a struct."""
+    """The name and the CUDA type of a kernel's parameter, or of a struct's field."""
 
     name: str
     type: str
@@ -45,6 +45,8 @@ class Parameter(NamedTuple):
 
 
 class Declaration(NamedTuple):
+    """A struct's Python class, its fields and its layout in memory."""
+
     python_type: type
     fields: tuple[Parameter, ...]
     layout: np.dtype  # as CUDA lays the struct out
@@ -54,6 +56,7 @@ STRUCTS: dict[str, Declaration] = {}
 
 
 def struct(named_tuple: _Struct) -> _Struct:
+    """Register a named tuple as a struct that kernels can take."""
     fields = []
     for name, annotation in named_tuple.__annotations__.items():
         spelling = _PLAIN_TYPES.get(annotation) or annotation.__metadata__[0]
@@ -65,7 +68,7 @@ def struct(named_tuple: _Struct) -> _Struct:
 
 
 def element_type(name: str) -> type[np.generic]:
-    """The dtype of an array that a kernel reads as `name*`. A struct is a row of its array."""
+    """Return the dtype of an array that a kernel reads as `name*`. A struct is a row of it."""
     if name in STRUCTS:
         return SCALARS[STRUCTS[name].fields[0].type]
     return SCALARS[name]
@@ -73,7 +76,7 @@ def element_type(name: str) -> type[np.generic]:
 
 @cache
 def header(path: str) -> str:
-    """The CUDA text for a module, given by its path inside the package."""
+    """Return the CUDA declarations of a module, given by its path inside the package."""
     return "\n".join(_lines("gpuboost." + path.removesuffix(".py").replace("/", ".")))
 
 

@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Writes a file so that it is either whole or untouched."""
 
 import os
 import secrets
@@ -11,7 +11,7 @@ PathLike = str | os.PathLike[str]
 
 
 def check_writable(path: PathLike) -> None:
-    """Raise now what `replacing` would raise after long work."""
+    """Raise now any error that `replacing` would raise only after long work."""
     _scratch_for(path).unlink()
 
 

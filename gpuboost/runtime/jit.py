@@ -1,4 +1,4 @@
-"""The options under which all CPU code is compiled, and its cache on disk."""
+"""The decorators that compile all CPU code with Numba, and their cache on disk."""
 
 import hashlib
 from collections.abc import Callable
@@ -32,7 +32,10 @@ def _sources_digest() -> str:
 
 
 class _Cache(FunctionCache):
-    """Numba's own looks only at a function's file, and misses a change to what it inlines."""
+    """A cache that any change to the compiled folders invalidates.
+
+    Numba's own looks only at a function's file, and misses a change to what it inlines.
+    """
 
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
@@ -45,10 +48,7 @@ class _Cache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             try:
                 return self._load_overload(signature, context)
-            except (
-                AttributeError,
-                ImportError,
-            ):  # an earlier release's, naming a type that is gone
+            except (AttributeError, ImportError):  # an old entry names a type that is gone
                 self.flush()
         return None
 
@@ -92,5 +92,5 @@ def _widened(kind: types.Type) -> types.Type:
 
 
 def portable(function: _Function) -> _Function:
-    """Like `inline`, but Python may call the function too, and then nothing is compiled."""
+    """Do as `inline`, but let Python call the function too, which then compiles nothing."""
     return register_jitable(forceinline=True, error_model="numpy")(function)

@@ -1,4 +1,4 @@
-"""The CUDA sources: finding them, joining their headers, and reading their signatures."""
+"""Finds the CUDA sources, joins them with their headers, and reads their signatures."""
 
 import re
 from functools import cache
@@ -16,17 +16,21 @@ KERNEL = re.compile(r"^\w*KERNEL\((\w+)[^)]*\) (\w+)\(([^)]*)\)", re.MULTILINE)
 
 @cache
 def folder() -> Path:
-    """Inside an installed package, or beside it in a checkout."""
+    """Return the kernels' folder: inside an installed package, or beside it in a checkout."""
     package = Path(__file__).resolve().parent.parent
     return package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
 
 
 def read(name: str) -> str:
+    """Return the text of one file in the kernels' folder."""
     return (folder() / name).read_text(encoding="utf-8")
 
 
 def source(file: str, leaf_t: str = "u8", number_t: str = "f32") -> str:
-    """One text for a `.cu` file: CuPy's cache would not notice a change to an included file."""
+    """Return a `.cu` file with all that it includes, as one text.
+
+    CuPy's cache would not notice a change to a file that was included from disk.
+    """
     included = set()
 
     def expand(name: str) -> str:
@@ -47,6 +51,7 @@ def source(file: str, leaf_t: str = "u8", number_t: str = "f32") -> str:
 
 @cache
 def signatures(file: str) -> dict[str, tuple[Parameter, ...]]:
+    """Return the parameters of each kernel in a `.cu` file, by the kernel's name."""
     return {
         kernel: tuple(
             Parameter(name, kind, bool(star))

@@ -1,4 +1,4 @@
-"""The one way in which kernels are launched."""
+"""Compiles and launches the CUDA kernels, one by one or as CUDA graphs."""
 
 import math
 from collections.abc import Callable
@@ -22,6 +22,8 @@ _DEFAULT_SHARED_BYTES = 48 << 10
 
 
 class Launch(NamedTuple):
+    """One checked kernel launch, ready to be issued any number of times."""
+
     kernel: "RawKernel"
     grid: tuple[int, ...]
     threads: int
@@ -41,6 +43,7 @@ class Shapes:
 
 
 def usual_shapes(index: int) -> Shapes:
+    """Return the default launch sizes for GPU `index`."""
     import cupy
 
     runtime = cupy.cuda.runtime
@@ -51,7 +54,7 @@ def usual_shapes(index: int) -> Shapes:
 
 
 class Launcher:
-    """Its methods must be called with its device current."""
+    """Launches kernels on one GPU, which must be current when its methods are called."""
 
     batch_rows = 1 << 21  # enough to hide the cost of a launch
 
@@ -68,14 +71,16 @@ class Launcher:
     put = staticmethod(to_card)
 
     def empty(self, shape: tuple[int, ...], dtype: type) -> Array:
+        """Return an uninitialised array on the GPU."""
         return self.cupy.empty(shape, dtype)
 
     def overwrite(self, array: Array, values: np.ndarray) -> None:
+        """Copy host values into an array on the GPU, whose address stays the same."""
         if values.size:
             array.set(values)  # type: ignore[attr-defined]
 
     def blocks(self, count: int, layers: int = 1, each: int = ROW_THREADS) -> int:
-        """The grid width for a loop over `count` items: enough to fill the device, no more."""
+        """Return the number of blocks for a loop over `count` items, at most a GPU's worth."""
         filling = math.ceil(self.shapes.n_sms * self.shapes.row_blocks_per_sm / layers)
         return max(1, min(math.ceil(count / each), filling))
 
@@ -99,9 +104,11 @@ class Launcher:
         self.launch(name, (self.blocks(count, math.prod(layers)), *layers), ROW_THREADS, *args)
 
     def issue(self, launch: Launch) -> None:
+        """Start a launch on the current stream."""
         launch.kernel(launch.grid, (launch.threads,), launch.values, shared_mem=launch.shared_bytes)
 
     def between_stages(self, step: Step) -> None:
+        """Call a host function now, or while recording, at this point of each replay."""
         if self._recording is None:
             step()
         else:
@@ -144,7 +151,7 @@ class Launcher:
                 issue_all()
             finally:
                 graph = stream.end_capture()
-        return _Graph(graph.launch, launches)
+        return _CapturedGraph(graph.launch, launches)
 
     def _kernel(self, name: str, variant: Variant) -> "RawKernel":
         types = variant.get("leaf_t", "u8"), variant.get("number_t", "f32")
@@ -158,7 +165,7 @@ class Launcher:
 
 
 @dataclass(frozen=True)
-class _Graph:
+class _CapturedGraph:
     launch: Callable[[], None]
     launches: list[Launch]  # a graph keeps no reference to its arrays
 

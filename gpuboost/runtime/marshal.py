@@ -1,4 +1,4 @@
-"""Checking a kernel's arguments, and turning them into the values that CuPy takes.
+"""Checks a kernel's arguments, and turns them into the values that CuPy takes.
 
 CuPy checks neither the number nor the types of a kernel's arguments, and ignores strides.
 """
@@ -28,18 +28,21 @@ class _ByValue(np.ndarray):
         return self.view(f"V{self.itemsize}", np.ndarray).__array_interface__
 
 
-class _Packed(NamedTuple):
+class _PackedStruct(NamedTuple):
     value: np.ndarray
     variant: Variant
     members: list  # the numbers, and weak references to the arrays, whose ids make its key
 
 
 class Marshal:
-    """A struct is checked and packed once, and kept for as long as all its arrays live."""
+    """Checks and converts kernels' arguments.
+
+    A struct is checked and packed once, and cached for as long as all its arrays live.
+    """
 
     def __init__(self, array_type: type) -> None:
         self._array_type = array_type
-        self._packed: dict[tuple, _Packed] = {}
+        self._packed: dict[tuple, _PackedStruct] = {}
 
     def values(self, name: str, arguments: tuple[Argument, ...]) -> tuple[tuple, Variant]:
         """Return what CuPy takes for the kernel `file.function`, and the types to compile for."""
@@ -81,8 +84,8 @@ class Marshal:
         variant |= packed.variant
         return packed.value
 
-    def _pack(self, owner: str, key: tuple, struct: tuple) -> _Packed:
-        """CuPy passes a host array of one element by value."""
+    def _pack(self, owner: str, key: tuple, struct: tuple) -> _PackedStruct:
+        """Pack a struct as a host array of one element, which CuPy passes by value."""
         _, fields, layout = STRUCTS[key[0]]
         known = self._packed
         variant: Variant = {}
@@ -100,7 +103,7 @@ class Marshal:
             else:
                 values.append(_number(owner, field, given))
                 members.append(given)
-        packed = _Packed(np.array([tuple(values)], layout).view(_ByValue), variant, members)
+        packed = _PackedStruct(np.array([tuple(values)], layout).view(_ByValue), variant, members)
         if any(field.pointer for field in fields):  # else nothing would ever make it leave
             known[key] = packed
         return packed

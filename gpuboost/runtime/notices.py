@@ -1,4 +1,4 @@
-"""Warnings, which a worker collects for the user's process."""
+"""Issues warnings, or collects them so that a worker can send them to the user's process."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 def warn(message: str) -> None:
+    """Warn the user, unless this thread is `collecting`."""
     collected = _collected.get()
     if collected is None:
         warnings.warn(message, stacklevel=3)
@@ -18,7 +19,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collecting() -> Iterator[list[str]]:
-    """Those of this thread."""
+    """Yield a list that receives this thread's warnings, in place of the user."""
     messages: list[str] = []
     token = _collected.set(messages)
     try:

@@ -1,4 +1,4 @@
-"""The arguments that hold one entry a row: targets, weights, offsets and groups."""
+"""Checks and converts the arguments with one entry a row: targets, weights, offsets and groups."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -16,7 +16,7 @@ from gpuboost.tables.sources import Source, as_cupy, on_device
 
 
 def off_device(given: Any) -> Any:
-    """An array or a cuDF column copied from its GPU, or a Dask collection from its cluster."""
+    """Copy an array or a cuDF column from its GPU, or a Dask collection from its cluster."""
     if is_dask(given):
         given = given.compute()
     if type(given).__module__.partition(".")[0] == "cudf":
@@ -25,7 +25,8 @@ def off_device(given: Any) -> Any:
 
 
 def shaped(given: Any, name: str, n_rows: int) -> np.ndarray:
-    """`given` as a NumPy array, with one row for each row of X."""
+    """Return `given` as a NumPy array of shape (rows,) or (rows, columns), or raise an error that
+    calls it `name`."""
     given = off_device(given.toarray() if hasattr(given, "toarray") else given)
     array = np.asarray(given)
     if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
@@ -42,7 +43,7 @@ def shaped(given: Any, name: str, n_rows: int) -> np.ndarray:
 
 
 def host_array(given: Any, name: str, n_rows: int) -> np.ndarray:
-    """The same, with no missing entry."""
+    """Return what `shaped` does, and also refuse missing and infinite entries."""
     array = shaped(given, name, n_rows)
     if array.dtype.kind == "f":
         refuse(np.isnan(array), f"{name} contains NaN")
@@ -53,18 +54,19 @@ def host_array(given: Any, name: str, n_rows: int) -> np.ndarray:
 
 
 def real_array(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """Return `given` as finite float64 numbers, with one row for each row of X."""
     real = _floats(host_array(given, name, n_rows), name)
     refuse(~np.isfinite(real), f"{name} contains NaN or infinity")
     return real
 
 
 def with_gaps(array: np.ndarray, name: str) -> np.ndarray:
-    """As floats, with one and the same NaN for every missing entry."""
+    """Return an array as float64, with the same NaN, bit for bit, for every missing entry."""
     if array.dtype == object:
         array = np.where(_are_missing(array), np.nan, array)
     real = _floats(array, name)
-    gaps = np.isnan(real)
-    return np.where(gaps, np.nan, real) if gaps.any() else real
+    is_missing = np.isnan(real)
+    return np.where(is_missing, np.nan, real) if is_missing.any() else real
 
 
 def _floats(array: np.ndarray, name: str) -> np.ndarray:
@@ -88,7 +90,7 @@ def strict_numbers(source: Source, field: Field) -> np.ndarray:
 def offset_matrix(
     offset: ByRow | None, n_rows: int, n_outputs: int, names: Sequence[str] = ()
 ) -> np.ndarray:
-    """Return (rows, outputs). Columns that have the outputs' `names` are matched by them."""
+    """Return an offset as (rows, outputs). Columns with the outputs' `names` go by name."""
     named = with_column_names(off_device(offset))
     if set(getattr(named, "names", ())) == set(names):
         offset = in_named_order(named, names, "offset")
@@ -102,7 +104,10 @@ def offset_matrix(
 
 
 def sample_weights(given: Any, name: str, n_rows: int, whole: bool = True) -> np.ndarray | None:
-    """Rows that are not the `whole` table, but one worker's, may all have the weight 0."""
+    """Return checked weights of shape (rows,), or None if none were given.
+
+    All may be 0 only if the rows are one worker's, and not the `whole` table.
+    """
     if given is None:
         return None
     weights = real_array(given, name, n_rows)
@@ -115,6 +120,7 @@ def sample_weights(given: Any, name: str, n_rows: int, whole: bool = True) -> np
 
 
 def refuse(faults: np.ndarray, what: str, cure: str = "Correct or drop such rows.") -> None:
+    """Raise a ValueError that names the first row marked in `faults`, if there is one."""
     if faults.any():
         raise ValueError(f"Input {what}, first in row {np.argwhere(faults)[0][0]}. {cure}")
 

@@ -1,4 +1,4 @@
-"""One column at a time: what it holds, and its values as numbers or levels.
+"""Finds what one column holds, and converts its values to numbers or levels.
 
 A column is an Arrow array, or a list where Arrow has no one type for its values.
 """
@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuboost.tables import values
+from gpuboost.tables import values, vectors
 from gpuboost.tables.values import Kind
-from gpuboost.tables.wide import vectors
 
 Column: TypeAlias = pa.Array | list
 _DECODED_ROWS = 10_000  # a shorter categorical column is decoded, as its dictionary may be longer
@@ -28,7 +27,7 @@ _PYTHON_KINDS: dict[Kind, Any] = {
 
 
 def as_column(cells: Any) -> Column:
-    """A column from an Arrow array, a one-dimensional NumPy array or a list."""
+    """Make a column of an Arrow array, a one-dimensional NumPy array or a list."""
     if isinstance(cells, pa.LargeStringArray | pa.DoubleArray):
         return cells
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and cells.ndim == 1:
@@ -55,6 +54,7 @@ def as_column(cells: Any) -> Column:
 
 
 def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
+    """Return the kind of column that an Arrow type stands for, or refuse a nested type."""
     kinds = pa.types
     if kinds.is_timestamp(dtype) or kinds.is_date(dtype):
         return "datetime"
@@ -66,13 +66,15 @@ def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
     if is_list and arrow_kind(dtype.value_type, name) in ("number", "vector"):
         return "vector"
     if kinds.is_nested(dtype):
-        raise ValueError(f"Column {name!r} holds {dtype}; give each of its parts a column.")
+        raise ValueError(
+            f"Column {name!r} holds {dtype}; give each of its fields a column of its own."
+        )
     numeric = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean)
     return "number" if kinds.is_null(dtype) or any(t(dtype) for t in numeric) else "category"
 
 
 def kind_of(column: Column, name: str) -> Kind | None:
-    """What the column holds; None for text, whose kind depends on what it says."""
+    """Return what a column holds, or None for text, whose kind depends on what it says."""
     if isinstance(column, pa.LargeStringArray):
         return None
     if not isinstance(column, list):
@@ -120,7 +122,7 @@ def is_empty(column: Column) -> bool:
 
 
 def text_of(column: Column) -> pa.Array | None:
-    """The column, if it is Arrow's text."""
+    """Return the column as an Arrow array of text, or None if it holds anything else."""
     if isinstance(column, list | pa.NumericArray):
         return None
     if _is_encoded(column) and pa.types.is_large_string(column.type.value_type):
@@ -129,7 +131,7 @@ def text_of(column: Column) -> pa.Array | None:
 
 
 def is_zoned(column: Column) -> bool | None:
-    """Whether typed times have a zone; None if there is no such time."""
+    """Tell whether a column's typed times have a zone, or return None if it has no such time."""
     if isinstance(column, list):
         return values.is_zoned(column)
     if column.null_count == len(column) or not pa.types.is_temporal(column.type):
@@ -138,7 +140,7 @@ def is_zoned(column: Column) -> bool | None:
 
 
 def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
-    """A column without text as floats, with NaN for missing values."""
+    """Return a column without text as float64, with NaN for missing values."""
     if isinstance(column, list):
         return np.array([values.number(cell, kind, name) for cell in column], np.float64)
     if kind == "number" and isinstance(column, pa.DoubleArray):
@@ -158,7 +160,7 @@ def numbers(column: Column, kind: Kind, name: str) -> np.ndarray:
 
 
 def _seconds(column: pa.Array) -> np.ndarray:
-    """Of timestamps, times or durations."""
+    """Return timestamps, times of day or durations as seconds."""
     ticks = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
     per_second = _PER_SECOND[column.type.unit]
     whole, part = np.divmod(ticks.fill_null(0).to_numpy(), per_second)
@@ -166,7 +168,7 @@ def _seconds(column: pa.Array) -> np.ndarray:
 
 
 def levels(column: Column) -> tuple[pa.Array, np.ndarray]:
-    """The distinct levels as text, null if missing, and each row's place among them."""
+    """Return a column's distinct levels as text, null if missing, and each row's index in them."""
     texts, places, rows = indexed_levels(column)
     return texts, places.take(rows)
 
@@ -199,6 +201,7 @@ def _texts(cells: list) -> pa.Array:
 
 
 def distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Return an Arrow array's distinct values, and each row's index in them."""
     if pa.types.is_null(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return column, np.arange(len(column), dtype=np.int32)
     encoded = pc.dictionary_encode(column, null_encoding="encode")

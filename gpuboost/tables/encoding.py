@@ -1,4 +1,4 @@
-"""From columns that are in order to numbers, category codes and terms."""
+"""Encodes a table's columns as numbers, category codes and terms."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,20 +9,21 @@ import numpy as np
 from gpuboost.runtime.cards import on_card, to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables import values
+from gpuboost.tables import values, vectors
 from gpuboost.tables.fields import Field, SharedFields
 from gpuboost.tables.names import find_places
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source, on_device
-from gpuboost.tables.wide import vectors
 from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse, stacked
 
-_TURNED_ROWS, _TURNED_CELLS = 512, 1 << 15
+_TRANSPOSED_ROWS, _TRANSPOSED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
 _LABEL_WIDTH = 50  # and those of a text that repeats, which is cut into words only once
 
 
 class Batch(NamedTuple):
+    """Consecutive rows of a table, encoded as the inputs that a model reads."""
+
     # (rows, numeric inputs) float32 or float64: C-ordered on the host or a GPU, or else sparse.
     numbers: "Array | Entries"
     codes: np.ndarray  # (categorical inputs, rows) int32
@@ -33,14 +34,17 @@ class Batch(NamedTuple):
         return self.codes.shape[1]
 
     def number(self, input: int) -> np.ndarray:
-        """One numeric input of a batch on the host."""
+        """Return one numeric input as a host array of shape (rows,)."""
         return dense(self.numbers[:, [input]])[:, 0]
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """A column gives a categorical input if it is read as a category, the numeric inputs that
-    `Field.parts` names, and the inputs with terms that `Field.term_sizes` counts."""
+    """Encodes columns that are already in the order of `fields`. `Schema` adds finding them.
+
+    A column gives a categorical input if it is read as a category, the numeric inputs that
+    `Field.input_names` lists, and the inputs with terms that `Field.term_sizes` counts.
+    """
 
     fields: Sequence[Field]
 
@@ -51,7 +55,7 @@ class Encoding:
         return [field.name for field in self.fields]
 
     def columns_of(self, count: Callable[[Field], int]) -> list[int]:
-        """Return each column's position, as often as `count` says of its field."""
+        """Return the columns' positions, each repeated `count(field)` times."""
         if isinstance(self.fields, SharedFields):
             counts = np.array([*map(count, self.fields.distinct)], int)[self.fields.places]
         else:
@@ -66,15 +70,16 @@ class Encoding:
     @lazy
     def number_columns(self) -> list[int]:
         """The column of each numeric input."""
-        return self.columns_of(lambda field: len(field.parts))
+        return self.columns_of(lambda field: len(field.input_names))
 
     @lazy
     def term_columns(self) -> list[int]:
-        """The column of each input with terms: of a vector, or of a text by one vocabulary."""
+        """The column of each input with terms. A text has one such input for each vocabulary."""
         return self.columns_of(lambda field: len(field.term_sizes))
 
     @lazy
     def term_sizes(self) -> list[int]:
+        """The number of terms in each input with terms."""
         columns = dict.fromkeys(self.term_columns)
         return [size for c in columns for size in self.fields[c].term_sizes]
 
@@ -98,6 +103,7 @@ class Encoding:
 
     @lazy
     def _width(self) -> int:
+        """About how many numbers' worth of memory a row takes while it is encoded."""
         width = len(self.number_columns) + len(self.category_columns)
         for field in (self.fields[c] for c in self.term_columns):
             if field.vocabularies:
@@ -138,8 +144,8 @@ class Encoding:
         return Batch(numbers, self._codes(reader, categories, matrix.shape[0]))
 
     def _blank_missing(self, numbers: Entries) -> None:
-        """In any matrix, put NaN for the numbers that were declared to mean a missing value."""
-        for column in self.columns_of(lambda one: bool(one.reading.missing and one.parts)):
+        """Put NaN in the place of the numbers, such as -999, that were declared to be missing."""
+        for column in self.columns_of(lambda one: bool(one.reading.missing and one.input_names)):
             number = self.number_columns.index(column)
             for missing in self.fields[column].reading.missing_numbers():
                 if is_sparse(numbers):
@@ -149,7 +155,7 @@ class Encoding:
 
     @lazy
     def _only_numbers(self) -> bool:
-        """Whether a matrix can be taken as it is."""
+        """Whether all columns are plain numbers, so that a matrix can be taken as it is."""
         return not self.columns_of(lambda field: not field.is_plain_number)
 
     def _codes(self, reader: Reader, categories: list, n_rows: int) -> np.ndarray:
@@ -170,15 +176,19 @@ class Encoding:
 
     @lazy
     def _row_plan(self) -> list[tuple[str, Field, bool, bool, dict | None]]:
-        """For each column: its name and field, whether it is a plain number and whether a category,
-        and if it has further inputs, a store of those of its levels."""
+        """For each column: its name, its field, whether it is a plain number, whether it is a
+        category, and a cache of its levels' numeric inputs and terms, or None if it has neither."""
         return [
-            (one.name, one, one.is_plain_number, one.is_category, {} if one.parts else None)
+            (one.name, one, one.is_plain_number, one.is_category, {} if one.input_names else None)
             for one in self.fields
         ]
 
     def _encoded(self, reader: Reader, row: Mapping) -> tuple[list, list[int], list[Entries]]:
-        """Plain numbers and codes are taken directly. Any other cell is a column of one row."""
+        """Return one row's numbers, codes and terms.
+
+        Plain numbers and known levels are taken directly, and any other cell is read as a column of
+        one row.
+        """
         numbers: list[float] = []
         codes: list[int] = []
         terms: list[Entries] = []
@@ -236,22 +246,23 @@ def _inputs(
 
 
 def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:
-    """Turned in pieces that stay in the cache."""
+    """Stack inputs as a (rows, inputs) matrix, transposing in pieces that stay in the cache."""
     matrix = np.empty((n_rows, len(inputs)))
     if not inputs:
         return matrix
-    step = max(_TURNED_ROWS, _TURNED_CELLS // len(inputs))
+    step = max(_TRANSPOSED_ROWS, _TRANSPOSED_CELLS // len(inputs))
     for begin in range(0, n_rows, step):
         matrix[begin : begin + step] = np.array([one[begin : begin + step] for one in inputs]).T
     return matrix
 
 
 def dense(matrix: Entries) -> np.ndarray:
-    """Any matrix, as an array on the host."""
+    """Return a NumPy, CuPy or sparse matrix as a dense array on the host."""
     return matrix.toarray() if is_sparse(matrix) else to_host(matrix)
 
 
 def matrix_columns(matrix: "Array | Entries") -> list:
+    """Return the columns of any matrix as a list of Arrow arrays."""
     from gpuboost.tables.columns import as_column
 
     return [as_column(column) for column in dense(matrix).T]

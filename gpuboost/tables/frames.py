@@ -1,4 +1,4 @@
-"""Data frames of any library, and Parquet files, as sources."""
+"""Sources that read data frames of any library, Arrow batches and Parquet files."""
 
 import os
 import re
@@ -21,11 +21,13 @@ from gpuboost.tables.sources import Origin, Source, text_names
 if TYPE_CHECKING:
     from pyarrow.dataset import ParquetFileFragment
 
-# A frame's numbers are copied and turned, which is quickest in pieces that stay in the cache.
+# A frame's numbers are copied and transposed, which is quickest in pieces that stay in the cache.
 _MATRIX_CELLS, _MATRIX_ROWS = 1 << 20, 8_192
 
 
 class Frame(Source):
+    """A data frame of any library that Narwhals supports, such as pandas, Polars or Arrow."""
+
     def __init__(self, frame: nw.DataFrame) -> None:
         self.frame = frame
         self._labels = frame.columns
@@ -54,7 +56,7 @@ class Frame(Source):
         return [_column(one if end - begin == self.n_rows else one[begin:end]) for one in series]
 
     def matrices(self, columns: Sequence[int]) -> Iterator[np.ndarray] | None:
-        """pandas keeps such columns in blocks."""
+        """Read pandas' numeric columns as matrices, which is how pandas stores them."""
         if not self.frame.implementation.is_pandas():
             return None
         native = self.frame.to_native()
@@ -97,6 +99,7 @@ def _column(series: nw.Series) -> Column:
 
 
 def open_frame(X: Any) -> Frame | None:
+    """Return X as a source if it is a data frame, or else None. A lazy frame is collected."""
     if isinstance(X, pa.RecordBatch):
         X = pa.Table.from_batches([X])
     try:
@@ -109,7 +112,7 @@ def open_frame(X: Any) -> Frame | None:
 
 
 class Arrow(Source):
-    """Rows that the command line has read. Each batch of them is a slice, or several."""
+    """Batches of Arrow columns, which the command line has read from a file."""
 
     keeps_numbers = True
 
@@ -169,9 +172,10 @@ class Parquet(Source):
             if names != usual:
                 faults = {"lacks": sorted(usual - names), "also has": sorted(names - usual)}
                 said = " and ".join(f"{verb} {its[:10]}" for verb, its in faults.items() if its)
-                raise ValueError(f"Unlike the other parts, {file.path} {said}.")
+                raise ValueError(f"Unlike the other files, {file.path} {said}.")
 
     def keep(self, names: list[str]) -> None:
+        """Restrict the table to the named columns."""
         self._stored = names  # which stay if `names` are changed
         self.names = text_names(names)
         self.n_columns = len(names)
@@ -204,13 +208,13 @@ class Parquet(Source):
             yield from file.split_by_row_group()
 
     def divided(self) -> list[Source]:
-        parts: list[Source] = []
+        pieces: list[Source] = []
         for group in self._row_groups():
-            part = copy(self)
-            part.files = [group]
-            part.n_rows = group.count_rows()
-            parts.append(part)
-        return parts
+            piece = copy(self)
+            piece.files = [group]
+            piece.n_rows = group.count_rows()
+            pieces.append(piece)
+        return pieces
 
     def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[list[Column]]:
         import pyarrow.dataset as ds
@@ -228,13 +232,13 @@ class Parquet(Source):
 
 
 def _unified(schema: pa.Schema, files: list["ParquetFileFragment"]) -> pa.Schema:
-    """Return the schema of the first part, with types that hold the values of all parts."""
+    """Return the schema of the first file, with types that hold the values of all files."""
     schemas = [file.physical_schema for file in files]
     if all(one.equals(schemas[0]) for one in schemas):
         return schema
     for place, name in enumerate(schema.names):
-        parts = zip(files, schemas, strict=True)
-        held = [(file, one.field(name).type) for file, one in parts if name in one.names]
+        pieces = zip(files, schemas, strict=True)
+        held = [(file, one.field(name).type) for file, one in pieces if name in one.names]
         if held:  # a column that the folders make is in no file
             schema = schema.set(place, pa.field(name, _common_type(name, held)))
     return schema
@@ -247,7 +251,7 @@ def _common_type(name: str, held: list[tuple["ParquetFileFragment", pa.DataType]
 
     with suppress(pa.ArrowException):
         return unified(dtype for _, dtype in held)
-    # pandas writes a column without values as floats, and may have encoded only some parts.
+    # pandas writes a column without values as floats, and may have encoded only some files.
     examples = {}
     for file, dtype in held:
         column = file.to_table(columns=[name]).column(0)
@@ -257,11 +261,11 @@ def _common_type(name: str, held: list[tuple["ParquetFileFragment", pa.DataType]
         return unified(examples or [pa.float64()])
     except pa.ArrowException:
         found = " and ".join(f"{dtype} in {path}" for dtype, path in examples.items())
-        raise ValueError(f"Column {name!r} holds {found}. Give it one type in all parts.") from None
+        raise ValueError(f"Column {name!r} holds {found}. Give it one type in all files.") from None
 
 
 def _in_order(path: str) -> list[str | int]:
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path))]
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", path))]
 
 
 def _data_columns(schema: pa.Schema) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Learning a schema from training data, and with it the codes of the categorical columns."""
+"""Infers a schema from training data, and with it the codes of the categorical columns."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -18,20 +18,21 @@ _Found = dict[int, tuple[Field, np.ndarray | None]]  # by place in the source; w
 
 
 class Declared(NamedTuple):
-    """What the user's parameters say of columns, as they were given."""
+    """The user's parameters that say how to read columns, as they were given."""
 
     cat_features: Iterable[str | int] = ()
     text_features: Iterable[str | int] = ()
     monotone_constraints: Collection | None = None
 
     def monotone(self, names: Sequence[str], named: bool) -> set[int]:
-        """Return the columns that must be read by their order alone."""
+        """Return the positions of the columns that have a monotone constraint."""
         if self.monotone_constraints is None:
             return set()
         directions = by_column(self.monotone_constraints, names, named, "monotone_constraints")
         return {c for c, direction in directions.items() if direction in (-1, 1)}
 
     def kinds(self, names: Sequence[str], named: bool) -> dict[int, Kind]:
+        """Return by position the kind of each column in `cat_features` or `text_features`."""
         categorical = chosen_columns(self.cat_features, names, named, "cat_features")
         texts = chosen_columns(self.text_features, names, named, "text_features")
         if both := categorical & texts:
@@ -45,7 +46,13 @@ def infer_schema(
     kept: np.ndarray | None,
     workers: Workers = ALONE,
 ) -> tuple[Schema, Codes]:
-    """Only the rows that `kept` marks count, so that rows of weight 0 leave no trace."""
+    """Decide how each column of a training table is read.
+
+    Return the schema, and for each categorical input the int32 codes of this worker's rows.
+
+    `kept` is a mask of shape (rows,), or None for all. Only those rows count, so that rows of
+    weight 0 leave no trace.
+    """
     names = source.names or tuple(f"x{c}" for c in range(source.n_columns))
     found = _new_fields(source, names, range(len(names)), declared, kept, workers)
     return _assembled(found, named=source.names is not None)
@@ -58,9 +65,11 @@ def extend_schema(
     kept: np.ndarray | None,
     workers: Workers,
 ) -> tuple[Schema, Codes]:
-    """Return the schema for the trees that continue a model, with the columns, levels and tokens
-    that are new in `source`. Known levels keep their codes, and a column that a rule left out is
-    judged anew."""
+    """Return the schema and the codes for the trees that continue a model.
+
+    The schema gains the columns, levels and tokens that are new in `source`. Known levels keep
+    their codes, and a column that was left out as empty, constant, rare or ids is examined again.
+    """
     known = dict(zip(schema.locate(source), schema.fields, strict=True))
     if schema.named and source.names is not None:
         names, places = source.names, list(range(source.n_columns))

@@ -1,4 +1,4 @@
-"""Matching by name. Whatever carries names is matched here, and all else goes by position."""
+"""Matches columns, rows and parameters by name where they have names, and else by position."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 
 class Labelled(dict):
-    """The entries of a Series by their labels. Its order counts only if X has no names."""
+    """A pandas Series as a dict by label. Its order counts only if X has no column names."""
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,8 @@ def chosen_columns(given: Any, names: Sequence[str], named: bool, parameter: str
             f"As a mask, {parameter} needs True or False for each of the {len(names)} "
             f"columns of X; it has {sum(is_flag)}, among {len(entries)} entries."
         )
-    if (
-        isinstance(given, Mapping) and named and not _only_count(given)
-    ):  # it may also unmark columns that X has lost
+    # A mask by name may also say False of columns that X no longer has.
+    if isinstance(given, Mapping) and named and not _only_count(given):
         return {find_column(names, one, parameter) for one in compress(given, entries)}
     return {c for c, marked in by_column(given, names, named, parameter).items() if marked}
 
@@ -141,7 +140,7 @@ def named_row(row: Any) -> Mapping | None:
 
 
 def named_rows(rows: Sequence) -> list[Mapping] | None:
-    """Return all rows by name, if the first has names."""
+    """Return each row as a mapping by column name, or None if the first row has no names."""
     if not len(rows) or named_row(rows[0]) is None:
         return None
     if all(is_pandas(row, "Series") and _counts_from_zero(row.index) for row in rows):
@@ -155,7 +154,8 @@ def named_rows(rows: Sequence) -> list[Mapping] | None:
 
 
 def with_column_names(given: Any) -> Any:
-    """Return a by-row argument as `NamedColumns` if its columns have names, or else as it is."""
+    """Return targets or offsets as `NamedColumns` if their columns have names, or else
+    unchanged."""
     if isinstance(given, NamedColumns):
         return given
     if isinstance(given, list) and (rows := named_rows(given)):
@@ -180,7 +180,10 @@ def with_column_names(given: Any) -> Any:
 
 
 def in_named_order(given: Any, wanted: Sequence[str], holder: str) -> Any:
-    """Return `NamedColumns` in the order of as many `wanted` names. One alone may have any name."""
+    """Reorder `NamedColumns` to match the `wanted` names.
+
+    Anything else is returned unchanged, as is a single column, which may have any name.
+    """
     if not isinstance(given, NamedColumns) or not len(given.names) == len(wanted) > 1:
         return given
     if list(given.names) == list(wanted):

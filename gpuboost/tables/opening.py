@@ -1,4 +1,4 @@
-"""From whatever a user passes as X to a `Source`."""
+"""Wraps whatever a user passes as X in a `Source`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from gpuboost import limits
 from gpuboost.tables.names import in_one_order, is_pandas, named_rows
 from gpuboost.tables.sources import Cells, Matrix, Source, as_cupy, on_device
+from gpuboost.tables.vectors import is_vector
 from gpuboost.tables.wide.entries import as_entries, is_sparse, stacked
-from gpuboost.tables.wide.vectors import is_vector
 
 if TYPE_CHECKING:
     import pandas
@@ -35,16 +35,18 @@ ByRow = ArrayLike | _Shaped  # one entry for each row, or with a path the name o
 
 @dataclass(frozen=True)
 class OnCluster:
-    """A table of this process, to be trained on by the current Dask cluster."""
+    """Marks a local table that is to be trained on by the current Dask cluster."""
 
     source: Source
 
 
 def is_dask(X: object) -> bool:
+    """Tell whether X is a Dask collection, without importing Dask."""
     return hasattr(X, "__dask_graph__") and hasattr(X, "to_delayed")
 
 
 def open_source(X: TableLike) -> Source:
+    """Return X as a `Source`, or raise an error that says why it is not a table."""
     source = _open(X)
     limits.check("columns", source.n_columns, limits.COLUMNS)
     return source
@@ -82,6 +84,7 @@ def _open(X: Any) -> Source:
 
 
 def is_column(value: Any) -> bool:
+    """Tell whether a value holds several cells, as a list or an array does."""
     return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 

@@ -1,4 +1,4 @@
-"""Applying what a model remembers of its columns to a table's values."""
+"""Reads a table's columns as numbers, codes, texts or vectors, as their fields prescribe."""
 
 import math
 from collections.abc import Sequence
@@ -8,13 +8,12 @@ import numpy as np
 
 from gpuboost.runtime.notices import warn
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables import values
+from gpuboost.tables import values, vectors
 from gpuboost.tables.fields import OTHER, UNSEEN, Field, Reading
 from gpuboost.tables.parsing import spellings
 from gpuboost.tables.parsing.forms import Chosen, Forms, Unreadable, strays_among
 from gpuboost.tables.sources import Source
 from gpuboost.tables.values import Kind
-from gpuboost.tables.wide import vectors
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,7 +25,7 @@ _BATCH_ROWS = 10  # fewer say nothing of their column
 
 
 class Reader:
-    """For one pass over a source.
+    """Converts the slices of a source, column by column, during one pass over it.
 
     A *stray* is a cell that spells no value in a column of numbers or times. It counts as missing,
     unless the reader is `strict`, as that of a target is.
@@ -42,7 +41,7 @@ class Reader:
         return Forms() if self.source.origin is None else self.source.origin.forms
 
     def numbers(self, fields: Sequence[Field], columns: Sequence["Column"]) -> list[np.ndarray]:
-        """Each column as floats, with NaN for missing values."""
+        """Return each column as float64 of shape (rows,), with NaN for missing values."""
         found: dict[int, np.ndarray] = {}
         for last_try in (False, True):
             for c, (field, column) in enumerate(zip(fields, columns, strict=True)):
@@ -95,6 +94,7 @@ class Reader:
         self.warn_of_stray(field, text, self.source.place(self.first_row + rows[0]))
 
     def warn_of_stray(self, field: Field, text: str, place: str) -> None:
+        """Warn, once for a column, that some of its cells spell no value."""
         fate = f"missing in the {_kind(field)}s"
         fate += ", and as levels beside them" if field.is_category else ""
         self._warn(
@@ -193,7 +193,7 @@ class Reader:
     def _of_texts(
         self, field: Field, texts: Sequence[str], last_try: bool
     ) -> tuple[str, dict[str, float]]:
-        """The form that was taken, and each text's value."""
+        """Return the form that was chosen, and each text's value in it."""
         words = self._reading(field).missing_words()
         present = [text for text in texts if not spellings.is_missing(text, words)]
         if field.kind == "category":
@@ -220,6 +220,7 @@ class Reader:
         return texts, self.choose(field, texts, last_try)
 
     def choose(self, field: Field, texts: Sequence[str], last_try: bool) -> Chosen:
+        """Choose the decimal mark or the date format of a column's texts, and parse them."""
         readings = field.reading, self.source.declared
         return self.forms.read(field.name, _kind(field), texts, readings, last_try)
 
@@ -246,7 +247,7 @@ class Reader:
         return tidy, places
 
     def vectors(self, field: Field, column: "Column") -> np.ndarray:
-        """(rows, parts)"""
+        """Return a column of vectors as (rows, components), with NaN for what is missing."""
         width = len(field.scales)
         try:
             return vectors.matrix_of([None] * len(column) if field.unused else column, width)
@@ -266,7 +267,7 @@ class Reader:
             )
 
     def codes(self, field: Field, column: "Column") -> np.ndarray:
-        """Each row's level."""
+        """Return each row's int32 code, which is `UNSEEN` for a level that training never met."""
         from gpuboost.tables import columns
 
         if field.unused:
@@ -305,6 +306,7 @@ class Reader:
         return codes
 
     def codes_of(self, field: Field, texts: "pa.Array") -> np.ndarray:
+        """Return the int32 code of each of some distinct texts."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -317,6 +319,7 @@ class Reader:
         return codes
 
     def code(self, field: Field, text: str | None) -> int:
+        """Return the code of one text, where None is a missing value."""
         if text in field.codes:
             return field.codes[text]
         if field.exact and self.source.typed:
@@ -326,6 +329,7 @@ class Reader:
         return field.code_like(text)
 
     def code_of_cell(self, field: Field, cell: object) -> int:
+        """Return the code of one Python value."""
         if field.unused:
             return UNSEEN
         text = values.level(cell)
@@ -341,7 +345,7 @@ class Reader:
             )
 
     def _check_lost_spellings(self, field: Field, column: "Column", texts: "pa.Array") -> None:
-        """Another reader may have made one value of several levels."""
+        """Warn if another library has parsed several levels, such as 07 and 7, into one value."""
         from gpuboost.tables import columns
 
         is_text = columns.kind_of(column, field.name) in (None, "category")
@@ -366,7 +370,7 @@ def _kind(field: Field) -> Kind:
 
 
 def _of_codes(field: Field, texts: Sequence[str]) -> Chosen:
-    """Read the values of a column that is first of all a category, where any text may be a level.
+    """Parse the values of a column that is mainly a category, where any text may be a level.
 
     It keeps the form of training, and what does not fit that is missing.
     """

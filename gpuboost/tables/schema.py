@@ -1,4 +1,4 @@
-"""The columns that a model expects, and where a table has them."""
+"""The columns that a model expects, and how to find and read them in a table."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,15 +17,18 @@ from gpuboost.tables.wide.entries import Entries, no_entries, stacked
 
 @dataclass(frozen=True)
 class Schema(Encoding):
+    """A model's columns in order. It finds them in a table, and encodes them as batches."""
+
     named: bool  # False if training had an array, whose columns are called x0, x1, ...
 
     @lazy
     def date_columns(self) -> list[int]:
+        """The columns that are read as dates."""
         return self.columns_of(lambda field: field.value_kind == "datetime")
 
     @lazy
     def side_columns(self) -> list[int]:
-        """The columns that are first of all names, and have numeric inputs only beside that.
+        """The columns that are mainly a category or a text, and also give numeric inputs.
 
         Trees may split on those inputs. In a combination or a rotation they would be noise.
         """
@@ -38,15 +41,16 @@ class Schema(Encoding):
 
     @lazy
     def number_names(self) -> list[str]:
+        """A name for people for each numeric input, such as "day (month)"."""
         return [
             f"{field.name} ({part})" if part else field.name
             for field in self.fields
-            for part in field.parts
+            for part in field.input_names
         ]
 
     @lazy
     def first_inputs(self) -> dict[str, int]:
-        """By name, a column's first numeric input, or if it has none, its categorical one."""
+        """By a column's name, its first numeric input, or if it has none, its categorical one."""
         found: dict[str, int] = {}
         for columns in (self.number_columns, self.category_columns):
             for number, column in enumerate(columns):
@@ -60,10 +64,11 @@ class Schema(Encoding):
         return [(name, number - self.first_inputs[name]) for number, name in enumerate(names)]
 
     def position(self, column: str | int, parameter: str) -> int:
+        """Return the position of a column that `parameter` gives by name or by position."""
         return find_column(self.names, column, parameter)
 
     def locate(self, source: Source) -> list[int]:
-        """Where each field is in `source`: by name if both have names, else by position."""
+        """Return each field's position in `source`, by name if both have names, else by order."""
         if self.named and source.names is not None:
             return find_places(self.names, source.names, "X")
         if source.n_columns != len(self.fields):
@@ -76,34 +81,35 @@ class Schema(Encoding):
         return list(range(source.n_columns))
 
     def with_unused(self, reasons: Mapping[int, str]) -> "Schema":
-        """With the reason why each of some columns is not read."""
+        """Return the schema with some columns marked unused, each for the given reason."""
         fields = list(self.fields)
         for column, reason in reasons.items():
             fields[column] = replace(fields[column], unused=fields[column].unused or reason)
         return replace(self, fields=tuple(fields))
 
     def batches(self, source: Source) -> Iterator[Batch]:
+        """Encode all rows of a source, batch by batch."""
         return self._batches(source, self.locate(source), with_terms=True, with_codes=True)
 
     def number_batches(self, source: Source) -> Iterator["Array | Entries"]:
-        """`Batch.numbers`, without reading the other columns."""
+        """Yield each batch's (rows, numeric inputs), without reading the other columns."""
         chosen = sorted(set(self.number_columns))
         return (batch.numbers for batch in self._restricted(source, chosen))
 
     def first_numbers(self, source: Source, column: int) -> np.ndarray:
-        """A column's first numeric input: of a date, its seconds since 1970."""
+        """Return a column's first numeric input, (rows,). A date's is its seconds since 1970."""
         batches = self._restricted(source, [column])
         found = (dense(batch.numbers[:, :1])[:, 0].copy() for batch in batches)
         return np.concatenate([np.zeros(0), *found])
 
     def all_codes(self, source: Source) -> list[np.ndarray]:
-        """For each categorical input, the codes of all rows."""
+        """Return for each categorical input the int32 codes of all rows."""
         none = np.zeros((len(self.category_columns), 0), np.int32)
         batches = self._restricted(source, self.category_columns, "category")
         return [*np.hstack([none, *(batch.codes for batch in batches)])]
 
     def all_terms(self, source: Source) -> list[Entries]:
-        """For each input with terms, those of all rows."""
+        """Return for each input with terms a CSR matrix of shape (rows, terms)."""
         found = []
         for column in dict.fromkeys(self.term_columns):
             batches = self._restricted(source, [column], "text")
@@ -131,7 +137,11 @@ class Schema(Encoding):
 
 
 def _read_only_as(kind: Kind, field: Field) -> Field:
-    """Beside values, `closed` speaks only of strays, and new levels are no cause for a warning."""
+    """Return a field with only one of its kinds.
+
+    In a column of values, `closed` is about strays alone, so it is cleared: new levels there are no
+    cause for a warning.
+    """
     return replace(field.read_as([kind]), closed=field.closed and field.kind == kind)
 
 
@@ -145,7 +155,10 @@ def joined_schema(first: Schema, second: Schema) -> Schema:
 
 
 def _joined(old: Field, new: Field) -> Field:
-    """A term's value depends on its whole vocabulary, so earlier trees keep theirs."""
+    """Merge two fields of a column.
+
+    A term's value depends on its whole vocabulary, so earlier trees keep theirs.
+    """
     if old == new:
         return new
     kind, *also = dict.fromkeys([*old.kinds, *new.kinds])

@@ -1,4 +1,4 @@
-"""The containers that users pass as X, behind one interface that reads them in slices."""
+"""One interface, `Source`, that reads any table in slices of rows, and its simplest kinds."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,13 +18,14 @@ _NOTHING = Reading()
 
 
 def on_device(array: Any) -> bool:
+    """Tell whether an array is in a GPU's memory."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return False
     return hasattr(array, "shape") and array.__dlpack_device__()[0] in _DLPACK_CUDA
 
 
 def as_cupy(array: Any) -> Any:
-    """A CuPy view of a CuPy array or a PyTorch CUDA tensor."""
+    """Return a CuPy view of a CuPy array or a PyTorch CUDA tensor."""
     import cupy
 
     if isinstance(array, cupy.ndarray):
@@ -45,7 +46,7 @@ class Origin(NamedTuple):
 
 
 class Source:
-    """A table. Subclasses say how to read it."""
+    """A table that can be read in slices of rows. Each kind of container has a subclass."""
 
     names: tuple[str, ...] | None = None
     n_rows: int
@@ -58,10 +59,12 @@ class Source:
 
     @property
     def typed(self) -> bool:
+        """Whether the columns have types of their own, as all tables but text files do."""
         return self.origin is None or self.origin.typed
 
     @property
     def declared(self) -> Reading:
+        """The decimal mark, date format and missing words that the command line was given."""
         return _NOTHING if self.origin is None else self.origin.declared
 
     @lazy
@@ -75,27 +78,29 @@ class Source:
         return {}
 
     def place(self, row: int) -> str:
-        """Where a row is, for a message."""
+        """Return words for a message that say where a row is, such as " in row 7"."""
         if self.origin is None:
             return f" in row {row}"
         return f" in data row {self.origin.first_row + row + 1} of {self.origin.path}"
 
     def matrices(self, columns: Sequence[int]) -> Iterator[np.ndarray] | None:
-        """Consecutive rows of columns of plain numbers, if that is quicker than `slices`."""
+        """Return numeric columns as consecutive (rows, columns) matrices, or None if that would be
+        no quicker than `slices`."""
         return None
 
     def divided(self) -> list["Source"]:
-        """Consecutive parts, each of which another process can read."""
+        """Cut the table into consecutive pieces, each of which another process can read."""
         return [self]
 
     def keep_numbers(self, column: int, pieces: list[np.ndarray]) -> None:
-        """Hear what a column's text spells, slice by slice, so that it need not be read again."""
+        """Store a text column's parsed numbers, one array a slice, to spare parsing it again."""
 
     def rows_a_slice(self, width: int) -> int:
+        """Return how many rows of `width` cells make one slice."""
         return max(1, BATCH_CELLS // max(1, width))
 
     def slices(self, columns: Sequence[int], width: int = 0) -> Iterator[Any]:
-        """Consecutive rows of `columns`: numeric matrices, or lists of Arrow-like columns.
+        """Yield consecutive rows of `columns`, as numeric matrices or as lists of columns.
 
         `width` is the number of cells that a row will become, if not one for each column.
         """
@@ -110,7 +115,7 @@ class Source:
 
 
 class Matrix(Source):
-    """Numbers in a NumPy, CuPy or SciPy sparse matrix."""
+    """A table of numbers in a NumPy, CuPy or SciPy sparse matrix."""
 
     is_matrix = True
 
@@ -132,7 +137,7 @@ class Matrix(Source):
 
 
 class Cells(Source):
-    """Columns of Python objects, or of mixed types."""
+    """A table whose columns hold Python objects, or differ in type."""
 
     def __init__(self, columns: Sequence[Any], names: Sequence[object] | None = None) -> None:
         self.columns = columns
@@ -150,6 +155,7 @@ class Cells(Source):
 
 
 def text_names(names: Sequence[object]) -> tuple[str, ...]:
+    """Return column names as text, and refuse a name that repeats."""
     texts = tuple(map(str, names))
     if len(set(texts)) < len(texts):
         repeated = [name for name, count in Counter(texts).items() if count > 1]

@@ -1,4 +1,4 @@
-"""The meaning of one typed value, whichever library held it. `columns` applies it to columns."""
+"""Converts one Python value to a number or a level, whichever library it came from."""
 
 import datetime as dt
 import math
@@ -14,13 +14,14 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
 def is_missing(value: object) -> bool:
+    """Tell whether a value is None, NaN, NaT or pandas' NA."""
     if isinstance(value, float | np.floating | Decimal | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def level(value: object) -> str | None:
-    """The text that identifies a category: 9, 9.0 and "9" are one level, and "09" another."""
+    """Return the level that a value stands for. 9, 9.0 and "9" are one, and "09" another."""
     if isinstance(value, str):
         return str.__str__(value)
     if is_missing(value):
@@ -39,7 +40,11 @@ def level(value: object) -> str | None:
 
 
 def seconds(value: object, kind: Kind) -> float:
-    """Seconds since 1970 in UTC, since midnight, or elapsed. A naive time counts as UTC."""
+    """Return the seconds since 1970 in UTC for a date, since midnight for a time of day, or elapsed
+    for a duration.
+
+    A date without a zone counts as UTC.
+    """
     value = getattr(value, "start_time", value)  # of a pandas period
     nanoseconds = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -63,13 +68,13 @@ def _elapsed(span: dt.timedelta, nanoseconds: int) -> float:
 
 
 def is_zoned(cells: list) -> bool | None:
-    """Whether the first typed time has a zone; None if there is no such time."""
+    """Tell whether the first typed time has a zone, or return None if there is no such time."""
     times = (cell for cell in cells if not isinstance(cell, str) and not is_missing(cell))
     return next((getattr(time, "tzinfo", None) is not None for time in times), None)
 
 
 def number(value: object, kind: Kind, column: str) -> float:
-    """A value that is not text, as a float; NaN if it is missing."""
+    """Return a value that is not text as a float, which is NaN if it is missing."""
     if is_missing(value):
         return math.nan
     try:
@@ -83,7 +88,10 @@ def number(value: object, kind: Kind, column: str) -> float:
 
 
 def calendar(instants: np.ndarray) -> list[np.ndarray]:
-    """The inputs named in `CALENDAR`, in UTC, from seconds since 1970. Monday is weekday 0."""
+    """Return the inputs named in `CALENDAR` for seconds since 1970.
+
+    All are in UTC, and Monday is weekday 0.
+    """
     known = np.isfinite(instants)
     whole = np.floor(np.where(known, instants, 0)).astype(np.int64)
     days = (whole // 86400).astype("datetime64[D]")

@@ -68,7 +68,7 @@ def brute_force(ensemble, bins):
 def test_values_equal_brute_force_shapley_values(case, grow_policy):
     model = case.fit(grow_policy=grow_policy).model_
     batch = next(model._inputs.on_host(case.table[0][:5])[0])
-    ((_, bins),) = model._explainer.runs_of_rows(batch, 0, 5)
+    ((_, bins),) = model._explainer.row_ranges(batch, 0, 5)
     found = model._explainer.by_feature(bins)
     for row in range(5):
         np.testing.assert_allclose(

@@ -1,1 +1,1 @@
-"""A model as a C file and its header. See `docs/deployment.md`."""
+"""Exports a model as a C file and its header. See `docs/deployment.md`."""

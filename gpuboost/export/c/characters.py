@@ -1,4 +1,4 @@
-"""The part of Python's Unicode database that a model needs to read strings in C as it does here.
+"""Selects the Unicode tables that an exported model needs to read strings as Python does.
 
 Any character can change a free text's length or its words, so a model that reads one gets whole
 maps, of about 100 kB. A category only asks whether a string is one of its levels, so it gets the
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import accumulate, chain
 
-from gpuboost.export.c.source import Range, Source, Table
+from gpuboost.export.c.code import CCode, GrowingArray, Range
 from gpuboost.tables.parsing import spellings
 from gpuboost.tables.wide.tokens import Ranges
 
@@ -21,14 +21,14 @@ _UNCHANGING = ("Cn", "Co", "Cs")  # the categories of unassigned, private and su
 
 
 class Characters:
-    """Collects what a model's columns need."""
+    """Collects the characters that a model's columns need, and writes their Unicode tables."""
 
     def __init__(self) -> None:
         self.reads_text = False
         self.reads_numbers = False
         self.in_levels: set[str] = set()
         self.in_missing_words: set[str] = set()
-        self._bounds = Table()
+        self._bounds = GrowingArray()
 
     def add_set(self, ranges: Ranges) -> Range:
         """Store a set of characters as the ascending code points at which it begins and ends."""
@@ -40,9 +40,10 @@ class Characters:
                 bounds += first, last + 1
         return self._bounds.add(bounds)
 
-    def write(self, source: Source) -> None:
+    def write(self, source: CCode) -> None:
+        """Declare the tables of characters in the C file."""
         spaces = self.add_set(tuple((ord(c), ord(c)) for c in spellings.WHITE_SPACE))
-        keys, values, ranges = Table(), [], {}
+        keys, values, ranges = GrowingArray(), [], {}
         for name, mapping in self._maps().items():
             ordered = sorted(mapping)
             ranges[name] = keys.add(map(ord, ordered))
@@ -98,7 +99,7 @@ def _canonical_parts() -> _Map:
 
 @cache
 def _compatible_parts() -> _Map:
-    """Only where they differ from the canonical ones."""
+    """Return the NFKD decompositions that differ from the canonical ones."""
     compatible, canonical = _changes(lambda c: unicodedata.normalize("NFKD", c)), _canonical_parts()
     return {c: parts for c, parts in compatible.items() if parts != canonical.get(c)}
 

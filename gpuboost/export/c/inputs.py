@@ -1,14 +1,14 @@
-"""Which of the evaluator's `numbers` and `strings` each column is, and how its inputs are found."""
+"""Maps a model's columns to the `numbers` and `strings` arguments of the exported C function."""
 
 from enum import IntEnum
 from typing import NamedTuple
 
-from gpuboost.export.c.source import Range, Source, Table
+from gpuboost.export.c.code import CCode, GrowingArray, Range
 from gpuboost.export.c.strings import Strings
 from gpuboost.tables.fields import Field
 from gpuboost.tables.schema import Schema
+from gpuboost.tables.vectors import STEPS_A_SPREAD
 from gpuboost.tables.wide.tokens import Vocabulary
-from gpuboost.tables.wide.vectors import STEPS_A_SPREAD
 
 
 class _From(IntEnum):
@@ -18,7 +18,7 @@ class _From(IntEnum):
 
 
 class NumericInput(NamedTuple):
-    """The evaluator's struct of this name, as is the next."""
+    """Where a numeric step finds its value. It mirrors a struct in `evaluator.c`."""
 
     source: _From = _From.NUMBER
     place: int = 0
@@ -27,6 +27,8 @@ class NumericInput(NamedTuple):
 
 
 class TermInput(NamedTuple):
+    """How a text or a vector gives its terms. It mirrors a struct in `evaluator.c`."""
+
     is_text: bool = False
     place: int = 0
     projections: Range = Range()
@@ -46,8 +48,11 @@ def _n_numbers(field: Field) -> int:
     return 0 if _is_string(field) else 1
 
 
-class Inputs:
-    """Every column of the schema has its place, but only those that are asked for get tables."""
+class EvaluatorInputs:
+    """Collects the tables with which `evaluator.c` reads its arguments.
+
+    Every column of the schema is an argument, but only those that a step reads get tables.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -67,7 +72,7 @@ class Inputs:
         self._used_strings: dict[int, int] = {}  # by column
         self._numeric_inputs: list[NumericInput] = []
         self._term_inputs: list[TermInput] = []
-        self._missing_numbers, self._scales = Table(), Table()
+        self._missing_numbers, self._scales = GrowingArray(), GrowingArray()
 
     def add_categorical(self, number: int) -> int:
         """Return the place among the used strings of one of the schema's categorical inputs."""
@@ -80,7 +85,7 @@ class Inputs:
         part = number - self.schema.first_inputs[field.name]
         if field.kind == "vector":
             found = NumericInput(_From.NUMBER, self._places[column] + part)
-        elif field.vocabularies and part == len(field.parts) - 1:
+        elif field.vocabularies and part == len(field.input_names) - 1:
             found = NumericInput(_From.LENGTH, self._string(column))
         else:
             declared = [] if field.kind == "ordinal" else field.reading.missing_numbers()
@@ -111,7 +116,8 @@ class Inputs:
             )
         self._term_inputs.append(found)
 
-    def write(self, source: Source) -> None:
+    def write(self, source: CCode) -> None:
+        """Declare the tables of all inputs that were added in the C file."""
         texts = (self.schema.fields[column] for column in self._used_strings)
         source.constants(
             N_TERM_INPUTS=len(self._term_inputs),

@@ -1,4 +1,4 @@
-"""The tables with which the evaluator turns a string into a code, a value and a length."""
+"""Builds the tables with which `evaluator.c` turns a string into a code, a value and a length."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.export.c.characters import Characters, lower_case
-from gpuboost.export.c.source import Range, Source, Table
-from gpuboost.export.levels import encoded_levels
+from gpuboost.export.c.code import CCode, GrowingArray, Range
+from gpuboost.export.known_levels import encoded_levels
 from gpuboost.tables.fields import OTHER, UNSEEN, Field
 from gpuboost.tables.parsing import spellings
 
 
 class StringColumn(NamedTuple):
-    """The evaluator's struct of this name, which describes the members."""
+    """How one string is read. It mirrors a struct in `evaluator.c`, which describes the members."""
 
     has_code: bool = False
     has_value: bool = False
@@ -38,20 +38,24 @@ class StringColumn(NamedTuple):
 
 
 class Strings:
+    """Collects the dictionaries and the levels of all the string columns that a model reads."""
+
     def __init__(self) -> None:
         self.characters = Characters()
         self.columns: list[StringColumn] = []
-        self._words, self._word_values = Table(), Table()
-        self._key_values, self._key_codes = Table(), Table()
-        self._level_values = Table()
+        self._words, self._word_values = GrowingArray(), GrowingArray()
+        self._key_values, self._key_codes = GrowingArray(), GrowingArray()
+        self._level_values = GrowingArray()
         self._missing_words: dict[tuple[str, ...], Range] = {}
 
     def add_dictionary(self, values: Mapping[str, int]) -> Range:
+        """Store words in sorted order, each with an integer, and return their range."""
         words = sorted(values)
         self._word_values.add(values[word] for word in words)
         return self._words.add(words)
 
     def add_column(self, field: Field) -> None:
+        """Add the tables for reading one more column."""
         column = StringColumn()
         if not field.unused:
             column = column._replace(missing_values=self._missing(field.reading.missing_words()))
@@ -65,7 +69,8 @@ class Strings:
                 column = column._replace(has_length=True, missing_texts=self._missing(words))
         self.columns.append(column)
 
-    def write(self, source: Source) -> None:
+    def write(self, source: CCode) -> None:
+        """Declare the tables of all columns that were added in the C file."""
         source.constants(N_USED_STRINGS=len(self.columns), LONGEST_VALUE=spellings.LONGEST_VALUE)
         source.structs("StringColumn", "string_columns", self.columns, StringColumn())
         words = self._words.values
@@ -139,7 +144,7 @@ def _by_number(field: Field, keys: Iterable[str]) -> dict[float, int]:
 
 
 def _by_instant(field: Field, keys: Iterable[str]) -> dict[float, int]:
-    """Return the same for dates, by their seconds since 1970."""
+    """Return the code of each date, as seconds since 1970, that is read as one of the levels."""
     found = {}
     for key in keys:
         if spellings.is_date_key(key):

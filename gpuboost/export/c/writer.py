@@ -1,4 +1,4 @@
-"""Putting a program's tables into the evaluator, and writing the two files."""
+"""Writes the exported C file, which is `evaluator.c` with a model's tables, and its header."""
 
 import re
 from importlib.resources import files
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuboost.export.c.inputs import Inputs
-from gpuboost.export.c.source import Source, Table
+from gpuboost.export.c.code import CCode, GrowingArray
+from gpuboost.export.c.inputs import EvaluatorInputs
 from gpuboost.model.links import Link
 from gpuboost.model.program import Operation, Program, Step
 from gpuboost.runtime.files import PathLike, replacing
@@ -16,7 +16,7 @@ _BANNER = "/* A model that gpuboost exported."
 
 
 def write_c(program: Program, path: PathLike) -> None:
-    """Write `path`, and its header beside it."""
+    """Write a model as the C file `path`, with its header beside it."""
     source_path = Path(path)
     if source_path.suffix.lower() != ".c":
         raise ValueError(f"The name {path} must end in .c. The file compiles as C++ too.")
@@ -29,7 +29,7 @@ def write_c(program: Program, path: PathLike) -> None:
 
 
 def _check_header(path: Path) -> None:
-    """The caller did not name the header, so only one that an export wrote may be replaced."""
+    """Refuse to replace a header that no export wrote, since the caller did not name it."""
     if path.is_file() and not path.read_bytes().startswith(_BANNER.encode()):
         raise FileExistsError(
             f"The export would replace {path}, which gpuboost did not write. Move that file, or "
@@ -48,7 +48,7 @@ def _identifier(stem: str) -> str:
 
 def to_c(program: Program, stem: str) -> tuple[str, str]:
     """Return the header and the source. The source repeats the header, and so stands alone."""
-    inputs, tables = Inputs(program.schema), Source()
+    inputs, tables = EvaluatorInputs(program.schema), CCode()
     _write_steps(tables, program, inputs)
     _write_trees(tables, program, inputs)
     inputs.write(tables)
@@ -59,7 +59,7 @@ def to_c(program: Program, stem: str) -> tuple[str, str]:
         "string": inputs.string_names,
         "output": _output_names(program),
     }
-    sizes = Source()
+    sizes = CCode()
     for kind, names in lists.items():
         tables.names(f"{stem}_{kind}_names", names)
         sizes.constants(**{f"{stem}_n_{kind}s".upper(): len(names)})
@@ -95,9 +95,9 @@ def _offset_names(program: Program) -> list[str]:
     return [f"{name} ({output})" for output in _output_names(program)]
 
 
-def _write_steps(source: Source, program: Program, inputs: Inputs) -> None:
+def _write_steps(source: CCode, program: Program, inputs: EvaluatorInputs) -> None:
     """Write the steps, with the evaluator's inputs for the schema's, and the tables they read."""
-    tables, projections = program.tables, Table()
+    tables, projections = program.tables, GrowingArray()
     by_input: dict[int, list[Step]] = {}
     for step in program.steps_of(Operation.PROJECTION):
         by_input.setdefault(step.a, []).append(step)
@@ -132,9 +132,9 @@ def _write_steps(source: Source, program: Program, inputs: Inputs) -> None:
     _write_reals(source, tables.reals)
 
 
-def _write_reals(source: Source, rows: np.ndarray) -> None:
+def _write_reals(source: CCode, rows: np.ndarray) -> None:
     """Write each distinct row of borders or coordinates once, without the infinity that pads it."""
-    reals, known = Table(), {}
+    reals, known = GrowingArray(), {}
     for row in rows:
         if row.tobytes() not in known:
             known[row.tobytes()] = reals.add(row[row != np.inf].tolist())
@@ -143,10 +143,10 @@ def _write_reals(source: Source, rows: np.ndarray) -> None:
     source.reals(reals=reals.values)
 
 
-def _write_trees(source: Source, program: Program, inputs: Inputs) -> None:
+def _write_trees(source: CCode, program: Program, inputs: EvaluatorInputs) -> None:
     levels, starts, nodes = np.zeros((0, 0), np.int64), np.zeros(0), np.zeros(0)
     if program.is_symmetric:
-        levels, values = program.levels
+        levels, values = program.symmetric
     else:
         starts, nodes, values = program.nodes
     shifts = program.shifts

@@ -1,1 +1,1 @@
-"""From encoded rows to raw outputs, on the CPU or on the card that holds them."""
+"""Computes raw outputs from encoded rows, on the CPU or on the GPU that holds them."""

@@ -14,6 +14,8 @@ _SCRATCH_BYTES = 1 << 28  # for the bins and table entries of the rows in flight
 
 
 class CudaPredictor:
+    """Holds a model's program on one GPU, and predicts for rows that are there."""
+
     def __init__(self, program: Program, device: int) -> None:
         self.ensemble, self.program = program.ensemble, program
         self.gpu = Launcher(device)
@@ -25,6 +27,7 @@ class CudaPredictor:
             self.forest = PackedNodes(*map(put, program.nodes))
 
     def raw(self, source: Source, offset: np.ndarray | None) -> Array:
+        """Return the raw outputs, of shape (rows, outputs), as an array on the GPU."""
         gpu, ensemble = self.gpu, self.ensemble
         step = max(1, _SCRATCH_BYTES // (self.tables.n_slots + 4 * self.tables.n_tables))
         with on_card(gpu.index):
@@ -44,7 +47,7 @@ class CudaPredictor:
             return raw.view(type=self.prediction)
 
     def bins(self, numbers: Array, codes: Array) -> Array:
-        """Return (slots, rows) for numbers and codes that are on the current card."""
+        """Return the (slots, rows) bins for numbers and codes that are on the current GPU."""
         gpu, n_rows = self.gpu, len(numbers)
         entries = gpu.cupy.empty((self.tables.n_tables, n_rows), np.int32)
         bins = gpu.cupy.zeros((self.tables.n_slots, n_rows), np.uint8)
@@ -57,6 +60,7 @@ class CudaPredictor:
         self.gpu.over("predict.add_trees", len(raw), self.forest, n_trees, bins, *raw.shape, raw)
 
     def link(self, raw: Array) -> Array:
+        """Apply the model's link to (rows, outputs) on the GPU."""
         link = self.ensemble.link
         if link == Link.IDENTITY:
             return raw
@@ -66,7 +70,10 @@ class CudaPredictor:
             return out.view(type=self.prediction)
 
     def labels(self, probabilities: Array) -> Array:
-        """On the device if the labels are numbers; a GPU array cannot hold text."""
+        """Return the predicted labels.
+
+        They stay on the GPU only if they are numbers, since a GPU array cannot hold text.
+        """
         classes = self.ensemble.classes
         assert classes is not None
         with on_card(self.gpu.index):

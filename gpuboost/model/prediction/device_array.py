@@ -1,4 +1,4 @@
-"""The type of a prediction that stays on a GPU: a CuPy array that can meet the host's arrays."""
+"""The type of a prediction that stays on a GPU: a CuPy array that mixes with NumPy's arrays."""
 
 from collections.abc import Callable
 from functools import cache

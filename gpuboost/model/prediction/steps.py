@@ -1,9 +1,8 @@
-"""From rows to the bins of a model's features, on the CPU. The twin of `run_steps` in
-`kernels/predict.cu`."""
+"""Bins a model's features on the CPU. The twin of `run_steps` in `kernels/predict.cu`."""
 
 import numpy as np
 
-from gpuboost.model.prediction.shortcuts import Masks, Rotations
+from gpuboost.model.prediction.block_tables import Masks, Rotations
 from gpuboost.model.program import FeatureTables, Operation
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bytewise import bin_sums
@@ -13,8 +12,8 @@ from gpuboost.tables.bins import SCRATCH, find_bins
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 
-def single_borders(borders: np.ndarray) -> np.ndarray:
-    """As float32, rounded down, so that the same float32 values lie above them."""
+def float32_borders(borders: np.ndarray) -> np.ndarray:
+    """Return borders rounded down to float32, so that the same float32 values lie above them."""
     with np.errstate(over="ignore"):
         near = borders.astype(np.float32)
     return np.where(near > borders, np.nextafter(near, np.float32(-np.inf)), near)
@@ -32,9 +31,11 @@ def run_steps(
     end: int,
     blocks: np.ndarray,
 ) -> None:
-    """`borders` are the tables' reals, in the type of the `numbers`, which start at `begin`.
+    """Fill `blocks`, of shape (blocks, slots, rows a block), with the bins of a range of rows.
 
-    The slots of projections must be filled already.
+    `numbers` is (rows, inputs) and starts at row `begin`, while `codes` is (inputs, all rows).
+    `borders` is `tables.reals` in the type of `numbers`. The slots of projections must be filled
+    already.
     """
     use_widest_vectors()
     steps, reals, sizes, table_bins = tables.steps, tables.reals, tables.sizes, tables.bins
@@ -141,7 +142,10 @@ def _search(
     counts: np.ndarray,
     n: int,
 ) -> None:
-    """Do the same by binary searches, which all rows take in step so that their loads overlap."""
+    """Do what `_find_by_masks` does by binary search.
+
+    All rows search in step, so that their loads overlap.
+    """
     steps, ranges, codes = tables.steps, tables.ranges, tables.codes
     table, parent = _u(steps[step, 1]), _u(steps[step, 2])
     first_range, first_code = _u(steps[step, 4]), _u(steps[step, 5])

@@ -1,4 +1,4 @@
-"""Symmetric trees on the CPU: from blocks of bins to leaves and their sums."""
+"""Takes blocks of binned rows through symmetric trees, on the CPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from gpuboost.model.program import Program, outside
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bytewise import (
     BLOCK,
-    add_planes,
+    add_leaf_bytes,
     find_leaves,
     has_byte_permute,
     has_feature,
@@ -18,18 +18,20 @@ from gpuboost.runtime.machine.intrinsics import add_looked_up, use_widest_vector
 from gpuboost.runtime.threads import lazy
 
 _TREES_TOGETHER = 64  # whose leaves and values stay in the first cache
-_GROUP = 64  # the rows that `add_planes` takes
+_GROUP = 64  # the rows that `add_leaf_bytes` takes
 _TREES_A_LINE = 16  # whose leaves fill a cache line of a row
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 
 class SymmetricForest:
+    """Finds and sums the leaves of symmetric trees, by the quickest method that the CPU has."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.splits, self.values = program.levels
+        self.splits, self.values = program.symmetric
 
     def add(self, blocks: np.ndarray, raw: np.ndarray) -> None:
-        """Add every tree to `raw`, of shape (rows, outputs)."""
+        """Add every tree to `raw`, (rows, outputs). `blocks` is (blocks, slots, rows a block)."""
         if blocks.shape[2] == BLOCK:
             self._add_by_block(blocks, raw)
         else:
@@ -40,7 +42,7 @@ class SymmetricForest:
         _find_leaves(self.splits[first_tree : first_tree + out.shape[1]], blocks, out)
 
     def values_of(self, tree: int) -> np.ndarray:
-        """Return one tree's (leaves, outputs)."""
+        """Return one tree's leaf values, of shape (leaves, outputs)."""
         return self.values[tree]
 
     @lazy
@@ -54,7 +56,7 @@ class SymmetricForest:
             unit = self.program.leaf_unit
             has_only_avx2 = has_feature("avx2") and not has_feature("avx512f")
             if unit and (has_byte_permute() or has_only_avx2):
-                return partial(_add_planes, rules, _pack_planes(values, unit), unit)
+                return partial(_add_leaf_bytes, rules, _pack_leaf_bytes(values, unit), unit)
         return partial(_add_values, rules, values)
 
 
@@ -67,13 +69,16 @@ def _pack_rules(splits: np.ndarray) -> np.ndarray:
     return rules.astype(np.int32, order="C")
 
 
-def _pack_planes(values: np.ndarray, unit: float) -> np.ndarray:
-    """Return trees of 64 leaves as `add_planes` takes them: each leaf in units, plus 2**31."""
+def _pack_leaf_bytes(values: np.ndarray, unit: float) -> np.ndarray:
+    """Return the leaves of trees of depth 6 as (trees, 4 bytes, 64 leaves), for `add_leaf_bytes`.
+
+    A leaf is its number of units, plus 2**31.
+    """
     words = (values[..., 0] / unit + 2**31).astype("<u4")
-    planes = words.view(np.uint8).reshape(-1, 64, 4).transpose(0, 2, 1).copy()
+    leaf_bytes = words.view(np.uint8).reshape(-1, 64, 4).transpose(0, 2, 1).copy()
     if not has_byte_permute():
-        planes[..., 16:] ^= planes[..., :-16].copy()
-    return planes
+        leaf_bytes[..., 16:] ^= leaf_bytes[..., :-16].copy()
+    return leaf_bytes
 
 
 @jit
@@ -100,10 +105,10 @@ def _block_leaves(rules: np.ndarray, first: int, n: int, bins: np.ndarray, out: 
 
 
 @jit
-def _add_planes(
-    rules: np.ndarray, planes: np.ndarray, unit: float, blocks: np.ndarray, raw: np.ndarray
+def _add_leaf_bytes(
+    rules: np.ndarray, leaf_bytes: np.ndarray, unit: float, blocks: np.ndarray, raw: np.ndarray
 ) -> None:
-    """Leaves that are whole numbers of a unit, looked up a byte at a time in vector registers."""
+    """Add leaves that are whole units, looking them up a byte at a time in vector registers."""
     use_widest_vectors()
     leaves = np.empty((_TREES_TOGETHER, BLOCK), np.uint8)
     sums = np.empty((4, _GROUP), np.uint16)
@@ -115,14 +120,14 @@ def _add_planes(
             n = min(_TREES_TOGETHER, len(rules) - first)
             _block_leaves(rules, first, n, bins, leaves)
             for group in range(-(-len(out) // _GROUP)):
-                add_planes(sums, 0, planes, first * 256, leaves, group * _GROUP, n)
+                add_leaf_bytes(sums, 0, leaf_bytes, first * 256, leaves, group * _GROUP, n)
                 for byte in range(4):
                     for lane in range(_GROUP):
                         totals[group, byte, lane] += sums[byte, lane]
         for r in range(len(out)):
             group = r // _GROUP
             lane = r % 2 * (_GROUP // 2) + r % _GROUP // 2  # even rows come first
-            total = -(len(rules) << 31)  # which `_pack_planes` added
+            total = -(len(rules) << 31)  # which `_pack_leaf_bytes` added
             for byte in range(4):
                 total += int(totals[_u(group), byte, _u(lane)]) * (1 << (8 * byte))
             out[r, 0] += total * unit

@@ -1,1 +1,1 @@
-"""Operations of the CPU that Numba does not spell."""
+"""CPU instructions that Numba does not expose, written as LLVM intrinsics."""

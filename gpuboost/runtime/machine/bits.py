@@ -1,4 +1,4 @@
-"""A float's bits as an integer, and back, in Python and in compiled code."""
+"""Reinterprets a float's bits as an integer, and back, in Python and in compiled code."""
 
 from collections.abc import Callable, Sequence
 

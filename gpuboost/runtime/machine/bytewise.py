@@ -1,4 +1,4 @@
-"""Vector operations on bytes and shorts, for which AVX2 is enough."""
+"""Vector operations on 8-bit and 16-bit integers, with which the CPU predicts blocks of rows."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
 
 def has_feature(name: str) -> bool:
-    """Whether code is compiled for a CPU that has it."""
+    """Tell whether code is compiled for a CPU with a feature, such as "avx2"."""
     return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
@@ -32,23 +32,23 @@ def _store(builder: ir.IRBuilder, value: ir.Value, base: ir.Value, offset: int) 
 
 
 def has_byte_permute() -> bool:
-    """Whether one instruction looks up 64 bytes in a table of 64."""
+    """Tell whether the CPU can look up 64 bytes in a table of 64 in one instruction."""
     return has_feature("avx512vbmi")
 
 
-def _by_permute(builder: ir.IRBuilder, planes: ir.Value, leaves: ir.Value) -> list[ir.Value]:
+def _by_permute(builder: ir.IRBuilder, leaf_bytes: ir.Value, leaves: ir.Value) -> list[ir.Value]:
     """Return the four bytes of 64 leaves' values."""
     kind = ir.FunctionType(leaves.type, [leaves.type] * 2)
     permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.permvar.qi.512")
-    tables = (_load(builder, planes, 64 * byte, leaves.type) for byte in range(4))
+    tables = (_load(builder, leaf_bytes, 64 * byte, leaves.type) for byte in range(4))
     return [builder.call(permute, [table, leaves]) for table in tables]
 
 
-def _by_shuffles(builder: ir.IRBuilder, planes: ir.Value, leaves: ir.Value) -> list[ir.Value]:
+def _by_shuffles(builder: ir.IRBuilder, leaf_bytes: ir.Value, leaves: ir.Value) -> list[ir.Value]:
     """Return the four bytes of 32 leaves' values.
 
     A shuffle looks up a table of 16 and gives 0 for a negative index, so a leaf meets only the
-    quarters up to its own. The planes hold each quarter as its difference from the one before.
+    quarters up to its own. The tables hold each quarter as its XOR with the one before.
     """
     vector = leaves.type
     kind = ir.FunctionType(vector, [vector, vector])
@@ -58,27 +58,27 @@ def _by_shuffles(builder: ir.IRBuilder, planes: ir.Value, leaves: ir.Value) -> l
     found = [vector(None)] * 4
     for byte in range(4):
         for quarter, index in enumerate(indices):
-            held = _load(builder, planes, 64 * byte + 16 * quarter, ir.VectorType(_I8, 16))
+            held = _load(builder, leaf_bytes, 64 * byte + 16 * quarter, ir.VectorType(_I8, 16))
             held = builder.shuffle_vector(held, held, twice)
             found[byte] = builder.xor(found[byte], builder.call(shuffle, [held, index]))
     return found
 
 
 @intrinsic
-def add_planes(
+def add_leaf_bytes(
     _typing: object,
     sums: types.Type,
     at: types.Type,
-    planes: types.Type,
+    leaf_bytes: types.Type,
     start: types.Type,
     leaves: types.Type,
     first: types.Type,
     n_trees: types.Type,
 ) -> Definition:
-    """For 64 rows and up to 256 trees of 64 leaves, add up each of the four bytes of their values.
+    """Sum the leaf values of 64 rows over up to 256 trees, each of their four bytes apart.
 
-    A tree has (4 bytes, 64 leaves) of `planes`, and a block of `leaves`. `sums[at:]` is filled with
-    (4 bytes, 2, 32) uint16: the sums of the even rows, and of the odd ones.
+    A tree has (4 bytes, 64 leaves) of `leaf_bytes`, and a block of `leaves`. `sums[at:]` is filled
+    with (4 bytes, 2, 32) uint16: the sums of the even rows, and of the odd ones.
     """
     lanes, look_up = (64, _by_permute) if has_byte_permute() else (32, _by_shuffles)
     shorts = ir.VectorType(_I16, lanes // 2)
@@ -106,7 +106,7 @@ def add_planes(
                 _store(builder, odd, out, 64 * byte + 32 + row // 2)
 
     index = types.int64
-    return types.void(sums, index, planes, index, leaves, index, index), generate
+    return types.void(sums, index, leaf_bytes, index, leaves, index, index), generate
 
 
 @intrinsic
@@ -120,9 +120,12 @@ def find_leaves(
     start: types.Type,
     depth: types.Type,
 ) -> Definition:
-    """For 128 rows and a symmetric tree. From `start` on, `levels` has two int32 for each level,
-    the last first: where its bins are, and the bytes (shift, limit). A row takes the second child
-    if `bin + shift > limit`, as signed bytes."""
+    """Write the leaves of 128 rows in one symmetric tree to `leaves[at:]`.
+
+    From `start` on, `levels` has two int32 for each level, the last first: where its bins are, and
+    the bytes (shift, limit). A row takes the second child if `bin + shift > limit`, as signed
+    bytes.
+    """
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
@@ -200,7 +203,7 @@ def bin_sums(
     start: types.Type,
     n_steps: types.Type,
 ) -> Definition:
-    """For 64 rows, whose int16 values are `first[first_at + i] + first[second_at + i]`.
+    """Bin the int16 sums `first[first_at + i] + first[second_at + i]` of 64 rows into `bins[at:]`.
 
     From `start` on, `steps` has pairs of int16: a border, and what passing it adds to the bin.
     """

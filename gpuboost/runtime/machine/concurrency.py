@@ -1,4 +1,4 @@
-"""What compiled threads need in order to work on the same arrays at once."""
+"""Atomic operations and other tools for compiled threads that work on the same arrays."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Machine operations that Numba does not spell: vector operations and prefetches."""
+"""Vector operations, bit counts and prefetches that Numba does not expose."""
 
 from collections.abc import Callable, Sequence
 
@@ -34,7 +34,7 @@ def element(
     args: Sequence[ir.Value],
     which: int = 0,
 ) -> ir.Value:
-    """The address that an array argument and the flat index after it stand for."""
+    """Return the address that an array argument and the flat index after it stand for."""
     array = context.make_array(signature.args[which])(context, builder, args[which])
     return builder.gep(array.data, [args[which + 1]])
 
@@ -61,7 +61,7 @@ def add_vector(
 
 
 def spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
-    """A vector with `value` in every lane."""
+    """Return a vector with `value` in every lane."""
     word = ir.IntType(32)
     vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(word, count)(None))
@@ -71,7 +71,7 @@ def spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
 def count_below(
     _typing: object, array: types.Type, index: types.Type, value: types.Type
 ) -> Definition:
-    """How many of the 16 floats from `array.flat[index]` on are below `value`."""
+    """Count the floats below `value` among the 16 from `array.flat[index]` on."""
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
@@ -87,7 +87,7 @@ def count_below(
 
 @intrinsic
 def count_ones(_typing: object, word: types.Type) -> Definition:
-    """How many bits of a uint32 are set."""
+    """Count the bits of a uint32 that are set."""
 
     def generate(
         _context: BaseContext,
@@ -166,7 +166,7 @@ def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definitio
 
 @intrinsic
 def byte_at(_typing: object, address: types.Type) -> Definition:
-    """For a loop that reads from one of many arrays, and cannot afford to choose."""
+    """Read the byte at a raw address, for a loop that cannot afford to choose among arrays."""
 
     def generate(
         _context: BaseContext,
@@ -189,7 +189,9 @@ def add_looked_up(
     leaves: types.Type,
     first: types.Type,
 ) -> Definition:
-    """For 64 rows and 8 trees: `sums[at + i] += table[start + 64 t + leaves[first + 256 t + i]]`.
+    """Add the leaf values of 8 trees, each of 64 leaves, to the sums of 64 rows.
+
+    That is `sums[at + i] += table[start + 64 t + leaves[first + 256 t + i]]`.
 
     With AVX-512 a tree's values stay in registers. Without, nothing is done: the result is False.
     """

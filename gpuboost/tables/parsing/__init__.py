@@ -1,1 +1,1 @@
-"""What text means, whether a frame, a dict or a file holds it. No other package reads text."""
+"""Parses text as numbers, dates and levels, by the same rules for frames, dicts and files."""

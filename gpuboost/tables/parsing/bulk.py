@@ -1,6 +1,8 @@
-"""Whole columns of text at Arrow's speed.
+"""Parses whole columns of numbers and ISO dates, without visiting each cell in Python.
 
-Cells of one plain *shape* are read alike by every rule, so one of them can stand for all.
+A *plain* cell is digits, perhaps with a sign, one decimal mark and an exponent. Plain cells fall
+into a few *shapes*, such as 12, 1.5 and 1,234. Every rule reads the cells of one shape alike, so
+one *witness* of each shape can stand for them all.
 """
 
 import re
@@ -27,7 +29,7 @@ _TO_FLOAT = pc.CastOptions(pa.float64())
 
 
 class Digits(NamedTuple):
-    """What plain cells spell that their numbers would lose."""
+    """What a column's digits show that its numbers would not, such as the zeros of 007."""
 
     odd: bool  # a leading zero, or more digits than a float holds
     end_in_zero: bool  # after two decimals or more
@@ -36,11 +38,14 @@ class Digits(NamedTuple):
 
 
 def may_be_codes(parts: Sequence[Digits]) -> bool:
+    """Tell from the `Digits` of a column's slices whether its numbers may really be labels."""
     odd, end_in_zero, fewest, most = zip(*parts, strict=True)
     return any(odd) or (any(end_in_zero) and min(fewest) < max(most))
 
 
 class Survey(NamedTuple):
+    """The result of one pass over a column of text: each cell's shape, and its number."""
+
     texts: pa.Array
     shapes: np.ndarray  # by cell
     counts: list[int]  # by shape
@@ -62,11 +67,14 @@ class Survey(NamedTuple):
         return self.shapes < _EMPTY
 
     def others(self) -> tuple[pa.Array, np.ndarray]:
-        """The distinct cells of no plain shape, and each such cell's place among them."""
+        """Return the distinct cells that are not plain, and each such cell's index in them."""
         return columns.distinct(self.texts.filter(self.is_other))
 
     def numbers(self, mark: str) -> np.ndarray:
-        """Of the plain cells, whose witnesses must fit the decimal mark; NaN for the others."""
+        """Return the plain cells' numbers under a decimal mark, and NaN for the other cells.
+
+        The witnesses must fit that mark.
+        """
         texts, counts = self.texts, self.counts
         n_grouped = counts[_POINT_OR_GROUP if mark == "," else _COMMA_OR_GROUP]
         if self.decimals is not None and not n_grouped:
@@ -81,6 +89,7 @@ class Survey(NamedTuple):
 
 
 def survey(texts: pa.Array, trimmed: bool = False) -> Survey:
+    """Find the shape of each cell of a text column, and parse the plain ones."""
     _, offsets, content = texts.buffers()
     ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
     characters = np.frombuffer(content or b"", np.uint8)
@@ -100,7 +109,7 @@ def survey(texts: pa.Array, trimmed: bool = False) -> Survey:
 
 
 def iso_instants(texts: pa.Array, missing_words: tuple[str, ...]) -> np.ndarray | None:
-    """Seconds since 1970, if all that is not missing is ISO 8601 with a day."""
+    """Return seconds since 1970, or None unless every present cell is an ISO 8601 date."""
     first = first_text(texts, missing_words)
     if first is None or not _ISO_START.match(first):
         return None
@@ -113,11 +122,13 @@ def iso_instants(texts: pa.Array, missing_words: tuple[str, ...]) -> np.ndarray 
 
 
 def look_like_iso(texts: pa.Array) -> np.ndarray:
+    """Mark the texts that begin like 2024-01-31."""
     found = pc.match_substring_regex(texts, f"^{_ISO_START.pattern}")
     return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def are_words(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    """Mark the texts that are among some lower-case words, whatever their own case."""
     return pc.is_in(pc.ascii_lower(texts), pa.array(words, pa.large_string()))
 
 
@@ -128,7 +139,7 @@ def are_untidy(texts: pa.Array, missing_words: tuple[str, ...]) -> pa.Array:
 
 
 def first_text(texts: pa.Array, missing_words: tuple[str, ...]) -> str | None:
-    """The first that is not missing."""
+    """Return the first text that is not missing, or None."""
     for cells in (texts[:1], texts):  # mostly the first cell will do
         distinct = pc.unique(cells) if len(cells) > 1 else cells
         for cell in distinct:
@@ -139,7 +150,7 @@ def first_text(texts: pa.Array, missing_words: tuple[str, ...]) -> str | None:
 
 @inline
 def _digits(content: np.ndarray, at: int, end: int, number: int) -> tuple[int, int]:
-    """Where the digits from `at` on end, and `number` with them appended."""
+    """Read the digits from `at` on. Return where they end, and `number` with them appended."""
     while at < end and np.uint8(content[np.uint64(at)] - _ZERO) < 10:
         number = 10 * number + (content[np.uint64(at)] - _ZERO)
         at += 1

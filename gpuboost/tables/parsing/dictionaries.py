@@ -1,4 +1,4 @@
-"""A column's levels and every row's code, in one reading, by Arrow's dictionaries."""
+"""Finds a column's levels and every row's code in one pass, by Arrow's dictionary encoding."""
 
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -19,12 +19,15 @@ _ID_REPEATS = 0.02  # the fraction of an id column's rows that may repeat anothe
 
 
 class Dictionary(NamedTuple):
+    """A column's distinct texts, how often each occurs, and which of them each row holds."""
+
     texts: pa.Array  # of the kept rows of all workers, in order, with a missing level first
     counts: np.ndarray  # of those rows
     codes: np.ndarray  # int32, for each of this worker's rows; -1 if no kept row has its level
 
     @property
     def is_of_ids(self) -> bool:
+        """Whether the column's texts hardly repeat, as ids do."""
         return are_ids(self.counts[self.texts.null_count :])
 
 
@@ -37,7 +40,10 @@ def are_ids(counts: np.ndarray) -> bool:
 def read_dictionary(
     source: Source, column: int, kept: np.ndarray | None, workers: Workers
 ) -> Dictionary:
-    """Only the rows that `kept` marks count, so that rows of weight 0 leave no trace."""
+    """Return the dictionary of one column, with the same codes on every worker.
+
+    Only the rows that `kept` marks count, so that rows of weight 0 leave no trace.
+    """
     pieces = [
         indexed_levels((piece if isinstance(piece, list) else matrix_columns(piece))[0])
         for piece in source.slices([column])
@@ -67,7 +73,7 @@ def read_dictionary(
 
 
 def tidied(dictionary: Dictionary, missing_words: tuple[str, ...]) -> Dictionary:
-    """With one level for a file's texts that look the same, and for all its missing words."""
+    """Return the dictionary with texts that look the same merged, and all missing words too."""
     texts = dictionary.texts
     untidy = bulk.are_untidy(texts, missing_words)
     if not untidy.true_count:
@@ -95,7 +101,10 @@ def _renamed(dictionary: Dictionary, new_texts: pa.Array) -> Dictionary:
 def _in_order(
     texts: pa.Array, counts: np.ndarray, places: np.ndarray, rows: np.ndarray
 ) -> Dictionary:
-    """A row's text is `texts[places[rows]]`, unless its entry in `rows` is -1."""
+    """Return a dictionary of the texts that occur, sorted.
+
+    A row's text is `texts[places[rows]]`, unless its entry in `rows` is -1.
+    """
     order = pc.array_sort_indices(texts, null_placement="at_start").to_numpy()
     order = order[counts[order] > 0]
     code_of = np.full(len(texts), -1, np.int32)
@@ -105,7 +114,7 @@ def _in_order(
 
 
 def _merged(lists: list[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
-    """The union of lists of distinct texts, and where the entries of each list are in it."""
+    """Return the union of lists of distinct texts, and where each list's entries are in it."""
     if len(lists) == 1:
         return lists[0], [np.arange(len(lists[0]), dtype=np.int32)]
     joined = pa.concat_arrays([pa.array([], pa.large_string()), *lists])

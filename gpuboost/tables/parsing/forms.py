@@ -1,4 +1,4 @@
-"""Settling the decimal mark or the date format of a column's text."""
+"""Chooses a text column's *form*: its decimal mark, or its date format."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +12,13 @@ _OPTIONS = {"number": "--decimal", "datetime": "--date-format"}
 
 
 class Unreadable(Exception):
-    """A text that fits no form, or that two `forms` read differently."""
+    """Raised for a text that fits no form, or that two `forms` read differently."""
 
     def __init__(self, text: str, forms: Sequence[str] = ()) -> None:
         self.text, self.forms = text, forms
 
     def explained(self, name: str, kind: Kind, place: str, has_options: bool) -> ValueError:
+        """Return the error for the user. `has_options` says that the command line is in use."""
         found = f"Column {name!r} holds {self.text[:60]!r}{place}"
         option = _OPTIONS.get(kind) if has_options else None
         if self.forms:
@@ -33,13 +34,15 @@ class Unreadable(Exception):
 
 
 class Chosen(NamedTuple):
+    """The form that was chosen for some texts, and the numbers that they spell in it."""
+
     form: str
     numbers: list[float]  # of the texts
     needed: bool  # whether they fit no other form as well
 
 
 class Forms:
-    """What one table has shown so far. A column keeps to one form from batch to batch."""
+    """Remembers the forms that fit one table, so that a column keeps one from batch to batch."""
 
     def __init__(self) -> None:
         self._open: dict[str, Sequence[str]] = {}  # by column
@@ -53,10 +56,11 @@ class Forms:
         readings: tuple[Reading, Reading],
         last_try: bool,
     ) -> Chosen:
-        """`readings` are the model's, whose form comes first, and what the user declared.
+        """Choose the form of a column's texts and parse them, or raise `Unreadable`.
 
-        Next comes a form that other columns have needed. So a column in doubt is worth a
-        `last_try` after them, in which 1.234 is what it seems.
+        `readings` are the model's, whose form is preferred, and the user's. The next choice is a
+        form that other columns have needed. So a column in doubt gets a `last_try` after the
+        others, in which 1.234 is taken to have a decimal point.
         """
         known, declared = (reading.form(kind) for reading in readings)
         found: dict[str, list[float]] = {}
@@ -111,7 +115,7 @@ def _candidates(kind: Kind, known: str | None, declared: str | None) -> Sequence
 
 
 def _parsed(texts: Sequence[str], kind: Kind, form: str) -> list[float]:
-    """Up to the first text that does not fit."""
+    """Return the numbers that the texts spell, up to the first text that does not fit."""
     numbers = []
     for text in texts:
         number = spellings.parse(text, kind, form)

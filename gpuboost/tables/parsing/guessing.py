@@ -1,4 +1,4 @@
-"""Finding out whether most of a column of text spells numbers or times."""
+"""Finds out whether most of a text column spells numbers, dates, times or durations."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -24,11 +24,13 @@ _VERSION_FORM = "%d.%m.%y"  # which 13.1.10 fits
 
 
 class Guess(NamedTuple):
+    """The kind of value that most of a text column spells, and the evidence for it."""
+
     kind: Kind  # "category" if most of the column spells no value
     evidence: list[str]  # texts that show all that the column can of its form
     surveys: Sequence[bulk.Survey] = ()  # of all its slices, if the source keeps numbers
-    strays: Sequence[str] = ()  # the texts that spell no value, unless it is first of all names
-    may_be_codes: bool = False  # whether the values may be names, so that each deserves a level
+    strays: Sequence[str] = ()  # the texts that spell no value, unless the column is mainly labels
+    may_be_codes: bool = False  # whether the values may be labels, so that each deserves a level
     form: str = ""  # that fits most of them
 
 
@@ -44,7 +46,9 @@ class _Finding(NamedTuple):
 def guess_plain(
     source: Source, chosen: Sequence[int], kept: np.ndarray | None, workers: Workers
 ) -> dict[int, Guess]:
-    """Return what `guess` would say of the commonest columns, without listing their values.
+    """Return guesses for those `chosen` columns that hold only plain numbers or only ISO dates.
+
+    The result is that of `guess`, without the cost of listing the distinct texts.
 
     `benchmarks/reading.py` measures what this saves.
     """
@@ -62,7 +66,7 @@ def guess_plain(
 def _own_findings(
     source: Source, chosen: Sequence[int], kept: np.ndarray | None
 ) -> tuple[dict[int, list[_Finding]], dict[int, list[bulk.Survey]]]:
-    """Slice by slice, for the columns that are plain in all of this worker's rows."""
+    """Return a finding for each slice of the columns that are plain in all this worker's rows."""
     own: dict[int, list[_Finding]] = {c: [] for c in chosen}
     surveys: dict[int, list[bulk.Survey]] = {c: [] for c in chosen}
     if not chosen:
@@ -207,9 +211,8 @@ def _as_kind(dictionary: Dictionary, source: Source, kind: Kind, forms: list[str
     witnesses = [text for text in survey.witnesses if not spellings.is_missing(text, words)]
     evidence = witnesses + spelled
     fit_a_form = (all(spellings.fits(one, kind, [form]) for one in evidence) for form in all_forms)
-    if (
-        may_be_codes and strays and not any(fit_a_form)
-    ):  # as the sizes 6.5, 7,5 and XL, which are only names
+    # Sizes such as 6.5, 7,5 and XL fit no one form. They are labels, so none of them is a stray.
+    if may_be_codes and strays and not any(fit_a_form):
         strays = []
     return Guess(kind, evidence, (), strays, may_be_codes, forms[0])
 

@@ -1,6 +1,6 @@
-"""How each column of a training table is to be read.
+"""Decides how each column of a training table is read: as numbers, dates, a category or text.
 
-Where text could be several things, the column gets a reading for each, and the trees choose.
+Where text could be several things, the column is read as each of them, and the trees choose.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -26,16 +26,16 @@ from gpuboost.tables.parsing.dictionaries import (
 )
 from gpuboost.tables.parsing.forms import Unreadable
 from gpuboost.tables.parsing.guessing import Guess
+from gpuboost.tables.parsing.sampling import Sampler
 from gpuboost.tables.reader import Reader, rows_of
 from gpuboost.tables.sources import Source
 from gpuboost.tables.values import Kind
-from gpuboost.tables.wide.samples import Sampler
 from gpuboost.tables.wide.tokens import RULE, Vocabulary
 
 _RARE_FRACTION = 0.1  # with more rows alone in their level, new levels are to be expected
 _WORDS_OF_A_NAME = 4  # longer texts that occur once will not come again, and are not stored
 _MEASURED_TEXTS = 200
-Judged = tuple[Field, np.ndarray | None]  # with the rows' codes, if it is read as a category
+_Detected = tuple[Field, np.ndarray | None]  # with the rows' codes, if it is read as a category
 
 
 class _Type(NamedTuple):
@@ -46,7 +46,10 @@ class _Type(NamedTuple):
 
 
 class Judge:
-    """Only the rows that `kept` marks count. All workers must call a method together."""
+    """Examines the columns of a training table, and makes a `Field` for each.
+
+    Only the rows that `kept` marks count. All workers must call each method together.
+    """
 
     def __init__(self, source: Source, kept: np.ndarray | None, workers: Workers) -> None:
         self.source, self.kept, self.workers = source, kept, workers
@@ -56,13 +59,16 @@ class Judge:
 
     def fields(
         self, names: Mapping[int, str], declared: Mapping[int, Kind], monotone: Collection[int] = ()
-    ) -> dict[int, Judged]:
-        """Judge the columns at the places that `names` has. A `monotone` one is read only by its
-        order, if it has one."""
+    ) -> dict[int, _Detected]:
+        """Return by position the field of each column in `names`, with its rows' codes or None.
+
+        `declared` has the kinds that the user chose. A `monotone` column is read only as ordered
+        values, if it has an order.
+        """
         types = self._types({c: name for c, name in names.items() if c not in declared})
         text_columns = [c for c in types if types[c].kind is None]
         plain = guessing.guess_plain(self.source, text_columns, self.kept, self.workers)
-        found: dict[int, Judged] = {}
+        found: dict[int, _Detected] = {}
         evidence: dict[int, list[str]] = {}  # of the columns whose form is still to be settled
         for c, name in names.items():
             kind, zoned = _Type(declared[c]) if c in declared else types[c]
@@ -108,15 +114,16 @@ class Judge:
             return field
         return self._with_forms({column: (field, guess.evidence)}, [column])[column]
 
-    def _of_text(self, column: int, field: Field, monotone: bool) -> tuple[Judged, Guess]:
+    def _of_text(self, column: int, field: Field, monotone: bool) -> tuple[_Detected, Guess]:
         dictionary = self._dictionary(column)
         guess = guessing.guess(dictionary, self.source)
         if guess.kind == "category":
             return self._of_words(field, dictionary), guess
         return self._of_values(column, field, dictionary, guess, monotone), guess
 
-    def _of_words(self, field: Field, dictionary: Dictionary) -> Judged:
-        """Judge a column that spells no values: levels where they repeat, and tokens of words."""
+    def _of_words(self, field: Field, dictionary: Dictionary) -> _Detected:
+        """Read a column that spells no values as a category if its texts repeat, and as free text
+        if they share words."""
         dictionary = self._tidied(dictionary, self._usual)
         vocabulary = self.sampler.vocabulary_of_levels(dictionary.texts, field)
         if not vocabulary.tokens:
@@ -132,9 +139,12 @@ class Judge:
 
     def _of_values(
         self, column: int, field: Field, dictionary: Dictionary, guess: Guess, monotone: bool
-    ) -> Judged:
-        """Judge a column that mostly spells values. Its strays are levels beside them, and so are
-        all values that may be codes."""
+    ) -> _Detected:
+        """Read a column that mostly spells numbers or times.
+
+        Its strays also become levels of a category, and so do all its values if they may be labels,
+        as postal codes are.
+        """
         field = replace(field, kind=guess.kind)
         if guess.may_be_codes and not monotone and guessing.are_serial_numbers(dictionary):
             return self._category(field.name, dictionary)
@@ -158,7 +168,7 @@ class Judge:
 
     def _beside_strays(
         self, field: Field, dictionary: Dictionary, strays: pa.Array, has_codes: bool
-    ) -> Judged:
+    ) -> _Detected:
         """Add a category to a value's field, and free text if the strays have words."""
         vocabulary = self.sampler.vocabulary_of_levels(strays, field)
         is_stray = pc.is_in(dictionary.texts, strays).to_numpy(zero_copy_only=False)
@@ -171,7 +181,7 @@ class Judge:
             field = replace(field, also=("category",))
         return field, dictionary.codes
 
-    def extended(self, field: Field, column: int, learns_words: bool) -> Judged:
+    def extended(self, field: Field, column: int, learns_words: bool) -> _Detected:
         """Return the field of a continued fit, with the levels and the tokens that are new."""
         codes, new_words = None, Vocabulary()
         if "text" in field.kinds:
@@ -194,8 +204,11 @@ class Judge:
             field = field.read_as(others) if others else replace(field, unused=IDS)
         return field, codes
 
-    def _with_new_levels(self, field: Field, dictionary: Dictionary) -> Judged:
-        """The earlier trees know what is new as `OTHER` if that is a level, so then it stays so."""
+    def _with_new_levels(self, field: Field, dictionary: Dictionary) -> _Detected:
+        """Add the levels that are new to a field.
+
+        If it has the level `OTHER`, the earlier trees read new texts as that, so none is added.
+        """
         codes = self.reader.codes_of(field, dictionary.texts)
         if not dictionary.is_of_ids and OTHER not in field.codes:
             new = np.flatnonzero(codes == UNSEEN)
@@ -204,6 +217,7 @@ class Judge:
         return field, np.append(codes, np.int32(UNSEEN))[dictionary.codes]
 
     def levels(self, column: int, reading: Reading) -> Dictionary:
+        """Return a column's dictionary, with a file's texts tidied as `reading` says."""
         return self._tidied(self._dictionary(column), reading)
 
     def _dictionary(self, column: int) -> Dictionary:
@@ -238,7 +252,8 @@ class Judge:
                     own[c].append(its)
         return own
 
-    def _category(self, name: str, dictionary: Dictionary) -> Judged:
+    def _category(self, name: str, dictionary: Dictionary) -> _Detected:
+        """Return the field and the codes of a category, marked unused if it is ids or constant."""
         dictionary = self._tidied(dictionary, self._usual)
         field = Field(name, "category", reading=self._usual)
         if dictionary.is_of_ids:
@@ -251,7 +266,7 @@ class Judge:
     def _with_forms(
         self, texts: Mapping[int, tuple[Field, list[str]]], judged: Collection[int]
     ) -> dict[int, Field]:
-        """Each field with the decimal mark or the date format that its table shows."""
+        """Return each field with the decimal mark or the date format that its table shows."""
         found: dict[int, Field] = {}
         for last_try in (False, True):
             if last_try and len(found) < len(texts):
@@ -283,7 +298,7 @@ class Judge:
         return field
 
     def _consult_others(self, judged: Collection[int]) -> None:
-        """Let a file's other columns show their forms."""
+        """Parse a file's other columns, whose forms may settle one that is in doubt."""
         if self.source.typed:
             return
         for c, name in enumerate(self.source.names or ()):
@@ -317,6 +332,7 @@ def _are_sentences(texts: pa.Array) -> bool:
 
 
 def _is_closed(dictionary: Dictionary) -> bool:
+    """Tell whether so few levels occur only once that new ones are not to be expected."""
     counts = dictionary.counts
     return bool(np.count_nonzero(counts == 1) <= _RARE_FRACTION * counts.sum())
 

@@ -1,4 +1,4 @@
-"""The ways in which text may spell a value.
+"""Parses one text as a number, a date, a time of day or a duration.
 
 A *form* is a choice that text leaves open: a decimal mark, or the format of a date.
 """
@@ -67,24 +67,27 @@ _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def cleaned(text: str) -> str:
-    """One text for all that look the same."""
+    """Normalise Unicode and white space, so that texts that look the same are equal."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
 
 
 def is_missing(text: str, words: tuple[str, ...]) -> bool:
+    """Tell whether a text is one of the lower-case `words` for a missing value."""
     return text.strip().lower() in words
 
 
 def has_zone(text: str) -> bool:
+    """Tell whether a time ends in a zone, such as Z or +01:00."""
     return _ZONE.search(text.strip()) is not None
 
 
 def has_unit(text: str) -> bool:
+    """Tell whether a text is a number with a unit, such as "12 kg"."""
     return len(text) <= LONGEST_VALUE and _WITH_UNIT.fullmatch(text) is not None
 
 
 def parse(text: str, kind: Kind, form: str) -> float | None:
-    """The number, or the seconds, that text spells in a form; None if it spells none."""
+    """Return the number, or the seconds, that a text spells in a form, or None if it does not."""
     text = text.strip()
     if len(text) > LONGEST_VALUE:
         return None
@@ -103,7 +106,7 @@ def fits(text: str, kind: Kind, forms: Iterable[str]) -> bool:
 
 
 def listed_numbers(text: str) -> list[float]:
-    """Of a list or an array as Python prints it. Raises ValueError for other text."""
+    """Parse a list or an array as Python prints it. Raise a ValueError for other text."""
     text = text.strip()
     if not (text.startswith("[") and text.endswith("]")):
         raise ValueError(text)
@@ -111,7 +114,10 @@ def listed_numbers(text: str) -> list[float]:
 
 
 def level_key(text: str) -> str:
-    """One text for a category and for all that a reader of files may turn it into."""
+    """Return one spelling for all the texts that a file reader may turn a level into.
+
+    For example, "007", "7" and "7.0" all give "7".
+    """
     text = cleaned(text)
     if text.lower() in BOOLEANS:
         return str(int(BOOLEANS[text.lower()]))
@@ -136,7 +142,7 @@ def is_date_key(text: str) -> bool:
 
 
 def ascii_form(character: str) -> str:
-    """Return the ASCII character that plays the same part in a number, or else the character."""
+    """Return the ASCII character that has the same role in a number, or else the character."""
     character = character.translate(_TO_ASCII)
     if character.isdecimal():
         return str(int(character))
@@ -146,7 +152,7 @@ def ascii_form(character: str) -> str:
 
 
 def _number(text: str, mark: str) -> float:
-    """With groups of thousands, a currency sign or a per cent sign, as spreadsheets show it."""
+    """Parse a number, which may have thousands marks, a currency sign or a per cent sign."""
     text = text.lower()
     if text in BOOLEANS:
         return BOOLEANS[text]
@@ -172,11 +178,11 @@ def _instant(text: str, form: str) -> float:
 
 
 def _formatted(text: str, form: str) -> dt.datetime:
-    """A clock may follow the date, if the form has none."""
-    parts = None if "%M" in form else _DAY_AND_CLOCK.fullmatch(text)
-    if parts is None:
+    """Parse a date in a format. A time of day may follow, if the format has none."""
+    match = None if "%M" in form else _DAY_AND_CLOCK.fullmatch(text)
+    if match is None:
         return _day(text, form)
-    return dt.datetime.combine(_day(parts[1], form), _clock(parts[2]))
+    return dt.datetime.combine(_day(match[1], form), _clock(match[2]))
 
 
 @lru_cache(1 << 12)
@@ -185,12 +191,12 @@ def _day(text: str, form: str) -> dt.datetime:
 
 
 def _clock(text: str) -> dt.time:
-    parts = _CLOCK.fullmatch(text)
-    if parts is None:
+    match = _CLOCK.fullmatch(text)
+    if match is None:
         if text[2:3] != ":":
             raise ValueError(text)
         return dt.time.fromisoformat(text)
-    hour, minute, second, fraction, half = parts.groups("")
+    hour, minute, second, fraction, half = match.groups("")
     hours = int(hour)
     if half:
         if not 1 <= hours <= 12:
@@ -204,10 +210,10 @@ def _time(text: str, _form: str) -> float:
 
 
 def _duration(text: str, _form: str) -> float:
-    parts = _SPAN.fullmatch(text)
-    if parts is None or not text:
+    match = _SPAN.fullmatch(text)
+    if match is None or not text:
         raise ValueError(text)
-    days, sign, hours, minutes, seconds = parts.groups("0")
+    days, sign, hours, minutes, seconds = match.groups("0")
     clock = dt.timedelta(hours=int(hours), minutes=int(minutes), seconds=float(seconds))
     return values.seconds(dt.timedelta(int(days)) + (-clock if sign == "-" else clock), "duration")
 

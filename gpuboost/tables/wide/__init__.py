@@ -1,1 +1,1 @@
-"""Inputs of many parts, of which a row has few or all: sparse rows, tokens and vectors."""
+"""Holds the inputs that are stored as sparse rows."""

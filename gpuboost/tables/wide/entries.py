@@ -1,4 +1,4 @@
-"""Rows that list their entries, as SciPy's compressed rows. SciPy is imported only on demand."""
+"""Builds SciPy's compressed sparse rows (CSR). SciPy is imported only when one is needed."""
 
 import sys
 from collections.abc import Sequence
@@ -13,11 +13,12 @@ Entries: TypeAlias = "csr_array"
 
 
 def is_sparse(matrix: object) -> bool:
+    """Tell whether an object is one of SciPy's sparse matrices, without importing SciPy."""
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(matrix)
 
 
 def as_entries(matrix: Any) -> Entries:
-    """Each row's places ascend, and none repeats. The given matrix stays as it is."""
+    """Return a matrix as CSR with sorted, distinct indices. The given one is not changed."""
     from scipy.sparse import csr_array
 
     rows = csr_array(matrix)
@@ -28,6 +29,7 @@ def as_entries(matrix: Any) -> Entries:
 
 
 def listed(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: int) -> Entries:
+    """Return the CSR matrix with these values, column indices and row starts."""
     from scipy.sparse import csr_array
 
     index_type = np.int32 if len(values) < 2**31 else np.int64
@@ -36,10 +38,12 @@ def listed(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: in
 
 
 def no_entries(n_rows: int, width: int, dtype: type) -> Entries:
+    """Return a CSR matrix of zeros, of shape (n_rows, width)."""
     return listed(np.zeros(0, dtype), np.zeros(0), np.zeros(n_rows + 1), width)
 
 
 def stacked(pieces: Sequence[Entries]) -> Entries:
+    """Stack CSR matrices of one width on top of each other."""
     if len(pieces) == 1:
         return pieces[0]
     from scipy.sparse import vstack

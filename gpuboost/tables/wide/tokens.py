@@ -1,4 +1,4 @@
-"""Free text as tokens: its words and symbols, and pairs of neighbouring ones."""
+"""Cuts free text into tokens: its words and symbols, and pairs of neighbouring ones."""
 
 import re
 import unicodedata
@@ -32,7 +32,7 @@ class TokenRule:
     """How a text is cut into words, after NFKC normalisation and case folding.
 
     A character among the `singles` is a word by itself. Any other among the `separators` is
-    dropped. Each run of the remaining characters is a word.
+    dropped. Each unbroken sequence of the remaining characters is a word.
     """
 
     separators: Ranges
@@ -44,6 +44,7 @@ class TokenRule:
         return re.compile(f"[^{_in_brackets(self.separators)}{singles}]+|[{singles}]")
 
     def words(self, text: str) -> list[str]:
+        """Return a text's words in order."""
         return self._word.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
@@ -56,7 +57,7 @@ _SYMBOLS = _ranges("21 23-26 28-2b 2d 2f 3a-40 5b-5e 7b-7e a2-a7 a9 ae b0-b1 d7 
 _EMOJI = _ranges("2190-2bff 1f000-1faff")  # with arrows, mathematical signs and shapes
 _STYLES = _ranges("fe00-fe0f")  # which only choose how the emoji before them is drawn
 RULE = TokenRule(_SEPARATORS + _STYLES, _SYMBOLS + _EMOJI + _UNSPACED)
-RULE_OF_FORMAT_2 = TokenRule(_SEPARATORS, _ranges("21 3f") + _UNSPACED)  # whose files hold none
+RULE_OF_FORMAT_2 = TokenRule(_SEPARATORS, _ranges("21 3f") + _UNSPACED)  # those files store no rule
 _LONE = "".join(f"{chr(first)}-{chr(last)}" for first, last in _UNSPACED + _EMOJI)
 SEVERAL_WORDS = rf"\S\s+\S|[{_LONE}]{{2}}"  # a regular expression that Arrow takes too
 
@@ -78,6 +79,8 @@ def learn_vocabulary(texts: Iterable[str]) -> "Vocabulary":
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The tokens that a model knows of one text column, and the rule that finds them."""
+
     tokens: tuple[str, ...] = ()
     rule: TokenRule = RULE
 
@@ -106,7 +109,11 @@ class Vocabulary:
         return keys, pair_places
 
     def terms(self, texts: Sequence[str | None]) -> Entries:
-        """Return each row's known tokens, with the value 256 / sqrt(their number), up to 127."""
+        """Return a (texts, tokens) int8 CSR matrix that marks each text's known tokens.
+
+        A mark is 256 / sqrt(their number), up to 127, so that long texts weigh no more than short
+        ones.
+        """
         size = len(self.tokens)
         if not size:
             return no_entries(len(texts), 0, np.int8)

@@ -1,4 +1,4 @@
-"""Columns whose cells are lists of numbers, all of one length."""
+"""Reads columns whose cells are vectors: lists of numbers, all of one length."""
 
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -12,12 +12,12 @@ from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Scales = tuple[tuple[float, float], ...]  # each part's centre and spread
-STEPS_A_SPREAD = 32  # of a term
+Scales = tuple[tuple[float, float], ...]  # each component's centre and spread
+STEPS_A_SPREAD = 32  # a term counts in steps of this many to a standard deviation
 
 
 class Misfit(Exception):
-    """A row that holds no vector of the column's length."""
+    """Raised for a row that holds no vector of the column's length."""
 
     def __init__(self, row: int, found: str) -> None:
         self.row, self.found = row, found
@@ -36,8 +36,11 @@ def is_vector(cell: object) -> bool:
     )
 
 
-def parts_of(cell: object) -> np.ndarray | None:
-    """None if the cell is missing. Raises ValueError or TypeError if it is no vector."""
+def components_of(cell: object) -> np.ndarray | None:
+    """Return a cell as a flat float64 array, or None if it is missing.
+
+    Raise a ValueError or a TypeError if it is not a vector.
+    """
     if isinstance(cell, str):
         is_missing = spellings.is_missing(cell, spellings.MISSING_VALUES)
         return None if is_missing else np.array(spellings.listed_numbers(cell))
@@ -45,14 +48,14 @@ def parts_of(cell: object) -> np.ndarray | None:
         return None
     if isinstance(cell, np.ndarray) and cell.dtype == object:
         cell = cell.tolist()
-    parts = np.asarray(cell.toarray() if is_sparse(cell) else cell, np.float64)  # type: ignore[attr-defined]
-    if not parts.ndim:
+    components = np.asarray(cell.toarray() if is_sparse(cell) else cell, np.float64)  # type: ignore[attr-defined]
+    if not components.ndim:
         raise ValueError(cell)
-    return parts.ravel()
+    return components.ravel()
 
 
 def matrix_of(column: "pa.Array | list", width: int) -> np.ndarray:
-    """(rows, width), with NaN for a missing part or vector."""
+    """Return a column as (rows, width), with NaN for a missing component or vector."""
     matrix = np.full((len(column), width), np.nan)
     is_arrow_list = hasattr(column, "value_lengths")
     if not isinstance(column, list) and is_arrow_list and not column.type.value_type.num_fields:
@@ -61,23 +64,26 @@ def matrix_of(column: "pa.Array | list", width: int) -> np.ndarray:
         if len(misfits):
             row = int(misfits[0])
             raise Misfit(row, f"{lengths[row]} numbers")
-        parts = column.flatten().to_numpy(zero_copy_only=False)
-        matrix[column.is_valid().to_numpy(zero_copy_only=False)] = parts.reshape(-1, width)
+        components = column.flatten().to_numpy(zero_copy_only=False)
+        matrix[column.is_valid().to_numpy(zero_copy_only=False)] = components.reshape(-1, width)
         return matrix
     for row, cell in enumerate(column if isinstance(column, list) else column.to_pylist()):
         try:
-            parts = parts_of(cell)
+            components = components_of(cell)
         except (TypeError, ValueError):
             raise Misfit(row, repr(cell)[:60]) from None
-        if parts is not None:
-            if len(parts) != width:
-                raise Misfit(row, f"{len(parts)} numbers")
-            matrix[row] = parts
+        if components is not None:
+            if len(components) != width:
+                raise Misfit(row, f"{len(components)} numbers")
+            matrix[row] = components
     return matrix
 
 
 def scales_of(sample: np.ndarray) -> Scales:
-    """Rows are added first to last, so that every machine finds the same."""
+    """Return the mean and standard deviation of each column of a (rows, components) sample.
+
+    Rows are added first to last, so that every machine finds the same.
+    """
     known = np.abs(sample) < 1e100
     counts = np.maximum(1, known.sum(axis=0))
     sample = np.where(known, sample, 0.0)
@@ -87,7 +93,7 @@ def scales_of(sample: np.ndarray) -> Scales:
 
 
 def terms(matrix: np.ndarray, scales: np.ndarray) -> Entries:
-    """Each part, standardised and cut to a byte. A missing one counts as the centre."""
+    """Return (rows, components) standardised and rounded to int8. A missing value gives 0."""
     centres, spreads = scales.T
     with np.errstate(over="ignore"):
         steps = np.clip(np.rint((matrix - centres) / spreads * STEPS_A_SPREAD), -127, 127)

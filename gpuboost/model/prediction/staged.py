@@ -1,4 +1,4 @@
-"""The raw output after each tree."""
+"""Computes the raw output after each tree, for the `staged_predict` methods."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,11 @@ from gpuboost.model.prediction.cpu import Predictor
 from gpuboost.tables.encoding import Batch
 
 
-def stages(predictor: Predictor, batches: list[Batch]) -> Iterator[np.ndarray]:
-    """Each is valid until the next. An unseen level gets the shift of the trees so far."""
+def staged_raw(predictor: Predictor, batches: list[Batch]) -> Iterator[np.ndarray]:
+    """Yield the (rows, outputs) after each tree. The next one may overwrite the array.
+
+    A row with an unseen level gets the shift of the trees so far.
+    """
     if not batches:
         return
     ensemble, codes = predictor.ensemble, np.hstack([batch.codes for batch in batches])

@@ -1,4 +1,4 @@
-"""Predictions for a Dask collection, partition by partition."""
+"""Predicts for a Dask collection lazily, partition by partition."""
 
 from functools import partial
 from typing import Any
@@ -11,8 +11,11 @@ from gpuboost.runtime.cards import to_host
 from gpuboost.tables.opening import is_dask
 
 
-def lazily(model: object, method: str, X: Any, offset: Any) -> Any:
-    """A series or a frame with the index of a frame, or an array for an array."""
+def predict_on_dask(model: object, method: str, X: Any, offset: Any) -> Any:
+    """Map a model's method over X.
+
+    A frame gives a series or a frame with its index, and an array gives an array.
+    """
     if not is_dask(offset) and np.ndim(offset):
         raise ValueError("With Dask, offset must be one number, or a collection divided as X is.")
     shared = dask.delayed(model, traverse=False)  # one copy for each worker

@@ -1,4 +1,4 @@
-"""Learning from a sample how to read free text and vectors."""
+"""Learns a text column's vocabulary, and a vector column's scales, from a sample of rows."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import Workers
 from gpuboost.runtime.hashing import spread_sample
-from gpuboost.tables import sources
+from gpuboost.tables import sources, vectors
 from gpuboost.tables.columns import Column
 from gpuboost.tables.encoding import matrix_columns
 from gpuboost.tables.fields import EMPTY, IDS, Field
@@ -22,7 +22,6 @@ from gpuboost.tables.parsing.dictionaries import FEW_LEVELS, are_ids
 from gpuboost.tables.parsing.guessing import likely_forms
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source
-from gpuboost.tables.wide import vectors
 from gpuboost.tables.wide.tokens import LEAST_TEXTS, SEVERAL_WORDS, Vocabulary, learn_vocabulary
 
 _FIRST_CELLS = 200
@@ -30,7 +29,10 @@ _TEXT_ROWS, _VECTOR_ROWS = 30_000, 2_000
 
 
 class Sampler:
-    """Only the rows that `kept` marks count. All workers must call a method together."""
+    """Makes the fields of text and vector columns from a sample of all workers' rows.
+
+    Only the rows that `kept` marks count. All workers must call each method together.
+    """
 
     def __init__(self, source: Source, kept: np.ndarray | None, workers: Workers) -> None:
         self.source, self.kept, self.workers = source, kept, workers
@@ -43,8 +45,8 @@ class Sampler:
         """
         first = self._first(column, field)
         with suppress(ValueError):
-            spelled = [vectors.parts_of(text) for text in first]
-            lengths = {len(parts) for parts in spelled if parts is not None}
+            spelled = [vectors.components_of(text) for text in first]
+            lengths = {len(components) for components in spelled if components is not None}
             is_varied = len(set(first)) > max(FEW_LEVELS, len(first) // 2)
             if is_varied and any("." in text for text in first) and min(lengths, default=0) > 1:
                 return self.vector(column, field)
@@ -56,10 +58,14 @@ class Sampler:
         return None
 
     def text(self, column: int, field: Field) -> Field:
+        """Return the field of a column of free text, with its vocabulary."""
         return _of_texts(field, self._texts(column, field))
 
     def vocabulary_of_levels(self, levels: pa.Array, field: Field) -> Vocabulary:
-        """Return the tokens of a column's different texts; none unless they have words to share."""
+        """Return the vocabulary of a column's distinct texts.
+
+        It is empty unless they share words.
+        """
         if len(levels) <= FEW_LEVELS:
             return Vocabulary()
         sample = levels.take(spread_sample(0, len(levels), _TEXT_ROWS))
@@ -72,23 +78,28 @@ class Sampler:
         return list(filter(None, (texts[place] for place in places.tolist())))
 
     def vector(self, column: int, field: Field) -> Field:
-        """The commonest length is the column's. Reading it will name a row of another."""
+        """Return the field of a column of vectors, whose length is the commonest in the sample.
+
+        A row of another length is refused later, when the column is read.
+        """
         sample = []
         for cell in self._sample(column, _VECTOR_ROWS):
             with suppress(TypeError, ValueError):
-                if (parts := vectors.parts_of(cell)) is not None and len(parts):
-                    sample.append(parts)
+                if (components := vectors.components_of(cell)) is not None and len(components):
+                    sample.append(components)
         if not sample:
             return replace(field, kind="number", unused=EMPTY)
-        width = np.bincount([len(parts) for parts in sample]).argmax()
-        scales = vectors.scales_of(np.array([parts for parts in sample if len(parts) == width]))
+        width = np.bincount([len(components) for components in sample]).argmax()
+        scales = vectors.scales_of(
+            np.array([components for components in sample if len(components) == width])
+        )
         return replace(field, kind="vector", scales=scales)
 
     def _texts(self, column: int, field: Field) -> list[str]:
         return self._present(field, self._sample(column, _TEXT_ROWS))
 
     def _pieces(self, column: int, n_rows: int) -> Iterator[tuple[np.ndarray, Column]]:
-        """Slices of the column, each with its kept rows."""
+        """Yield slices of a column, each after the numbers of its kept rows."""
         first = 0
         for piece in self.source.slices([column], max(1, sources.BATCH_CELLS // n_rows)):
             (cells,) = piece if isinstance(piece, list) else matrix_columns(piece)
@@ -99,7 +110,7 @@ class Sampler:
             first += len(cells)
 
     def _first(self, column: int, field: Field) -> list[str]:
-        """Texts that are not missing."""
+        """Return the first texts of a column that are not missing."""
         pieces = self._pieces(column, _FIRST_CELLS)
         texts = (
             text for rows, cells in pieces for text in self._present(field, _taken(cells, rows))

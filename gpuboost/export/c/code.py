@@ -1,4 +1,4 @@
-"""Writing constants and tables as C."""
+"""Writes constants and arrays as C declarations."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,24 +13,30 @@ _LEAST_LENGTH = 2  # C has no empty array, and compilers warn of an index that d
 
 
 class Range(NamedTuple):
+    """The entries of an array from `first` to before `end`."""
+
     first: int = 0
     end: int = 0
 
 
-class Table:
-    """An array that several owners append to."""
+class GrowingArray:
+    """An array to which several owners append, each keeping the range of its own entries."""
 
     def __init__(self) -> None:
         self.values: list = []
 
     def add(self, values: Iterable) -> Range:
+        """Append values, and return their range."""
         first = len(self.values)
         self.values += values
         return Range(first, len(self.values))
 
 
-class Source:
-    """The declarations of a model's tables. No text of a user's is written but through `names`."""
+class CCode:
+    """Collects the C declarations of a model's tables.
+
+    A user's text reaches the file as a string only through `names`, which escapes it.
+    """
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -39,12 +45,15 @@ class Source:
         return "\n".join(self._lines)
 
     def constants(self, **values: int) -> None:
+        """Define integer macros."""
         self._lines += (f"#define {name} {int(value)}" for name, value in values.items())
 
     def real(self, name: str, value: float) -> None:
+        """Declare one double."""
         self._lines.append(f"static const double {name} = {value!r};")
 
     def ranges(self, **ranges: Range) -> None:
+        """Declare constants of the type `Range`."""
         for name, one in ranges.items():
             self._lines.append(f"static const Range {name} = {_braced(one)};")
 
@@ -58,6 +67,7 @@ class Source:
             self._array(f"static const {kind.dtype.name}_t {name}", [*map(str, values.tolist())])
 
     def reals(self, **tables: ArrayLike) -> None:
+        """Declare arrays of doubles, with every digit."""
         for name, table in tables.items():
             texts = map(repr, np.ravel(table).astype(np.float64).tolist())
             self._array(f"static const double {name}", [_SPECIAL_REALS.get(t, t) for t in texts])

@@ -1,4 +1,4 @@
-"""The slots of bins that sparse rows and terms fill, before a program runs."""
+"""Bins sparse rows, and the projections of texts and vectors, before a program's other steps."""
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class SparseSteps:
         self._zero_bins = (1 + (self._borders < 0).sum(axis=1)).astype(np.uint8)
 
     def fill(self, rows: Entries, begin: int, end: int, blocks: np.ndarray) -> None:
+        """Write the bins of CSR rows to `blocks`, of shape (blocks, slots, rows a block)."""
         blocks[:, self._slots] = self._zero_bins[:, None]
         entries = rows.indptr[begin : end + 1], rows.indices, rows.data
         _bin_entries(*entries, self._starts, self._slots, self._borders, blocks)
@@ -63,6 +64,7 @@ class Projections:
             self._tables[number] = slots, weights, tables.reals[rows]
 
     def fill(self, terms: tuple[Entries, ...], begin: int, end: int, blocks: np.ndarray) -> None:
+        """Write the projections' bins to `blocks`, of shape (blocks, slots, rows a block)."""
         for number, tables in self._tables.items():
             rows = terms[number]
             _project(rows.indptr[begin : end + 1], rows.indices, rows.data, *tables, blocks)

@@ -1,4 +1,4 @@
-"""What the known levels of a column give besides their codes, for exports that look it up."""
+"""Encodes a column's known levels in advance, for exports that look their inputs up."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gpuboost.tables.wide.entries import stacked
 
 
 def encoded_levels(field: Field) -> Batch:
-    """Return the inputs that each of a column's levels gives, and last a missing value's."""
+    """Return a batch with a row for each of a column's levels, and last for a missing value."""
     texts = [None if level == OTHER else level for level in field.levels]
     with notices.collecting():  # they were met in training
         batches = list(Schema((field,), named=False).batches(Cells([[*texts, None]])))

@@ -1,4 +1,4 @@
-"""Further tables, with which the CPU does a program's steps for many rows at a time."""
+"""Builds the extra tables that speed up rotated features and combinations for blocks of rows."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ _MASKS_AN_ENTRY = 4  # a combination that would need more is searched instead
 
 
 class Rotations(NamedTuple):
-    """What lets the CPU bin a rotated feature by a few comparisons of whole vectors.
+    """The tables with which the CPU bins a rotated feature by a few vector comparisons.
 
     Trees use few of its borders, and a bin need only be right about those.
     """
@@ -28,7 +28,7 @@ class Rotations(NamedTuple):
 
 
 class Masks(NamedTuple):
-    """What finds a combination's entry with no search.
+    """Bit masks that find a row's entry in a combination with no search.
 
     Each entry of the parent has a mask for every 32 codes of the factor. Its low half marks the
     codes that have an entry, and its high half is the first of those entries.
@@ -50,6 +50,7 @@ NO_MASKS = Masks(*np.zeros((3, 0), np.int64))
 
 
 def find_masks(program: Program) -> Masks:
+    """Build the masks of each combination that is dense enough to repay them."""
     sizes, masks = program.tables.sizes, Heap(np.int64)
     starts, widths = np.zeros((2, len(sizes)), np.int64)
     n_bins = {
@@ -72,6 +73,7 @@ def find_masks(program: Program) -> Masks:
 
 
 def find_rotations(program: Program) -> Rotations:
+    """Build the tables of each rotated feature whose coordinates are whole units."""
     trees, reals = program.trees, program.tables.reals
     used = np.zeros((program.n_features, PADDED + 1), bool)
     split = trees.feature != NO_SPLIT
@@ -100,8 +102,11 @@ def _are_whole_units(coordinates: np.ndarray) -> bool:
 
 
 def _steps_among(borders: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """One feature's `Rotations.steps`. `used` marks each bin that a split parts from the one
-    below it. The first step leaves the bin of missing values."""
+    """Return one feature's `Rotations.steps`.
+
+    `used` marks each bin that a split separates from the one below it. The first step leaves the
+    bin of missing values.
+    """
     cuts = np.flatnonzero(used[2 : len(borders) + 2])
     units = np.floor(np.clip(borders[cuts], -1e9, 1e9) / COORDINATE_UNIT)
     units = np.append(_LEAST_SUM - 1, np.clip(units, _LEAST_SUM - 1, -_LEAST_SUM))
