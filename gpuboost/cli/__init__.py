@@ -16,7 +16,7 @@ from gpuboost.cli.commands.export import export
 from gpuboost.cli.commands.fit import fit
 from gpuboost.cli.commands.info import info
 from gpuboost.cli.commands.predict import predict
-from gpuboost.cli.settings import Settings
+from gpuboost.cli.settings import EstimatorOptions
 from gpuboost.tables.names import printable
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ for command in (fit, predict, evaluate, explain, export, info):
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # which tidies up
     try:
         status = run(sys.argv[1:])
@@ -39,7 +40,7 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    """The exit status. An error is one line on standard error."""
+    """Run one command, and return its exit status. An error is one line on standard error."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -58,11 +59,14 @@ def run(arguments: list[str]) -> int:
 
 
 def _usage_fault(error: Any) -> str:
-    """Word an error of usage. An option that has a peer's name gets advice, and no guess."""
+    """Return the message for a usage error.
+
+    Another library's option gets advice, in the place of Typer's guess at a misspelling.
+    """
     option = getattr(error, "option_name", "")
     name = option.lstrip("-").replace("-", "_")
     ours, advice = other_libraries.our_name(name), other_libraries.difference(name)
-    if ours in {field.name for field in fields(Settings)}:
+    if ours in {field.name for field in fields(EstimatorOptions)}:
         advice = f"gpuboost calls it --{str(ours).replace('_', '-')}."
     if advice and hasattr(error, "possibilities"):  # which only an unknown option has
         return f"No such option: {option}. {advice}"

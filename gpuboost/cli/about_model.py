@@ -1,4 +1,4 @@
-"""What `gpuboost info` prints of a model file."""
+"""Describes a model file, for `gpuboost info`."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ _CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
 
 
 def about_model(path: Path) -> str:
+    """Return a report on a model file: its task, trees, training and columns."""
     model = load_model(path)
     ensemble, content = model.ensemble, path.read_bytes()
     record = record_in(ensemble.info)
@@ -83,19 +84,19 @@ def _training(record: Record) -> Iterator[str]:
 
 
 def _columns(model: Model) -> Iterator[str]:
-    schema, shares = model.ensemble.schema, model.feature_importances_
+    schema, importances = model.ensemble.schema, model.feature_importances_
     used = {c for one in model.ensemble.features for c in parts.source_columns(one, schema)}
     n_levels = sum(len(schema.fields[c].levels) for c in used)
     n_tokens = sum(len(one.tokens) for c in used for one in schema.fields[c].vocabularies)
     yield f"Training data that the file quotes: {n_levels:,} levels and {n_tokens:,} tokens"
-    yield f"Columns: {len(shares):,}, of which trees use {len(used):,}. By share of gain:"
-    for column in np.argsort(-shares, kind="stable")[:_LISTED].tolist():
+    yield f"Columns: {len(importances):,}, of which trees use {len(used):,}. By their gain:"
+    for column in np.argsort(-importances, kind="stable")[:_LISTED].tolist():
         field = schema.fields[column]
         about = " and ".join(field.kinds)
         if field.unused:
             about += f"; not used, as {field.unused}"
         elif field.is_category:
             about += f"; {len(field.levels):,} levels"
-        yield f"  {shares[column]:>6.1%}  {field.name} ({about})"
-    if len(shares) > _LISTED:
-        yield f"  and {len(shares) - _LISTED:,} more, which `gpuboost explain --top` lists"
+        yield f"  {importances[column]:>6.1%}  {field.name} ({about})"
+    if len(importances) > _LISTED:
+        yield f"  and {len(importances) - _LISTED:,} more, which `gpuboost explain --top` lists"

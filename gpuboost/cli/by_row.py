@@ -1,4 +1,7 @@
-"""A file's targets, weights, offsets and groups. Each source here has one column."""
+"""Reads and checks a file's targets, weights, offsets and groups.
+
+Each `source` here has one column, and each array has the shape (rows,).
+"""
 
 import math
 from collections.abc import Iterator
@@ -26,11 +29,16 @@ _USUAL = Reading()
 
 
 def name_of(source: Source) -> str:
+    """Return the name of a source's one column."""
     return (source.names or ())[0]
 
 
 def spells_numbers(source: Source, guess: Guess, may_be_classes: bool) -> bool:
-    """Tell whether a target is one of numbers. A few strays among many make it a faulty one."""
+    """Tell whether a target column is numeric.
+
+    A few stray words among many numbers do not make it classes, so that they are reported as
+    errors.
+    """
     if guess.kind != "number" or not guess.strays:
         return guess.kind == "number" and not guess.may_be_codes
     n_levels = len(Judge(source, None, ALONE).levels(0, source.declared).texts)
@@ -49,11 +57,16 @@ def guessed(source: Source) -> Guess:
 
 
 def numbers(source: Source, reading: Reading) -> np.ndarray:
+    """Return a column as float64, and refuse any cell that is neither a number nor missing."""
     return strict_numbers(source, Field(name_of(source), "number", reading=reading))
 
 
 def labels(source: Source, known: Reading = _USUAL) -> np.ndarray:
-    """As objects, with None for missing ones, unless they have a type and none is missing."""
+    """Return a column of labels.
+
+    A typed column with none missing keeps its type, and any other becomes objects, with None for a
+    missing label.
+    """
     if source.typed:
         pieces = [piece for (piece,) in source.slices([0])]
         if all(isinstance(piece, list) or piece.null_count == 0 for piece in pieces):
@@ -64,7 +77,7 @@ def labels(source: Source, known: Reading = _USUAL) -> np.ndarray:
 
 
 def booleans(source: Source) -> bool:
-    """Whether a column that is read as numbers spells nothing but true and false."""
+    """Tell whether a column that is read as numbers spells nothing but true and false."""
     words = source.declared.missing_words()
     for (piece,) in source.slices([0]):
         texts, _ = columns.levels(piece)
@@ -78,7 +91,7 @@ def booleans(source: Source) -> bool:
 
 
 def class_numbers(source: Source, classes: np.ndarray, reading: Reading) -> np.ndarray:
-    """Each row's place among a model's classes; NaN if it has no label."""
+    """Return each row's index among a model's classes, or NaN if it has no label."""
     known = tuple(map(values.level, classes.tolist()))
     field = Field(name_of(source), "category", known, _of_labels(source, reading))
     reader = Reader(source)
@@ -101,6 +114,7 @@ def _of_labels(source: Source, known: Reading) -> Reading:
 
 
 def are_missing(by_row: np.ndarray) -> np.ndarray:
+    """Mark the entries that are None or NaN."""
     is_nan = by_row != by_row
     if by_row.dtype == object:
         return np.equal(by_row, np.array(None)) | is_nan
@@ -108,6 +122,7 @@ def are_missing(by_row: np.ndarray) -> np.ndarray:
 
 
 def refuse_missing(missing: np.ndarray, source: Source, cure: str = "") -> None:
+    """Raise a ValueError that names the first `missing` row. `cure` adds to its advice."""
     if missing.any():
         place = source.place(int(np.argmax(missing)))
         raise ValueError(
@@ -116,7 +131,7 @@ def refuse_missing(missing: np.ndarray, source: Source, cure: str = "") -> None:
 
 
 def kept_rows(y: np.ndarray, source: Source, drop_missing: bool, are_classes: bool) -> np.ndarray:
-    """Which rows have a target."""
+    """Mark the rows that have a target. Unless `drop_missing`, refuse any that has none."""
     missing = are_missing(y)
     word = _first_word(missing, source) if are_classes else None
     if word is not None:
@@ -148,27 +163,27 @@ def _first_word(missing: np.ndarray, source: Source) -> tuple[str, int] | None:
 
 
 def refuse_lost_header(y: np.ndarray, source: Source) -> None:
-    """A label that is also the column's name shows that the first row was data."""
+    """Refuse a target whose name is also one of its labels, since the header was then data."""
     name = name_of(source)
     if not source.typed and y.dtype == object and np.count_nonzero(y == name) > 1:
         raise ValueError(f"The target's name, {name!r}, is also one of its values. {NO_HEADER}")
 
 
 def refuse_measures(y: np.ndarray, source: Source) -> None:
-    """Text that nobody has called classes must look like them."""
+    """Refuse a text target that looks like measurements, such as "12 kg", and not like classes."""
     texts = list(dict.fromkeys(y.tolist())) if y.dtype == object else []
     if len(texts) > FEW_LEVELS:
         with_unit = [text for text in texts if isinstance(text, str) and spellings.has_unit(text)]
         if 2 * len(with_unit) > len(texts) or 2 * len(texts) > len(y):
             raise ValueError(
                 f"The target {name_of(source)!r} has {len(texts):,} different texts, such as "
-                f"{(with_unit or texts)[0]!r}. Make them plain numbers; or if they are classes, "
+                f"{(with_unit or texts)[0]!r}. Make them plain numbers, or if they are classes, "
                 "add --task classification."
             )
 
 
 def refuse_totals(y: np.ndarray, source: Source) -> None:
-    """Spreadsheets put a sum above or below a column, maybe beside a mean or a count."""
+    """Refuse a target whose first or last rows hold the sum of the rest, as in a spreadsheet."""
     y = np.nan_to_num(y)
     for above, below in _margins(len(y)):
         body = y[above : len(y) - below]
@@ -187,12 +202,13 @@ def _margins(n_rows: int) -> Iterator[tuple[int, int]]:
 
 
 def remembered_numbers(source: Source, info: dict[str, Any]) -> np.ndarray:
-    """Read as the model's training read a column of that name."""
+    """Read a column of numbers as the model's training read the column of that name."""
     decimal, missing = info.get("readings", {}).get(name_of(source), (None, None))
     return numbers(source, Reading(decimal, None, missing and tuple(missing)))
 
 
 def needed_numbers(source: Source, info: dict[str, Any]) -> np.ndarray:
+    """Return what `remembered_numbers` does, and refuse a missing value."""
     found = remembered_numbers(source, info)
     refuse_missing(np.isnan(found), source)
     return found

@@ -1,4 +1,4 @@
-"""The Dask cluster that `gpuboost fit` starts or joins."""
+"""Starts or joins the Dask cluster on which `gpuboost fit` trains."""
 
 import logging
 import warnings
@@ -14,13 +14,15 @@ from gpuboost.runtime.threads import Threads
 from gpuboost.tables.opening import OnCluster
 
 _Workers = Annotated[
-    int | None, Option(min=1, help="Train in so many processes, each with a card if there are.")
+    int | None, Option(min=1, help="Train in this many processes, each on its own GPU if any.")
 ]
 _Scheduler = Annotated[str | None, Option(help="Train on the Dask cluster at this address.")]
 
 
 @dataclass(frozen=True)
 class Cluster:
+    """The options that ask for training on several workers."""
+
     workers: _Workers = None
     scheduler: _Scheduler = None
 
@@ -29,6 +31,7 @@ class Cluster:
         return bool(self.workers or self.scheduler)
 
     def check(self) -> None:
+        """Refuse options that conflict, or that need a package that is not installed."""
         if self.workers and self.scheduler:
             raise ValueError("Give either --workers or --scheduler, not both.")
         if self.is_wanted and not find_spec("distributed"):
@@ -36,6 +39,7 @@ class Cluster:
 
     @contextmanager
     def joined(self) -> Iterator[None]:
+        """Start or join the cluster for the length of a block, if one is wanted."""
         if not self.is_wanted:
             yield
             return
@@ -47,7 +51,7 @@ class Cluster:
             yield
 
     def arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Those of `fit`, with the tables marked for the cluster if there is one."""
+        """Return the arguments of `fit`, with the tables marked for the cluster if there is one."""
         if not self.is_wanted:
             return arguments
         marked = arguments | {"X": OnCluster(arguments["X"])}
@@ -58,7 +62,10 @@ class Cluster:
 
 
 def _local(n_workers: int) -> dict[str, Any]:
-    """On loopback alone. Dask's servers for HTTP would otherwise listen everywhere."""
+    """Return the settings of a local cluster that listens only on the loopback address.
+
+    By default, Dask's HTTP servers would listen everywhere.
+    """
     return {
         "n_workers": n_workers,
         "threads_per_worker": max(1, Threads().n_threads // n_workers),

@@ -1,4 +1,4 @@
-"""Finding the delimiter and the header among the first lines of a text file."""
+"""Finds the delimiter and the header among the first lines of a text file."""
 
 import csv
 import re
@@ -20,6 +20,8 @@ NO_HEADER = "If the file has no header, add --no-header and give columns by posi
 
 
 class Header(NamedTuple):
+    """A text file's column names and delimiter, and the number of lines before its data."""
+
     names: list[str]  # one for each cell of a row; empty for a column without a name
     delimiter: str
     n_lines: int  # up to its end
@@ -44,7 +46,10 @@ class _Rank(NamedTuple):
 def find_header(
     lines: list[str], delimiter: str | None, known: Sequence[str], path: Path
 ) -> Header:
-    """The header is the row that holds the `known` names, so a title above it needs no guess."""
+    """Return the header, which is the row that holds the `known` names.
+
+    A title above it then needs no guess.
+    """
     delimiters = _delimiters(lines, delimiter, path)
     wanted = set(map(folded, known))
     for n_rows in (_QUICK_ROWS, LINES):
@@ -66,7 +71,7 @@ def find_header(
 
 
 def numbered_header(lines: list[str], delimiter: str | None, path: Path) -> Header:
-    """For a file without one: x0, x1 and so on, as an array's columns are called."""
+    """Return the names x0, x1 and so on for a file without a header, as an array's would be."""
     headers = []
     for mark in _delimiters(lines, delimiter, path):
         rows = list(islice(_rows(lines, mark), _QUICK_ROWS))
@@ -79,10 +84,10 @@ def numbered_header(lines: list[str], delimiter: str | None, path: Path) -> Head
 
 
 def _delimiters(lines: list[str], given: str | None, path: Path) -> str:
-    """Those that are worth a try."""
+    """Return the delimiters to try, and refuse a file that is empty or in the libsvm format."""
     given = "\t" if given in ("\\t", "tab") else given
     if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n'):
-        raise ValueError(f"--delimiter must be one ASCII character, and no quote; got {given!r}.")
+        raise ValueError(f"--delimiter takes one ASCII character, not a quote; got {given!r}.")
     delimiters = given or _DELIMITERS
     if not any(next(_rows(lines, mark), None) for mark in delimiters):
         raise ValueError(f"{path} is empty.")
@@ -95,7 +100,7 @@ def _delimiters(lines: list[str], given: str | None, path: Path) -> str:
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
-    """Those that are not empty."""
+    """Yield the rows that are not empty."""
     csv.field_size_limit(LINES * limits.ROW_BYTES)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     for row in reader:
@@ -120,7 +125,10 @@ def _ranked(
 
 
 def _check_names(names: list[str], numbers: list[float], path: Path) -> None:
-    """Numbers that are names, such as years, stand in order."""
+    """Refuse a header that repeats a name, or that is mostly numbers in no order.
+
+    Numbers that are real names, such as years, stand in order.
+    """
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
         raise ValueError(f"{path} has more than one column named {repeated[0]!r}; rename one.")
@@ -130,7 +138,10 @@ def _check_names(names: list[str], numbers: list[float], path: Path) -> None:
 
 
 def _with_width_of_rows(header: Header, lines: list[str]) -> Header:
-    """Some programs end every row with a delimiter, or only the header."""
+    """Return the header with as many cells as the rows have.
+
+    Some programs end every row with a delimiter, and some only the header.
+    """
     rows = list(islice(_rows(lines[header.n_lines :], header.delimiter), _QUICK_ROWS))
     widths = {len(row.cells) for row in rows}
     if len(widths) != 1:

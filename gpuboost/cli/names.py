@@ -1,15 +1,16 @@
-"""Finding a column whose name differs only in letter case, spaces or underscores."""
+"""Finds a column whose name differs only in letter case, spaces or underscores."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 
 def folded(name: str) -> str:
+    """Return a name in lower case, without spaces or underscores."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").split())
 
 
 def find_all(wanted: Iterable[str], names: Sequence[str], file: object) -> list[int]:
-    """The place of each wanted name."""
+    """Return the position of each wanted name, preferring an exact match. Errors name `file`."""
     wanted = list(wanted)
     exact = {name: c for c, name in enumerate(names)}
     alike: dict[str, list[int]] = {}

@@ -18,31 +18,32 @@ DataFile = Annotated[
     Path, typer.Argument(help="CSV or TSV, compressed or not; or a Parquet file or folder.")
 ]
 Offset = Annotated[
-    str | None, Option(help="A column to add to the raw output; or 0, for a model's rate.")
+    str | None, Option(help="A column to add to the raw output, or 0 to add nothing.")
 ]
 DropMissing = Annotated[
     bool, Option("--drop-missing-target", help="Leave out the rows that have no target.")
 ]
-Jobs = Annotated[int | None, Option(help="Threads; by default one for each core.")]
+Jobs = Annotated[int | None, Option(help="The number of threads; by default one for each core.")]
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """What a text file may leave open."""
+    """The options that say how a text file is written."""
 
-    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8"
-    delimiter: Annotated[str | None, Option(help="If not a comma, semicolon, tab or bar.")] = None
+    encoding: Annotated[str, Option(help="The file's encoding, such as cp1252.")] = "utf-8"
+    delimiter: Annotated[str | None, Option(help="The separator, if not , ; | or tab.")] = None
     header: Annotated[
-        bool, Option(help="Without one, columns are x0, x1, ..., or go by position: 0, 1, -1.")
+        bool, Option(help="With --no-header, name columns x0, x1, ... or by position: 0, 1, -1.")
     ] = True
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
-    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
+    date_format: Annotated[str | None, Option(help="The dates' format, as %d/%m/%Y.")] = None
     missing: Annotated[
         list[str] | None,
         Option(help="A spelling of a missing value, in place of the usual ones. Repeatable."),
     ] = None
 
     def reading(self) -> Reading:
+        """Return the decimal mark, the date format and the missing words that were given."""
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be . or , but is {self.decimal!r}.")
         words = tuple(word.strip().lower() for word in self.missing) if self.missing else None
@@ -68,7 +69,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
-    """Check the output's place before any long work."""
+    """Refuse an output that cannot be written or is also an input, before any long work."""
     if output is None:
         return
     check_writable(output)

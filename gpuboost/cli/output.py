@@ -1,4 +1,4 @@
-"""Writing tables, whole or not at all."""
+"""Writes a table of predictions as CSV, TSV or Parquet, whole or not at all."""
 
 import shutil
 import sys
@@ -22,7 +22,7 @@ _NUMBER = r"^[+-]?[0-9.]+$"
 
 
 def write_tables(tables: Iterator[pa.Table], path: Path | None) -> None:
-    """Parquet, TSV or CSV by the name's ending; without a name, CSV on standard output."""
+    """Write batches of rows in the format that `path` ends in, or as CSV on standard output."""
     if path is None:
         with TemporaryDirectory(prefix="gpuboost-") as folder:
             write_tables(tables, Path(folder, "out.csv"))
@@ -54,7 +54,7 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    """An apostrophe before text that a spreadsheet would run as a formula."""
+    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
     kinds = pa.types
     harmless = kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean
     if kinds.is_dictionary(column.type):

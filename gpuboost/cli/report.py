@@ -1,4 +1,4 @@
-"""What `gpuboost fit` prints of a finished fit."""
+"""Prints the summary of a finished `gpuboost fit`."""
 
 import statistics
 import warnings
@@ -13,6 +13,7 @@ _LISTED = 12  # columns in a line of the summary
 
 
 def report(estimator: Any, n_rows: int, output: Path, seconds: float) -> None:
+    """Print what was saved, how the columns were read, and the settings."""
     ensemble = estimator.model_.ensemble
     classes = "" if ensemble.classes is None else f" for {len(ensemble.classes)} classes"
     print(f"Saved {output}: {estimator.n_estimators_} trees of {ensemble.info['loss']}{classes}")
@@ -28,7 +29,7 @@ def report(estimator: Any, n_rows: int, output: Path, seconds: float) -> None:
 
 
 def _readings(columns: list[ColumnReport]) -> dict[str, list[str]]:
-    """The columns' names under headings. One that is not used stands under two."""
+    """Return the columns' names under headings. An unused column stands under two."""
     read: dict[str, list[str]] = {}
     unused: dict[str, list[str]] = {}
     for column in columns:
@@ -42,6 +43,10 @@ def _readings(columns: list[ColumnReport]) -> dict[str, list[str]]:
 
 
 def validation(estimator: Any, rows: dict[str, Any], may_refit: bool, continued: bool) -> str:
+    """Return the validation scores in words.
+
+    If the fit has none and `may_refit`, fit once more with rows held out to get them.
+    """
     from sklearn.base import clone
 
     how = "on held-out rows" if estimator.evals_result_ else "in the trials that chose the settings"

@@ -17,11 +17,11 @@ def _option(name: str, more: str = "") -> Any:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """None leaves the choice to the estimator."""
+class EstimatorOptions:
+    """The options that set the estimator's parameters. None leaves the choice to the estimator."""
 
     loss: Annotated[
-        str | None, Option(help="Such as quantile, poisson or aft; docs/parameters.md lists all.")
+        str | None, Option(help="The loss, such as quantile or aft. See docs/parameters.md.")
     ] = None
     quantile: Annotated[list[float] | None, _option("quantile", "Repeatable.")] = None
     quantile_shift: Annotated[list[float] | None, _option("quantile_shift", "Repeatable.")] = None
@@ -57,21 +57,22 @@ class Settings:
     early_stopping_rounds: Annotated[int | None, _option("early_stopping_rounds")] = None
     validation_fraction: Annotated[float | None, _option("validation_fraction")] = None
     validation_split: Annotated[str | None, _option("validation_split")] = None
-    cv: Annotated[int | None, Option(help="Also score so many folds, and print their mean.")] = None
+    cv: Annotated[int | None, Option(help="Also cross-validate with this many folds.")] = None
     checkpoint_path: Annotated[Path | None, _option("checkpoint_path")] = None
     checkpoint_interval: Annotated[float | None, _option("checkpoint_interval")] = None
     random_state: Annotated[int | None, _option("random_state")] = None
     device: Annotated[str | None, _option("device")] = None
-    class_weight: Annotated[str | None, Option(help="balanced")] = None
+    class_weight: Annotated[str | None, Option(help="balanced weighs all classes alike.")] = None
     has_time: Annotated[
-        bool | None, Option(help="Whether the rows are in time order; by default, as dates show.")
+        bool | None, Option(help="Whether the rows are in time order; by default found from dates.")
     ] = None
-    eval_metric: Annotated[Names, Option(help="Repeatable; the last decides.")] = None
+    eval_metric: Annotated[Names, Option(help="Repeatable; early stopping uses the last.")] = None
     n_jobs: Jobs = None
     verbose: Annotated[bool | None, Option(help="Show progress; by default on a terminal.")] = None
-    log_every: Annotated[int | None, Option(help="Off a terminal, log every so many trees.")] = None
+    log_every: Annotated[int | None, Option(help="Log a line after every N trees.")] = None
 
     def given(self) -> dict[str, Any]:
+        """Return the parameters that the user set, by the estimator's names."""
         found = {name: value for name, value in asdict(self).items() if value is not None}
         if "log_every" in found:
             found["verbose"] = found.pop("log_every")

@@ -1,4 +1,4 @@
-"""A data file of any supported kind, as sources for `tables/`."""
+"""Opens a text or Parquet file, and gives its columns as sources for `tables/`."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ from gpuboost.tables.sources import Origin, Source
 
 
 class Table:
-    """Subclasses say how to read it."""
+    """An open data file. There is a subclass for text, and one for Parquet."""
 
     def __init__(self, path: Path, names: list[str], dialect: Dialect, typed: bool) -> None:
         self.path, self.names = path, names  # a column may have an empty name
@@ -28,6 +28,8 @@ class Table:
         self.origin = Origin(str(path), dialect.reading(), typed, Forms(), set())
 
     def find(self, wanted: Iterable[str]) -> list[int]:
+        """Return the positions of columns that the user gave by name, or without a header by
+        number."""
         return find_all(map(self._name, wanted), self.names, self.path)
 
     def _name(self, given: str) -> str:
@@ -39,7 +41,12 @@ class Table:
     def stream(
         self, places: list[int], keep_empty: bool
     ) -> Iterator[tuple[list[pa.Array], Origin]]:
-        """Some columns in batches, once. `keep_empty` keeps rows of empty cells between others."""
+        """Yield some columns in batches, each with its place in the file.
+
+        This can be done only once.
+
+        With `keep_empty`, a row of empty cells between other rows is kept.
+        """
         first_row = 0
         for columns in self._batches(places, keep_empty):
             yield columns, self.origin._replace(first_row=first_row)
@@ -48,7 +55,7 @@ class Table:
             raise self._no_rows()
 
     def whole(self, places: list[int], names: Sequence[str]) -> Source:
-        """Some columns under other names."""
+        """Return all rows of the columns at `places`, as a source that calls them `names`."""
         raise NotImplementedError
 
     def _batches(self, places: list[int], keep_empty: bool) -> Iterator[list[pa.Array]]:
@@ -64,7 +71,7 @@ class _ParquetTable(Table):
         super().__init__(path, list(self.source.names or ()), dialect, typed=True)
 
     def whole(self, places: list[int], names: Sequence[str]) -> Source:
-        """It is read batch by batch, and never held."""
+        """Return a source that reads the file batch by batch, and never holds it whole."""
         if not self.source.n_rows:
             raise self._no_rows()
         source = copy(self.source)
@@ -96,6 +103,7 @@ class _TextTable(Table):
 
 
 def is_parquet(path: Path) -> bool:
+    """Tell whether a path is a folder, or has a Parquet file's ending."""
     return path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq")
 
 
@@ -103,8 +111,10 @@ def is_parquet(path: Path) -> bool:
 def open_table(
     path: Path, dialect: Dialect, known: Sequence[str], layouts: Sequence[list[str]] = ()
 ) -> Iterator[Table]:
-    """`known` holds names that the table should have. A file without a header takes the names of
-    the first of the `layouts` that is as wide."""
+    """Open a data file for the length of a block. `known` holds names that it should have.
+
+    A file without a header takes the names of the first of the `layouts` that is as wide.
+    """
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if is_parquet(path):
@@ -136,7 +146,8 @@ def target_of(model: Model) -> Field:
 
 
 def layouts_of(model: Model) -> list[list[str]]:
-    """The columns of the training file, those without the target, and the model's own."""
+    """Return the lists of columns that a file without a header may have: those of the training
+    file, the same without the target, and the model's own."""
     info = model.ensemble.info
     trained = [f"x{c}" for c in range(info.get("numbered_columns", 0))]
     without_target = [name for name in trained if name != target_of(model).name]
@@ -146,7 +157,7 @@ def layouts_of(model: Model) -> list[list[str]]:
 def model_batches(
     table: Table, model: Model, extra: Sequence[str] = (), keep_empty: bool = False
 ) -> Iterator[tuple[Arrow, list[Arrow]]]:
-    """The model's columns under the model's names, and beside them each `extra` column."""
+    """Yield each batch as a source of the model's columns, and a source for each `extra` column."""
     names = model.feature_names
     for columns, origin in table.stream(table.find([*names, *extra]), keep_empty):
         others = zip(columns[len(names) :], extra, strict=True)
@@ -155,10 +166,10 @@ def model_batches(
 
 
 def offset_column(option: str | None, model: Model, table: Table) -> str | None:
-    """The column that `--offset` names. None stands for an offset of 0."""
+    """Return the column that `--offset` names, or None for an offset of 0."""
     if option is None and model.ensemble.needs_offset:
         raise ValueError(
             "This model was trained with an offset. Name its column with --offset, or give "
-            "--offset 0 for the rate."
+            "--offset 0 to predict without one."
         )
     return None if option == "0" and option not in table.names else option

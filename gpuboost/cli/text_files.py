@@ -1,4 +1,7 @@
-"""A delimited file's cells, from Arrow's streaming reader. `tables/` says what they mean."""
+"""Splits a delimited file into cells of text, by Arrow's streaming reader.
+
+`tables/` parses them.
+"""
 
 import re
 import threading
@@ -23,7 +26,7 @@ _LARGEST_BLOCK = 1 << 30  # of what `_Feed` may return
 
 
 class TextFile:
-    """It can be read once. `known` holds names that its header should have."""
+    """A delimited file, which can be read once. `known` holds names that its header should have."""
 
     def __init__(self, stream: TextStream, dialect: Dialect, known: Sequence[str]) -> None:
         self.stream, self.path = stream, stream.path
@@ -41,7 +44,7 @@ class TextFile:
         self._misfit: csv.InvalidRow | None = None
 
     def batches(self, keep_empty: bool) -> Iterator[pa.RecordBatch]:
-        """A column of text for each of the header's, with null for an empty cell.
+        """Yield batches with a column of text for each of the header's, and null for an empty cell.
 
         Rows of empty cells are left out, but with `keep_empty` only those at the end.
         """
@@ -107,7 +110,8 @@ class TextFile:
                 pass
 
     def _blocks(self) -> Iterator[bytes]:
-        """They end in a row of empty cells."""
+        """Yield the text after the header, and then one row of empty cells, which shows whether the
+        last quote was closed."""
         delimiter = self.header.delimiter
         padded_quote = re.compile(rf'(?<={re.escape(delimiter)}) +(?=")')
         cells = self._start[:_PADDING_SAMPLE].split(delimiter)
@@ -153,13 +157,13 @@ class TextFile:
                 return
         row = first_row + pc.index(repeats, True).as_py() + 1
         raise ValueError(
-            f"{self.path}: data row {row} repeats the header, as where files were joined. "
+            f"{self.path}: data row {row} repeats the header, as happens when files are joined. "
             "Remove it."
         )
 
 
 class _Feed:
-    """Blocks, as the file that a thread of Arrow's reads."""
+    """Presents blocks of bytes as a file, for one of Arrow's threads to read."""
 
     closed = False
 
@@ -200,7 +204,7 @@ def _runaway_quote(block: str, delimiter: str, n_columns: int) -> int | None:
 
 
 def _filled_rows(batch: pa.RecordBatch) -> np.ndarray:
-    """The rows that have a cell."""
+    """Return the numbers of the rows that have a cell that is not empty."""
     is_filled = np.zeros(len(batch), bool)
     for column in map(batch.column, range(batch.num_columns)):
         is_filled |= column.is_valid().to_numpy(zero_copy_only=False)

@@ -1,4 +1,4 @@
-"""A text file as UTF-8 for Arrow: unpacked, decoded, and held to the limits."""
+"""Unpacks and decodes a text file, within the limits on its size."""
 
 import bz2
 import codecs
@@ -22,6 +22,8 @@ _BLOCK = 1 << 19  # characters; Arrow reads up to 32 blocks ahead
 
 
 class TextStream:
+    """A text file that may be compressed, read as lines or as blocks of lines."""
+
     def __init__(self, path: Path, encoding: str) -> None:
         try:
             codec = codecs.lookup(encoding).name
@@ -43,7 +45,7 @@ class TextStream:
         self._text.close()
 
     def line(self) -> str:
-        """Empty at the end."""
+        """Return the next line, or an empty string at the end."""
         with self._explaining():
             line = self._text.readline(limits.ROW_BYTES)
         if len(line) == limits.ROW_BYTES:
@@ -53,7 +55,10 @@ class TextStream:
         return line
 
     def blocks(self, start: str) -> Iterator[str]:
-        """`start`, and what is left. A block ends with a line, if it can outside quotes."""
+        """Yield `start` and then the rest of the file, in blocks.
+
+        A block ends with a line, and outside quotes if it can.
+        """
         while block := start + self._read() + self.line():
             lines = [block]
             size = len(block)
@@ -76,6 +81,7 @@ class TextStream:
             return self._text.read(_BLOCK)
 
     def wrong_encoding(self) -> ValueError:
+        """Return the error that asks the user for the file's encoding."""
         given = codecs.lookup(self.encoding).name
         others = " or ".join(f"--encoding {name}" for name in _USUAL_ENCODINGS if name != given)
         return ValueError(
@@ -99,7 +105,7 @@ def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         files = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
         if len(files) != 1:
-            raise ValueError(f"{path} holds {len(files)} files. Unpack the one that is wanted.")
+            raise ValueError(f"{path} holds {len(files)} files. Unpack the one with the data.")
         return archive.open(files[0])
 
 

@@ -1,4 +1,4 @@
-"""A file's columns as the arguments of `fit`."""
+"""Turns a file's columns into the arguments of an estimator's `fit`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ _USUAL = Reading()
 
 @dataclass(frozen=True)
 class Roles:
-    """What the columns of the file are for."""
+    """The options that say what the file's columns are for."""
 
     weight: Annotated[str | None, Option(help="A column of row weights.")] = None
     group: Annotated[str | None, Option(help="A column of queries, to train a ranker.")] = None
     groups: Annotated[
-        str | None, Option(help="A column of customers or the like, if the model is for new ones.")
+        str | None, Option(help="A column of ids whose rows are held out together in validation.")
     ] = None
     offset: Annotated[str | None, Option(help="A column to add to the raw output.")] = None
     upper: Annotated[
@@ -41,7 +41,7 @@ class Roles:
     ] = None
     ignore: Annotated[Names, Option(help="A column to leave out. Repeatable.")] = None
     categorical: Annotated[
-        Names, Option("--categorical", "--cat-features", help="A column of codes. Repeatable.")
+        Names, Option("--categorical", "--cat-features", help="A categorical column. Repeatable.")
     ] = None
     text: Annotated[
         Names, Option("--text", "--text-features", help="A column of free text. Repeatable.")
@@ -50,12 +50,12 @@ class Roles:
 
 
 class TrainingRows:
-    """It remembers how it read the training table, and reads an evaluation table likewise."""
+    """Reads a training file as the `arguments` of `fit`, and an evaluation file in the same way."""
 
     def __init__(
         self, table: Table, target: str, roles: Roles, task: str | None, known: Reading = _USUAL
     ) -> None:
-        """`known` is how the model that is continued read its target."""
+        """Read the table. `known` is how the model that is continued read its target."""
         self.roles, self.task = roles, task
         self._known = known.overruled(table.origin.declared)._replace(date_format=None)
         given = {
@@ -89,7 +89,7 @@ class TrainingRows:
 
     @property
     def info(self) -> dict[str, Any]:
-        """What later commands need to know."""
+        """What `predict`, `evaluate` and a continued fit need to know of the file's columns."""
         readings = {
             name: [reading.decimal, reading.missing and list(reading.missing)]
             for name, reading in self.readings.items()
@@ -104,6 +104,7 @@ class TrainingRows:
         return {key: value for key, value in info.items() if value}
 
     def evaluation_arguments(self, table: Table) -> dict[str, Any]:
+        """Return `eval_set`, and its weights, offsets and queries, from an evaluation file."""
         source, trained = _column(table, self.columns["y"]), self.arguments["y"]
         if self.columns["y"] in self.readings:
             y = self._numbers(table, self.columns["y"])
@@ -158,7 +159,10 @@ class TrainingRows:
         return by_row.numbers(source, self.readings[name])
 
     def _arguments(self, table: Table, y: np.ndarray, columns: dict[str, str]) -> dict[str, Any]:
-        """Rows without a target get the weight 0, which leaves no trace of them."""
+        """Return X and the by-row arguments.
+
+        A row without a target gets the weight 0, which leaves no trace of it.
+        """
         target, are_classes = _column(table, columns["y"]), columns["y"] not in self.readings
         kept = by_row.kept_rows(y, target, self.roles.drop_missing_target, are_classes)
         if not kept.any():
@@ -182,7 +186,7 @@ class TrainingRows:
 
 
 def upper_bounds(numbers: np.ndarray) -> np.ndarray:
-    """An empty cell is a time that has none."""
+    """Return survival times' upper bounds, with infinity for an empty cell, which is censored."""
     return np.where(np.isnan(numbers), np.inf, numbers)
 
 
@@ -200,7 +204,7 @@ def _everything(table: Table) -> Source:
 
 
 def _plain(y: np.ndarray) -> np.ndarray:
-    """In the simplest type that holds it."""
+    """Return targets in the simplest type that holds them."""
     if y.dtype == object and not isinstance(y[0], str):
         y = np.array(y.tolist())
     if y.dtype.kind == "f" and np.abs(y).max() < 2**53 and not np.any(y % 1):

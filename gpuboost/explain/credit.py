@@ -68,9 +68,7 @@ class Credit:
             found = mean_effects(ensemble.trees.nodes, wanted, len(features))
             effects = {features[f]: effect for f, effect in zip(wanted, found, strict=True)}
         self.effects = {f: effects[one] for f, one in enumerate(features) if _is_derived(one)}
-        self._decomposed = {
-            f: self._decompose(features[f], effect) for f, effect in self.effects.items()
-        }
+        self._decomposed = {f: self._decompose(features[f], its) for f, its in self.effects.items()}
         self._decomposed |= self._netted(effects)
         self.fractions: list[ColumnFraction] = []
         for f, one in enumerate(features):

@@ -55,11 +55,8 @@ def partial_dependence(
     if field.kind == "category":
         values, rows, counts = np.unique(codes[0], return_index=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:most_levels]
-        values, rows, fractions = (
-            values[commonest],
-            rows[commonest],
-            counts[commonest] / counts.sum(),
-        )
+        values, rows = values[commonest], rows[commonest]
+        fractions = counts[commonest] / counts.sum()
     else:
         rows, fractions = _grid(numbers[:, 0])
         values, moving = numbers[rows, 0], _moving_inputs(field, numbers[:, 0])

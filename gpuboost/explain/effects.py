@@ -21,15 +21,8 @@ def mean_effects(nodes: NodeTrees, features: Sequence[int], n_features: int) -> 
     # Bin 0 is missing, and stands apart. The others are kept as steps from the bin before.
     steps = np.zeros((len(features), N_BINS + 1, nodes.values.shape[1]))
     splits = places, nodes.low.astype(np.int64), nodes.high.astype(np.int64)
-    _add_steps(
-        nodes.starts,
-        nodes.feature < 0,
-        splits,
-        nodes.target,
-        nodes.fraction,
-        nodes.values * 1.0,
-        steps,
-    )
+    is_leaf, values = nodes.feature < 0, nodes.values * 1.0
+    _add_steps(nodes.starts, is_leaf, splits, nodes.target, nodes.fraction, values, steps)
     np.cumsum(steps[:, 1:], axis=1, out=steps[:, 1:])
     return steps[:, :N_BINS]
 

@@ -75,6 +75,7 @@ class Interactions:
     ) -> None:
         """Fill `out` off its diagonal, and the columns' SHAP `values`."""
         explainer, used, n_outputs = self.explainer, self.explainer.columns, out.shape[3]
+        paths, splits = explainer.paths, explainer.splits
         most = min(_ROWS_AT_ONCE, max(1, _CELLS_AT_ONCE // max(1, len(used) ** 2 * n_outputs)))
         most = min(most, max(1, _CELLS_AT_ONCE // max(1, explainer.program.n_features * n_outputs)))
         for rows, bins in explainer.row_ranges(batch, begin, end, most):
@@ -82,15 +83,7 @@ class Interactions:
             values[rows, used] = explainer.divided(left, bins, batch.codes[:, rows])
             pairs = np.zeros((len(used), len(used), n_outputs, bins.shape[1]))
             for trees in explainer.tree_ranges(bins.shape[1]):
-                _interact(
-                    explainer.paths,
-                    explainer.symmetric_splits,
-                    trees,
-                    self._fractions,
-                    bins,
-                    pairs,
-                    left,
-                )
+                _interact(paths, splits, trees, self._fractions, bins, pairs, left)
             for f, scale in explainer.scales.items():
                 rest = left[f] - scale * explainer.credit.main_effects(f, batch, rows).T
                 self._join(f, rest, pairs)
@@ -131,7 +124,7 @@ def _number_pairs(paths: Paths, tree: int, pair_of: np.ndarray) -> int:
 @jit
 def _interact(
     paths: Paths,
-    symmetric_splits: np.ndarray,
+    splits: np.ndarray,
     trees: tuple[int, int],
     fractions: _Fractions,
     bins: np.ndarray,
@@ -145,7 +138,7 @@ def _interact(
     walk = new_walk(paths, n_rows)
     for tree in range(*trees):
         features = features_of(paths, tree)
-        walked = rows_to_walk(symmetric_splits, tree, bins, rows, stand_in)
+        walked = rows_to_walk(splits, tree, bins, rows, stand_in)
         pair_of = np.full((len(features), len(features)), -1, np.int32)
         table = np.zeros((_number_pairs(paths, tree, pair_of), left.shape[1], len(walked)))
         _interact_in_tree(paths, tree, bins, walked, walk, pair_of, table)

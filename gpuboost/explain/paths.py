@@ -246,24 +246,21 @@ def explain_tree(
 
 @inline
 def rows_to_walk(
-    symmetric_splits: np.ndarray,
-    tree: int,
-    bins: np.ndarray,
-    rows: np.ndarray,
-    stand_in: np.ndarray,
+    splits: np.ndarray, tree: int, bins: np.ndarray, rows: np.ndarray, stand_in: np.ndarray
 ) -> np.ndarray:
     """Return the rows for which a tree must be walked. `rows` and `stand_in` begin as 0, 1, 2...
 
     In a symmetric tree, the rows of one leaf have the same values. Only one of them is walked, and
-    `stand_in` gets each row's index among those.
+    `stand_in` gets each row's index among those. `splits` is (trees, depth), or empty if the trees
+    are not symmetric.
     """
-    if not len(symmetric_splits) or len(stand_in) == 1:
+    if not len(splits) or len(stand_in) == 1:
         return rows
     stand_in[:] = 0
-    for level, split in enumerate(symmetric_splits[tree]):
+    for level, split in enumerate(splits[tree]):
         for r in range(len(stand_in)):
             stand_in[r] |= np.int64(outside(split, bins, r)) << level
-    place, count = np.full(1 << symmetric_splits.shape[1], -1, np.int32), 0
+    place, count = np.full(1 << splits.shape[1], -1, np.int32), 0
     for r in range(len(stand_in)):
         leaf = _u(stand_in[r])
         if place[leaf] < 0:
@@ -275,18 +272,14 @@ def rows_to_walk(
 
 @jit
 def walk_trees(
-    paths: Paths,
-    symmetric_splits: np.ndarray,
-    trees: tuple[int, int],
-    bins: np.ndarray,
-    out: np.ndarray,
+    paths: Paths, splits: np.ndarray, trees: tuple[int, int], bins: np.ndarray, out: np.ndarray
 ) -> None:
     """Add a range of trees' SHAP values to `out`, of shape (features, outputs, rows)."""
     n_rows = bins.shape[1]
     rows, stand_in, walk = np.arange(n_rows), np.arange(n_rows), new_walk(paths, n_rows)
     for tree in range(*trees):
         features = features_of(paths, tree)
-        walked = rows_to_walk(symmetric_splits, tree, bins, rows, stand_in)
+        walked = rows_to_walk(splits, tree, bins, rows, stand_in)
         own = np.zeros((len(features), out.shape[1], len(walked)))
         explain_tree(paths, tree, bins, walked, walk, own)
         for number, feature in enumerate(features):

@@ -18,6 +18,7 @@ _LOOKED_UP_CELLS, _WALKED_CELLS = 1 << 18, 1 << 22
 _VISITS_AT_ONCE = 1 << 24  # of a row to a node, between looks at Ctrl-C
 _TYPICAL_ROWS = 512  # or fewer, down to WIDTH, if they would take over _TYPICAL_VISITS
 _TYPICAL_VISITS = 1 << 27
+_NO_SPLITS = np.zeros((0, 0), np.int64)  # tells a walk that the trees are not symmetric
 
 
 class Explainer:
@@ -27,9 +28,7 @@ class Explainer:
         self.predictor, self.credit = predictor, credit
         self.program = program = predictor.program
         self.paths = paths_of(program)
-        self.symmetric_splits = (
-            program.symmetric.splits if program.is_symmetric else np.zeros((0, 0), np.int64)
-        )
+        self.splits = program.symmetric.splits if program.is_symmetric else _NO_SPLITS
         self.tables = empty_tables(program, self.paths)
         if self.tables is not None:
             for trees in self.tree_ranges(self.tables.values.shape[1]):
@@ -84,7 +83,7 @@ class Explainer:
         values = np.zeros((self.program.n_features, self.program.n_outputs, bins.shape[1]))
         for trees in self.tree_ranges(bins.shape[1]):
             if self.tables is None:
-                walk_trees(self.paths, self.symmetric_splits, trees, bins, values)
+                walk_trees(self.paths, self.splits, trees, bins, values)
             else:
                 look_up(self.tables, trees, bins, values)
         return values

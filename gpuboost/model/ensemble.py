@@ -193,9 +193,7 @@ def _input_keys(schema: Schema) -> dict[type, list]:
     """Return for each kind of part a key for each input, which is the same in any schema."""
     with_terms = [schema.fields[c] for c in dict.fromkeys(schema.term_columns)]
     return {
-        parts.Numeric: [
-            (field.name, part) for field in schema.fields for part in field.input_names
-        ],
+        parts.Numeric: [(one.name, name) for one in schema.fields for name in one.input_names],
         parts.Category: [schema.names[c] for c in schema.category_columns],
         parts.Projection: [
             (one.name, its) for one in with_terms for its in one.vocabularies or [0]

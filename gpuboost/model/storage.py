@@ -21,6 +21,7 @@ from gpuboost.tables.schema import Schema
 
 FORMAT = "gpuboost model"
 VERSION = 3
+_FLAGS: list[list] = [[], [False], [True]]  # that may end a combination's entry
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
@@ -32,16 +33,10 @@ def to_document(ensemble: Ensemble) -> dict:
     """Return an ensemble as the JSON values and arrays that `archive.pack` stores."""
     ordered = parts.in_dependency_order(ensemble.features)
     numbers = {part: number for number, part in enumerate(ordered)}
-    classes = ensemble.classes
     return {
         "info": ensemble.info,
         "link": ensemble.link.name.lower(),
-        "classes": None
-        if classes is None
-        else {
-            "dtype": "<U" if classes.dtype.kind == "U" else classes.dtype.str,
-            "labels": _labels(classes),
-        },
+        "classes": None if ensemble.classes is None else _classes_document(ensemble.classes),
         **columns_document(ensemble.schema, ensemble.targets),
         "parts": [_part_document(part, numbers) for part in ordered],
         "features": [numbers[feature] for feature in ensemble.features],
@@ -60,6 +55,11 @@ def from_file(file: BinaryIO, name: str) -> Ensemble:
 def trees_document(trees: Trees) -> dict[str, np.ndarray]:
     """Return the trees' arrays by name, each in the narrowest type that loses nothing."""
     return {field.name: _compact(getattr(trees, field.name)) for field in fields(trees)}
+
+
+def _classes_document(classes: np.ndarray) -> dict:
+    dtype = "<U" if classes.dtype.kind == "U" else classes.dtype.str
+    return {"dtype": dtype, "labels": _labels(classes)}
 
 
 def _labels(classes: np.ndarray) -> list:
@@ -171,17 +171,12 @@ def _part(entry: list, known: list[parts.Part], schema: Schema, counts: dict) ->
         case ["category", number, size]:
             column = schema.category_columns[_index(number, len(schema.category_columns))]
             return parts.Category(number, _index(size, len(schema.fields[column].levels) + 1))
-        case ["combination", parent, factor, steps, codes, *flags] if flags in (
-            [],
-            [False],
-            [True],
-        ):
+        case ["combination", parent, factor, steps, codes, *flags] if flags in _FLAGS:
             parent = _earlier(parent, known, table_types)
             factor = _earlier(factor, known, parts.Category | parts.Numeric)
             require(len(parts.in_dependency_order((parent,))) < 64, "a combination is too long")
-            entries = _integers(
-                np.cumsum(_integers(steps, 0, parent.size, None)), 0, parent.size, None
-            )
+            steps = _integers(steps, 0, parent.size, None)
+            entries = _integers(np.cumsum(steps), 0, parent.size, None)
             keys = entries << 32 | _integers(codes, 0, 1 << 31, len(entries))
             require(np.all(np.diff(keys) > 0), "a table's keys are out of order")
             require(not any(flags) or isinstance(factor, parts.Numeric), "a category has no lowest")

@@ -13,8 +13,8 @@ def on_card(index: int | None) -> Iterator[None]:
     """Make CUDA device `index` current, unless it is None.
 
     CuPy's own `with device:` always returns to the device before, which makes a context there.
-    That takes memory, and fails if the card is exclusive and busy. So a thread that has used no
-    card yet stays on this one.
+    That takes memory, and fails if the GPU is exclusive and busy. So a thread that has used no
+    GPU yet stays on this one.
     """
     if index is None:
         yield

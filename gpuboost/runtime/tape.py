@@ -78,7 +78,7 @@ def record(threads: Threads, work: Callable[[], None]) -> "Tape":
 
 
 class Tape:
-    """Sections of compiled steps, with Python between them. A step's calls may run at once.
+    """A recording of compiled calls, in sections with Python between them. Calling it plays them.
 
     Python makes the helping threads sleep, so only an unbroken tape shares out the smallest steps.
     """
@@ -110,6 +110,7 @@ class Tape:
         section.add(bound, 0 if ended is None else ended.ctypes.data)
 
     def add_python(self, step: Callable[[], None]) -> None:
+        """Record a Python function, for which the compiled code stops each time."""
         self.sections.append(step)
 
     def __call__(self, times: int = 1) -> None:

@@ -1,4 +1,4 @@
-"""Finding by trial how many threads should share a short piece of work that is repeated.
+"""Finds by timing how many threads should share a short piece of work that is repeated.
 
 Steps of a few microseconds gain from a second core only if the two pass data quickly. Cores that
 share no cache, or that other processes use, make them slower, and neither shows beforehand.
@@ -20,7 +20,7 @@ class ThreadCount:
         self._n_repeats, self._seconds = 0, 0.0  # of the current window
 
     def note(self, n_repeats: int, seconds: float) -> None:
-        """Hear how long some repeats took on `count` threads."""
+        """Record how long some repeats took on `count` threads, and perhaps change `count`."""
         self._n_repeats += n_repeats
         self._seconds += seconds
         if self._seconds < _WINDOW_SECONDS or self._most == 1:

@@ -46,7 +46,10 @@ def start_helper(function: Callable[..., object], *args: object) -> None:
 
 
 def check_interrupt() -> None:
-    """For a long loop, since only the main thread gets Ctrl-C."""
+    """Raise KeyboardInterrupt in a helper thread if the main one got Ctrl-C or failed.
+
+    A long loop calls this now and then.
+    """
     interrupt = getattr(_helper, "interrupt", None)
     if interrupt and interrupt.is_set():
         raise KeyboardInterrupt
@@ -84,14 +87,16 @@ def usable_threads(n_threads: int) -> int:
 
 
 class Threads:
+    """Divides work among up to `n_threads` threads of one shared pool."""
+
     def __init__(self, n_jobs: int | None = None) -> None:
-        """`None` and -1 mean every core that the process may use, -2 all but one, and so on."""
+        """Take `n_jobs` threads. None and -1 mean every usable core, -2 all but one, and so on."""
         cores = min(numba.config.NUMBA_NUM_THREADS, container.cores())
         n_jobs = -1 if n_jobs is None else n_jobs
         self.n_threads: int = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
     def ranges(self, count: int, nanoseconds_each: float) -> list[tuple[int, int]]:
-        """`range(count)` cut into as many ranges as are worth a thread."""
+        """Cut `range(count)` into as many (begin, end) ranges as are worth a thread."""
         worth = self.threads_worth(count * nanoseconds_each)
         n = max(1, min(usable_threads(self.n_threads), count, worth))
         return [(count * i // n, count * (i + 1) // n) for i in range(n)]
@@ -105,7 +110,7 @@ class Threads:
         function(*args)
 
     def each(self, function: Callable[..., _Result], calls: list[tuple]) -> list[_Result]:
-        """Make the calls at once, the first on this thread."""
+        """Call a function with each tuple of arguments at once, the first on this thread."""
         if len(calls) == 1:
             return [function(*calls[0])]
         interrupt = threading.Event()
@@ -121,4 +126,4 @@ class Threads:
         self, function: Callable[..., _Result], count: int, nanoseconds_each: float, *args: object
     ) -> list[_Result]:
         """Call `function(*args, begin, end)` on ranges that cover `range(count)`."""
-        return self.each(function, [args + share for share in self.ranges(count, nanoseconds_each)])
+        return self.each(function, [args + span for span in self.ranges(count, nanoseconds_each)])

@@ -66,9 +66,7 @@ def arrow_kind(dtype: pa.DataType, name: str) -> Kind:
     if is_list and arrow_kind(dtype.value_type, name) in ("number", "vector"):
         return "vector"
     if kinds.is_nested(dtype):
-        raise ValueError(
-            f"Column {name!r} holds {dtype}; give each of its fields a column of its own."
-        )
+        raise ValueError(f"Column {name!r} holds {dtype}; give each of its fields a column.")
     numeric = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean)
     return "number" if kinds.is_null(dtype) or any(t(dtype) for t in numeric) else "category"
 

@@ -20,11 +20,7 @@ IDS = "its values hardly repeat, as ids do"
 RARE = "it is 0 in all but a few rows of a very wide table"
 NOT_SPLIT_ON = "no tree splits on it"
 RULES = (EMPTY, CONSTANT, IDS, RARE)
-_INPUT_NAMES: dict[Kind, Sequence[str]] = {
-    "category": (),
-    "datetime": CALENDAR,
-    "text": ("length",),
-}
+_INPUTS: dict[Kind, Sequence[str]] = {"category": (), "datetime": CALENDAR, "text": ("length",)}
 _WITHOUT_ORDER = ("category", "text", "vector")
 
 
@@ -114,6 +110,7 @@ class Field:
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
+        """All the kinds as which the column is read, the main one first."""
         return self.kind, *self.also
 
     @lazy
@@ -125,6 +122,7 @@ class Field:
 
     @property
     def is_category(self) -> bool:
+        """Whether the column gives a categorical input."""
         return self.kind == "category" or "category" in self.also
 
     @property
@@ -138,9 +136,9 @@ class Field:
         if self.kind == "vector":
             return [f"part {number}" for number in range(len(self.scales))]
         if not self.also:
-            return _INPUT_NAMES.get(self.kind, ("",))
-        of_value = () if self.value_kind is None else _INPUT_NAMES.get(self.value_kind, ("",))
-        return (*of_value, *_INPUT_NAMES["text"]) if self.vocabularies else of_value
+            return _INPUTS.get(self.kind, ("",))
+        of_value = () if self.value_kind is None else _INPUTS.get(self.value_kind, ("",))
+        return (*of_value, *_INPUTS["text"]) if self.vocabularies else of_value
 
     @property
     def term_sizes(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""`gpuboost evaluate`"""
+"""The command `gpuboost evaluate`, which scores a model on a labelled file."""
 
 import json
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from gpuboost.tables.sources import Source
 def evaluate(
     model: ModelFile,
     data: DataFile,
-    target: Annotated[str | None, Option(help="By default the column that was trained on.")] = None,
+    target: Annotated[str | None, Option(help="The label column; by default as in fit.")] = None,
     weight: Annotated[str | None, Option(help="A column of row weights.")] = None,
     group: Annotated[str | None, Option(help="For a ranker, the column of queries.")] = None,
     offset: Offset = None,
@@ -40,7 +40,7 @@ def evaluate(
     if not target or (info.get("loss") == "lambdamart") != (group is not None):
         raise ValueError("Name the column of labels with --target, and for a ranker also --group.")
     if link not in (Link.SOFTMAX, Link.SORTED, Link.GAUSSIAN) and len(loaded.ensemble.bias) > 1:
-        raise ValueError("evaluate takes one target, and this model has several. Use Python.")
+        raise ValueError("This model has several targets, which only Python can evaluate.")
     with open_table(data, dialect, [target, *loaded.feature_names], layouts_of(loaded)) as table:
         offset = offset_column(offset, loaded, table)
         given = {"y": target, "weight": weight, "group": group, "offset": offset}
@@ -59,7 +59,7 @@ def evaluate(
 def _scored(
     model: Model, X: Source, others: Mapping[str, Source], drop_missing: bool
 ) -> dict[str, np.ndarray]:
-    """The other columns and the predictions, of the rows that have a target."""
+    """Return the predictions and the `others` columns, for the rows that have a target."""
     found = {}
     for key, source in others.items():
         if key == "group":

@@ -1,4 +1,4 @@
-"""`gpuboost explain`"""
+"""The command `gpuboost explain`, which ranks a model's columns by gain or by SHAP values."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +22,7 @@ _EXPLAINED_ROWS = 2_000
 @with_groups
 def explain(
     model: ModelFile,
-    data: Annotated[Path | None, Argument(help="Rows for SHAP values; without it, gain.")] = None,
+    data: Annotated[Path | None, Argument(help="Rows to rank by SHAP in place of gain.")] = None,
     plot: Annotated[Path | None, Option(help="Also draw a picture: PNG, SVG or PDF.")] = None,
     top: Annotated[int, Option(min=1, help="How many columns to show.")] = 20,
     *,
@@ -33,7 +33,7 @@ def explain(
     loaded = load_model(model)
     if data is None:
         X = None
-        title = "share of gain"
+        title = "fraction of gain"
         scores = loaded.feature_importances_
     else:
         X = _sample(loaded, data, dialect)
@@ -45,6 +45,7 @@ def explain(
 
 
 def ranking(names: list[str], scores: np.ndarray, top: int, title: str) -> str:
+    """Return a list of the `top` columns by their scores, ready to print."""
     shown = np.argsort(-scores, kind="stable")[:top]
     lines = [f"  {scores[c]:>9.4g}  {printable(names[c])}" for c in shown]
     return "\n".join([f"Top columns by {title}:", *lines])

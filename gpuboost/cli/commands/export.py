@@ -1,4 +1,4 @@
-"""`gpuboost export`"""
+"""The command `gpuboost export`, which writes a model as C, ONNX or JSON."""
 
 from pathlib import Path
 from typing import Annotated

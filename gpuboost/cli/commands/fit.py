@@ -1,4 +1,4 @@
-"""`gpuboost fit`"""
+"""The command `gpuboost fit`, which trains a model on a file."""
 
 import sys
 import tempfile
@@ -15,7 +15,7 @@ from gpuboost.cli.cluster import Cluster
 from gpuboost.cli.commands.explain import ranking
 from gpuboost.cli.options import DataFile, Dialect, refuse_overwriting, with_groups
 from gpuboost.cli.report import report, validation
-from gpuboost.cli.settings import Settings
+from gpuboost.cli.settings import EstimatorOptions
 from gpuboost.cli.tables import open_table, target_of
 from gpuboost.cli.training_rows import Roles, TrainingRows
 from gpuboost.model.model import Model, check_model_name, load_model
@@ -29,9 +29,9 @@ _INTERRUPTED = 130  # the exit status after Ctrl-C
 def fit(
     data: DataFile,
     target: Annotated[str, Option(help="The column to predict.")],
-    output: Annotated[Path, Option("--output", "-o")] = Path("model.gpb"),
+    output: Annotated[Path, Option("--output", "-o", help="The model file.")] = Path("model.gpb"),
     task: Annotated[
-        str | None, Option(help="classification or regression; by default, as the target looks.")
+        str | None, Option(help="classification or regression; by default found from the target.")
     ] = None,
     eval_set: Annotated[Path | None, Option(help="A file of validation rows.")] = None,
     init_model: Annotated[Path | None, Option(help="A model to add the new trees to.")] = None,
@@ -41,14 +41,14 @@ def fit(
     *,
     roles: Roles,
     cluster: Cluster,
-    settings: Settings,
+    settings: EstimatorOptions,
     dialect: Dialect,
 ) -> None:
     """Train a model on a file, and save it."""
     began = time.perf_counter()
     refuse_overwriting(output, data, eval_set, init_model)
     if roles.group and roles.groups:
-        raise ValueError("--group trains a ranker, whose queries stay whole without --groups.")
+        raise ValueError("Leave out --groups: with --group, each query is already kept whole.")
     check_model_name(output)
     cluster.check()
     earlier = None
@@ -82,22 +82,22 @@ def fit(
         scores = validation(estimator, cluster.arguments(training), score, earlier is not None)
         print(f"Validation: {scores}")
     model = estimator.model_
-    print(ranking(model.feature_names, model.feature_importances_, 10, "share of gain"))
+    print(ranking(model.feature_names, model.feature_importances_, 10, "fraction of gain"))
 
 
 def _continuing(roles: Roles, earlier: Model) -> Roles:
-    """The queries and the upper bounds stay in the columns that the earlier model had them in."""
+    """Return the roles with the earlier model's columns of queries and of upper bounds."""
     info = earlier.ensemble.info
     roles = replace(
         roles, group=roles.group or info.get("group"), upper=roles.upper or info.get("upper")
     )
     if (info.get("loss") == "lambdamart") != bool(roles.group):
-        raise ValueError("--init-model must be a ranker with --group, and no ranker without it.")
+        raise ValueError("Give --group if --init-model is a ranker, and leave it out if not.")
     return roles
 
 
-def _parameters(settings: Settings, roles: Roles, earlier: Model | None) -> dict[str, Any]:
-    """A continued model keeps its loss, unless another is named."""
+def _parameters(settings: EstimatorOptions, roles: Roles, earlier: Model | None) -> dict[str, Any]:
+    """Return the estimator's parameters. A continued model keeps its loss unless one is named."""
     from gpuboost.estimators.saved import loss_of
 
     given = settings.given()
@@ -106,14 +106,14 @@ def _parameters(settings: Settings, roles: Roles, earlier: Model | None) -> dict
     elif earlier is not None:
         given = loss_of(earlier) | given
     if roles.upper and given.setdefault("loss", "aft") != "aft":
-        raise ValueError("--upper goes with --loss aft.")
+        raise ValueError("--upper can be used only with --loss aft.")
     return given
 
 
 def _known_task(
     task: str | None, loss: str | None, roles: Roles, earlier: Model | None
 ) -> str | None:
-    """What the options say, before the target is read."""
+    """Return the task that the options imply, or None if the target must decide it."""
     from gpuboost.estimators.regressor import LOSSES
 
     if task is not None or roles.group:
@@ -128,7 +128,7 @@ def _known_task(
 
 
 def _keep(estimator: Any, rows: TrainingRows, output: Path) -> str:
-    """After Ctrl-C. An unfinished model never takes the place of another."""
+    """Save the trees so far after Ctrl-C, never over another file, and return a message."""
     if not hasattr(estimator, "model_"):
         return "No tree was finished, so nothing was saved."
     path, numbers = output, count(1)

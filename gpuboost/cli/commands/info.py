@@ -1,4 +1,4 @@
-"""`gpuboost info`"""
+"""The command `gpuboost info`, which describes a model or tests the GPUs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +11,9 @@ from gpuboost.runtime.threads import Threads
 
 
 def info(
-    model: Annotated[Path | None, Argument(help="A model file; without it, the GPUs.")] = None,
+    model: Annotated[Path | None, Argument(help="The model file to describe.")] = None,
 ) -> None:
-    """Describe a model. Or list the GPUs, and test the kernels on each."""
+    """Describe a model file, or without one, list the GPUs and test the kernels on each."""
     if model is None:
         _test_cards()
     else:
@@ -48,4 +48,4 @@ def _test_cards() -> None:
         passed = f"self-test passed, bit for bit; trees are launched {launches}"
         print(f"cuda:{index} at {bus}: {verdict.fault or passed}")
     if any(verdict.fault for verdict in probe.memory.verdicts.values()):
-        raise RuntimeError("A card failed its self-test. Use --device cpu, or another card.")
+        raise RuntimeError("A GPU failed its self-test. Use --device cpu, or another GPU.")

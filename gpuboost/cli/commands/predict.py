@@ -1,4 +1,4 @@
-"""`gpuboost predict`"""
+"""The command `gpuboost predict`, which writes a prediction for each row of a file."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,10 +75,9 @@ def _predictions(model: Model, X: Source, offset: np.ndarray | int) -> dict[str,
             return {"prediction": found}
         names = model.ensemble.info["quantile"] if link == Link.SORTED else range(found.shape[1])
         return {f"prediction_{name}": column for name, column in zip(names, found.T, strict=True)}
-    shares = model.predict_proba(X, offset=offset)
-    columns = {
-        f"probability_{label}": column for label, column in zip(classes, shares.T, strict=True)
-    }
+    probabilities = model.predict_proba(X, offset=offset)
+    by_class = zip(classes, probabilities.T, strict=True)
+    columns = {f"probability_{label}": column for label, column in by_class}
     if link == Link.MULTILABEL:
         return columns
-    return {"prediction": classes[shares.argmax(axis=1)]} | columns
+    return {"prediction": classes[probabilities.argmax(axis=1)]} | columns

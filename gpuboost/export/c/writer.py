@@ -64,9 +64,8 @@ def to_c(program: Program, stem: str) -> tuple[str, str]:
         tables.names(f"{stem}_{kind}_names", names)
         sizes.constants(**{f"{stem}_n_{kind}s".upper(): len(names)})
     header = _template("interface.h", stem).replace("/* SIZES */", str(sizes))
-    return header, header + "\n" + _template("evaluator.c", stem).replace(
-        "/* TABLES */", str(tables)
-    )
+    evaluator = _template("evaluator.c", stem).replace("/* TABLES */", str(tables))
+    return header, header + "\n" + evaluator
 
 
 def _template(name: str, stem: str) -> str:

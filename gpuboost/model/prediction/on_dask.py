@@ -45,8 +45,6 @@ def _of_frame(method: str, frame: Any, model: object, offset: Any) -> Any:
     import pandas as pd
 
     found = _of_block(method, frame, model, offset)
-    return (
-        pd.Series(found, frame.index, found.dtype)
-        if found.ndim == 1
-        else pd.DataFrame(found, frame.index)
-    )
+    if found.ndim == 1:
+        return pd.Series(found, frame.index, found.dtype)
+    return pd.DataFrame(found, frame.index)

@@ -113,12 +113,8 @@ def make_call(_typing: object, words: types.Type, start: types.Type) -> Definiti
         first = builder.gep(context.make_array(words)(context, builder, args[0]).data, [args[1]])
         thunk = builder.inttoptr(builder.load(first), _THUNK.as_pointer())
         status = builder.call(thunk, [first])
-        return builder.or_(
-            *(
-                builder.icmp_signed("==", status, _STATUS(one))
-                for one in (_RETURNED, _RETURNED_NONE)
-            )
-        )
+        returned = builder.icmp_signed("==", status, _STATUS(_RETURNED))
+        return builder.or_(returned, builder.icmp_signed("==", status, _STATUS(_RETURNED_NONE)))
 
     return types.boolean(words, types.int64), generate
 

@@ -90,9 +90,7 @@ class Sampler:
         if not sample:
             return replace(field, kind="number", unused=EMPTY)
         width = np.bincount([len(components) for components in sample]).argmax()
-        scales = vectors.scales_of(
-            np.array([components for components in sample if len(components) == width])
-        )
+        scales = vectors.scales_of(np.array([one for one in sample if len(one) == width]))
         return replace(field, kind="vector", scales=scales)
 
     def _texts(self, column: int, field: Field) -> list[str]:
