@@ -85,15 +85,15 @@ def test_text_that_a_spreadsheet_would_run_is_written_as_text(gpuboost):
 def test_evaluate_gives_the_metrics_of_scikit_learn(gpuboost):
     gpuboost(FIT)
     y = customers().churned == "yes"
-    shares = load_model("model.gpb").predict_proba(customers())[:, 1]
+    probabilities = load_model("model.gpb").predict_proba(customers())[:, 1]
     expected = {
         "rows": 200,
-        "log_loss": metrics.log_loss(y, shares),
-        "accuracy": metrics.accuracy_score(y, shares > 0.5),
-        "f1": metrics.f1_score(y, shares > 0.5),
-        "brier": metrics.brier_score_loss(y, shares),
-        "auc": metrics.roc_auc_score(y, shares),
-        "average_precision": metrics.average_precision_score(y, shares),
+        "log_loss": metrics.log_loss(y, probabilities),
+        "accuracy": metrics.accuracy_score(y, probabilities > 0.5),
+        "f1": metrics.f1_score(y, probabilities > 0.5),
+        "brier": metrics.brier_score_loss(y, probabilities),
+        "auc": metrics.roc_auc_score(y, probabilities),
+        "average_precision": metrics.average_precision_score(y, probabilities),
     }
     assert json.loads(gpuboost("evaluate model.gpb clean.csv --json").out) == pytest.approx(
         expected

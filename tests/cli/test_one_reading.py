@@ -54,7 +54,7 @@ def random_table(seed):
     frame = pd.DataFrame({name: (COLUMNS | DOUBTFUL)[name](rng) for name in names})
     y = sum(pd.factorize(frame[name], sort=True)[0] / frame[name].nunique() for name in names)
     for name in names[:3]:
-        if name != "None":  # which pandas would merge with the gaps
+        if name != "None":  # which pandas would merge with the missing values
             frame.loc[rng.random(N) < 0.1, name] = None
     return frame.assign(y=(y * 64).round() / 64)
 

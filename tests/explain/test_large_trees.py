@@ -12,14 +12,14 @@ from tests.explain.forests import BORDERS, deep_model, rows_for
 
 
 def leaf_games(tree, bins, node=0, z=None, o=None):
-    """Yield each leaf's value, with the share and whether the row follows, by feature."""
+    """Yield each leaf's value, and by feature its weight's fraction and whether the row follows."""
     z, o, feature, target = z or {}, o or {}, tree.feature[node], tree.target[node]
     if feature < 0:
         yield tree.values[target, 0], z, o
         return
     for side in (0, 1):
         follows = side != (bins[feature] <= tree.high[node])
-        its_z = z | {feature: z.get(feature, 1.0) * tree.share[target + side]}
+        its_z = z | {feature: z.get(feature, 1.0) * tree.fraction[target + side]}
         its_o = o | {feature: o.get(feature, True) * follows}
         yield from leaf_games(tree, bins, target + side, its_z, its_o)
 

@@ -133,8 +133,8 @@ def test_each_column_gets_its_own_term_through_derived_features(kind):
     errors = model.shap_values(X[:2_000])[:, :-1] - (terms - terms.mean(axis=0))[:2_000]
     sizes = np.where(terms.any(axis=0), terms.std(axis=0), 0.3 * terms.std(axis=0).max())
     assert np.all(np.sqrt(np.mean(errors**2, axis=0)) < 0.1 * sizes)
-    shares = terms.var(axis=0) / terms.var(axis=0).sum()
-    assert model.feature_importances_ == pytest.approx(shares, abs=0.08)
+    fractions = terms.var(axis=0) / terms.var(axis=0).sum()
+    assert model.feature_importances_ == pytest.approx(fractions, abs=0.08)
 
 
 @pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
@@ -152,8 +152,8 @@ def test_a_model_holds_the_training_weight_of_each_rotated_bin_on_any_workers():
     estimator, X, y, arguments = case.call()
     weights = arguments["sample_weight"] / arguments["sample_weight"].mean()
     models = [
-        pickle.loads(pickle.dumps(fit_on_shards(estimator, X, y, arguments, shares)[0].model_))
-        for shares in (DIVISIONS[1], DIVISIONS[2])
+        pickle.loads(pickle.dumps(fit_on_shards(estimator, X, y, arguments, division)[0].model_))
+        for division in (DIVISIONS[1], DIVISIONS[2])
     ]
     assert content(models[0]) == content(models[1])
     rotated = [one for one in models[1].ensemble.features if isinstance(one, Rotated)]

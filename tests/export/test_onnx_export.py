@@ -90,22 +90,22 @@ def test_several_labels_a_log_link_and_a_model_without_splits(tmp_path):
 def test_every_node_has_a_name_of_its_own(tmp_path):
     GPUBoostRegressor(n_estimators=5).fit(*mixed()).export_onnx(tmp_path / "model.onnx")
     names = [node.name for node in onnx.load(tmp_path / "model.onnx").graph.node]
-    assert all(names) and len(set(names)) == len(names)
+    assert all(names) and len(set(names)) == len(names) > 10
 
 
-def test_a_gap_in_a_column_that_had_none_goes_with_its_lowest_values(tmp_path):
+def test_a_missing_value_in_a_column_that_had_none_goes_with_its_lowest_values(tmp_path):
     """Through rotated splits and combinations too, and in training's own evaluation."""
     X, y = mixed(1_500)
-    with_gaps = X[:50].assign(a=np.nan, hour=np.nan)
+    incomplete = X[:50].assign(a=np.nan, hour=np.nan)
     model = GPUBoostRegressor(n_estimators=100, device="cpu")
-    model.fit(X, y, eval_set=(with_gaps, y[:50]))
+    model.fit(X, y, eval_set=(incomplete, y[:50]))
     features = model.model_.ensemble.features
     assert any(isinstance(one, Rotated) for one in features)
     assert any(getattr(one, "missing_is_lowest", False) for one in in_dependency_order(features))
     expected = model.predict(X[:50].assign(a=-99, hour=-99))
     model.save_model(tmp_path / "model.gpb")
-    assert np.array_equal(load_model(tmp_path / "model.gpb").predict(with_gaps), expected)
+    assert np.array_equal(load_model(tmp_path / "model.gpb").predict(incomplete), expected)
     assert model.validation_scores_["rmse"] == pytest.approx(
         np.sqrt(np.mean((y[:50] - expected) ** 2))
     )
-    assert run(model, with_gaps, tmp_path)[0].ravel() == pytest.approx(expected)
+    assert run(model, incomplete, tmp_path)[0].ravel() == pytest.approx(expected)

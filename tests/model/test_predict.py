@@ -25,10 +25,14 @@ def test_a_row_gives_the_same_alone_in_a_batch_and_in_training(n_classes, grow_p
     (X, signal), new = mixed(1_000), mixed(600, seed=1)[0]
     model = GPUBoostClassifier(n_estimators=35, grow_policy=grow_policy, max_depth=depth)
     y = np.arange(600) % n_classes
-    shares = model.fit(X, classes_of(signal, n_classes), eval_set=(new, y)).predict_proba(new)
-    assert np.array_equal([model.predict_proba(row)[0] for row in new.to_dict("records")], shares)
+    probabilities = model.fit(X, classes_of(signal, n_classes), eval_set=(new, y)).predict_proba(
+        new
+    )
+    assert np.array_equal(
+        [model.predict_proba(row)[0] for row in new.to_dict("records")], probabilities
+    )
     logged = model.evals_result_["validation_0"]["log_loss"][-1]
-    assert -np.log(shares[np.arange(600), y]).mean() == pytest.approx(logged, rel=1e-8)
+    assert -np.log(probabilities[np.arange(600), y]).mean() == pytest.approx(logged, rel=1e-8)
 
 
 def test_a_cpu_without_vector_extensions_gives_the_same_bits(tmp_path, pytestconfig):
@@ -115,11 +119,13 @@ def test_ctrl_c_stops_the_helping_threads_too(method, monkeypatch):
     X = np.random.default_rng(0).normal(size=(400_000, 2))
     model = GPUBoostRegressor(n_estimators=200, n_jobs=2).fit(X[:500], X[:500, 0])
     getattr(model, method)(X[:9])
-    run_steps, helped = predict.run_steps, []
+    run_steps, helped, has_begun = predict.run_steps, [], threading.Event()
 
     def interrupted(*arguments):
         if threading.current_thread() is caller:
+            assert has_begun.wait(60)
             raise KeyboardInterrupt
+        has_begun.set()
         helped.append(time.sleep(0.05))
         run_steps(*arguments)
 
@@ -127,7 +133,7 @@ def test_ctrl_c_stops_the_helping_threads_too(method, monkeypatch):
     monkeypatch.setattr(predict, "run_steps", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(X)
-    assert len(helped) < 10  # of 25 runs of rows
+    assert 0 < len(helped) < 10  # of the helper's 25 ranges of rows
 
 
 def test_serving_imports_only_what_prediction_needs(tmp_path, pytestconfig):
@@ -175,6 +181,7 @@ for X, y in (mixed(), linear(), reviews(), embedded(), sparse_table()):
     ):
         model.predict(X), model.predict(X[:1]), model.shap_values(X[:3]), model.feature_importances_
 compiled = [f for f in gc.get_objects() if numba.extending.is_jitted(f) and f.stats.cache_path]
+assert sum(bool(f.stats.cache_hits) for f in compiled) > 10
 print([f.__name__ for f in compiled if f.stats.cache_misses])
 """
     for code in ("import gpuboost; gpuboost.precompile()", script):

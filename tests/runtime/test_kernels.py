@@ -3,21 +3,45 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numba
 import numpy as np
 import pytest
 
-from gpuboost.backends.structs import Band, Measurement, Rows
+from gpuboost.backends.structs import Measurement, Rows
 from gpuboost.runtime import declarations, jit, single
 from gpuboost.runtime.launcher import Launcher
 
+DECLARED = """
+from enum import IntEnum
+from typing import Final, NamedTuple
+from gpuboost.runtime.declarations import F32, Long, struct
 
-def test_the_kernels_get_structs_enums_and_constants_from_python():
-    lines = declarations.header("backends/structs.py").splitlines()
-    assert "struct Objective { f32* parameters; i32 kind; };" in lines
-    assert "namespace Score { enum { VALUE = 0, MERIT = 1, GAIN = 2 }; }" in lines
-    assert "constexpr i64 EVERYTHING = 4294967296;" in lines
+HUGE: Final = 1 << 32
+PRIVATE = 3
+class Side(IntEnum):
+    LEFT = 0
+    RIGHT = 5
+@struct
+class Example(NamedTuple):
+    flag: bool
+    values: F32
+    count: Long
+"""
+
+
+def test_the_kernels_get_structs_enums_and_constants_from_python(monkeypatch):
+    module = ModuleType("gpuboost.example")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setattr(declarations, "STRUCTS", {})
+    exec(DECLARED, vars(module))
+    assert declarations.header("example.py").splitlines() == [
+        "constexpr i64 HUGE = 4294967296;",
+        "namespace Side { enum { LEFT = 0, RIGHT = 5 }; }",
+        "struct Example { i32 flag; f32* values; i64 count; };",
+        'static_assert(sizeof(Example) == 24, "the layout of Example");',  # with 4 bytes of padding
+    ]
 
 
 def test_a_struct_is_checked_field_by_field(gpu):
@@ -28,7 +52,7 @@ def test_a_struct_is_checked_field_by_field(gpu):
     with pytest.raises(TypeError, match="rows: targets must be a C-ordered device array of f32"):
         launcher.over("ranking_metrics.weights_by_label", 8, job, rows, 0, order, order)
     with pytest.raises(TypeError, match="rows must be a Rows"):
-        launcher.over("ranking_metrics.weights_by_label", 8, job, Band(*range(7)), 0, order, order)
+        launcher.over("ranking_metrics.weights_by_label", 8, job, job, 0, order, order)
 
 
 def test_the_float32_exponential_is_right_to_two_places_in_the_last():
@@ -45,7 +69,7 @@ def test_compiled_code_lives_only_where_the_cache_looks_for_changes(pytestconfig
         for p in package.rglob("*.py")
         if "runtime.jit" in p.read_text()
     }
-    assert users <= set(jit.COMPILED_FOLDERS)
+    assert {"backends", "model"} <= users <= set(jit.COMPILED_FOLDERS)
 
 
 def test_a_kept_cache_notices_a_change_to_an_inlined_file(tmp_path, pytestconfig):

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from gpuboost import GPUBoostRegressor
@@ -119,7 +119,7 @@ def test_rows_are_encoded_alike_one_by_one_and_by_column(cells, new):
         schema, _ = infer_schema(open_source({"c": cells}), Declared(), None)
         (batch,) = schema.batches(open_source({"c": cells + new}))
     except ValueError:
-        return
+        reject()  # Hypothesis fails the test if most columns are refused
     for _ in range(2):  # the second time, what a level gives is remembered
         rows = schema.encode_rows([{"c": cell} for cell in cells + new])
         assert np.array_equal(rows.numbers, batch.numbers, equal_nan=True)
