@@ -91,7 +91,9 @@ def test_partial_dependence_on_a_date_moves_its_weekday_too():
 
 def test_over_years_the_weekdays_make_no_false_cycle():
     X = daily(2_000)[0]
-    model = GPUBoostRegressor(n_estimators=30, learning_rate=0.5).fit(X, X["when"].dt.weekday > 4)
+    model = GPUBoostRegressor(n_estimators=30, learning_rate=0.5).fit(
+        X, X["when"].dt.day_of_week > 4
+    )
     curve = plots.plot_partial_dependence(model, X, "when").lines[0]
     assert curve.get_ydata() == pytest.approx(2 / 7, abs=0.05)
 

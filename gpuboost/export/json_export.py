@@ -14,6 +14,7 @@ from gpuboost.export.describe import Describer, feature_name
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.record import record_in, without_record
+from gpuboost.model.stored_columns import vocabulary_document
 from gpuboost.tables.fields import Field
 from gpuboost.tables.schema import Schema
 
@@ -67,10 +68,7 @@ def _column(field: Field) -> dict[str, Any]:
     if field.kind == "vector":
         found["scales"] = field.scales
     if field.vocabularies:
-        found["vocabularies"] = [
-            {"tokens": one.tokens, "separators": one.rule.separators, "singles": one.rule.singles}
-            for one in field.vocabularies
-        ]
+        found["vocabularies"] = [*map(vocabulary_document, field.vocabularies)]
     return found
 
 

@@ -46,11 +46,14 @@ def _reading_document(field: Field) -> list:
     if field.kind == "vector":
         about["scales"] = field.scale_table
     if field.vocabularies:
-        about["vocabularies"] = [
-            {"tokens": one.tokens, "separators": one.rule.separators, "singles": one.rule.singles}
-            for one in field.vocabularies
-        ]
+        about["vocabularies"] = [*map(vocabulary_document, field.vocabularies)]
     return [field.kind, field.levels, about]
+
+
+def vocabulary_document(vocabulary: Vocabulary) -> dict:
+    """Return a vocabulary as the model file and the JSON export both hold it."""
+    rule = vocabulary.rule
+    return {"tokens": vocabulary.tokens, "separators": rule.separators, "singles": rule.singles}
 
 
 def read_schema(document: dict) -> Schema:
@@ -90,8 +93,7 @@ def _of_earlier_format(document: dict) -> tuple[list[str], list[Field], np.ndarr
         if kind == "vector" or (kind, levels, about) != before:
             before = kind, levels, about
             if kind == "text":
-                rule = RULE_OF_FORMAT_2
-                words = {"tokens": levels, "separators": rule.separators, "singles": rule.singles}
+                words = vocabulary_document(Vocabulary(levels, RULE_OF_FORMAT_2))
                 levels, about = [], about | {"vocabularies": [words]}
             distinct.append(_field("", kind, levels, about))
         names.append(name)

@@ -233,8 +233,8 @@ def _features(rng, schema, batch):
         parent, factor = _pick(rng, tables), _pick(rng, categories + numerics)
         by_bin = isinstance(factor, parts.Numeric)
         n_codes = len(factor.borders) + 2 if by_bin else factor.size
-        share = _pick(rng, [0.8, 0.8, 0.004])  # the CPU searches a sparse table, and masks others
-        entries, codes = np.nonzero(rng.random((min(parent.size, 200), n_codes)) < share)
+        density = _pick(rng, [0.8, 0.8, 0.004])  # the CPU searches a sparse table, and masks others
+        entries, codes = np.nonzero(rng.random((min(parent.size, 200), n_codes)) < density)
         keys, is_lowest = entries << 32 | codes, by_bin and bool(rng.integers(2))
         tables.append(parts.Combination(parent, factor, keys, is_lowest))
     found = [*numerics]
