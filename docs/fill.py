@@ -19,6 +19,7 @@ _DEFAULTS = {field.name: field.default for kind in _ESTIMATORS.values() for fiel
 
 
 def filled(page: str) -> str:
+    """Return the text of a page, with each of its generated tables written anew."""
     return _BLOCK.sub(lambda block: f"{block[1]}\n{_tables()[block[2]]}\n\n{block[3]}", page)
 
 
@@ -35,7 +36,11 @@ def _tables() -> dict[str, str]:
 def _parameters(meanings: Mapping[str, str]) -> str:
     rows = []
     for name, meaning in meanings.items():
-        default = "the first" if name == "loss" else f"`{_DEFAULTS[name]!r}`".replace("'", '"')
+        default = (
+            "the first that is listed"
+            if name == "loss"
+            else f"`{_DEFAULTS[name]!r}`".replace("'", '"')
+        )
         rows.append([f"`{name}`", default, meaning])
     return _table(["Parameter", "Default", "Meaning"], rows)
 
@@ -45,7 +50,7 @@ def _meanings(heading: str, meanings: Mapping[str, str]) -> str:
 
 
 def _methods() -> list[list[str]]:
-    """Methods of one name and text share a row, which has the arguments of all."""
+    """Return a row for each public method. Classes whose method has the same text share a row."""
     owners: dict[tuple[str, str], list[str]] = {}
     arguments: dict[tuple[str, str], dict[str, None]] = {}
     for owner, kind in (_ESTIMATORS | {"`Model`": Model}).items():

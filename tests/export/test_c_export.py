@@ -184,4 +184,4 @@ def test_the_manuals_c_program_prints_the_models_probability(tmp_path, monkeypat
         exec(code, names)
     Path("main.c").write_text(re.findall(r"^```c\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[0])
     run([*C99, "main.c", "churn.c", "-lm"], tmp_path)
-    assert run(["./a.out"], tmp_path).decode() == f"stayed: {names['shares'][0, 1]:.4f}\n"
+    assert run(["./a.out"], tmp_path).decode() == f"stayed: {names['expected'][0, 1]:.4f}\n"
