@@ -113,7 +113,7 @@ WATCHING = _unwrapped(
         `eval_set`. If early stopping has no other rows to watch, it is 0.1.""",
     validation_split="""Which rows are held out for trials, `validation_fraction` and `cv`:
         `"random"` rows, blocks of `"adjacent"` rows, or the `"last"` rows. `"auto"` takes random
-        rows, and also checks a stricter split if the rows seem to depend on each other.""",
+        rows, and also checks a more cautious split if the rows seem to depend on each other.""",
     cv="""Also cross-validate the model's settings. Give a number of folds, which follow
         `validation_split` and `groups`, a splitter of scikit-learn, or a list of `(train, test)`
         rows. The model itself is still trained on all rows.""",
@@ -186,8 +186,8 @@ ARGUMENTS = _unwrapped(
 ATTRIBUTES = _unwrapped(
     model_="The trained `Model`.",
     columns_="How each column is read, and whether it is used.",
-    params_="""The settings that the fit used, including those that it chose. A new estimator with
-        `**params_` trains the same model without trials.""",
+    params_="""The settings that the fit used, including those that it chose. Set them as parameters
+        to train the same model again without choosing them.""",
     device_="The device that trained the model; None after `load_model`.",
     n_estimators_="The number of trees in the model.",
     best_iteration_="""The tree with the best score on the last evaluation set, or without one the
@@ -202,9 +202,9 @@ ATTRIBUTES = _unwrapped(
         classifier, its probabilities. It is NaN for a row that no fold held out, or whose weight is
         0.""",
     validation_scores_="""The model's metrics on the last evaluation set. Without one, they are the
-        means over `cv`, or else the trials' estimates. If a stricter split scored clearly worse,
-        they are that split's. It is empty if no rows were held out, if a fit with only the trials'
-        estimates was cut short, or if `init_model` may have seen the held-out rows.""",
+        means over `cv`, or else the trials' estimates. If a more cautious split scored clearly
+        worse, they are that split's. It is empty if no rows were held out, if a fit with only the
+        trials' estimates was cut short, or if `init_model` may have seen the held-out rows.""",
     validation_split_="""Which rows were held out and why, with the scores of each split that was
         tried. It is None if there are no scores.""",
     oob_improvement_="""With `subsample` under 1, how much each tree lowered the loss of the rows

@@ -64,3 +64,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
             ]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_source_files_that_a_page_names_exist(page):
+    paths = re.findall(r"`(\w[\w/]*(?:/\w+\.(?:py|cu|cuh|c|json)|/))`", PAGES[page])
+    missing = [
+        path
+        for path in paths
+        if not any((folder / path).exists() for folder in (ROOT, ROOT / "gpuboost"))
+    ]
+    assert missing == []
