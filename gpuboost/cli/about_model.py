@@ -55,12 +55,13 @@ def _trees(ensemble: Ensemble) -> str:
     if isinstance(trees, SymmetricTrees):
         return f"Trees: {len(trees):,}, symmetric, of depth {trees.depth}"
     most_leaves = (int(np.diff(trees.starts).max(initial=1)) + 1) // 2
-    return f"Trees: {len(trees):,}, of up to {most_leaves:,} leaves and depth {len(trees.levels)}"
+    depth = len(trees.levels)
+    return f"Trees: {len(trees):,}, of up to {most_leaves:,} leaves and depth {depth}"
 
 
 def _without_record(ensemble: Ensemble) -> Iterator[str]:
     yield f"Settings: {_settings(without_record(ensemble.info))}"
-    yield "Constraints, other parameters and scores: unknown, as the model's format held none"
+    yield "Constraints, other parameters and scores: unknown, as this older format lacks them"
 
 
 def _training(record: Record) -> Iterator[str]:
@@ -88,7 +89,7 @@ def _columns(model: Model) -> Iterator[str]:
     used = {c for one in model.ensemble.features for c in parts.source_columns(one, schema)}
     n_levels = sum(len(schema.fields[c].levels) for c in used)
     n_tokens = sum(len(one.tokens) for c in used for one in schema.fields[c].vocabularies)
-    yield f"Training data that the file quotes: {n_levels:,} levels and {n_tokens:,} tokens"
+    yield f"Training data stored in the file: {n_levels:,} levels and {n_tokens:,} tokens"
     yield f"Columns: {len(importances):,}, of which trees use {len(used):,}. By their gain:"
     for column in np.argsort(-importances, kind="stable")[:_LISTED].tolist():
         field = schema.fields[column]
