@@ -10,7 +10,7 @@ import numpy as np
 from gpuboost import GPUBoostClassifier
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
-from gpuboost.features.combination import Combinations
+from gpuboost.features.combination import CombinationFamily
 from gpuboost.features.pool import Pool
 from tests.emulator import emulated
 
@@ -43,7 +43,7 @@ def default_fit(dtype: type, n_categories: int) -> tuple[Counter, list[Counter]]
     codes = rng.integers(0, 12, (N_ROWS, 3))
     y = numbers[:, 0] + numbers[:, 1] + (codes[:, 0] + codes[:, 1]) % 2 > 3 * rng.random(N_ROWS)
     X = np.column_stack([numbers, codes[:, :n_categories]]).astype(dtype)
-    refresh, write = Pool.refresh, Combinations.write
+    refresh, write = Pool.refresh, CombinationFamily.write
     refreshes = []
 
     def counted_refresh(pool: Pool, tree: int) -> None:
@@ -51,7 +51,7 @@ def default_fit(dtype: type, n_categories: int) -> tuple[Counter, list[Counter]]
         refresh(pool, tree)
         refreshes.append(card.totals - before)
 
-    def counted_write(family: Combinations, matrix: object, newcomers: list) -> None:
+    def counted_write(family: CombinationFamily, matrix: object, newcomers: list) -> None:
         card.totals["combinations"] += len(newcomers)
         write(family, matrix, newcomers)
 
@@ -62,7 +62,7 @@ def default_fit(dtype: type, n_categories: int) -> tuple[Counter, list[Counter]]
             mock.patch.multiple(CudaBackend, n_threads=1, repeatable=lambda _, work: work, **twins)
         )
         patches.enter_context(mock.patch.object(Pool, "refresh", counted_refresh))
-        patches.enter_context(mock.patch.object(Combinations, "write", counted_write))
+        patches.enter_context(mock.patch.object(CombinationFamily, "write", counted_write))
         for name, value in _SMALL.items():
             patches.enter_context(mock.patch(name, value))
         GPUBoostClassifier(

@@ -1,5 +1,6 @@
 // Borders from a sample, and bins from borders.
 #include "arithmetic.cuh"
+#include "backends/feature_structs.py"
 #include "columns.cuh"
 #include "hashing.cuh"
 #include "reduce.cuh"
@@ -24,11 +25,11 @@ KERNEL(256) sample_rows(const number_t* numbers, i64 n_inputs, const i64* rows, 
 }
 
 // A thread owns a row.
-KERNEL(256) hash_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, u64* prints) {
+KERNEL(256) hash_rows(const number_t* numbers, i64 n_rows, i64 n_inputs, u64* hashes) {
   FOR_EACH(row, n_rows) {
     u64 mixed = 0;
     for (i64 f = 0; f < n_inputs; f++) mixed = draw(mixed, key_of(numbers[row * n_inputs + f]));
-    prints[row] = mixed;
+    hashes[row] = mixed;
   }
 }
 
@@ -45,7 +46,7 @@ struct Sorted {
   }
   DEVICE f64 border_at(i64 at) const {
     f64 low = __longlong_as_double(flip(keys[at - 1])), high = __longlong_as_double(flip(keys[at]));
-    // Infinity is no border: only rounding can have parted the two.
+    // Infinity is no border: values that differ only by rounding error share a bin.
     if (high - low < 1.0 && (high - low) * ROUNDING_GAPS <= greater(high, -low)) return infinity();
     f64 middle = low * 0.5 + high * 0.5;
     return low <= middle && middle < high ? middle : low;

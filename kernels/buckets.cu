@@ -1,4 +1,4 @@
-// Gather the rows of the nodes whose histograms are built: one bucket for each (part, node).
+// Gather the rows of the nodes whose histograms are built: one bucket for each (segment, node).
 // Sums are integers, so the order within a bucket does not matter.
 #include "backends/cuda/shapes.py"
 #include "nodes.cuh"
@@ -6,19 +6,22 @@
 
 constexpr int QUADS = SCATTER_CHUNK / STAGED_BUCKETS / 4;  // for each thread
 
-DEVICE i32 bucket_size(const Nodes& nodes, int level, int part, int bucket) {
-  return nodes.own_counts[count_at(nodes, level, part, built_node(nodes, level, part, bucket))];
+DEVICE i32 bucket_size(const Nodes& nodes, int depth, int segment, int bucket) {
+  int node = built_node(nodes, depth, segment, bucket);
+  return nodes.own_counts[count_at(nodes, depth, segment, node)];
 }
 
-// Where the calling thread's bucket begins, in the part of this layer of the grid.
+// Where the calling thread's bucket begins, in the segment of this layer of the grid.
 // Every block works it out, which is cheaper than a launch; the first of a layer writes it down.
-DEVICE i32 find_start(const Nodes& nodes, const Buckets& buckets, int level) {
-  int part = blockIdx.y, mine = threadIdx.x, per_part = level_buckets(nodes, level);
-  i32 earlier = 0, size = mine < per_part ? bucket_size(nodes, level, part, mine) : 0;
-  for (int p = 0; mine < per_part && p < part; p++) earlier += bucket_size(nodes, level, p, mine);
-  i32 end = scan_block(earlier, per_part).total;
-  end += scan_block(size, per_part).through;
-  if (blockIdx.x == 0 && mine < per_part) buckets.starts[part * per_part + mine + 1] = end;
+DEVICE i32 find_start(const Nodes& nodes, const Buckets& buckets, int depth) {
+  int segment = blockIdx.y, mine = threadIdx.x, per_segment = buckets_at_depth(nodes, depth);
+  i32 earlier = 0, size = mine < per_segment ? bucket_size(nodes, depth, segment, mine) : 0;
+  for (int p = 0; mine < per_segment && p < segment; p++) {
+    earlier += bucket_size(nodes, depth, p, mine);
+  }
+  i32 end = scan_block(earlier, per_segment).total;
+  end += scan_block(size, per_segment).through;
+  if (blockIdx.x == 0 && mine < per_segment) buckets.starts[segment * per_segment + mine + 1] = end;
   return end - size;
 }
 
@@ -51,20 +54,20 @@ DEVICE void take_places(i32 (&places)[4 * QUADS], int n_buckets, i32* sizes) {
   }
 }
 
-// A layer of the grid owns a part, and a block SCATTER_CHUNK rows at a time. It sorts them by
+// A layer of the grid owns a segment, and a block SCATTER_CHUNK rows at a time. It sorts them by
 // bucket in shared memory, so that it reserves space once for each bucket and writes whole sectors.
-RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Buckets buckets,
-                                                  i32 level) {
+RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, FixedPointGradients quantized,
+                                                  Buckets buckets, i32 depth) {
   __shared__ i32 staged_rows[SCATTER_CHUNK];  // bucket << 16 | the row's place in the chunk
   __shared__ i32 staged_values[SCATTER_CHUNK], n_staged;
   __shared__ u16 wanted[STAGED_BUCKETS];
   __shared__ i32 sizes[STAGED_BUCKETS], local[STAGED_BUCKETS], shift[STAGED_BUCKETS];
-  Part part = nodes.parts[blockIdx.y];
-  i32 begin = part.begin, end = part.end, per_part = level_buckets(nodes, level);
+  Segment segment = nodes.segments[blockIdx.y];
+  i32 begin = segment.begin, end = segment.end, per_segment = buckets_at_depth(nodes, depth);
   int mine = threadIdx.x;  // the bucket that this thread looks after
-  i32 start = find_start(nodes, buckets, level);
-  if (mine < per_part) {
-    wanted[mine] = built_node(nodes, level, blockIdx.y, mine);
+  i32 start = find_start(nodes, buckets, depth);
+  if (mine < per_segment) {
+    wanted[mine] = built_node(nodes, depth, blockIdx.y, mine);
     sizes[mine] = 0;
   }
   for (i32 base = begin / 32 * 32 + blockIdx.x * SCATTER_CHUNK; base < end;
@@ -80,7 +83,7 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
       at[q] = {};
       if (row < end) {
         at[q] = quad_at(nodes.leaves, row / 4);
-        values[q] = quad_at(packed.values + part.start, row / 4);
+        values[q] = quad_at(quantized.values + segment.start, row / 4);
       }
     }
 #pragma unroll
@@ -88,15 +91,15 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
       i32 row = base + (q * STAGED_BUCKETS + threadIdx.x) * 4;
 #pragma unroll
       for (int j = 0; j < 4; j++) {
-        int node = at[q].at[j], bucket = node & (per_part - 1);
+        int node = at[q].at[j], bucket = node & (per_segment - 1);
         bool is_inside = (u32)(row + j - begin) < (u32)(end - begin);
         places[4 * q + j] = is_inside & (wanted[bucket] == node) ? bucket : -1;
       }
     }
-    take_places(places, per_part, sizes);
+    take_places(places, per_segment, sizes);
     __syncthreads();
-    if (mine < per_part && sizes[mine]) {
-      i32* cursor = nodes.cursors + count_at(nodes, level, blockIdx.y, mine);
+    if (mine < per_segment && sizes[mine]) {
+      i32* cursor = nodes.cursors + count_at(nodes, depth, blockIdx.y, mine);
       local[mine] = atomicAdd(&n_staged, sizes[mine]);
       shift[mine] = start + atomicAdd(cursor, sizes[mine]) - local[mine];
       sizes[mine] = 0;
@@ -122,32 +125,32 @@ RESIDENT_KERNEL(STAGED_BUCKETS, 2) scatter_staged(Nodes nodes, Packed packed, Bu
   }
 }
 
-// For more than STAGED_BUCKETS. One block, in which a thread owns a run of buckets.
-KERNEL(256) plan_buckets(Nodes nodes, Buckets buckets, i32 level) {
-  int per_part = level_buckets(nodes, level), share = nodes.n_parts * per_part / 256;
-  int first = threadIdx.x * share;
+// For more than STAGED_BUCKETS. One block, in which a thread owns a range of buckets.
+KERNEL(256) plan_buckets(Nodes nodes, Buckets buckets, i32 depth) {
+  int per_segment = buckets_at_depth(nodes, depth), piece = nodes.n_segments * per_segment / 256;
+  int first = threadIdx.x * piece;
   i32 mine = 0;
-  for (int b = first; b < first + share; b++) {
-    mine += bucket_size(nodes, level, b / per_part, b % per_part);
+  for (int b = first; b < first + piece; b++) {
+    mine += bucket_size(nodes, depth, b / per_segment, b % per_segment);
   }
   i32 end = scan_block(mine, 256).through - mine;
-  for (int b = first; b < first + share; b++) {
-    end += bucket_size(nodes, level, b / per_part, b % per_part);
+  for (int b = first; b < first + piece; b++) {
+    end += bucket_size(nodes, depth, b / per_segment, b % per_segment);
     buckets.starts[b + 1] = end;
   }
 }
 
 // With so many buckets, a chunk has too few rows of each to gain from staging.
-// A layer of the grid owns a part, and a thread a row.
-KERNEL(256) scatter_direct(Nodes nodes, Packed packed, Buckets buckets, i32 level) {
-  Part part = nodes.parts[blockIdx.y];
-  int per_part = level_buckets(nodes, level);
-  FOR_ROWS(i, part.end - part.begin) {
-    i32 row = part.begin + i, node = nodes.leaves[row], bucket = node & (per_part - 1);
-    if (built_node(nodes, level, blockIdx.y, bucket) != node) continue;
-    i32 entry = buckets.starts[blockIdx.y * per_part + bucket] +
-                atomicAdd(nodes.cursors + count_at(nodes, level, blockIdx.y, bucket), 1);
+// A layer of the grid owns a segment, and a thread a row.
+KERNEL(256) scatter_direct(Nodes nodes, FixedPointGradients quantized, Buckets buckets, i32 depth) {
+  Segment segment = nodes.segments[blockIdx.y];
+  int per_segment = buckets_at_depth(nodes, depth);
+  FOR_ROWS(i, segment.end - segment.begin) {
+    i32 row = segment.begin + i, node = nodes.leaves[row], bucket = node & (per_segment - 1);
+    if (built_node(nodes, depth, blockIdx.y, bucket) != node) continue;
+    i32 entry = buckets.starts[blockIdx.y * per_segment + bucket] +
+                atomicAdd(nodes.cursors + count_at(nodes, depth, blockIdx.y, bucket), 1);
     buckets.rows[entry] = row;
-    buckets.values[entry] = packed.values[part.start + row];
+    buckets.values[entry] = quantized.values[segment.start + row];
   }
 }

@@ -54,7 +54,7 @@ DEVICE Derivatives extreme_derivatives(f32 low, f32 high) {
   return {before - push, before + push * rest};
 }
 
-// Given the bounds less the prediction.
+// The negative gradient and the hessian. `low` and `high` are the bounds minus the prediction.
 DEVICE Derivatives censored_derivatives(int distribution, f32 low, f32 high) {
   if (distribution == Distribution::LOGISTIC) {
     Sides at_low = both_sides(low), at_high = both_sides(high);

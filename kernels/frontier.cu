@@ -15,10 +15,10 @@ DEVICE bool keeps_smaller(const Nodes& nodes, const Frontier& frontier, int spli
          n_rows >= greater(frontier.least_rows, frontier.least_kept_rows);
 }
 
-// Give a split's children their slots. If the parent's sums are kept, the larger child inherits
-// their slot, and else takes `spare_slot`.
+// Give a split's children their buffers. If the parent's sums are kept, the larger child inherits
+// their buffer, and else takes `spare_buffer`.
 DEVICE Siblings open_children(const Nodes& nodes, const Frontier& frontier, int split,
-                              int smaller_slot, int spare_slot) {
+                              int smaller_buffer, int spare_buffer) {
   Node parent = frontier.table[nodes.split_nodes[split]];
   i32 n_first = count_rows(nodes, frontier, 2 * split + 1);
   i32 n_second = count_rows(nodes, frontier, 2 * split + 2);
@@ -26,14 +26,14 @@ DEVICE Siblings open_children(const Nodes& nodes, const Frontier& frontier, int 
   bool may_deepen = parent.depth + 1 < frontier.max_depth;
   bool opens_smaller = may_deepen && lesser(n_first, n_second) >= frontier.least_rows;
   bool opens_larger = may_deepen && greater(n_first, n_second) >= frontier.least_rows;
-  bool subtracts = parent.slot < frontier.n_kept;
-  int larger_slot = subtracts ? parent.slot : spare_slot;
-  frontier.table[smaller].slot = opens_smaller ? smaller_slot : -1;
-  frontier.table[larger].slot = opens_larger ? larger_slot : -1;
+  bool subtracts = parent.buffer < frontier.n_kept;
+  int larger_buffer = subtracts ? parent.buffer : spare_buffer;
+  frontier.table[smaller].buffer = opens_smaller ? smaller_buffer : -1;
+  frontier.table[larger].buffer = opens_larger ? larger_buffer : -1;
   bool builds_smaller = subtracts ? opens_larger : opens_smaller;
   int half = (parent.depth + 1) & 1;
-  return {{builds_smaller ? smaller : -1, half, smaller_slot, subtracts ? larger_slot : -1},
-          {opens_larger && !subtracts ? larger : -1, half, larger_slot, -1}};
+  return {{builds_smaller ? smaller : -1, half, smaller_buffer, subtracts ? larger_buffer : -1},
+          {opens_larger && !subtracts ? larger : -1, half, larger_buffer, -1}};
 }
 
 // By the whole block: write the running totals of `count` sizes, from `starts[1]` on.
@@ -49,23 +49,23 @@ DEVICE void lay_end_to_end(i32* starts, int count, SizeOf size_of) {
 }
 
 // One block, in which a thread owns a split at a time, and then a bucket.
-KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, Batch batch) {
-  int count = batch.wave == 0, n_used = count ? 1 : *frontier.n_used;
+KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, NodeBatch node_batch) {
+  int count = node_batch.wave == 0, n_used = count ? 1 : *frontier.n_used;
   if (count && threadIdx.x == 0) {
     frontier.table[0] = {-1, 0, 255, -1, 0, 0, 0};
     buckets.table[0] = {0, 0, 0, -1};
   }
-  Range splits = count ? Range{0, 0} : batch_splits(nodes, batch);
+  Range splits = count ? Range{0, 0} : batch_splits(nodes, node_batch);
   for (int first = splits.begin; first < splits.end; first += blockDim.x) {
     int split = first + threadIdx.x;
     bool keeps = split < splits.end && keeps_smaller(nodes, frontier, split);
     Scanned<i32> kept = scan_block<i32>(keeps, blockDim.x);
-    int spare_slot = frontier.n_kept + 2 * (split - splits.begin);
-    int smaller_slot = keeps ? n_used + kept.through - 1 : spare_slot;
+    int spare_buffer = frontier.n_kept + 2 * (split - splits.begin);
+    int smaller_buffer = keeps ? n_used + kept.through - 1 : spare_buffer;
     n_used += kept.total;
     Siblings mine = {{-1}, {-1}};
     if (split < splits.end) {
-      mine = open_children(nodes, frontier, split, smaller_slot, spare_slot + 1);
+      mine = open_children(nodes, frontier, split, smaller_buffer, spare_buffer + 1);
     }
     Scanned<i32> built = scan_block((mine.smaller.node >= 0) + (mine.larger.node >= 0), blockDim.x);
     int end = count + built.through;
@@ -78,7 +78,7 @@ KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, Batch b
     *buckets.n_built = count;
     *frontier.n_used = n_used;
   }
-  lay_end_to_end(buckets.starts, nodes.n_parts * count, [&](int bucket) {
+  lay_end_to_end(buckets.starts, nodes.n_segments * count, [&](int bucket) {
     Range rows = row_range(nodes, frontier, buckets.table[bucket % count].node, bucket / count);
     buckets.firsts[bucket] = rows.begin;
     return rows.end - rows.begin;
@@ -86,8 +86,9 @@ KERNEL(1024) open_nodes(Nodes nodes, Frontier frontier, Buckets buckets, Batch b
 }
 
 // A block owns a node of the batch.
-KERNEL(128) propose_splits(Search search, Nodes nodes, Frontier frontier, Batch batch) {
-  Range searched = batch_nodes(nodes, batch);
+KERNEL(128) propose_splits(SplitSearch search, Nodes nodes, Frontier frontier,
+                           NodeBatch node_batch) {
+  Range searched = batch_nodes(nodes, node_batch);
   int number = searched.begin + blockIdx.x;
   if (number >= searched.end) return;
   Choice choice = choose(search, blockIdx.x, 1);
@@ -141,7 +142,7 @@ DEVICE void make_split(const Nodes& nodes, const Frontier& frontier, int number,
 }
 
 // Split the best leaves, in the order of their nodes. Among equals the earliest win.
-// One block, in which a thread owns a node at a time, and then a (split, part).
+// One block, in which a thread owns a node at a time, and then a (split, segment).
 KERNEL(1024) pick_splits(Nodes nodes, Frontier frontier, i32 wave, i32 size) {
   int first_split = nodes.wave_starts[wave];
   int wanted = lesser(size, nodes.most_leaves - 1 - first_split);
@@ -164,10 +165,10 @@ KERNEL(1024) pick_splits(Nodes nodes, Frontier frontier, i32 wave, i32 size) {
   }
   if (threadIdx.x == 0) nodes.wave_starts[wave + 1] = first_split + picked(earlier);
   __syncthreads();
-  lay_end_to_end(frontier.starts, picked(earlier) * nodes.n_parts, [&](int i) {
-    int number = nodes.split_nodes[first_split + i / nodes.n_parts];
-    int at = first_split * nodes.n_parts + i;
-    Range rows = row_range(nodes, frontier, number, i % nodes.n_parts);
+  lay_end_to_end(frontier.starts, picked(earlier) * nodes.n_segments, [&](int i) {
+    int number = nodes.split_nodes[first_split + i / nodes.n_segments];
+    int at = first_split * nodes.n_segments + i;
+    Range rows = row_range(nodes, frontier, number, i % nodes.n_segments);
     frontier.begins[at] = rows.begin;
     frontier.own_counts[2 * at] = frontier.own_counts[2 * at + 1] = 0;
     return rows.end - rows.begin;

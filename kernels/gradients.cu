@@ -11,7 +11,7 @@ DEVICE Derivatives derivatives(int kind, f32 z, f32 y, f32 parameter) {
     return {y * p.no - (1.0f - y) * p.yes, p.yes * p.no};
   }
   if (kind == Gradient::PINBALL) {
-    // In place of a level: a bound on the residual itself.
+    // A negative parameter is no quantile, but a bound on the residual itself.
     if (parameter < 0.0f) return {clamp32(y - z, -parameter), 1.0f};
     if (y == z) return {0.0f, 1.0f};
     return {y > z ? parameter : parameter - 1.0f, 1.0f};
@@ -46,12 +46,12 @@ DEVICE Derivatives gaussian(int output, f32 mean, f32 log_deviation, f32 y) {
 struct Softmax {
   f32 top, others, inverse;
 
-  DEVICE void prepare(const f32* z, int n_outputs, i64 n_slots) {
+  DEVICE void prepare(const f32* z, int n_outputs, i64 n_positions) {
     top = z[0];
-    for (int k = 1; k < n_outputs; k++) top = greater(top, z[k * n_slots]);
+    for (int k = 1; k < n_outputs; k++) top = greater(top, z[k * n_positions]);
     f32 below = 0.0f, tied = -1.0f;
     for (int k = 0; k < n_outputs; k++) {
-      if (z[k * n_slots] < top) below += exp32(z[k * n_slots] - top);
+      if (z[k * n_positions] < top) below += exp32(z[k * n_positions] - top);
       else tied += 1.0f;
     }
     others = below + tied;
@@ -81,7 +81,7 @@ DEVICE Derivatives weighted(Derivatives d, bool has_weight, f32 weight) {
   return has_weight ? Derivatives{narrow32(d.g * weight), narrow32(d.h * weight)} : d;
 }
 
-// For one output, of a loss without a parameter. The arrays start at the model's first slot.
+// For one output, of a loss without a parameter. The arrays start at the model's first position.
 DEVICE void take_quads(int kind, const Rows& rows, i32 n_quads, const f32* raw, f32* all_g,
                        f32* all_h, Sizes& sizes) {
 #pragma unroll 1
@@ -112,7 +112,8 @@ RESIDENT_KERNEL(256, 4) gradients(Objective objective, Rows rows, Models models,
   Sizes sizes;
   i32 invalid = 0;
   bool is_common = kind == Gradient::SQUARED || kind == Gradient::LOGISTIC;
-  i32 n_quads = is_common && models.n_outputs == 1 && !rows.has_missing_targets ? model.length / 4 : 0;
+  i32 n_quads = is_common && models.n_outputs == 1 && !rows.has_missing_targets ?
+      model.length / 4 : 0;
   const f32* raw = source + model.start;
   f32 *all_g = out.g + model.start, *all_h = out.h + model.start;
   if (kind == Gradient::SQUARED) {  // a loop is compiled for each
@@ -122,15 +123,17 @@ RESIDENT_KERNEL(256, 4) gradients(Objective objective, Rows rows, Models models,
   }
   FOR_ROWS(i, model.length - 4 * n_quads) {
     i32 row = 4 * n_quads + i;
-    i64 slot = model.start + row;
-    f32 first = source[slot], weight = weight_of(rows, row), g_size = 0.0f, h_size = 0.0f;
+    i64 position = model.start + row;
+    f32 first = source[position], weight = weight_of(rows, row), g_size = 0.0f, h_size = 0.0f;
     Softmax softmax = {};
-    if (kind == Gradient::SOFTMAX) softmax.prepare(source + slot, models.n_outputs, models.n_slots);
+    if (kind == Gradient::SOFTMAX) {
+      softmax.prepare(source + position, models.n_outputs, models.n_positions);
+    }
     for (int k = 0; k < models.n_outputs; k++) {
-      i64 at = k * models.n_slots + slot;
+      i64 at = k * models.n_positions + position;
       f32 z = k ? source[at] : first, y = target_of(rows, k, row);
       Derivatives d;
-      if (y != y) {  // a gap
+      if (y != y) {  // a missing target
         d = {0.0f, 0.0f};
       } else if (kind == Gradient::GIVEN) {
         d = {out.g[at], out.h[at]};
@@ -140,7 +143,7 @@ RESIDENT_KERNEL(256, 4) gradients(Objective objective, Rows rows, Models models,
       } else if (kind == Gradient::SOFTMAX) {
         d = softmax.at(z, y == k);
       } else if (kind == Gradient::GAUSSIAN) {
-        d = gaussian(k, first, source[models.n_slots + slot], y);
+        d = gaussian(k, first, source[models.n_positions + position], y);
       } else if (kind == Gradient::CENSORED) {
         d = censored_derivatives((int)objective.parameters[0], y - z, target_of(rows, 1, row) - z);
       } else {

@@ -1,8 +1,8 @@
-// Sums of quantised gradients and hessians by (bucket, lane, code). A lane of a tile is called a
-// column here, and its code is a bin unless features share it.
+// Sums of quantised gradients and hessians by (bucket, bundle, code). Each bundle is one column of
+// its tile, and its code is simply a bin unless several features share the bundle.
 //
-// A block owns an even share of all buckets' entries in one tile (grid x), and one
-// plane of the packed values (y). A thread owns four bytes of the tile for four entries at a time.
+// A block owns an equal piece of all buckets' entries in one tile (grid x), and one
+// gradient channel (y). A thread owns four bytes of the tile for four entries at a time.
 //
 // Shared memory is [256 bins][gradient, hessian][32 columns] of 32-bit sums, the only native
 // shared atomic. The column is the bank, and the 32 lanes of a warp always stand in 32 different
@@ -74,7 +74,8 @@ DEVICE void load(const Entries& entries, i32 quad, const Quad<i32>& rows, const 
 // The loop takes whole quads, from a whole sector on, and so checks no entry's bounds. A quad's
 // rows are loaded two turns ahead and their bins one, so the loads wait behind the atomics.
 template <bool counting>
-DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Thread& thread, i32* sums) {
+DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Thread& thread,
+                       i32* sums) {
   u32 words = width / 4;
   const u8* my_word = tile + threadIdx.x % words * 4;
   i32 mine = threadIdx.x / words, stride = blockDim.x / words;
@@ -103,16 +104,17 @@ DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Thread&
   }
 }
 
-// Add the block's sums to `out`, the histograms of one bucket and plane, and clear them. A thread
+// Add the block's sums to `out`, the histograms of one bucket and channel, and clear them. A thread
 // takes four columns of a line from every copy, and four lines of a column make one sector.
-DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, Band band, i64* out,
+DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, Band batch, i64* out,
                   int n_searched, int g_shift, int h_shift) {
   int words = width / 4, word = threadIdx.x % words;
-  i32 first_bins[4];  // of each column, or -1 if it is not in the band
+  i32 first_bins[4];  // of each column, or -1 if it is not in the feature batch
 #pragma unroll
   for (int i = 0; i < 4; i++) {
-    int lane = tile * TILE_WIDTH + 4 * word + i;
-    first_bins[i] = band.first_lane <= lane && lane < band.end_lane ? tiles.lanes[lane].place : -1;
+    int bundle = tile * TILE_WIDTH + 4 * word + i;
+    bool is_in_batch = batch.first_bundle <= bundle && bundle < batch.end_bundle;
+    first_bins[i] = is_in_batch ? tiles.bundles[bundle].place : -1;
   }
 #pragma unroll 1
   for (int line = threadIdx.x / words; line < LINES; line += blockDim.x / words) {
@@ -135,68 +137,71 @@ DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, Band band,
   }
 }
 
-// Blocks share out a line on which each bucket's entries are followed by a gap, which stands for
-// the cost of its flush. So with few entries, no block has to flush one bucket after another.
+// All buckets' entries are laid end to end, and cut into one equal piece for each block. Each
+// bucket is followed by padding that stands for the cost of its flush, so that with few entries no
+// block has to flush one bucket after another.
 struct Schedule {
-  i64 gap, begin, end;  // the latter of this block's stretch
-  DEVICE Schedule(i64 n_entries, int n_buckets, int my_share, int n_shares) {
-    u32 all_gaps = greater<u32>(n_entries / 4, n_shares * LEAST_SHARE);
-    gap = lesser<u32>(LEAST_SHARE, all_gaps / n_buckets);
-    u32 length = n_entries + (n_buckets - 1) * gap;
-    i64 share = greater<u32>(LEAST_SHARE, (length + n_shares - 1) / n_shares);
-    begin = my_share * share;
-    end = lesser<i64>(begin + share, length);
+  i64 padding, begin, end;  // `begin..end` is this block's piece
+  DEVICE Schedule(i64 n_entries, int n_buckets, int my_piece, int n_pieces) {
+    u32 all_padding = greater<u32>(n_entries / 4, n_pieces * LEAST_PIECE);
+    padding = lesser<u32>(LEAST_PIECE, all_padding / n_buckets);
+    u32 length = n_entries + (n_buckets - 1) * padding;
+    i64 piece = greater<u32>(LEAST_PIECE, (length + n_pieces - 1) / n_pieces);
+    begin = my_piece * piece;
+    end = lesser<i64>(begin + piece, length);
   }
 };
 
-// A tile has `shares` blocks. The last has what is left of the grid: fewer, if it is narrower.
-KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets buckets,
-                              Histograms histograms, i32 level, Band band, i32 shares) {
+// A tile has `pieces` blocks. The last has what is left of the grid: fewer, if it is narrower.
+KERNEL(1024) build_histograms(Tiles tiles, FixedPointGradients quantized, Nodes nodes,
+                              Buckets buckets, Histograms histograms, i32 depth, Band batch,
+                              i32 pieces) {
   extern __shared__ i32 sums[];
-  int plane = blockIdx.y, n_searched = packed.n_searched;
-  bool upper = plane >= n_searched, wide = is_wide(packed);
-  if (upper && !wide) return;
-  int per_part = buckets_a_part(nodes, buckets, level), n_buckets = nodes.n_parts * per_part;
+  int channel = blockIdx.y, n_searched = quantized.n_searched;
+  bool upper = channel >= n_searched, has_30_bits = needs_30_bits(quantized);
+  if (upper && !has_30_bits) return;
+  int per_segment = buckets_a_segment(nodes, buckets, depth);
+  int n_buckets = nodes.n_segments * per_segment;
   if (n_buckets == 0) return;
-  int tile = band.first_lane / TILE_WIDTH + blockIdx.x / shares, my_share = blockIdx.x % shares;
-  int n_shares = lesser<int>(shares, gridDim.x - (blockIdx.x - my_share));
-  Schedule schedule(first_entry(nodes, buckets, level, n_buckets), n_buckets, my_share, n_shares);
+  int tile = batch.first_bundle / TILE_WIDTH + blockIdx.x / pieces, my_piece = blockIdx.x % pieces;
+  int n_pieces = lesser<int>(pieces, gridDim.x - (blockIdx.x - my_piece));
+  Schedule schedule(first_entry(nodes, buckets, depth, n_buckets), n_buckets, my_piece, n_pieces);
   if (schedule.begin >= schedule.end) return;
 
   int width = tile == tiles.n_tiles - 1 ? tiles.last_width : TILE_WIDTH;
   const u8* bins = tiles.bins + (i64)tile * TILE_WIDTH * tiles.n_rows;
   Thread thread;
-  bool counting = packed.unit_hessians && upper == wide;
-  int g_shift = upper ? PACKED_BITS : 0;
-  int h_shift = g_shift + (counting ? Exponents(packed.summary, PACKED_BITS).h : 0);
+  bool counting = quantized.unit_hessians && upper == has_30_bits;
+  int g_shift = upper ? GRADIENT_BITS : 0;
+  int h_shift = g_shift + (counting ? Exponents(quantized.summary, GRADIENT_BITS).h : 0);
   IN_BLOCK(quad, LINES * LINE_QUADS) quad_at(sums, quad) = Quad<i32>{};
 
-  int bucket = 0;  // the last that starts before the stretch does, or with it
+  int bucket = 0;  // the last that starts before the piece does, or with it
   for (int after = n_buckets; after - bucket > 1;) {
     int middle = (bucket + after) / 2;
-    i64 start = first_entry(nodes, buckets, level, middle) + middle * schedule.gap;
+    i64 start = first_entry(nodes, buckets, depth, middle) + middle * schedule.padding;
     if (start <= schedule.begin) bucket = middle;
     else after = middle;
   }
   for (i32 at = 0; bucket < n_buckets;) {
-    i32 first = first_entry(nodes, buckets, level, bucket);
-    i64 gaps = bucket * schedule.gap;
-    if (first + gaps >= schedule.end) break;
-    at = greater<i64>(greater(at, first), schedule.begin - gaps);
-    i64 end = lesser(first_entry(nodes, buckets, level, bucket + 1), schedule.end - gaps);
+    i32 first = first_entry(nodes, buckets, depth, bucket);
+    i64 paddings = bucket * schedule.padding;
+    if (first + paddings >= schedule.end) break;
+    at = greater<i64>(greater(at, first), schedule.begin - paddings);
+    i64 end = lesser(first_entry(nodes, buckets, depth, bucket + 1), schedule.end - paddings);
     if (at >= end) {
       at = 0;
       bucket++;
       continue;
     }
     i32 stop = lesser<i64>(end, (i64)at + FLUSH_ROWS);
-    Part part = nodes.parts[bucket / per_part];
-    const i32* by_row = packed.values + plane * packed.n_slots + part.start;
-    i32 to_row = part.begin - first;
+    Segment segment = nodes.segments[bucket / per_segment];
+    const i32* by_row = quantized.values + channel * quantized.n_positions + segment.start;
+    i32 to_row = segment.begin - first;
     Entries entries = {nullptr, by_row, false, at + to_row, stop + to_row};
-    if (level) {
-      BucketRows found(nodes, buckets, packed.n_slots, bucket);
-      bool gathered = plane > 0 || !nodes.symmetric;
+    if (depth) {
+      BucketRows found(nodes, buckets, quantized.n_positions, bucket);
+      bool gathered = channel > 0 || !nodes.symmetric;
       entries = {found.rows, gathered ? by_row : buckets.values, gathered, at + found.shift,
                  stop + found.shift};
     }
@@ -204,9 +209,9 @@ KERNEL(1024) build_histograms(Tiles tiles, Packed packed, Nodes nodes, Buckets b
     if (counting) accumulate<true>(entries, bins, width, thread, sums);
     else accumulate<false>(entries, bins, width, thread, sums);
     __syncthreads();
-    i64 first_sum = (bucket * histograms.bin_width * n_searched + plane % n_searched) * 2;
+    i64 first_sum = (bucket * histograms.bin_width * n_searched + channel % n_searched) * 2;
     i64* out = histograms.by_bin + first_sum;
-    flush(sums, tiles, tile, width, band, out, n_searched, g_shift, h_shift);
+    flush(sums, tiles, tile, width, batch, out, n_searched, g_shift, h_shift);
     at = stop;
   }
 }

@@ -20,14 +20,14 @@ KERNEL(256) sum_leaves(Leaves leaves, Gradients gradients, Rows rows, Models mod
   i64* sums = of_model + (i64)blockIdx.z * n_leaves * 2;
   i64* weight_sums = of_model + (i64)models.n_outputs * n_leaves * 2;
   const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
-  i64 first_slot = blockIdx.z * models.n_slots + model.start;
+  i64 first_position = blockIdx.z * models.n_positions + model.start;
   u32 *low = words + (copies ? threadIdx.x % copies : 0), *high = low + 3 * n_staged;
   IN_BLOCK(i, 6 * n_staged) words[i] = 0;
   __syncthreads();
 #pragma unroll 1
   FOR_ROWS(quad, (body + 3) / 4) {
-    Quad<f32> g = quad_at(gradients.g + first_slot, quad);
-    Quad<f32> h = quad_at(gradients.h + first_slot, quad), weights = {1.0f, 1.0f, 1.0f, 1.0f};
+    Quad<f32> g = quad_at(gradients.g + first_position, quad);
+    Quad<f32> h = quad_at(gradients.h + first_position, quad), weights = {1.0f, 1.0f, 1.0f, 1.0f};
     Quad<leaf_t> at = quad_at(leaf_of, quad);
     if (with_weights && rows.weighted) weights = quad_at(rows.weights, quad);
 #pragma unroll

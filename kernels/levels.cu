@@ -1,6 +1,6 @@
-// Numbering the levels of a batch of columns or combinations. A layer of the grid owns a member
-// of the batch, and a thread one row. After a sort, a thread owns one place in sorted order.
-// The sort and the running sum between `mark_new_keys` and `number_keys` are CuPy's.
+// Number the category levels of a batch of groupings (columns or combinations). A layer of the
+// grid owns one grouping, and a thread one row. After a sort, a thread owns one place in sorted
+// order. The sort and the running sum between `mark_new_keys` and `number_keys` are CuPy's.
 #include "codes.cuh"
 #include "hashing.cuh"
 #include "reduce.cuh"
@@ -21,8 +21,8 @@ struct LevelTable {
   i32* places;
   i64 size;  // a power of two
 
-  DEVICE LevelTable(const Codes& codes, const i32* members, int width, i32* tables, i64 size)
-      : codes(codes), factors(members + blockIdx.y * width), n_factors(0),
+  DEVICE LevelTable(const Codes& codes, const i32* combinations, int width, i32* tables, i64 size)
+      : codes(codes), factors(combinations + blockIdx.y * width), n_factors(0),
         places(tables + blockIdx.y * size), size(size) {
     while (n_factors < width && factors[n_factors] >= 0) n_factors++;
   }
@@ -53,9 +53,9 @@ struct LevelTable {
   }
 };
 
-KERNEL(256) count_levels(Codes codes, const i32* members, i32 width, i32* tables, i64 table_size,
-                         i32* counts) {
-  LevelTable table(codes, members, width, tables, table_size);
+KERNEL(256) count_levels(Codes codes, const i32* combinations, i32 width, i32* tables,
+                         i64 table_size, i32* counts) {
+  LevelTable table(codes, combinations, width, tables, table_size);
   i64 owned = 0;
   FOR_ROWS(row, codes.n_rows) owned += table.owner_of(row, table.key_of(row)) == row;
   owned = reduce_block(Sum{owned}).value;
@@ -63,9 +63,9 @@ KERNEL(256) count_levels(Codes codes, const i32* members, i32 width, i32* tables
 }
 
 // An owner takes the next id. Any other row notes its owner as a negative number.
-KERNEL(256) claim_levels(Codes codes, const i32* members, i32 width, i32 n_rows, i32* tables,
+KERNEL(256) claim_levels(Codes codes, const i32* combinations, i32 width, i32 n_rows, i32* tables,
                          i64 table_size, i32* ids, i64* keys, i32* n_keys) {
-  LevelTable table(codes, members, width, tables, table_size);
+  LevelTable table(codes, combinations, width, tables, table_size);
   i32* own_ids = ids + (i64)blockIdx.y * n_rows;
   FOR_ROWS(row, n_rows) {
     u64 key = table.key_of(row);

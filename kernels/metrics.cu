@@ -119,7 +119,7 @@ DEVICE f32 term_of(const Measurement& job, const Rows& rows, Outputs raw, int ro
                    f32 parameter) {
   int kind = job.measure;
   f32 y = target_of(rows, k, row);
-  if (y != y && kind != Measure::CORRECT) return 0.0f;  // a gap
+  if (y != y && kind != Measure::CORRECT) return 0.0f;  // a missing target
   if (kind >= Measure::CORRECT) return tally_term(kind, job.link, raw, rows, row, k);
   if (kind == Measure::SOFTMAX || kind == Measure::BRIER) return softmax_term(kind, raw, (int)y);
   f32 z = job.link == Link::SORTED ? in_order(raw, k) : raw[k];
@@ -139,8 +139,8 @@ KERNEL(256) pointwise(Measurement job, Rows rows, Models models, const number_t*
   Bag bag(draws);
   int k = blockIdx.y, n_rows = job.end - job.begin;
   SupportingModel model = models.table[models.first_final];
-  i64 to_slot = job.out_of_bag ? model.start : -rows.n_rows;
-  i64 raw_stride = job.out_of_bag ? models.n_slots : models.n_eval_rows;
+  i64 to_position = job.out_of_bag ? model.start : -rows.n_rows;
+  i64 raw_stride = job.out_of_bag ? models.n_positions : models.n_eval_rows;
   i64 first_increment = (i64)models.first_final * models.n_outputs * leaves.n_leaves;
   const leaf_t* leaf_of = nodes.leaves + model.permutation * nodes.stride;
   bool by_row = job.measure == Measure::RELATIVE;
@@ -152,7 +152,7 @@ KERNEL(256) pointwise(Measurement job, Rows rows, Models models, const number_t*
     if (job.out_of_bag && bag.holds(row)) continue;
     if (by_row) parameter = narrow32(job.parameters[(i64)k * n_rows + i]);
     f32 weight = weight_of(rows, row);
-    Outputs z = {raw + (row + to_slot), raw_stride, models.n_outputs, nullptr, leaves.n_leaves};
+    Outputs z = {raw + (row + to_position), raw_stride, models.n_outputs, nullptr, leaves.n_leaves};
 #pragma unroll 1
     for (int pass = 0; pass <= job.out_of_bag; pass++) {
       if (pass) z.increments = leaves.increments + first_increment + leaf_of[row];

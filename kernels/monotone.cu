@@ -3,7 +3,7 @@
 #include "arithmetic.cuh"
 #include "nodes.cuh"
 
-DEVICE int direction_of(const Search& search, const Nodes& nodes, int split) {
+DEVICE int direction_of(const SplitSearch& search, const Nodes& nodes, int split) {
   int f = nodes.splits[split].feature;
   return f >= 0 ? search.features[f].direction : 0;
 }
@@ -14,18 +14,19 @@ DEVICE f64 pooled(f64 a, f64 a_mass, f64 b, f64 b_mass) {
 
 // A symmetric tree: pool the pairs that are out of order, then average the lowest monotone
 // function above the result and the highest one below it.
-DEVICE void lattice(const Search& search, const Nodes& nodes, const f64* mass, f64* v, f64* below) {
+DEVICE void lattice(const SplitSearch& search, const Nodes& nodes, const f64* mass, f64* v,
+                    f64* below) {
   int n = nodes.most_leaves;
   for (int sweep = 0; sweep <= PROJECTION_SWEEPS; sweep++) {
     if (sweep == PROJECTION_SWEEPS) {
       IN_BLOCK(leaf, n) below[leaf] = v[leaf];
       __syncthreads();
     }
-    for (int level = 0; level < nodes.n_waves; level++) {
-      int direction = direction_of(search, nodes, (1 << level) - 1);
+    for (int depth = 0; depth < nodes.n_waves; depth++) {
+      int direction = direction_of(search, nodes, (1 << depth) - 1);
       IN_BLOCK(lower, direction ? n : 0) {
-        int upper = lower ^ 1 << level;
-        if ((lower >> level & 1) != (direction < 0)) continue;
+        int upper = lower ^ 1 << depth;
+        if ((lower >> depth & 1) != (direction < 0)) continue;
         if (sweep == PROJECTION_SWEEPS) {
           v[upper] = greater(v[upper], v[lower]);
           below[lower] = lesser(below[lower], below[upper]);
@@ -40,7 +41,8 @@ DEVICE void lattice(const Search& search, const Nodes& nodes, const f64* mass, f
 }
 
 // Any other tree: a constrained split gives its sides bounds that meet between their means.
-DEVICE void bounded(const Search& search, const Nodes& nodes, const f64* mass, f64* v, f64* work) {
+DEVICE void bounded(const SplitSearch& search, const Nodes& nodes, const f64* mass, f64* v,
+                    f64* work) {
   int n = nodes.most_leaves, n_leaves = count_leaves(nodes);
   f64 *mean = work, *weight = work + n, *middles = work + 2 * n;
   f64 *low = work + 3 * n, *high = work + 4 * n;
@@ -79,7 +81,7 @@ DEVICE void bounded(const Search& search, const Nodes& nodes, const f64* mass, f
 }
 
 // A thread ends with the leaves that it wrote last.
-KERNEL(64) project(Leaves leaves, Search search, Nodes nodes, Models models, f64 rate) {
+KERNEL(64) project(Leaves leaves, SplitSearch search, Nodes nodes, Models models, f64 rate) {
   i64 first = ((i64)blockIdx.x * models.n_outputs + blockIdx.y) * leaves.n_leaves;
   f64 *steps = leaves.steps + first, *work = leaves.scratch + LEAF_SCRATCH * first;
   if (nodes.symmetric) lattice(search, nodes, leaves.masses + first, steps, work);

@@ -3,17 +3,18 @@
 #include "columns.cuh"
 #include "frontier.cuh"
 
-// By a warp: move `count` rows of a (split, part), from its `skipped`-th on, to the other half of
-// the order. One atomic reserves the places: the first child's from the start of the node's range,
-// and the second's from its end. Sums are integers, so the order within a node does not matter.
+// By a warp: move `count` rows of a (split, segment), from its `skipped`-th on, to the other half
+// of the order. One atomic reserves the places: the first child's from the start of the node's
+// range, and the second's from its end. Sums are integers, so the order within a node does not
+// matter.
 DEVICE void divide(const Bins& bins, const Nodes& nodes, const Frontier& frontier, int at,
                    i32 size, i32 skipped, i32 count) {
-  int lane = threadIdx.x % 32, number = at / nodes.n_parts;
+  int lane = threadIdx.x % 32, number = at / nodes.n_segments;
   int depth = frontier.table[nodes.split_nodes[number]].depth;
   Split split = nodes.splits[number];
-  i32 begin = frontier.begins[at], first_row = begin - nodes.parts[at % nodes.n_parts].start;
-  const i32* source = frontier.order + (depth & 1) * frontier.n_slots + begin;
-  i32* target = frontier.order + (~depth & 1) * frontier.n_slots + begin;
+  i32 begin = frontier.begins[at], first_row = begin - nodes.segments[at % nodes.n_segments].start;
+  const i32* source = frontier.order + (depth & 1) * frontier.n_positions + begin;
+  i32* target = frontier.order + (~depth & 1) * frontier.n_positions + begin;
   i32 rows[ROWS_A_LANE], n_second = 0;
   u32 seconds[ROWS_A_LANE];  // a bit for each lane
 #pragma unroll
@@ -50,19 +51,19 @@ DEVICE void divide(const Bins& bins, const Nodes& nodes, const Frontier& frontie
 
 // A warp owns ROWS_A_LANE * 32 of the wave's rows at a time, which `starts` lays end to end.
 KERNEL(256) split_rows(Bins bins, Nodes nodes, Frontier frontier, i32 wave) {
-  constexpr int STRETCH = 32 * ROWS_A_LANE;
+  constexpr int ROWS_A_WARP = 32 * ROWS_A_LANE;
   int first_split = nodes.wave_starts[wave];
-  int n_ranges = (nodes.wave_starts[wave + 1] - first_split) * nodes.n_parts;
+  int n_ranges = (nodes.wave_starts[wave + 1] - first_split) * nodes.n_segments;
   i32 total = frontier.starts[n_ranges];
   i64 warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32, n_warps = gridDim.x * blockDim.x / 32;
-  for (i64 first = warp * STRETCH; first < total; first += n_warps * STRETCH) {
-    i32 end = lesser<i64>(first + STRETCH, total);
+  for (i64 first = warp * ROWS_A_WARP; first < total; first += n_warps * ROWS_A_WARP) {
+    i32 end = lesser<i64>(first + ROWS_A_WARP, total);
     for (i32 at = first; at < end;) {
       int range = lower_bound(frontier.starts, 0, n_ranges, at + 1) - 1;
       i32 start = frontier.starts[range], stop = frontier.starts[range + 1];
       i32 count = lesser(end, stop) - at;
-      divide(bins, nodes, frontier, first_split * nodes.n_parts + range, stop - start, at - start,
-             count);
+      divide(bins, nodes, frontier, first_split * nodes.n_segments + range, stop - start,
+             at - start, count);
       at += count;
     }
   }
@@ -71,16 +72,16 @@ KERNEL(256) split_rows(Bins bins, Nodes nodes, Frontier frontier, i32 wave) {
 // A thread owns a place in the order of the last prefix, which holds all training rows. It follows
 // the place down to its leaf. Neighbours take the same path, so their loads are shared.
 KERNEL(256) mark_leaves(Nodes nodes, Frontier frontier) {
-  Part last = nodes.parts[nodes.n_parts - 1];
+  Segment last = nodes.segments[nodes.n_segments - 1];
   FOR_ROWS(i, nodes.n_rows) {
-    int part = nodes.n_parts - 1 - (i < last.begin), node = 0;
+    int segment = nodes.n_segments - 1 - (i < last.begin), node = 0;
     i32 place = last.start + i;
     for (int split; (split = frontier.table[node].split) >= 0;) {
-      int at = split * nodes.n_parts + part;
+      int at = split * nodes.n_segments + segment;
       node = 2 * split + 1 + (place >= frontier.begins[at] + frontier.own_counts[2 * at]);
     }
     int half = frontier.table[node].depth & 1;
-    i32 row = node ? frontier.order[half * frontier.n_slots + place] : i;
+    i32 row = node ? frontier.order[half * frontier.n_positions + place] : i;
     nodes.leaves[row] = frontier.table[node].leaf;
   }
 }

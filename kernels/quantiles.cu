@@ -17,9 +17,9 @@ KERNEL(256) count_digits(Quantiles quantiles, Rows rows, Models models, Nodes no
   i64 first_leaf = ((i64)blockIdx.y * gridDim.z + k) * nodes.most_leaves;
   i64* digits = quantiles.digits + 256 * first_leaf;
   FOR_ROWS(row, model.body) {
-    f32 predicted = models.raw[k * models.n_slots + model.start + row];
+    f32 predicted = models.raw[k * models.n_positions + model.start + row];
     f32 residual = target_of(rows, k, row) - predicted;
-    if (residual != residual) continue;  // a gap
+    if (residual != residual) continue;  // a missing target
     i64 key = residual_key(residual);
     i32 leaf = nodes.leaves[model.permutation * nodes.stride + row];
     i64 found = shift == 24 ? 0 : quantiles.selection[2 * (first_leaf + leaf)];
@@ -43,13 +43,13 @@ KERNEL(32) pick_digits(Quantiles quantiles, Leaves leaves, Models models, Nodes 
     total += counts[i] = *count;
     *count = 0;
   }
-  f64 level = quantiles.levels[leaf / leaves.n_leaves % models.n_outputs];
-  f64 rarer = lesser(level, 1.0 - level);
+  f64 alpha = quantiles.alphas[leaf / leaves.n_leaves % models.n_outputs];
+  f64 rarer = lesser(alpha, 1.0 - alpha);
   i64 resting = 1 + (i64)(lesser(leaves.l2, 1e8) * rarer * (1 << WEIGHT_BITS));
   if (shift == 24) {
     total = reduce_warp(Sum{total}).value;
     key = 0;
-    to_go = lesser(total, (i64)ceil(level * total)) + resting;
+    to_go = lesser(total, (i64)ceil(alpha * total)) + resting;
   }
   bool holds_zero = key == ZERO_KEY >> (shift + 8) && 8 * threadIdx.x == (ZERO_KEY >> shift & 255);
   if (holds_zero) counts[0] += 2 * resting;

@@ -33,10 +33,10 @@ KERNEL(256) lambdas(Queries queries, Rows rows, Models models, Gradients out) {
       i32 ahead = ranks[i] < ranks[j] ? i : j, behind = i + j - ahead;
       f32 lead = (gains[ahead] - gains[behind]) * queries.units[query];
       f32 margin = scores[ahead] - scores[behind];
-      f32 gap = queries.discounts[ranks[ahead]] -
+      f32 discount_change = queries.discounts[ranks[ahead]] -
                 queries.discounts[ranks[behind] < RANK_CUTOFF ? ranks[behind] : middle];
       Sides in_order = both_sides(lead > 0.0f ? margin : -margin);
-      f32 pull = narrow32(lead * gap * in_order.no);
+      f32 pull = narrow32(lead * discount_change * in_order.no);
       g += ahead == i ? (i32)pull : -(i32)pull;
       h += (i32)(fabsf(pull) * in_order.yes);
     }

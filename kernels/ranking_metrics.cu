@@ -29,7 +29,7 @@ KERNEL(256) score_keys(Measurement job, Models models, i32 first_row, i32 n_all,
   }
 }
 
-// 1 for a positive of output k, 0 for a negative, and NaN in a gap.
+// 1 for a positive of output k, 0 for a negative, and NaN for a missing target.
 DEVICE f32 label_of(const Measurement& job, const Rows& rows, int k, int row) {
   return job.link == Link::SOFTMAX ? rows.targets[row] == k : target_of(rows, k, row);
 }
@@ -44,8 +44,8 @@ KERNEL(256) weights_by_label(Measurement job, Rows rows, i32 k, const i64* order
   }
 }
 
-// For AUC each positive adds the share of the negatives below it, and half of those tied with it.
-// For PRECISION it adds the share of positives among the rows that are not below it.
+// For AUC each positive adds the fraction of the negatives below it, and half of those tied with
+// it. For PRECISION it adds the fraction of positives among the rows that are not below it.
 // running: the running sum of `weights_by_label`.
 KERNEL(256) area(Measurement job, Rows rows, i32 k, const i64* sorted, const i64* order,
                  const i64* running, Ring ring, Draws draws) {
@@ -55,7 +55,7 @@ KERNEL(256) area(Measurement job, Rows rows, i32 k, const i64* sorted, const i64
     if (label_of(job, rows, k, order[i]) != 1) continue;
     i64 first = lower_bound(sorted, 0, i, sorted[i]), after = i + 1;
     i64 negatives_below = first ? running[first - 1] : 0;
-    f64 share;
+    f64 fraction;
     if (job.measure == Measure::AUC) {
       for (i64 end = n; after < end;) {
         i64 middle = (after + end) >> 1;
@@ -63,12 +63,12 @@ KERNEL(256) area(Measurement job, Rows rows, i32 k, const i64* sorted, const i64
         else end = middle;
       }
       i64 twice_below = negatives_below + running[after - 1];
-      share = twice_below * power_of_two(-1 - WEIGHT_BITS) * job.parameters[k];
+      fraction = twice_below * power_of_two(-1 - WEIGHT_BITS) * job.parameters[k];
     } else {
       i64 hits = running[2 * n - 1] - running[n + first - 1];
-      share = (f64)hits / greater(1LL, hits + running[n - 1] - negatives_below);
+      fraction = (f64)hits / greater(1LL, hits + running[n - 1] - negatives_below);
     }
-    total.add(weight_of(rows, order[i]) * share);
+    total.add(weight_of(rows, order[i]) * fraction);
   }
   total.flush(sums_of(job, ring, draws) + k * LIMBS);
 }

@@ -3,11 +3,12 @@
 #include "hashing.cuh"
 #include "single.cuh"
 
-// Whether the largest gradient is over 2**10 times the typical one.
-DEVICE bool is_wide(const Packed& packed) {
-  const i64* summary = packed.summary;
+// Whether the largest gradient is over 2**10 times the typical one, so that 15 bits would round
+// typical gradients too coarsely.
+DEVICE bool needs_30_bits(const FixedPointGradients& quantized) {
+  const i64* summary = quantized.summary;
   i64 largest = (summary[Summary::MAX_GRADIENT] >> 23) - 10;
-  return packed.may_widen &&
+  return quantized.may_need_30_bits &&
          largest * summary[Summary::EXPONENT_COUNT] > summary[Summary::EXPONENT_SUM];
 }
 
@@ -19,8 +20,8 @@ struct Exponents {
         h(bits + 126 - (int)(summary[Summary::MAX_HESSIAN] >> 23)) {}
 };
 
-DEVICE u64 row_key(const Draws& draws, int plane) {
-  return draw(stream(draws.seed, Purpose::ROUNDING, *draws.tree), plane);
+DEVICE u64 row_key(const Draws& draws, int channel) {
+  return draw(stream(draws.seed, Purpose::ROUNDING, *draws.tree), channel);
 }
 
 struct Bag {

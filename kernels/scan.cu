@@ -1,5 +1,5 @@
 // From sums by bin to sums by candidate, for each built node and, by subtraction, its sibling.
-// A block owns one (bucket, plane, feature), and a thread one bin, which it clears.
+// A block owns one (bucket, channel, feature), and a thread one bin, which it clears.
 #include "nodes.cuh"
 #include "reduce.cuh"
 
@@ -12,33 +12,34 @@ struct Targets {
   }
 };
 
-KERNEL(256) scan(Histograms histograms, Nodes nodes, Buckets buckets, i32 level, Band band) {
+KERNEL(256) scan(Histograms histograms, Nodes nodes, Buckets buckets, i32 depth, Band batch) {
   __shared__ i64 missing[2];
-  int n_features = band.end - band.begin, n_searched = histograms.n_searched;
-  int f = blockIdx.x % n_features, plane = blockIdx.y, bucket = blockIdx.x / n_features;
-  int per_part = buckets_a_part(nodes, buckets, level);
-  if (bucket >= nodes.n_parts * per_part) return;
-  int part = bucket / per_part, bin = threadIdx.x;
-  int slot, parent_slot, sibling_slot;
+  int n_features = batch.end - batch.begin, n_searched = histograms.n_searched;
+  int f = blockIdx.x % n_features, channel = blockIdx.y, bucket = blockIdx.x / n_features;
+  int per_segment = buckets_a_segment(nodes, buckets, depth);
+  if (bucket >= nodes.n_segments * per_segment) return;
+  int segment = bucket / per_segment, bin = threadIdx.x;
+  int buffer, parent_buffer, sibling_buffer;
   if (nodes.symmetric) {  // the first child takes the parent's place
-    int first = bucket % per_part, second = first + per_part;
-    slot = built_node(nodes, level, part, first);
-    parent_slot = level && nodes.subtracts ? first : -1;
-    sibling_slot = first + second - slot;
+    int first = bucket % per_segment, second = first + per_segment;
+    buffer = built_node(nodes, depth, segment, first);
+    parent_buffer = depth && nodes.subtracts ? first : -1;
+    sibling_buffer = first + second - buffer;
     // The sums of a node without rows are never read, but its sibling may have to move.
-    bool sibling_moves = parent_slot >= 0 && has_rows(nodes, level, part, second);
-    if (!has_rows(nodes, level, part, slot) && !sibling_moves) return;
+    bool sibling_moves = parent_buffer >= 0 && has_rows(nodes, depth, segment, second);
+    if (!has_rows(nodes, depth, segment, buffer) && !sibling_moves) return;
   } else {
-    slot = buckets.table[bucket % per_part].slot;
-    parent_slot = sibling_slot = buckets.table[bucket % per_part].parent_slot;
+    buffer = buckets.table[bucket % per_segment].buffer;
+    parent_buffer = sibling_buffer = buckets.table[bucket % per_segment].parent_buffer;
   }
 
-  Feature feature = histograms.features[band.begin + f];
-  i64 at = feature.first_candidate - histograms.features[band.begin].first_candidate + bin;
+  Feature feature = histograms.features[batch.begin + f];
+  i64 at = feature.first_candidate - histograms.features[batch.begin].first_candidate + bin;
   i64 own[2] = {0, 0};
-  i64 width = histograms.width, slot_stride = n_searched * 2 * width;
+  i64 width = histograms.width, buffer_stride = n_searched * 2 * width;
   if (bin < feature.n_bins) {
-    i64* sums = histograms.by_bin + ((bucket * histograms.bin_width + at) * n_searched + plane) * 2;
+    i64* sums = histograms.by_bin +
+        ((bucket * histograms.bin_width + at) * n_searched + channel) * 2;
 #pragma unroll
     for (int statistic = 0; statistic < 2; statistic++) {
       own[statistic] = sums[statistic];
@@ -50,17 +51,17 @@ KERNEL(256) scan(Histograms histograms, Nodes nodes, Buckets buckets, i32 level,
   for (int statistic = 0; statistic < 2; statistic++) {
     Scanned<i64> sum = scan_block(own[statistic], feature.n_bins);
     if (bin >= feature.n_bins) continue;
-    i64* first = histograms.sums + part * (histograms.n_slots * slot_stride) +
-                 (plane * 2 + statistic) * width;
-    Targets targets = {first + slot * slot_stride, nullptr, nullptr};
-    if (parent_slot >= 0) {
-      targets.parent = first + parent_slot * slot_stride;
-      targets.sibling = first + sibling_slot * slot_stride;
+    i64* first = histograms.sums + segment * (histograms.n_buffers * buffer_stride) +
+                 (channel * 2 + statistic) * width;
+    Targets targets = {first + buffer * buffer_stride, nullptr, nullptr};
+    if (parent_buffer >= 0) {
+      targets.parent = first + parent_buffer * buffer_stride;
+      targets.sibling = first + sibling_buffer * buffer_stride;
     }
-    targets.write(at, feature.candidates == Candidates::ONE_HOT ? own[statistic] : sum.through);
-    if (feature.candidates == Candidates::WITH_MISSING) {
+    targets.write(at, feature.split_kind == SplitKind::ONE_HOT ? own[statistic] : sum.through);
+    if (feature.split_kind == SplitKind::WITH_MISSING) {
       targets.write(at + feature.n_bins, sum.through - missing[statistic]);
     }
-    if (f == 0 && bin == 0) targets.write(band.n_candidates, sum.total);
+    if (f == 0 && bin == 0) targets.write(batch.n_candidates, sum.total);
   }
 }

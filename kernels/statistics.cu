@@ -2,13 +2,14 @@
 // order. The sort and the integer running sum between these kernels are CuPy's. Unless stated, a
 // thread owns one row, or one place in sorted order. amounts: (n_rows, n_amounts).
 #include "arithmetic.cuh"
+#include "backends/feature_structs.py"
 #include "cached_sums.cuh"
 #include "columns.cuh"
 #include "reduce.cuh"
 #include "residuals.cuh"
 
-// A layer of the grid owns one amount or the count (y) of one member (z).
-// all_ids: (members, stride). totals: (levels, n_amounts + 1).
+// A layer of the grid owns one amount or the count (y) of one grouping (z).
+// all_ids: (groupings, stride). totals: (levels, n_amounts + 1).
 KERNEL(256) level_totals(const i32* all_ids, i64 stride, const i64* amounts, i64 n_rows,
                          i64 n_amounts, i64* totals) {
   __shared__ CachedSums<1024> sums;
@@ -23,9 +24,9 @@ KERNEL(256) level_totals(const i32* all_ids, i64 stride, const i64* amounts, i64
 
 // order: all cells by level, and within it as stored. Evaluation rows come last and add nothing.
 // sorted: level << 32 | group. in_order: (n_amounts, cells).
-KERNEL(256) gather_amounts(LevelSums sums, const i64* amounts, const i32* group_numbers, const i64* order,
-                           i64* sorted, i64* in_order) {
-  i32 n_cells = sums.n_members * sums.n_all_rows;
+KERNEL(256) gather_amounts(LevelSums sums, const i64* amounts, const i32* group_numbers,
+                           const i64* order, i64* sorted, i64* in_order) {
+  i32 n_cells = sums.n_groupings * sums.n_all_rows;
   FOR_ROWS(i, n_cells) {
     i32 cell = order[i], row = cell % sums.n_all_rows;
     bool trains = row < sums.n_rows;
@@ -44,7 +45,7 @@ DEVICE i64 between(const i64* running, i64 begin, i64 end) {
 // A segmented scan, as differences of the running sum of all of `in_order`. A level's last row in
 // the first half, and its last training row, also write the sums up to themselves.
 KERNEL(256) scan_levels(LevelSums sums, const i64* order, const i64* sorted, const i64* running) {
-  i32 n_cells = sums.n_members * sums.n_all_rows, n_amounts = sums.n_amounts;
+  i32 n_cells = sums.n_groupings * sums.n_all_rows, n_amounts = sums.n_amounts;
   FOR_ROWS(i, n_cells) {
     i32 cell = order[i], row = cell % sums.n_all_rows;
     if (row >= sums.n_rows) continue;
@@ -85,7 +86,7 @@ DEVICE f64 smoothed_mean(const Recipes& recipes, int r, f64 amount, f64 weight) 
   return mass > 0.0 ? (amount + strength * prior) / mass : prior;
 }
 
-// Of the member and the recipe that this layer (y) of the grid owns.
+// Of the grouping and the recipe that this layer (y) of the grid owns.
 DEVICE f64 statistic(const LevelSums& sums, const Recipes& recipes, int row, int permutation) {
   int r = blockIdx.y % recipes.n_recipes, target = recipes.targets[r];
   int cell = blockIdx.y / recipes.n_recipes * sums.n_all_rows + row;
@@ -95,13 +96,13 @@ DEVICE f64 statistic(const LevelSums& sums, const Recipes& recipes, int row, int
   return smoothed_mean(recipes, r, amount, weight);
 }
 
-// In the stored order. values: (members * recipes, count).
+// In the stored order. values: (groupings * recipes, count).
 KERNEL(256) statistics(LevelSums sums, Recipes recipes, const i32* rows, i64 count, f64* values) {
   FOR_ROWS(i, count) values[blockIdx.y * count + i] = statistic(sums, recipes, rows[i], 0);
 }
 
-// Even steps over the central 99.6% of a mean; equal shares of the rows for a count.
-// A block owns a member's recipe, and finds the sample's values of the ranks that it needs, one
+// Even steps over the central 99.6% of a mean; equal fractions of the rows for a count.
+// A block owns a grouping's recipe, and finds the sample's values of the ranks that it needs, one
 // byte of their keys at a time. A thread owns sampled rows, and then a warp owns a rank. Ranks
 // whose keys agree so far share the counts of the first of them, so a row adds to one at most.
 KERNEL(1024) statistic_borders(const f64* sample, i32 count, Recipes recipes, f64* all_borders) {
@@ -145,7 +146,8 @@ KERNEL(1024) statistic_borders(const f64* sample, i32 count, Recipes recipes, f6
   while (made < STATISTIC_BINS) borders[made++] = infinity();
 }
 
-// A layer of the grid owns a member's recipe (y) in a permutation (z). A count is the same in all.
+// A layer of the grid owns a grouping's recipe (y) in a permutation (z). A count is the same in
+// all.
 KERNEL(256) bin_statistics(LevelSums sums, Recipes recipes, const f64* all_borders, Bins bins,
                            const i32* first_features) {
   int r = blockIdx.y % recipes.n_recipes, permutation = blockIdx.z;

@@ -35,7 +35,7 @@ DEVICE const Quad<T>& quad_at(const T* items, i32 number) {
   return ((const Quad<T>*)items)[number];
 }
 
-// The calling thread's share of `count` items.
+// Loop over `count` items, which are dealt to all the threads of the grid.
 #define FOR_EACH(index, count)                                                   \
   for (i64 index = (i64)blockIdx.x * blockDim.x + threadIdx.x; index < (count); \
        index += (i64)gridDim.x * blockDim.x)
@@ -45,7 +45,7 @@ DEVICE const Quad<T>& quad_at(const T* items, i32 number) {
   for (i32 row = blockIdx.x * blockDim.x + threadIdx.x; row < (i32)(count); \
        row += gridDim.x * blockDim.x)
 
-// The calling thread's share of `count` items that its block has to itself.
+// Loop over `count` items, which are dealt to the threads of one block.
 #define IN_BLOCK(index, count) for (i32 index = threadIdx.x; index < (count); index += blockDim.x)
 
 template <class T>
@@ -64,9 +64,9 @@ DEVICE void add_atomically(i64* total, i64 value) {
 struct SharedSum {
   u32 *low, *high;
   DEVICE void add(i64 value) const {
-    u32 low_part = (u32)value, high_part = (u32)(value >> 32);
-    if (low_part) high_part += atomicAdd(low, low_part) + low_part < low_part;
-    if (high_part) atomicAdd(high, high_part);
+    u32 low_word = (u32)value, carried = (u32)(value >> 32);
+    if (low_word) carried += atomicAdd(low, low_word) + low_word < low_word;
+    if (carried) atomicAdd(high, carried);
   }
   DEVICE i64 value() const { return (i64)((u64)*high << 32 | *low); }
 };

@@ -30,10 +30,10 @@ KERNEL(256) find_shifts(Unseen unseen, Bins bins, Models models, Nodes nodes, Ri
         int node = nodes.split_leaves[number];
         Subtree first = below[node], second = below[number + 1];
         f64 weight = first.weight + second.weight;
-        f64 first_share = weight > 0.0 ? first.weight / weight : 0.5;
-        f64 second_share = weight > 0.0 ? second.weight / weight : 0.5;
-        f64 mean = first_share * first.mean + second_share * second.mean;
-        f64 reached = first_share * first.unseen + second_share * second.unseen;
+        f64 first_fraction = weight > 0.0 ? first.weight / weight : 0.5;
+        f64 second_fraction = weight > 0.0 ? second.weight / weight : 0.5;
+        f64 mean = first_fraction * first.mean + second_fraction * second.mean;
+        f64 reached = first_fraction * first.unseen + second_fraction * second.unseen;
         if (made_from[split.feature]) {
           int bin = bin_of(bins, bins.column_of, split.feature, witness);
           reached = split.low <= bin && bin <= split.high ? first.unseen : second.unseen;

@@ -16,14 +16,14 @@ DEVICE void add_increments(const Models& models, const Nodes& nodes, const Leave
     Quad<leaf_t> at = quad_at(leaf_of, quad);
 #pragma unroll 1
     for (int k = 0; k < models.n_outputs; k++) {
-      i64 first_slot = k * models.n_slots + model.start;
+      i64 first_position = k * models.n_positions + model.start;
       const f32* by_leaf = increments + (i64)k * leaves.n_leaves;
-      Quad<f32> raw = quad_at(models.raw + first_slot, quad);
+      Quad<f32> raw = quad_at(models.raw + first_position, quad);
 #pragma unroll
       for (int j = 0; j < 4; j++) {  // the padding stays 0
         if (4 * quad + j < length) raw.at[j] = narrow32(raw.at[j] + by_leaf[at.at[j]]);
       }
-      quad_at(out + first_slot, quad) = raw;
+      quad_at(out + first_position, quad) = raw;
     }
   }
 }
@@ -60,7 +60,7 @@ RESIDENT_KERNEL(256, 4) add_tree(Models models, Nodes nodes, Leaves leaves, Grad
     i64 source = i % n_outputs * n_leaves + i / n_outputs;
     ring.values[at * n_leaves * n_outputs + i] = leaf_value(models, leaves, source, ring.rate);
   }
-  FOR_EACH(i, nodes.symmetric ? nodes.n_parts * n_leaves : 0) {
+  FOR_EACH(i, nodes.symmetric ? nodes.n_segments * n_leaves : 0) {
     nodes.own_counts[i] = nodes.cursors[i] = 0;
   }
   FOR_EACH(i, Summary::HESSIAN_SUM + 1) {

@@ -1,1 +1,3 @@
-"""The stages of training, once as CUDA launches and once as their Numba twins."""
+"""The back ends carry out the stages of training: `cuda/` launches the kernels, and `cpu/` holds
+their Numba twins. `protocol.py` says what each stage does, for both.
+"""

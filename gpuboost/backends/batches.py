@@ -1,4 +1,4 @@
-"""Cutting work into batches, and joining the batches' results on the device."""
+"""These helpers cut work into batches, and join the batches' results on the device."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -10,6 +10,7 @@ _Item = TypeVar("_Item")
 
 
 def batched(items: Sequence[_Item], size: int) -> Iterator[Sequence[_Item]]:
+    """Yield consecutive slices of `items`, each of `size` items but possibly the last."""
     return (items[first : first + size] for first in range(0, len(items), size))
 
 

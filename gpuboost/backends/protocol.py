@@ -1,4 +1,6 @@
-"""What training asks of a device. Both back ends give the same bits for every call."""
+"""This protocol lists what training asks of a device. Both back ends give the same bits for every
+call.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -6,30 +8,26 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from gpuboost.backends.frontier import Batch, Frontier
+from gpuboost.backends.feature_structs import Codes, Fits, LevelSums, Recipes, Terms
+from gpuboost.backends.frontier import Frontier, NodeBatch
 from gpuboost.backends.structs import (
     Band,
     Bins,
     Buckets,
-    Codes,
     Draws,
-    Fits,
+    FixedPointGradients,
     Gradients,
     Histograms,
     Leaves,
-    LevelSums,
     Measurement,
     Models,
     Nodes,
     Objective,
-    Packed,
     Quantiles,
     Queries,
-    Recipes,
     Ring,
     Rows,
-    Search,
-    Terms,
+    SplitSearch,
     Tiles,
     Unseen,
 )
@@ -37,48 +35,60 @@ from gpuboost.runtime.declarations import Array
 
 
 class Levels(NamedTuple):
-    """A division of rows into levels, by each of a batch of columns or combinations."""
+    """Gives each row's category level in each of a batch of groupings (columns or combinations)."""
 
-    ids: Array  # int32: each row's level, member after member. No two members share a level
+    ids: Array  # int32: each row's level, one grouping after another, with no id used by two
     capacity: int  # every id is below this
-    n_members: int = 1
+    n_groupings: int = 1
     keys: Array | None = None  # (capacity,) int64: each level's key
     n_keys: Array | None = None  # (1,): how many of those there are
 
 
 class Growth(NamedTuple):
-    """All that the growth of one tree reads and writes."""
+    """Holds everything that the growth of one tree reads and writes."""
 
     bins: Bins
     tiles: Tiles
-    packed: Packed
+    quantized: FixedPointGradients
     draws: Draws
     nodes: Nodes
     frontier: Frontier
     buckets: Buckets
     histograms: Histograms
-    search: Search
+    search: SplitSearch
 
 
 class Backend(Protocol):
+    """Is a device's memory and stages. A stage fills the structs that it is given."""
+
     name: str
     n_threads: int
-    batch_rows: int  # the rows, over all members, that a batch of target statistics should have
+    batch_rows: int  # the rows, over all groupings, that a batch of target statistics should have
 
     # Memory
     def session(self) -> AbstractContextManager[None]:
-        """All other calls happen inside this; leaving it gives the memory back."""
+        """Return the context for all other calls. Leaving it gives the device's memory back."""
 
-    def free_bytes(self) -> int: ...
-    def zeros(self, shape: tuple[int, ...], dtype: type) -> Array: ...
-    def empty(self, shape: tuple[int, ...], dtype: type) -> Array: ...
-    def put(self, array: Array) -> Array: ...
-    def get(self, array: Array) -> np.ndarray: ...
+    def free_bytes(self) -> int:
+        """Return how much memory the device can still allocate."""
+
+    def zeros(self, shape: tuple[int, ...], dtype: type) -> Array:
+        """Return a new array of zeros on the device."""
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> Array:
+        """Return a new, uninitialised array on the device."""
+
+    def put(self, array: Array) -> Array:
+        """Return an array on the device, in C order. It may share memory with the given one."""
+
+    def get(self, array: Array) -> np.ndarray:
+        """Return a copy of an array on the host. This waits for the device."""
+
     def overwrite(self, array: Array, values: np.ndarray) -> None:
         """Copy host values of the same shape and type into a contiguous array."""
 
     def take(self, table: Array, places: Array) -> Array:
-        """`table[..., places]`, of one or two axes."""
+        """Return `table[..., places]`, for a table of one or two axes."""
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
         """Return `work`, which only calls stages, in a form that may be cheaper to call again."""
@@ -91,10 +101,12 @@ class Backend(Protocol):
         """Write order-preserving keys of `numbers[rows]` to `sample[:, at:]`."""
 
     def find_borders(self, sample: Array, max_bin: int) -> tuple[np.ndarray, ...]:
-        """Padded borders for each input, whether it has missing values, and whether others."""
+        """Return each input's (256,) padded borders, whether it has a missing value, and whether it
+        has any other. `sample` holds (inputs, rows) keys, and gets sorted.
+        """
 
     def hash_rows(self, numbers: Array) -> np.ndarray:
-        """A 64-bit hash of each row."""
+        """Return a 64-bit hash of each row of `numbers`, on the host."""
 
     def bin_rows(
         self, numbers: Array, inputs: Array, borders: Array, first_place: int, columns: Array
@@ -106,27 +118,27 @@ class Backend(Protocol):
         coordinates, then the padded borders."""
 
     def bin_codes(self, codes: Codes, lookups: Array, tables: Array, bins: Bins) -> None:
-        """Fill the feature of each `CodeLookup` from its part of `tables`."""
+        """Fill the feature of each `CodeLookup` from its entries in `tables`."""
 
     def find_clashes(self, bins: Array, features: Array, zero_bins: Array, n_rows: int) -> Array:
         """For each of some numeric features, return the place in `features` of the last one before
         it that is not 0 in a row in which it is not 0 either, or -1. All three are int32."""
 
-    def fill_tiles(self, bins: Bins, tiles: Tiles, first_lane: int) -> None:
-        """Write the lanes from `first_lane` on."""
+    def fill_tiles(self, bins: Bins, tiles: Tiles, first_bundle: int) -> None:
+        """Write the bundles from `first_bundle` on."""
 
-    # Levels. A row of `members` lists a combination's factors, padded with -1
+    # Levels. A row of `combinations` lists a combination's factors, padded with -1
     def stack_codes(self, codes: Codes, inputs: Array, first_levels: Array) -> Array:
         """Return the `ids` of a batch of categorical inputs: each one's codes plus its first."""
 
-    def count_levels(self, codes: Codes, members: Array) -> Array:
+    def count_levels(self, codes: Codes, combinations: Array) -> Array:
         """Return how many levels each combination has among the training rows, as int32."""
 
     def number_levels(
-        self, codes: Codes, members: Array, n_rows: int, most_levels: Sequence[int]
+        self, codes: Codes, combinations: Array, n_rows: int, most_levels: Sequence[int]
     ) -> Levels:
         """Number the combinations' levels among the first rows, in any order. A level's key is a
-        hash of its codes. `most_levels` bounds the levels of each member."""
+        hash of its codes. `most_levels` bounds the levels of each grouping."""
 
     def pair_keys(self, codes: Codes, parents: Array, extensions: Array) -> Array:
         """Return `(parent's id + shift) << 32 | code` for each `Extension` and training row."""
@@ -142,15 +154,15 @@ class Backend(Protocol):
         """Fill the arrays of `sums` from this worker's rows. Those by level must hold zeros."""
 
     def statistics(self, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:
-        """Return (members * recipes, rows) float64, in the stored order."""
+        """Return (groupings * recipes, rows) float64, in the stored order."""
 
     def statistic_borders(self, sample: Array, recipes: Recipes) -> Array:
-        """Return (members * recipes, STATISTIC_BINS), padded with infinity."""
+        """Return (groupings * recipes, STATISTIC_BINS), padded with infinity."""
 
     def bin_statistics(
         self, sums: LevelSums, recipes: Recipes, borders: Array, bins: Bins, first_features: Array
     ) -> None:
-        """Fill a feature for each member and recipe, in every permutation."""
+        """Fill a feature for each grouping and recipe, in every permutation."""
 
     def bin_levels(
         self,
@@ -165,11 +177,11 @@ class Backend(Protocol):
 
     # Projections
     def term_sums(self, terms: Terms, fits: Fits) -> Array:
-        """(terms, FITS) int64: over the rows, a term's value times the row's amount."""
+        """Return (terms, FITS) int64 sums over rows, of a term's value times the row's amount."""
 
     # One tree
     def rank_gradients(self, queries: Queries, rows: Rows, models: Models, out: Gradients) -> None:
-        """LambdaMART's, for `gradients` to take as given."""
+        """Write LambdaMART's gradients to `out`, for the `gradients` stage to take as given."""
 
     def gradients(
         self,
@@ -180,71 +192,89 @@ class Backend(Protocol):
         draws: Draws,
         refining: bool,
     ) -> None:
-        """Begin a tree. Or, when `refining` its leaves, at what `advance` left in `out.g`."""
+        """Begin a tree by writing every supporting model's gradients and hessians to `out`.
+
+        When `refining` its leaves, take them at the predictions that `advance` left in `out.g`.
+        """
 
     def quantize(
-        self, models: Models, gradients: Gradients, packed: Packed, draws: Draws
-    ) -> None: ...
+        self, models: Models, gradients: Gradients, quantized: FixedPointGradients, draws: Draws
+    ) -> None:
+        """Convert the prefixes' gradients to fixed point, with zeros for rows outside the bag."""
+
     def build_histograms(
         self,
         tiles: Tiles,
-        packed: Packed,
+        quantized: FixedPointGradients,
         nodes: Nodes,
         buckets: Buckets,
         histograms: Histograms,
-        level: int,
-        band: Band,
-    ) -> None: ...
+        depth: int,
+        batch: Band,
+    ) -> None:
+        """Add each bucket's rows to `histograms.by_bin`, for the dense features of `batch`."""
+
     def add_sparse_histograms(
         self,
         bins: Bins,
-        packed: Packed,
+        quantized: FixedPointGradients,
         nodes: Nodes,
         buckets: Buckets,
         histograms: Histograms,
-        level: int,
-        band: Band,
-    ) -> None: ...
+        depth: int,
+        batch: Band,
+    ) -> None:
+        """Do what `build_histograms` does, for the sparse features of `batch`."""
+
     def decode_histograms(
         self,
         tiles: Tiles,
         nodes: Nodes,
         buckets: Buckets,
         histograms: Histograms,
-        level: int,
-        band: Band,
+        depth: int,
+        batch: Band,
     ) -> None:
-        """Turn the sums by code of each shared lane into sums by bin of its features."""
+        """Turn the sums by code of each shared bundle into sums by bin of its features."""
 
     def scan(
-        self, histograms: Histograms, nodes: Nodes, buckets: Buckets, level: int, band: Band
-    ) -> None: ...
+        self, histograms: Histograms, nodes: Nodes, buckets: Buckets, depth: int, batch: Band
+    ) -> None:
+        """Turn sums by bin into sums by candidate split, and get siblings' sums by subtraction."""
+
     def score(
         self,
-        search: Search,
+        search: SplitSearch,
         histograms: Histograms,
         nodes: Nodes,
         frontier: Frontier,
-        packed: Packed,
+        quantized: FixedPointGradients,
         draws: Draws,
-        batch: Batch,
-        band: Band,
-    ) -> None: ...
+        node_batch: NodeBatch,
+        batch: Band,
+    ) -> None:
+        """Write each feature's best split to `search`, for each split group of `node_batch`."""
 
     # A symmetric tree
-    def fill_buckets(self, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None: ...
-    def partition(self, search: Search, bins: Bins, nodes: Nodes, level: int) -> None:
-        """Choose the level's split, send the training rows down it, and count the children."""
+    def fill_buckets(
+        self, nodes: Nodes, quantized: FixedPointGradients, buckets: Buckets, depth: int
+    ) -> None:
+        """Group by node the rows of the nodes whose histograms are built at this depth."""
+
+    def partition(self, search: SplitSearch, bins: Bins, nodes: Nodes, depth: int) -> None:
+        """Choose the tree level's split, send the training rows down it, and count the children."""
 
     def route(self, bins: Bins, nodes: Nodes) -> None:
         """Find the leaves of the evaluation rows, and of all rows in the other permutations."""
 
     # A depthwise or leaf-wise tree
-    def open_nodes(self, nodes: Nodes, frontier: Frontier, buckets: Buckets, batch: Batch) -> None:
-        """Give a batch's nodes their slots, and list those whose histograms must be built."""
+    def open_nodes(
+        self, nodes: Nodes, frontier: Frontier, buckets: Buckets, node_batch: NodeBatch
+    ) -> None:
+        """Give a batch's nodes their buffers, and list those whose histograms must be built."""
 
     def propose_splits(
-        self, search: Search, nodes: Nodes, frontier: Frontier, batch: Batch
+        self, search: SplitSearch, nodes: Nodes, frontier: Frontier, node_batch: NodeBatch
     ) -> None:
         """Choose the best split of each node of a batch, among its features' best."""
 
@@ -266,10 +296,14 @@ class Backend(Protocol):
         nodes: Nodes,
         draws: Draws,
         shift: int,
-    ) -> None: ...
+    ) -> None:
+        """Sum each leaf's weights by the byte of the residual's key that starts at bit `shift`."""
+
     def pick_digits(
         self, quantiles: Quantiles, leaves: Leaves, models: Models, nodes: Nodes, shift: int
-    ) -> None: ...
+    ) -> None:
+        """Choose that byte of each leaf's quantile, from the sums of `count_digits`."""
+
     def sum_leaves(
         self,
         leaves: Leaves,
@@ -278,7 +312,9 @@ class Backend(Protocol):
         models: Models,
         nodes: Nodes,
         draws: Draws,
-    ) -> None: ...
+    ) -> None:
+        """Sum the gradients, hessians and weights in each leaf, for every supporting model."""
+
     def leaf_values(
         self,
         leaves: Leaves,
@@ -289,16 +325,13 @@ class Backend(Protocol):
         refining: bool,
         rate: float,
     ) -> None:
-        """Take a Newton step from 0, or when `refining` from the last step."""
+        """Compute leaf values by a Newton step from 0, or when `refining` from the last step."""
 
     def project(
-        self,
-        leaves: Leaves,
-        search: Search,
-        nodes: Nodes,
-        models: Models,
-        rate: float,
-    ) -> None: ...
+        self, leaves: Leaves, search: SplitSearch, nodes: Nodes, models: Models, rate: float
+    ) -> None:
+        """Move the leaf values so that the monotone constraints hold exactly."""
+
     def advance(self, models: Models, nodes: Nodes, leaves: Leaves, gradients: Gradients) -> None:
         """Leave in `gradients.g` what the predictions would be with the increments."""
 
@@ -316,7 +349,7 @@ class Backend(Protocol):
     def shift_unseen(
         self, unseen: Unseen, bins: Bins, models: Models, nodes: Nodes, ring: Ring, draws: Draws
     ) -> None:
-        """Add the last tree's part of `model.ensemble.unseen_shifts` to the evaluation rows."""
+        """Add the last tree's term of `model.ensemble.unseen_shifts` to the evaluation rows."""
 
     # Metrics, whose sums go to the ring beside the tree
     def measure(
@@ -329,7 +362,10 @@ class Backend(Protocol):
         ring: Ring,
         draws: Draws,
     ) -> None:
-        """Out of bag, this must come before `add_tree`; for an evaluation set, after it."""
+        """Add up a metric's terms over rows.
+
+        Out of bag, this must come before `add_tree`. For an evaluation set, it must come after.
+        """
 
     def measure_queries(
         self,
@@ -339,7 +375,9 @@ class Backend(Protocol):
         models: Models,
         ring: Ring,
         draws: Draws,
-    ) -> None: ...
+    ) -> None:
+        """Add up NDCG or MAP over the queries of an evaluation set."""
+
     def score_keys(self, job: Measurement, models: Models, first_row: int, keys: Array) -> None:
         """Fill `keys`, of shape (outputs, rows of all workers), with integers in the order of the
         scores: for this worker's rows from `first_row` on, and with 0 for the others'."""
@@ -347,12 +385,15 @@ class Backend(Protocol):
     def measure_sorted(
         self, job: Measurement, rows: Rows, keys: Array, ring: Ring, draws: Draws
     ) -> None:
-        """Of all of `rows`, by their `score_keys`. It sorts, so it cannot be repeatable."""
+        """Add up AUC or average precision over all of `rows`, given their `score_keys`.
+
+        It sorts, so it cannot be part of repeatable work.
+        """
 
 
 @runtime_checkable
 class GrowsWholeTrees(Protocol):
-    """A back end on which one call for a tree is faster than a call for each stage."""
+    """Is a back end on which one call for a tree is faster than a call for each stage."""
 
-    def grow_by_node(self, growth: Growth, band: Band, wave_sizes: np.ndarray) -> None:
-        """Do all that comes before `find_leaves`, for one worker and one band."""
+    def grow_by_node(self, growth: Growth, batch: Band, wave_sizes: np.ndarray) -> None:
+        """Do all that comes before `find_leaves`, for one worker and one feature batch."""

@@ -1,7 +1,8 @@
-"""What the stages of training take. Kernels include this file; see `runtime/declarations.py`.
+"""These structs are the arguments of the stages that grow and measure a tree.
 
-`docs/architecture.md` has the glossary. Rows are those of this worker, with the evaluation rows
-after the training rows, and `stride` is their padded number.
+Kernels include this file, through `runtime/declarations.py`. "Rows" are those of this worker, with
+the evaluation rows after the training rows, and `stride` is their number after padding. The structs
+that build features are in `feature_structs.py`.
 """
 
 from enum import IntEnum
@@ -13,13 +14,11 @@ EVERYTHING: Final = 1 << 32  # a threshold that every 32-bit draw is under
 WEIGHT_BITS: Final = 30  # after the point. Weights average 1, so their sum stays under 2**61
 LIMBS: Final = 4  # a metric's sum is held in int64 limbs, worth 2**-60 to 2**30
 LIMB_BITS: Final = 30
-PACKED_BITS: Final = 15  # of a quantised gradient, without its sign; twice that in a wide tree
-RANK_CUTOFF: Final = 30  # LambdaMART takes the pairs of which a row is among so many *leaders*
+GRADIENT_BITS: Final = 15  # of a quantised gradient, without its sign; doubled if need be
+RANK_CUTOFF: Final = 30  # LambdaMART takes the pairs of which a row is among this many best
 LAMBDA_ONE: Final = 1 << 25  # pairs add up in fixed point, RANK_CUTOFF of them within 32 bits
-TILE_WIDTH: Final = 32  # lanes: one for each bank of shared memory
+TILE_WIDTH: Final = 32  # bundles: one for each bank of shared memory
 FLUSH_ROWS: Final = 1 << 16  # quantised values of more rows could overflow 32 bits
-STATISTIC_BINS: Final = 32
-FITS: Final = 16  # linear fits that are made side by side
 PROJECTION_SWEEPS: Final = 3
 LEAF_SCRATCH: Final = 5  # values for each leaf, while shrinking leaves or keeping them monotone
 ROUNDING_GAPS: Final = 1 << 42  # values closer than their size over this differ only by rounding
@@ -27,6 +26,8 @@ MISSING_KEY: Final = (1 << 63) - 1  # sorts after the key of every number
 
 
 class Gradient(IntEnum):
+    """Selects the formula for a loss's gradient and hessian."""
+
     GIVEN = 0  # already in place, from LambdaMART or a user's function
     SQUARED = 1
     LOGISTIC = 2
@@ -41,7 +42,7 @@ class Gradient(IntEnum):
 
 
 class Distribution(IntEnum):
-    """Of a censored value about its median."""
+    """Selects the distribution of a censored value about its median."""
 
     NORMAL = 0
     LOGISTIC = 1
@@ -49,7 +50,7 @@ class Distribution(IntEnum):
 
 
 class Measure(IntEnum):
-    """What is summed over rows, for one output or class."""
+    """Selects the term that a metric sums over rows, for one output or class."""
 
     SQUARED = 0
     ABSOLUTE = 1
@@ -73,8 +74,8 @@ class Measure(IntEnum):
     MAP = 19
 
 
-class Candidates(IntEnum):
-    """The candidate splits of a feature with `n` bins. Each is a range of bins."""
+class SplitKind(IntEnum):
+    """Says which candidate splits a feature with `n` bins has. Each is a range of bins."""
 
     ORDINAL = 0  # n of them: 0..t
     WITH_MISSING = 1  # 2n: 0..t, then 1..t, which sends the missing bin the other way
@@ -82,7 +83,7 @@ class Candidates(IntEnum):
 
 
 class Summary(IntEnum):
-    """What is known of one tree's gradients as a whole. All return to 0 after the tree."""
+    """Indexes the totals over one tree's gradients. All return to 0 after the tree."""
 
     MAX_GRADIENT = 0  # float32 bits of the largest sum of |gradient| over a row's outputs
     MAX_HESSIAN = 1
@@ -94,40 +95,50 @@ class Summary(IntEnum):
 
 
 class Score(IntEnum):
-    """What is kept of a feature's best candidate."""
+    """Indexes the numbers that are kept for a feature's best candidate split."""
 
     VALUE = 0  # by the score function
-    MERIT = 1  # that, discounted and with noise, by which features compete
+    ADJUSTED = 1  # the same after the gain multiplier and noise; features compete by this
     GAIN = 2  # on all rows
 
 
-# Rows of small tables.
+# Each of these structs is one row of a small table.
 
 
 @struct
 class SupportingModel(NamedTuple):
-    """A model whose predictions training keeps up to date. Slot `start + r` is that of row `r`."""
+    """Describes a model whose predictions training keeps up to date, as in ordered boosting.
+
+    All such models share one array of predictions, in which row `r` of this model is at the
+    *position* `start + r`.
+    """
 
     start: Long
     length: Long  # the rows that it predicts
     body: Long  # the first of those, on which it is fitted
-    permutation: Long  # whose target statistics route its rows
+    permutation: Long  # the row order whose target statistics decide its rows' leaves
 
 
 @struct
-class Part(NamedTuple):
-    """Rows of a supporting model that have histograms of their own: its body, or its tail."""
+class Segment(NamedTuple):
+    """Is a range of a supporting model's rows that has histograms of its own.
 
-    start: Long  # the model's first slot
+    A model's *body* is the rows on which it is fitted. In ordered boosting, its *tail* is the later
+    rows, on which splits are judged. Plain boosting has one segment, of all rows.
+    """
+
+    start: Long  # the model's first position
     begin: Long
     end: Long
 
 
 @struct
 class Feature(NamedTuple):
+    """Describes one feature's bins and candidate splits."""
+
     first_candidate: int
     n_bins: int  # counting the missing bin
-    candidates: int  # one of `Candidates`
+    split_kind: int  # one of `SplitKind`
     direction: int  # of a monotone constraint
 
 
@@ -141,11 +152,11 @@ class Split(NamedTuple):
 
 
 @struct
-class Lane(NamedTuple):
-    """One byte of a row's tiles: the bin of a feature, or one code for the bins of several."""
+class Bundle(NamedTuple):
+    """Describes one byte of a row in the tiles: one feature's bin, or a code for several."""
 
     first_feature: int
-    place: int  # of the sums of code 0, in a histogram of its band
+    place: int  # of the sums of code 0, in a histogram of its feature batch
     n_codes: int
 
 
@@ -155,64 +166,30 @@ class Bucket(NamedTuple):
 
     node: int
     half: int  # of `Buckets.rows`, which holds its rows
-    slot: int  # of `Histograms.sums`, which takes its sums
-    parent_slot: int  # from which they are subtracted, to leave its sibling's; or -1
-
-
-@struct
-class Extension(NamedTuple):
-    """A combination that adds one factor to its parent, which is a column or a combination."""
-
-    parent: int  # its row in the array of the parents' ids
-    factor: int
-    shift: int  # added to the parent's id, so that no two extensions share a key
-
-
-@struct
-class CodeLookup(NamedTuple):
-    """A feature whose bin depends only on the code of one categorical input."""
-
-    input: int
-    feature: int
-    start: int  # of its bins by code, in an array of several lookups' bins
-
-
-@struct
-class LevelLookup(NamedTuple):
-    """A statistic of the finished model: a bin for each level, then one for unseen levels."""
-
-    first_level: int
-    n_levels: int
-    recipe: int
-    borders: int  # its row in an array of borders
-    start: int  # of its bins, in an array of several lookups' bins
+    buffer: int  # of `Histograms.sums`, which takes its sums
+    parent_buffer: int  # from which they are subtracted, to leave its sibling's; or -1
 
 
 @struct
 class UnseenColumn(NamedTuple):
-    """A categorical input in which some evaluation rows have a level that training has not met."""
+    """Names a categorical input in which some evaluation rows have a level unseen in training."""
 
     input: int
     size: int  # their code
     witness: int  # one of those rows. Every feature of the input gives them all its bin
 
 
-@struct
-class RotatedPair(NamedTuple):
-    first: int  # a numeric feature
-    second: int
-    feature: int  # the one to fill
-
-
 FeatureTable = Annotated[Array, "Feature*"]  # its last row holds only the number of candidates
 SplitTable = Annotated[Array, "Split*"]  # by the number of the split; see `Nodes`
 
-# Arguments.
+# Each of these structs is an argument of some stages.
 
 
 @struct
 class Rows(NamedTuple):
-    targets: F32  # (n_targets, stride), in the units of training; NaN in a gap
+    """Holds the targets and weights of the training and evaluation rows."""
+
+    targets: F32  # (n_targets, stride), in the units of training; NaN for a missing target
     weights: F32  # (stride,), if `weighted`
     weighted: bool
     n_targets: int
@@ -223,22 +200,24 @@ class Rows(NamedTuple):
 
 @struct
 class Queries(NamedTuple):
-    """The groups of a ranking task."""
+    """Holds a ranking task's queries. A query's *leaders* are its RANK_CUTOFF best rows."""
 
     query_of: I32  # by row
     starts: I32  # (queries + 1,)
     units: F32  # by query: LAMBDA_ONE over its largest gain
     scales: F32  # 1 / the ideal DCG, over that
     discounts: F32  # by rank
-    # Scratch, by slot.
+    # Scratch, by position.
     ranks: I32  # up to RANK_CUTOFF, which all after the leaders have
-    leaders: I32  # from a query's first slot on, its best rows in order
+    leaders: I32  # from a query's first position on, its best rows in order
 
 
 @struct
 class Bins(NamedTuple):
-    """By column, to apply a split. Features from `n_features` on are sparse: a row lists those in
-    which it is not 0."""
+    """Holds every feature's bins by column, which is the layout for applying a split.
+
+    Features from `n_features` on are sparse, and are stored as CSR without their zeros.
+    """
 
     numeric: U8  # (n_numeric, stride): the first columns, which no run changes
     derived: U8  # (the other columns, stride)
@@ -254,36 +233,41 @@ class Bins(NamedTuple):
 
 @struct
 class Tiles(NamedTuple):
-    """The training rows' bins again, by row, to build histograms."""
+    """Holds the training rows' bins again by row, which is the layout for building histograms.
+
+    A *tile* has up to TILE_WIDTH bundles of each row.
+    """
 
     bins: U8  # tile after tile, each (n_rows, its width)
-    lanes: Annotated[Array, "Lane*"]  # its last row holds only the number of dense features
-    # Both (dense features, 256), and empty unless some features share a lane.
-    encoding: U8  # what each bin adds to its lane's code
+    bundles: Annotated[Array, "Bundle*"]  # its last row holds only the number of dense features
+    # Both (dense features, 256), and empty unless some features share a bundle.
+    encoding: U8  # what each bin adds to its bundle's code
     decoding: U8  # the bin that each code stands for
     n_rows: int
-    n_lanes: int
+    n_bundles: int
     n_tiles: int
     last_width: int  # 4, 8, 16 or TILE_WIDTH, which all others have
 
 
 @struct
 class Band(NamedTuple):
-    """Features whose histograms are in memory together."""
+    """Is a feature batch: a range of features whose histograms are in memory together."""
 
     begin: int
     end: int
     n_candidates: int
     most_bins: int
-    first_lane: int  # of those of its features that are dense
-    end_lane: int
-    n_codes: int  # of its lanes that several features share
+    first_bundle: int  # of those of its features that are dense
+    end_bundle: int
+    n_codes: int  # of its bundles that several features share
 
 
 @struct
 class Models(NamedTuple):
+    """Holds the raw predictions of the supporting models, and those for the evaluation rows."""
+
     table: Annotated[Array, "SupportingModel*"]
-    raw: F32  # (n_outputs, n_slots)
+    raw: F32  # (n_outputs, n_positions)
     eval_raw: F64  # (n_outputs, n_eval_rows)
     n_models: int
     n_prefixes: int  # the first models, which choose the structure
@@ -291,43 +275,53 @@ class Models(NamedTuple):
     n_outputs: int
     n_rows: int
     n_eval_rows: int
-    n_slots: Long
+    n_positions: Long
 
 
 @struct
 class Draws(NamedTuple):
-    """What random draws depend on."""
+    """Holds all that the random draws of a tree depend on."""
 
     tree: I64  # (1,): the number of the tree being grown, which `gradients` raises
     seed: Long
     row_threshold: Long  # a row is in a tree's bag if its draw is under this
     tree_column_threshold: Long  # likewise for a feature, in a tree
-    level_column_threshold: Long  # and at one depth of it
+    depth_column_threshold: Long  # and at one depth of it
     first_row: int  # the position of this worker's first row in the whole stored order
 
 
 @struct
 class Objective(NamedTuple):
-    parameters: F32  # the one number that the derivatives take, for each output
+    """Tells the `gradients` stage which loss to differentiate."""
+
+    parameters: F32  # by output: the loss's one parameter, such as Huber's delta
     kind: int  # one of `Gradient`
 
 
 @struct
 class Gradients(NamedTuple):
-    g: F32  # (n_outputs, n_slots): negative gradients, times the weight
+    """Holds the gradient and hessian of every supporting model at each of its rows."""
+
+    g: F32  # (n_outputs, n_positions): negative gradients, times the weight
     h: F32
     summary: I64  # by `Summary`
 
 
 @struct
-class Packed(NamedTuple):
-    """The prefixes' quantised gradients: int16 gradient << 16 | hessian."""
+class FixedPointGradients(NamedTuple):
+    """Holds the gradients and hessians that histograms add up, as integers: `gradient << 16 |
+    hessian`.
 
-    values: I32  # (planes, n_slots). A wide tree has its upper bits in n_searched more planes
+    Integer sums do not depend on their order, so every device gets the same histogram. A *channel*
+    holds one output, or a hashed mix of several. Each value has 15 bits and a sign, or 30 bits in a
+    tree for which `needs_30_bits` is true.
+    """
+
+    values: I32  # (channels, n_positions); the upper 15 of 30 bits take n_searched more
     summary: I64  # that of `Gradients`
-    n_slots: Long
+    n_positions: Long
     n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
-    may_widen: bool  # whether gradients can span more than 16 bits hold
+    may_need_30_bits: bool  # whether the loss or the weights allow outliers among the gradients
     signed_sketch: bool
     unit_hessians: bool  # all are 1, so a count can stand in for their sum
 
@@ -348,13 +342,14 @@ class Nodes(NamedTuple):
     split_nodes: I32  # the same, as a node; not in a symmetric tree
     wave_starts: I32  # (n_waves + 1,): the first split of each wave, then the number of splits
     leaves: Annotated[Array, "leaf_t*"]  # (permutations, stride)
-    parts: Annotated[Array, "Part*"]
-    # For a symmetric tree. These three hold level d as (n_parts, 2**d), from `n_parts << d` on.
+    segments: Annotated[Array, "Segment*"]
+    # For a symmetric tree. These three hold depth d as (n_segments, 2**d), from `n_segments << d`
+    # on.
     own_counts: I32  # of this worker's rows
     counts: I32  # of all workers' rows; alone, the same array
     cursors: I32  # the GPU's rows gathered so far, by bucket
-    tallies: I32  # the CPU's counts by thread: (threads, n_parts, nodes)
-    n_parts: int
+    tallies: I32  # the CPU's counts by thread: (threads, n_segments, nodes)
+    n_segments: int
     n_rows: int
     n_total_rows: int  # of all workers
     n_eval_rows: int
@@ -367,48 +362,50 @@ class Nodes(NamedTuple):
 
 @struct
 class Buckets(NamedTuple):
-    """The rows of the nodes whose histograms are built: one bucket for each (part, node).
+    """The rows of the nodes whose histograms are built: one bucket for each (segment, node).
 
     A symmetric tree gathers them at each level. Other trees keep all rows grouped by node.
     """
 
     starts: I32  # of each bucket, if their entries were laid end to end; then their number
     rows: I32  # a symmetric tree's entries; for other trees, `Frontier.order`
-    values: I32  # plane 0 of `Packed`, beside its row; only in a symmetric tree
+    values: I32  # channel 0 of `FixedPointGradients`, beside its row; only in a symmetric tree
     # For other trees.
-    table: Annotated[Array, "Bucket*"]  # by bucket of one part
+    table: Annotated[Array, "Bucket*"]  # by bucket of one segment
     firsts: I32  # by bucket: where its rows begin, in their half of `rows`
-    n_built: I32  # (1,): the buckets of one part
+    n_built: I32  # (1,): the buckets of one segment
     most: int  # a bound on that
 
 
 @struct
 class Histograms(NamedTuple):
+    """Holds sums of gradients and hessians: by bin, and after `scan` by candidate split."""
+
     # (buckets, bin_width, n_searched, 2): by bin, then a spare place, then by code of the shared
-    # lanes. All are zero between searches.
+    # bundles. All are zero between searches.
     by_bin: I64
-    # (n_parts, n_slots, n_searched, 2, width): inside each candidate's range, then the totals.
+    # (n_segments, n_buffers, n_searched, 2, width): inside each candidate's range, then the totals.
     sums: I64
     features: FeatureTable
     n_searched: int
-    n_slots: int  # nodes whose sums are held at once
+    n_buffers: int  # a buffer holds the sums of one node
     width: Long
     bin_width: Long
 
 
 @struct
-class Search(NamedTuple):
-    """The rules by which splits compete, and each feature's best so far.
+class SplitSearch(NamedTuple):
+    """Holds the rules by which splits compete, and each feature's best split so far.
 
-    A *site* takes one split: a whole level of a symmetric tree, or one node of any other.
-    A GPU may share a feature's candidates among up to `most_ways` blocks.
+    A *split group* is the nodes that take one split: a whole level of a symmetric tree, or one node
+    of any other. A GPU may divide a feature's candidates among up to `most_ways` blocks.
     """
 
     features: FeatureTable
-    discounts: F64  # by feature: the share of a gain that counts
+    gain_multipliers: F64  # by feature; under 1 to offset selection bias
     constraints: I64  # (n_features, n_words): a bit for each interaction group
     noise: F64  # by tree
-    best: I32  # (sites, n_features, most_ways): a candidate, or -1
+    best: I32  # (split groups, n_features, most_ways): a candidate, or -1
     scores: F64  # the same, by `Score`
     n_features: int
     n_words: int
@@ -424,6 +421,9 @@ class Search(NamedTuple):
 
 @struct
 class Leaves(NamedTuple):
+    """Holds the sums from which leaf values are computed, those values, and their
+    regularisation."""
+
     # (models, n_outputs + 1, n_leaves, 2): gradient and hessian for each output, then (weight, 0).
     sums: I64
     steps: F64  # (models, n_outputs, n_leaves): values before the learning rate
@@ -445,9 +445,9 @@ class Leaves(NamedTuple):
 
 @struct
 class Quantiles(NamedTuple):
-    """The search for a quantile of each leaf's residuals, if the loss `selects` one."""
+    """Holds the search for each leaf's residual quantile, if the loss `selects` one."""
 
-    levels: F64  # by output
+    alphas: F64  # by output: which quantile is wanted
     digits: I64  # (models, n_outputs, n_leaves, 256): weight by the next byte of the key
     selection: I64  # (models, n_outputs, n_leaves, 2): the key so far, and the weight to go
     selects: bool
@@ -455,7 +455,7 @@ class Quantiles(NamedTuple):
 
 @struct
 class Ring(NamedTuple):
-    """Finished trees that wait for the host. Tree t is at `t % size` of each array."""
+    """Holds finished trees until the host fetches them. Tree t is at `t % size` of each array."""
 
     splits: SplitTable
     gains: F64
@@ -471,7 +471,7 @@ class Ring(NamedTuple):
 
 @struct
 class Measurement(NamedTuple):
-    """Weighted sums over rows `begin..end`, one for each of `width` outputs or classes."""
+    """Asks for weighted sums over rows `begin..end`, one for each of `width` outputs or classes."""
 
     # By output; for AUC, 1 / the weight of its negatives. For RELATIVE, factors by output and
     # row; for NDCG and MAP, by query.
@@ -490,7 +490,7 @@ class Measurement(NamedTuple):
 
 @struct
 class Unseen(NamedTuple):
-    """What moves the evaluation rows with an unseen level to the mean, tree by tree."""
+    """Holds what is needed to move evaluation rows with an unseen level to each tree's mean."""
 
     columns: Annotated[Array, "UnseenColumn*"]
     codes: I32  # (categorical inputs, stride)
@@ -500,75 +500,3 @@ class Unseen(NamedTuple):
     n_columns: int
     n_features: int
     n_layers: int  # outputs that are worked on side by side
-
-
-@struct
-class Codes(NamedTuple):
-    """Every row's code in each *factor* of combinations: the categorical inputs, and after them
-    the numeric features."""
-
-    categories: I32  # (n_categories, stride)
-    numeric: U8  # (numeric features, stride): bins
-    coarse: U8  # (numeric features, 256): the code of each bin
-    n_categories: int
-    n_rows: int
-    n_all_rows: int
-    stride: Long
-
-
-@struct
-class LevelSums(NamedTuple):
-    """Sums of fixed-point *amounts* (a row's weight, then its weighted targets) by level, for a
-    batch of columns or combinations. Row `r` of member `m` is the *cell* `m * n_all_rows + r`.
-
-    Permutation 0 is the stored order, 1 that turned by half, and 2 the reverse of 1.
-    """
-
-    ids: I32  # each cell's level. No two members share one
-    earlier: I64  # (cells, n_amounts): over the level's rows in earlier groups of the stored order
-    own: I64  # the same, over the row's own group; unless `in_groups`, simply the amounts by row
-    first_half: I64  # (levels, n_amounts + 1): over the first half of the order, then their count
-    totals: I64  # the same, over all training rows
-    in_groups: bool
-    n_members: int
-    n_amounts: int
-    n_rows: int
-    n_all_rows: int
-    half: int  # how many of this worker's rows are in the first half
-    settled: Long  # a level with this many rows uses them all, not just the earlier ones
-    resolution: float
-
-
-@struct
-class Recipes(NamedTuple):
-    """Each is `(sum of amounts[target] + strength * prior) / (sum of amounts[0] + strength)`."""
-
-    targets: I32  # 0 asks for the level's number of rows instead
-    priors: F64
-    strengths: F64
-    n_recipes: int
-
-
-@struct
-class Terms(NamedTuple):
-    """A text's or a vector's terms in the training rows, and what is to be fitted to them."""
-
-    row_starts: I64  # (n_rows + 1,), into the next two
-    places: I32
-    values: U8  # signed bytes
-    stretches: U8  # by row
-    targets: F64
-    row_weights: F64
-    n_rows: int
-
-
-@struct
-class Fits(NamedTuple):
-    """In fit `f` a row has the amount `weight * (a * target + b * sum + c)`, cut to a whole number.
-
-    `sum` is that of its terms' values times their weights, and (a, b, c) `factors[stretch, :, f]`.
-    """
-
-    weights: I32  # (terms, FITS)
-    factors: F64  # (stretches, 3, FITS)
-    squared: bool  # whether a term adds up its value's square times the amount, not its value

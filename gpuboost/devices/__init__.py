@@ -1,1 +1,1 @@
-"""Which device trains: finding the cards, and proving each before its first fit."""
+"""This package decides which device trains. It finds the cards, and checks each before use."""

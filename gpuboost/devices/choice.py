@@ -1,4 +1,4 @@
-"""From the `device` parameter to a back end."""
+"""This module turns the `device` parameter into a back end."""
 
 import os
 import sys
@@ -11,6 +11,7 @@ from gpuboost.runtime.notices import warn
 
 
 def may_use_card(device: str) -> bool:
+    """Return whether `device` asks for a GPU, or is "auto" on a machine that may have one."""
     if device != "auto":
         return device != "cpu"
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
@@ -18,7 +19,10 @@ def may_use_card(device: str) -> bool:
 
 
 def choose_backend(device: str, n_jobs: int | None, data_device: int | None = None) -> Backend:
-    """Without a number, "cuda" and "auto" take the device that holds the data, or the first."""
+    """Return the back end for `device`. Only "auto" falls back to the CPU.
+
+    Without a number, "cuda" and "auto" take the card that holds the data, or else the first.
+    """
     if not may_use_card(device):
         return CpuBackend(n_jobs)
     index = int(device.partition(":")[2] or data_device or 0)

@@ -1,10 +1,12 @@
-"""What the NVIDIA driver reports, which does not depend on CuPy."""
+"""This module asks the NVIDIA driver about its cards, without CuPy."""
 
 from functools import cache
 from typing import NamedTuple
 
 
 class Card(NamedTuple):
+    """Describes one card, as NVML reports it."""
+
     name: str
     pci_bus_id: str = ""  # NVML does not number cards as CUDA does
     free_bytes: int | None = None
@@ -12,6 +14,8 @@ class Card(NamedTuple):
 
 
 class Inventory(NamedTuple):
+    """Lists the machine's cards and its driver."""
+
     cards: list[Card]
     driver: str = ""
     cuda: int = 0  # the newest major version that the driver runs
@@ -19,7 +23,7 @@ class Inventory(NamedTuple):
 
 @cache
 def inventory() -> Inventory:
-    """As of the first call in this process."""
+    """Return the cards and the driver, as they were at the first call in this process."""
     import pynvml
 
     try:

@@ -1,4 +1,4 @@
-"""Tiny fixed fits that between them run every training kernel, and the models that they must give.
+"""These tiny fits between them run every training kernel, and must give stored models.
 
 After a change that is meant to alter models, `python -m gpuboost.devices.known_answers` renews the
 stored answers from the CPU back end.
@@ -42,14 +42,16 @@ _COMMON = {
 }
 
 
-class Answer(TypedDict):
+class KnownAnswer(TypedDict):
+    """Summarises a fitted model, so that exact and approximate agreement can both be checked."""
+
     digest: str  # of every number in the model and its metrics
     structure: str  # of the integers alone
     reals: list[list[float]]  # for each array of floats, a weighted sum and that of its sizes
 
 
 def _uniform(n_rows: int, n_columns: int) -> np.ndarray:
-    """From the package's own hash, since a library's generator may change."""
+    """Return uniform numbers from our own hash, since a library's generator may change."""
     words = hashing.words(0, hashing.Purpose.SAMPLE, n_columns, n_rows * n_columns)
     return words.reshape(n_rows, n_columns) / 2**32
 
@@ -67,12 +69,8 @@ def _long_table() -> tuple[Parameters, Task]:
     X = _uniform(9_000, 4)
     X, y = X[:, :3].astype(np.float32), X[:, 0] - X[:, 1] + X[:, 2] * X[:, 2] > X[:, 3]
     X[::11, 2] = np.nan
-    settings = _COMMON | {
-        "rotated_splits": True,
-        "subsample": 0.9,
-        "score_function": "cosine",
-        "max_bin": 255,
-    }
+    settings = _COMMON | {"rotated_splits": True, "subsample": 0.9}
+    settings |= {"score_function": "cosine", "max_bin": 255}
     task = Task(_table(X, y), [_table(X[:600], y[:600])], losses.LogLoss(1, Link.BINARY))
     return Parameters(settings, eval_metric=("auc", "log_loss")), task
 
@@ -93,11 +91,8 @@ def _ordered_classes() -> tuple[Parameters, Task]:
 def _wide_median() -> tuple[Parameters, Task]:
     X = _uniform(600, 35)
     y = np.cumsum(X, axis=1)[:, -1] + X[:, 32] * X[:, 34] + 4 * X[:, 0] * (X[:, 0] - 0.8)
-    settings = _COMMON | {
-        "grow_policy": "depthwise",
-        "max_depth": 5,
-        "max_bin": 8,
-    }  # to use most columns
+    # The trees are deep and the bins few, so that most columns get used.
+    settings = _COMMON | {"grow_policy": "depthwise", "max_depth": 5, "max_bin": 8}
     task = Task(_table(X, y), [], losses.Absolute(1))
     return Parameters(settings, monotone_constraints={0: 1}), task
 
@@ -160,7 +155,8 @@ FITS: dict[str, Callable[[], tuple[Parameters, Task]]] = {
 }
 
 
-def answers(backend: Backend) -> dict[str, Answer]:
+def answers(backend: Backend) -> dict[str, KnownAnswer]:
+    """Run every fit on a back end, and return their answers by name."""
     found = {}
     for name, describe in FITS.items():
         results: list[Result] = []
@@ -169,26 +165,27 @@ def answers(backend: Backend) -> dict[str, Answer]:
     return found
 
 
-def stored() -> dict[str, Answer]:
+def stored() -> dict[str, KnownAnswer]:
+    """Return the answers that the package ships, by name."""
     return json.loads(STORED.read_text(encoding="utf-8"))
 
 
-def mismatches(found: dict[str, Answer]) -> tuple[list[str], list[str]]:
-    """The fits whose models are wrong, and those that differ only in their last bits."""
+def mismatches(found: dict[str, KnownAnswer]) -> tuple[list[str], list[str]]:
+    """Return the names of the fits that are wrong, and of those that differ only in last bits."""
     known = stored()
     differing = [name for name in FITS if found[name]["digest"] != known[name]["digest"]]
     inexact = [name for name in differing if _is_close(found[name], known[name])]
     return [name for name in differing if name not in inexact], inexact
 
 
-def _is_close(found: Answer, known: Answer) -> bool:
+def _is_close(found: KnownAnswer, known: KnownAnswer) -> bool:
     if found["structure"] != known["structure"]:
         return False
     pairs = zip(found["reals"], known["reals"], strict=True)
     return all(abs(total - wanted) <= _LAST_BITS * size for (total, _), (wanted, size) in pairs)
 
 
-def _answer(result: Result) -> Answer:
+def _answer(result: Result) -> KnownAnswer:
     document = storage.to_document(result.model.ensemble)
     logs = [np.array(log) for logs in result.history.values() for log in logs.values()]
     logs.append(np.array(result.oob_improvement))
@@ -201,7 +198,7 @@ def _answer(result: Result) -> Answer:
             reals.append([math.fsum(terms), math.fsum(abs(terms))])
         else:
             structure.update(numbers.tobytes())
-    return Answer(digest=everything.hexdigest(), structure=structure.hexdigest(), reals=reals)
+    return KnownAnswer(digest=everything.hexdigest(), structure=structure.hexdigest(), reals=reals)
 
 
 def _arrays(entry: object) -> Iterator[np.ndarray]:
@@ -213,7 +210,6 @@ def _arrays(entry: object) -> Iterator[np.ndarray]:
 
 
 if __name__ == "__main__":
-    lines = (
-        f"{json.dumps(name)}: {json.dumps(one)}" for name, one in answers(CpuBackend()).items()
-    )
+    found = answers(CpuBackend())
+    lines = (f"{json.dumps(name)}: {json.dumps(one)}" for name, one in found.items())
     STORED.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Whether a card can be used, and if not, why not."""
+"""This module finds out whether a card can be used, and if not, why not."""
 
 import os
 import threading
@@ -23,6 +23,8 @@ _NO_CARD = (
 
 
 class Verdict(NamedTuple):
+    """Says whether a card passed its check, and what to tell the user if it did not."""
+
     fault: str | None = None  # the cause and the cure, unless the card gives the known answers
     usable: bool = True  # if the user insists
     graphs: bool = False  # whether it gives the same answers with each tree as a CUDA graph
@@ -45,7 +47,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def verdict_on(index: int) -> Verdict:
-    """A card is checked once. An obstacle may pass, so it is looked for again."""
+    """Return the verdict on a card, running the known-answer fits only once in a process.
+
+    An obstacle such as a full card may be temporary, so it is looked for again at each call.
+    """
     with memory.lock:
         if index not in memory.verdicts:
             try:
@@ -59,6 +64,7 @@ def verdict_on(index: int) -> Verdict:
 
 
 def _obstacle(index: int) -> str | None:
+    """Return what keeps any kernel from running on a card, with its cure, or None."""
     found = inventory()
     extra = "cuda12" if found.cuda == 12 else "cuda13"
     install = f"Install gpuboost with its `{extra}` extra, and no other CuPy beside it."
@@ -112,6 +118,7 @@ def _first_line(error: Exception) -> str:
 
 
 def _check(index: int) -> Verdict:
+    """Run the known-answer fits on a card, first by single launches and then as CUDA graphs."""
     try:
         answers = known_answers.answers(CudaBackend(index, TINY_GRID))
     except MemoryError:

@@ -1,4 +1,4 @@
-"""Giving each worker of a cluster a card, and choosing how they add up."""
+"""This module gives each worker of a cluster a card, and chooses how they add up their sums."""
 
 import socket
 import threading
@@ -19,7 +19,11 @@ from gpuboost.runtime.notices import warn
 def on_own_device(
     device: str, n_jobs: int | None, hosts: Workers, ended: threading.Event
 ) -> Iterator[tuple[Backend, Workers]]:
-    """See `through_nccl` for `ended`."""
+    """Yield this worker's back end, and the `Workers` through which it adds up sums.
+
+    Those use NCCL if it is installed and every worker has a card to itself, and else are `hosts`.
+    See `through_nccl` for `ended`.
+    """
     seen = _cards_seen() if may_use_card(device) else []
     index = _dealt(hosts.gather(seen))[hosts.rank]
     backend = choose_backend(device, n_jobs, None if ":" in device else index)
@@ -37,7 +41,7 @@ def on_own_device(
 
 
 def _cards_seen() -> list[str]:
-    """A name that other workers share, for each of this one's CUDA devices."""
+    """Return a name for each CUDA device here, the same for all workers that see it."""
     try:
         import cupy
 
@@ -48,7 +52,7 @@ def _cards_seen() -> list[str]:
 
 
 def _dealt(seen_by_worker: list[list[str]]) -> list[int]:
-    """For each worker, the first of its cards that the fewest before it have taken."""
+    """Return each worker's card: the first of its own that the fewest earlier workers took."""
     takers = Counter[str]()
     indices = []
     for seen in seen_by_worker:

@@ -1,7 +1,7 @@
-"""Runs that differ only in their seeds, and whose mean is the model.
+"""An average is several runs that differ only in their seeds, and whose mean is the model.
 
-The runs are the average's *members*. They keep in step: in a *round*, each grows one tree. So the
-metrics are those of the mean, and the mean can stop, be saved or be delivered after any round.
+The runs are its *members*. They keep in step: in a *round*, each grows one tree. So the metrics are
+those of the mean, and the mean can stop, be saved or be delivered after any round.
 """
 
 import time
@@ -13,17 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.dataset.order import reshuffled
+from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.evaluation import Evaluation
 from gpuboost.engine.logbook import Logbook
 from gpuboost.engine.merging import Forest, mean_forest
 from gpuboost.engine.planning import make_plan
 from gpuboost.engine.rows import device_queries
-from gpuboost.engine.run import DatasetCache, Run
+from gpuboost.engine.run import Run
 from gpuboost.engine.scratch import Scratch
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import RunResult, Tick, most_at_once, most_in_memory, side_by_side
 from gpuboost.engine.state import FitState
-from gpuboost.features.pool import PERIOD
+from gpuboost.features.pool import REFRESH_PERIOD
 from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.runtime import hashing
 
@@ -40,20 +41,21 @@ def run_or_average(
     metrics: Sequence[str | OwnMetric],
     out_of_bag: bool = False,
 ) -> "Run | Average":
+    """Return a `Run` for one model, or an `Average` of `n_models` runs."""
     if n_models == 1:
         return Run(cache, settings, metrics, out_of_bag)
     return Average(cache, settings, n_models, metrics, out_of_bag)
 
 
 class _Growth(NamedTuple):
-    """What one member's batch has done."""
+    """Reports what one member did in a batch of rounds."""
 
     raw: np.ndarray  # (rounds + 1, outputs, evaluation rows): before the batch, and after each tree
     oob_improvement: list[float]
 
 
 class Average:
-    """It has the methods of a `Run`, and counts the trees of all members, round by round."""
+    """Has the methods of a `Run`, and counts the trees of all members, round by round."""
 
     def __init__(
         self,
@@ -103,7 +105,7 @@ class Average:
         a_round = max(1, n_rows * self.problem.loss.n_outputs * len(self._members))
         if self._take_turns:
             return max(1, _KEPT_PREDICTIONS_A_TURN // a_round)
-        return max(1, min(_KEPT_PREDICTIONS // a_round, max(PERIOD, self._n_rounds // 4)))
+        return max(1, min(_KEPT_PREDICTIONS // a_round, max(REFRESH_PERIOD, self._n_rounds // 4)))
 
     def _each_member(self, action: Callable[["_Member", Tick], RunResult]) -> list[RunResult]:
         actions = [partial(action, member) for member in self._members]
@@ -118,14 +120,17 @@ class Average:
             self._scorer.flush()
 
     def evaluation_raw(self) -> np.ndarray:
+        """Return the mean's raw output for all evaluation rows, as (rows, outputs)."""
         assert self._scorer is not None
         return self._scorer.state.evaluation_raw()
 
     def save(self) -> dict:
+        """Return all that the members need to go on."""
         members = self._each_member(lambda member, tick: member.save())
         return {"n_rounds": self._n_rounds, "members": members, "logbook": self.logbook.save()}
 
     def restore(self, saved: dict) -> None:
+        """Go on from what `save` returned."""
         self._n_rounds = saved["n_rounds"]
         self.logbook.restore(saved["logbook"])
         for member, its_saved in zip(self._members, saved["members"], strict=True):
@@ -154,7 +159,7 @@ def _means(by_member: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _member_run(cache: DatasetCache, settings: Settings, number: int, out_of_bag: bool) -> Run:
-    """The first member is the run of a single model. Each other has its own order of the rows."""
+    """Build a member's run. The first equals a single model, and each other reorders the rows."""
     problem, dataset = cache.problem, cache.dataset
     if number:
         drawn = hashing.draws(problem.seed, hashing.Purpose.PERMUTATION, 1, np.array([number]))
@@ -164,7 +169,7 @@ def _member_run(cache: DatasetCache, settings: Settings, number: int, out_of_bag
 
 
 class _Member:
-    """Its run is built where and when it is first needed.
+    """Builds its run when it is first needed, on the worker that needs it.
 
     If it `takes_turns`, the run leaves the device after each use, and waits in its saved form.
     """
@@ -220,7 +225,7 @@ class _Scorer:
         self._scratch = Scratch(plan, self.backend.zeros)
         queries = None
         if problem.loss.ranks:
-            queries = device_queries(dataset, self.state.models.n_slots)
+            queries = device_queries(dataset, self.state.models.n_positions)
         self._evaluation = Evaluation(logbook, self.state, cache.rows, queries, self._scratch)
         self._n_waiting = 0  # outputs whose sums are in the ring
 

@@ -1,4 +1,4 @@
-"""Measuring every evaluation set after each tree, without waiting for the device."""
+"""This module measures every evaluation set after each tree, without waiting for the device."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ _KEPT_PREDICTIONS = 1 << 21  # the most that wait on the device for the host's m
 
 
 class Evaluation:
-    """Takes the sums that a logbook needs, and calls its other metrics."""
+    """Launches the sums that a logbook's metrics need, and calls the metrics that are functions."""
 
     def __init__(
         self,
@@ -77,9 +77,8 @@ class Evaluation:
         if self.queries is not None:
             self.backend.measure_queries(job, self.queries, rows, models, scratch.ring, draws)
         else:
-            self.backend.measure(
-                job, rows, models, scratch.nodes, scratch.leaves, scratch.ring, draws
-            )
+            nodes, leaves = scratch.nodes, scratch.leaves
+            self.backend.measure(job, rows, models, nodes, leaves, scratch.ring, draws)
 
     @property
     def has_whole_sets(self) -> bool:
@@ -87,7 +86,7 @@ class Evaluation:
         return bool(self._areas or self.logbook.on_host or self.logbook.own)
 
     def measure_whole_sets(self) -> None:
-        """Take the metrics that cannot be replayed. Only a user's own waits for the device."""
+        """Take the metrics that sort or call Python, and so cannot be part of repeatable work."""
         shard, put = self.dataset.train.shard, self.backend.put
         for job, which in self._areas if shard.workers.rank == 0 else ():
             rows, keys = self._whole_sets[which], self._keys[which]
@@ -123,13 +122,14 @@ class Evaluation:
         return float(function(as_users_see(targets), as_users_see(raw), weights))  # type: ignore[arg-type]
 
     def _whole_set(self, which: int) -> Rows:
+        """Return an evaluation set's targets and weights, gathered from all workers."""
         shard, span = self.dataset.evals[which].shard, self.dataset.spans[which + 1]
         targets = self.backend.put(shard.collect(self.rows.targets[:, span]))
         weights, n = shard.collect(self.rows.weights[span]), shard.total
         return self.rows._replace(targets=targets, weights=weights, n_rows=n, stride=n)
 
     def _truth(self, which: int, put: Callable[[np.ndarray], Array]) -> tuple[Array, Array | None]:
-        """A set's targets and weights, as the user gave them."""
+        """Return an evaluation set's targets and weights, as the user gave them."""
         examples = self.dataset.evals[which]
         targets = put(examples.shard.collect(examples.targets.T))
         if examples.weights is None or examples.sample_weights is None:

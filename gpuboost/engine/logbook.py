@@ -1,4 +1,4 @@
-"""The metrics of a run: which sums they need, and the values that they have had."""
+"""The logbook knows which sums a run's metrics need, and records the metrics' values."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -39,12 +39,15 @@ class _Own(NamedTuple):
 
 
 def class_weighted(problem: Problem, examples: Examples) -> Examples:
+    """Return the examples with the problem's class weights applied."""
     assert problem.class_factors is not None
     classes = examples.targets[:, 0].astype(np.intp)
     return replace(examples, class_weights=problem.class_factors[classes])
 
 
 class Logbook:
+    """Records each metric on each evaluation set after each tree, and the out-of-bag gains."""
+
     def __init__(
         self,
         problem: Problem,
@@ -76,6 +79,7 @@ class Logbook:
             self.oob_job = self._job(*self._oob.sums[0], dataset.spans[0], True)
 
     def _add(self, which: int, wanted: str | OwnMetric) -> list[float]:
+        """Register a metric on evaluation set `which`, and return its still empty log."""
         self.watched = []
         if not isinstance(wanted, str):
             if isinstance(wanted, HostMetric):
@@ -110,6 +114,7 @@ class Logbook:
         out_of_bag: bool,
         cutoff: int = 0,
     ) -> Measurement:
+        """Describe one sum over rows, and reserve its places in the ring."""
         job = Measurement(
             parameters=self.problem.backend.put(parameters.flatten()),
             measure=int(measure),
@@ -125,7 +130,7 @@ class Logbook:
         return job
 
     def read(self, sums: np.ndarray) -> None:
-        """Log this worker's rows of the ring, one for each tree."""
+        """Log the metrics of some trees, from this worker's (trees, n_sums) rows of the ring."""
         if self.n_sums == 1:
             return
         self.problem.workers.sum(sums)
@@ -139,20 +144,22 @@ class Logbook:
         if job := self.oob_job:
             for sums in totals[:, job.at // LIMBS :][:, : 2 * job.width + 1]:
                 before, after = (sums[:-1] / (sums[-1] or 1.0)).reshape(2, job.width)
-                self.oob_improvement.append(
-                    float(self._oob.finish(before) - self._oob.finish(after))
-                )
+                gain = self._oob.finish(before) - self._oob.finish(after)
+                self.oob_improvement.append(float(gain))
 
     def save(self) -> dict:
+        """Return the logs, for `restore`."""
         return {"history": self.history, "oob_improvement": self.oob_improvement}
 
     def restore(self, saved: dict) -> None:
+        """Load what `save` returned, into the lists that others already refer to."""
         for name, logs in self.history.items():
             for metric, log in logs.items():
                 log[:] = saved["history"][name][metric]
         self.oob_improvement[:] = saved["oob_improvement"]
 
     def truncate(self, n_trees: int) -> None:
+        """Drop all entries after the first `n_trees` trees."""
         for logs in self.history.values():
             for log in logs.values():
                 del log[n_trees:]

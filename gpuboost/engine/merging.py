@@ -1,4 +1,4 @@
-"""The mean of several forests as one forest."""
+"""This module merges several forests into one that predicts their mean."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -13,10 +13,11 @@ Forest = tuple[tuple[parts.Feature, ...], Trees]  # with the features that its t
 
 
 def mean_forest(forests: Sequence[Forest], known: Sequence[parts.Part]) -> Forest:
-    """Return the mean of forests of one length. They take turns, so any first trees are a mean too.
+    """Return the mean of forests of equal length, with their trees interleaved.
 
-    Equal features become one, so that a prediction works each out once. Where a part is equal to
-    one of the `known` parts, the result holds that one.
+    So stopping after any whole round still gives a mean. Equal features become one, so that a
+    prediction computes each once. A `Part` of a feature that equals one in `known` is replaced by
+    that one.
     """
     distinct = _DistinctParts(known)
     numbers: dict[parts.Feature, int] = {}
@@ -27,9 +28,8 @@ def mean_forest(forests: Sequence[Forest], known: Sequence[parts.Part]) -> Fores
     n_forests, n_rounds = len(forests), len(forests[0][1])
     order = np.arange(n_forests * n_rounds).reshape(n_forests, n_rounds).T.ravel()
     trees = _in_order(concatenate(renamed), order)
-    return tuple(numbers), replace(
-        trees, values=trees.values / n_forests, gain=trees.gain / n_forests
-    )
+    mean = replace(trees, values=trees.values / n_forests, gain=trees.gain / n_forests)
+    return tuple(numbers), mean
 
 
 class _DistinctParts:
@@ -41,11 +41,7 @@ class _DistinctParts:
         first: dict[parts.Part, Any] = {}
         for part in parts.in_dependency_order(features):
             values = {field.name: getattr(part, field.name) for field in fields(part)}
-            made_of = {
-                name: first[value]
-                for name, value in values.items()
-                if isinstance(value, parts.Part)
-            }
+            made_of = {k: first[one] for k, one in values.items() if isinstance(one, parts.Part)}
             remade = replace(part, **made_of)
             first[part] = self._by_content.setdefault(_content(remade), remade)
         return [first[feature] for feature in features]

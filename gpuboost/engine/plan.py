@@ -1,19 +1,18 @@
-"""Everything about a run that is fixed before its first tree."""
+"""A plan holds everything about a run that is fixed before its first tree."""
 
 from dataclasses import dataclass
 
 from gpuboost.backends.layout import aligned
-from gpuboost.backends.structs import Band, Gradient, Part, SupportingModel
-from gpuboost.features.layout import Layout
+from gpuboost.backends.structs import Gradient, Segment, SupportingModel
+from gpuboost.engine.histogram_plan import HistogramPlan
+from gpuboost.features.layout import FeatureLayout
 from gpuboost.runtime.threads import lazy
-
-_SLOTS_A_SPLIT = 4  # histograms: each child's by bin, and by candidate
-# Summing a small node's rows again costs less than keeping its sums in memory.
-_ALWAYS_KEPT, _ROWS_A_KEPT_LEAF = 64, 512
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """Gives the sizes of a run's arrays, and the rules that its stages follow."""
+
     n_rows: int  # of this worker
     n_total_rows: int  # of all workers
     n_eval_rows: int  # stored after the training rows
@@ -21,8 +20,8 @@ class Plan:
     n_outputs: int
     n_searched: int  # outputs in the histograms; if fewer than n_outputs, a hashed sketch
     weighted: bool
-    has_missing_targets: bool  # in the targets
-    layout: Layout
+    has_missing_targets: bool
+    layout: FeatureLayout
     constraint_words: int  # 64-bit words of interaction groups for each feature
     models: tuple[SupportingModel, ...]
     n_prefixes: int  # the first models, which choose the structure
@@ -32,7 +31,7 @@ class Plan:
     n_leaves: int  # the most that a tree can have
     wave_sizes: tuple[int, ...]  # the most splits of each wave
     symmetric: bool
-    in_one_call: bool  # whether the back end can grow any other tree without calls for its stages
+    in_one_call: bool  # whether the back end can grow a non-symmetric tree in one call
     cosine: bool
     newton_steps: int
     rate: float
@@ -45,10 +44,10 @@ class Plan:
     random_strength: float
     row_threshold: int  # a row is in a tree's bag if its draw is under this
     tree_column_threshold: int
-    level_column_threshold: int
+    depth_column_threshold: int
     gradient: Gradient
     max_step: float
-    may_widen: bool  # whether gradients can span more than 16 bits hold
+    may_need_30_bits: bool  # whether the loss or the weights allow outliers among the gradients
     constrained_outputs: int  # how many of the first outputs monotone constraints bind
     n_metric_sums: int
     n_threads: int  # of the CPU back end
@@ -65,39 +64,44 @@ class Plan:
 
     @property
     def first_final(self) -> int:
-        """The ensemble's leaves are the mean over the models from here on."""
+        """The first of the supporting models whose mean leaf values go into the finished tree."""
         return min(self.n_prefixes, len(self.models) - 1)
 
     @lazy
-    def parts(self) -> tuple[Part, ...]:
+    def segments(self) -> tuple[Segment, ...]:
+        """The ranges of rows that have histograms of their own: each prefix's body and tail."""
         if not self.ordered:
-            return (Part(0, 0, self.n_rows),)
-        parts = []
-        for model in self.models[: self.n_prefixes]:
-            parts += [Part(model.start, 0, model.body), Part(model.start, model.body, model.length)]
-        return tuple(parts)
+            return (Segment(0, 0, self.n_rows),)
+        segments = []
+        for start, length, body, _ in self.models[: self.n_prefixes]:
+            segments += [Segment(start, 0, body), Segment(start, body, length)]
+        return tuple(segments)
 
-    def slots(self, n_models: int) -> int:
+    def n_positions(self, n_models: int) -> int:
+        """Return the length of an array that holds the rows of the first `n_models` models."""
         last = self.models[n_models - 1]
         return last.start + aligned(last.length)
 
     @property
     def signed_sketch(self) -> bool:
-        """Random signs keep a sketch unbiased, but would turn a monotone direction round."""
+        """Whether mixed outputs get random signs. That avoids bias, but would flip monotone
+        directions.
+        """
         return self.n_searched < self.n_outputs and not self.constrained_outputs
 
     @property
     def unit_hessians(self) -> bool:
+        """Whether every hessian is 1, so that a count can stand in for their sum."""
         constant = self.gradient in (Gradient.SQUARED, Gradient.PINBALL)
-        return (
-            constant
-            and not (self.weighted or self.has_missing_targets)
-            and self.n_searched == self.n_outputs
-        )
+        is_uneven = self.weighted or self.has_missing_targets
+        return constant and not is_uneven and self.n_searched == self.n_outputs
 
     @property
     def least_mass(self) -> float:
-        """A symmetric tree cannot refuse a light leaf, so it gives it no value instead."""
+        """The least sum of hessians in a leaf that gets a value.
+
+        A symmetric tree cannot refuse to make a lighter leaf. Other trees never make one.
+        """
         return self.min_child_weight if self.symmetric else 0.0
 
     @lazy
@@ -105,53 +109,16 @@ class Plan:
         """The precision of leaf sums: n * 2**leaf_bits stays under 2**62."""
         return min(44, 62 - self.n_total_rows.bit_length())
 
-    @property
-    def _room(self) -> int:
-        """The candidates for which there is memory, over all nodes."""
-        return self.histogram_bytes // (len(self.parts) * self.n_searched * 16)
-
     @lazy
-    def bands(self) -> tuple[Band, ...]:
-        return self.layout.bands(
-            self._room // (self.n_leaves if self.symmetric else _SLOTS_A_SPLIT)
+    def histograms(self) -> HistogramPlan:
+        """The way in which the run spends `histogram_bytes`."""
+        return HistogramPlan(
+            room=self.histogram_bytes // (len(self.segments) * self.n_searched * 16),
+            layout=self.layout,
+            n_total_rows=self.n_total_rows,
+            n_leaves=self.n_leaves,
+            wave_sizes=self.wave_sizes,
+            symmetric=self.symmetric,
+            in_one_call=self.in_one_call and not self.sharded,
+            n_threads=self.n_threads,
         )
-
-    @property
-    def subtracts(self) -> bool:
-        """A sibling comes from its parent's histogram, so all its features must be in memory."""
-        return len(self.bands) == 1
-
-    @property
-    def grows_in_one_call(self) -> bool:
-        return self.in_one_call and not self.symmetric and not self.sharded and self.subtracts
-
-    @lazy
-    def splits_a_batch(self) -> int:
-        """The splits whose children are searched together. In one call, each thread has one."""
-        n_slots = self._room // self.layout.n_places
-        if self.grows_in_one_call:
-            return max(1, min(self.n_threads, n_slots // _SLOTS_A_SPLIT))
-        largest_wave = max(self.wave_sizes[:-1], default=1)
-        return max(1, min(largest_wave, n_slots // (2 * _SLOTS_A_SPLIT)))
-
-    @lazy
-    def n_kept(self) -> int:
-        """The leaves whose sums are kept, so that one of their children can be a subtraction."""
-        if not self.subtracts:
-            return 0
-        spare = self._room // self.layout.n_places - _SLOTS_A_SPLIT * self.splits_a_batch
-        worthwhile = max(_ALWAYS_KEPT, self.n_total_rows // _ROWS_A_KEPT_LEAF)
-        return max(0, min(spare, self._most_searched, worthwhile))
-
-    @property
-    def _most_searched(self) -> int:
-        """The leaves before the last wave, whose children are not searched."""
-        return min(self.n_leaves, 1 + sum(self.wave_sizes[:-1]))
-
-    @property
-    def least_kept_rows(self) -> int:
-        """The rows of a smaller child whose sums are kept. Fewer than `n_kept` splits can leave so
-        many on both sides."""
-        if self.n_kept == self._most_searched:
-            return 1
-        return self.n_total_rows // max(1, self.n_kept) + 1

@@ -1,27 +1,27 @@
-"""From settings and data to the plan of a run."""
+"""This module makes the plan of a run from its settings and its data."""
 
 import math
 from collections.abc import Sequence
 
 from gpuboost.backends.protocol import GrowsWholeTrees
-from gpuboost.backends.structs import EVERYTHING, Candidates
+from gpuboost.backends.structs import EVERYTHING, SplitKind
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.plan import Plan
 from gpuboost.engine.prefixes import supporting_models
 from gpuboost.engine.rows import is_weighted
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.waves import most_leaves, wave_sizes
+from gpuboost.features.bundles import describe_numeric
 from gpuboost.features.family import Family
-from gpuboost.features.lanes import numeric_sharers
-from gpuboost.features.layout import FeatureShape, Layout
+from gpuboost.features.layout import FeatureLayout, FeatureShape
 from gpuboost.model.links import Link
 from gpuboost.problem.problem import Problem
 
 MOST_SEARCHED = 4  # more outputs than this are searched through a sketch
 PERMUTATIONS = 3  # with target statistics: the stored order, and two over which leaves are averaged
 HISTOGRAM_BYTES = 1 << 30
-MOST_BATCHED = 16  # all the newcomers of a refresh
-SHARING_ROWS = 8_192  # with fewer, decoding shared lanes costs more than sharing them saves
+MOST_BATCHED = 16  # candidates whose statistics are taken together; enough for a whole refresh
+BUNDLING_ROWS = 8_192  # with fewer rows, decoding bundles costs more than bundling saves
 _DEEP_SAVING = 32  # with more leaves than rows, keeping all parents for subtraction saves little
 
 
@@ -32,20 +32,21 @@ def make_plan(
     families: Sequence[Family],
     n_metric_sums: int,
 ) -> Plan:
+    """Return a run's plan, before any check of memory. `n_metric_sums` is `Logbook.n_sums`."""
     train, loss, n_sparse = dataset.train, problem.loss, len(dataset.sparse_binning.inputs)
-    features = [shape for family in families for seat in family.seats for shape in seat]
+    features = [shape for family in families for slot in family.slots for shape in slot]
     if not features:  # nothing varies, so no tree splits
-        features = [FeatureShape(1, Candidates.ORDINAL)]
+        features = [FeatureShape(1, SplitKind.ORDINAL)]
     permuted = any(feature.per_permutation for feature in features) and not problem.has_time
-    sharers = None
-    if train.shard.total >= SHARING_ROWS:
-        sharers = tuple(numeric_sharers(dataset, problem.workers))
-    layout = Layout(
+    bundled = None
+    if train.shard.total >= BUNDLING_ROWS:
+        bundled = tuple(describe_numeric(dataset, problem.workers))
+    layout = FeatureLayout(
         features=tuple(features),
         n_numeric=len(dataset.bins),
         n_sparse=n_sparse,
         n_permutations=PERMUTATIONS if permuted else 1,
-        numeric_sharers=sharers,
+        numeric_bundled=bundled,
     )
     support = supporting_models(train, settings.boosting_type == "ordered", layout.n_permutations)
     symmetric = settings.grow_policy == "symmetric"
@@ -89,10 +90,10 @@ def make_plan(
         random_strength=settings.random_strength,
         row_threshold=math.ceil(settings.subsample * EVERYTHING),
         tree_column_threshold=math.ceil(settings.colsample_bytree * EVERYTHING),
-        level_column_threshold=math.ceil(settings.colsample_bylevel * EVERYTHING),
+        depth_column_threshold=math.ceil(settings.colsample_bylevel * EVERYTHING),
         gradient=loss.gradient,
         max_step=loss.max_step,
-        may_widen=train.weights is not None or not loss.bounded,
+        may_need_30_bits=train.weights is not None or not loss.bounded,
         constrained_outputs=constrained_outputs,
         n_metric_sums=n_metric_sums,
         n_threads=problem.backend.n_threads,

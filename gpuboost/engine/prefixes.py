@@ -1,4 +1,9 @@
-"""The supporting models of a run: the doubling prefixes of ordered boosting, and the final ones."""
+"""This module chooses the supporting models, whose predictions a run keeps up to date.
+
+Plain boosting has one, of all rows. Ordered boosting has *prefixes* of doubling length: each is
+fitted on its first rows, the *body*, and judges splits on the rows after those, the *tail*. With
+target statistics, each further permutation adds a model of all rows.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,17 +12,19 @@ from gpuboost.backends.layout import aligned
 from gpuboost.backends.structs import SupportingModel
 from gpuboost.dataset.examples import Examples
 
-PREFIXES = 4  # bodies of n/16 to n/2 rows, so fewer than 2n rows a tree
+PREFIXES = 4  # fitted on n/16, n/8, n/4 and n/2 rows; with their tails, under 2n rows in all
 
 
 class Support(NamedTuple):
+    """Lists a run's supporting models."""
+
     models: tuple[SupportingModel, ...]  # cut to this worker's rows
     n_prefixes: int  # the first models, which choose the structure
     ordered: bool  # whether those have tails
 
 
 def supporting_models(train: Examples, ordered: bool, n_permutations: int) -> Support:
-    """Rows are stored in the order of the first permutation, so a prefix is a range of rows."""
+    """Return the models. A prefix is a range of rows, which are stored in permutation 0's order."""
     n = train.shard.total
     ends = {n}
     if ordered:
@@ -31,8 +38,7 @@ def supporting_models(train: Examples, ordered: bool, n_permutations: int) -> Su
     elif ordered:
         shapes.append((n, n, 0))
     within = train.shard.within
-    models = []
-    start = 0
+    models, start = [], 0
     for length, body, permutation in shapes:
         models.append(SupportingModel(start, within(length), within(body), permutation))
         start += aligned(within(length))

@@ -1,4 +1,4 @@
-"""The ring in which finished trees wait on the device, and the host's trees that come from it."""
+"""Finished trees wait in a ring buffer on the device, so the host can fetch many at once."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class _RingArray(NamedTuple):
 
 
 class RingMemory:
-    """The ring's arrays are views of one allocation, so that one download brings them all."""
+    """Owns the ring's arrays. They are views of one allocation, so one copy fetches them all."""
 
     def __init__(self, plan: Plan, zeros: Allocate) -> None:
         self._layout, self._rate = _layout(plan), plan.rate
@@ -35,9 +35,11 @@ class RingMemory:
 
     @lazy
     def on_device(self) -> Ring:
+        """The ring as the stages take it."""
         return self._ring_in(self._memory)
 
     def on_host(self, backend: Backend) -> Ring:
+        """Return a copy of the ring on the host. This waits for the device."""
         return self._ring_in(backend.get(self._memory))
 
     def _ring_in(self, memory: Array) -> Ring:
@@ -80,7 +82,7 @@ def read_trees(plan: Plan, ring: Ring, places: np.ndarray) -> Trees:
 
 
 def _breadth_first(ring: Ring, places: np.ndarray) -> NodeTrees:
-    """Walk down all the trees together, one depth at a time."""
+    """Return the trees with their nodes in breadth-first order, walking all at once."""
     n_splits = ring.n_splits[places]
     tree, split = np.nonzero(np.arange(n_splits.max()) < n_splits[:, None])
     split_of = np.full((len(places), 2 * n_splits.max() + 1), -1)  # by tree and node

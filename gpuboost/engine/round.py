@@ -1,6 +1,7 @@
-"""One round of boosting. Plain mode is the case of one prefix whose body is all the rows.
+"""A round of boosting grows one tree, by a fixed list of stages.
 
 Each sum over rows is accumulated by one stage, added up among workers, and finished by the next.
+Plain boosting is the case of one prefix whose body is all the rows.
 """
 
 from gpuboost.backends.protocol import Growth
@@ -13,7 +14,7 @@ from gpuboost.engine.sums import SumsAmongWorkers
 
 
 class Round:
-    """Alone, nothing here waits for the device."""
+    """Calls the stages of one tree. With a single worker, nothing here waits for the device."""
 
     def __init__(
         self,
@@ -33,7 +34,7 @@ class Round:
         growth = Growth(
             bins=bins,
             tiles=tiles,
-            packed=scratch.packed,
+            quantized=scratch.quantized,
             draws=state.draws,
             nodes=scratch.nodes,
             frontier=scratch.frontier,
@@ -49,8 +50,8 @@ class Round:
         if self.queries is not None:
             backend.rank_gradients(self.queries, self.rows, models, scratch.gradients)
         self._take_gradients(refining=False)
-        backend.quantize(models, scratch.gradients, scratch.packed, draws)
-        self.among_workers.sum(scratch.packed.summary[Summary.SQUARE_SUM :])
+        backend.quantize(models, scratch.gradients, scratch.quantized, draws)
+        self.among_workers.sum(scratch.quantized.summary[Summary.SQUARE_SUM :])
         self.grower.grow()
         self._fit_leaves()
         evaluation.measure_out_of_bag()
@@ -59,6 +60,7 @@ class Round:
         )
 
     def _take_gradients(self, refining: bool) -> None:
+        """Compute gradients, and agree among workers on their fixed-point scale."""
         gradients = self.scratch.gradients
         self.backend.gradients(
             self.objective, self.rows, self.models, gradients, self.draws, refining

@@ -1,4 +1,4 @@
-"""One run of the boosting loop on a dataset, and the trees that it has finished."""
+"""A run is the boosting loop on one dataset, with the trees that it has finished."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -6,77 +6,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.backends.structs import Objective, Rows, UnseenColumn
-from gpuboost.dataset.dataset import Dataset
-from gpuboost.engine.custom import OwnLoss
+from gpuboost.backends.structs import Objective
+from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.evaluation import Evaluation
 from gpuboost.engine.logbook import Logbook
-from gpuboost.engine.memory import fitting_plan
-from gpuboost.engine.plan import Plan
-from gpuboost.engine.planning import make_plan, usual_batch_size
+from gpuboost.engine.own_loss import OwnLoss
 from gpuboost.engine.ring import read_trees
 from gpuboost.engine.round import Round
-from gpuboost.engine.rows import device_queries, device_rows
+from gpuboost.engine.rows import device_queries
 from gpuboost.engine.scratch import Scratch
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.state import FitState
-from gpuboost.engine.unseen import UnseenRows, unseen_columns
-from gpuboost.features.categorical import Categoricals
-from gpuboost.features.families import Families
-from gpuboost.features.family import Family
+from gpuboost.engine.unseen import UnseenRows
+from gpuboost.features.categorical import CategoricalFamily
 from gpuboost.features.matrix import BinMatrix
-from gpuboost.features.pool import PERIOD, Pool
+from gpuboost.features.pool import REFRESH_PERIOD, Pool
 from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.model import storage
 from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Category, Feature
 from gpuboost.model.trees import Trees
-from gpuboost.problem.problem import Problem
 from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.tape import Tape
-from gpuboost.runtime.threads import lazy
 
-_BATCH_SECONDS = 0.2  # between looks at the finished trees, and so at Ctrl-C on a GPU
-ERAS = 6
-
-
-class DatasetCache:
-    """A dataset, with what all runs on it share."""
-
-    def __init__(self, problem: Problem, dataset: Dataset) -> None:
-        self.problem, self.dataset = problem, dataset
-        self.families = Families(problem, dataset, usual_batch_size(dataset))
-
-    @lazy
-    def rows(self) -> Rows:
-        return device_rows(self.problem, self.dataset)
-
-    @lazy
-    def unseen_columns(self) -> list[UnseenColumn]:
-        return unseen_columns(self.families.categoricals)
-
-    @lazy
-    def in_eras(self) -> "DatasetCache":
-        """With each date's instant cut so coarsely that trees cannot memorise a week."""
-        instants = self.dataset.schema.instant_inputs
-        return DatasetCache(self.problem, self.dataset.coarsened(instants, ERAS))
-
-    def plan(self, settings: Settings, n_metric_sums: int = 1) -> tuple[Plan, list[Family]]:
-        """Raises a MemoryError if the run would not fit."""
-        wanted = settings.max_ctr_complexity, settings.rotated_splits, settings.max_bin
-        families = self.families.for_run(*wanted)
-        plan = make_plan(self.problem, self.dataset, settings, families, n_metric_sums)
-        n_fixed = sum(
-            len(seat) for family in families if not family.competes for seat in family.seats
-        )
-        plan = fitting_plan(self.problem, self.dataset, plan, n_fixed)
-        if plan.batch_size != self.families.categoricals.batch_size:  # memory is short
-            families = Families(self.problem, self.dataset, plan.batch_size).for_run(*wanted)
-        return plan, families
+_BATCH_SECONDS = 0.2  # between fetches of finished trees, which is also when Ctrl-C is noticed
 
 
 class Run:
+    """Grows trees in batches, logs their metrics, and can save itself to go on later."""
+
     def __init__(
         self,
         cache: DatasetCache,
@@ -84,26 +43,29 @@ class Run:
         metrics: Sequence[str | OwnMetric] = (),
         out_of_bag: bool = False,
     ) -> None:
+        """Plan the run and allocate its arrays. `metrics` are taken on each evaluation set."""
         if cache.dataset.schema.date_columns and not settings.date_instants:
             cache = cache.in_eras
         problem, dataset, backend = cache.problem, cache.dataset, cache.problem.backend
         self.problem, self.dataset, self.settings = problem, dataset, settings
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag)
         plan, families = cache.plan(settings, self.logbook.n_sums)
-        categoricals = next(one for one in families if isinstance(one, Categoricals))
+        categoricals = next(one for one in families if isinstance(one, CategoricalFamily))
         self.shifted: list[Category] = categoricals.shifted
         self.rows = cache.rows
         parameters = problem.loss.parameters(problem.units)
         self.state = FitState(problem, dataset, plan)
         self.scratch = Scratch(plan, backend.zeros)
         self.scratch.fill_tables(plan, backend, parameters)
-        matrix = BinMatrix(dataset, plan.layout, plan.bands)
+        matrix = BinMatrix(dataset, plan.layout, plan.histograms.feature_batches)
         self.pool = Pool(problem, families, matrix, self.scratch.search, len(dataset.schema.fields))
         queries = None
         if problem.loss.ranks:
-            queries = device_queries(dataset, self.state.models.n_slots)
+            queries = device_queries(dataset, self.state.models.n_positions)
         self._evaluation = Evaluation(self.logbook, self.state, self.rows, queries, self.scratch)
-        self._turns = backend.put(narrowed(problem.loss.turns(problem.units, plan.n_total_rows)))
+        # Some losses give successive trees different parameters, from this cycle.
+        cycle = problem.loss.turns(problem.units, plan.n_total_rows)
+        self._cycle = backend.put(narrowed(cycle))
         self._objective = Objective(backend.put(narrowed(parameters)), int(plan.gradient))
         one_round = Round(
             self.state,
@@ -129,8 +91,8 @@ class Run:
         self._own_loss = None
         if problem.loss.function is not None:
             self._own_loss = OwnLoss(problem.loss.function, self.state)
-        self._tape = None  # which grows a whole batch, if no Python must come between its trees
-        needs_python = self._own_loss or len(self._turns) > 1 or evaluation.has_whole_sets
+        self._tape = None  # replays a whole batch, if no Python has to run between its trees
+        needs_python = self._own_loss or len(self._cycle) > 1 or evaluation.has_whole_sets
         if isinstance(self._boost, Tape) and self._boost.is_unbroken and not needs_python:
             self._tape = self._boost
         self.finished: list[Trees] = []  # their features are places in the pool's catalogue
@@ -147,11 +109,11 @@ class Run:
         until, resumed_at = until or self.settings.n_estimators, self.n_trees
         while self.n_trees < until:
             first, began = self.n_trees, time.perf_counter()
-            if first % PERIOD == 0:
+            if first % REFRESH_PERIOD == 0:
                 self.pool.refresh(first)
-            if self._unseen and (first % PERIOD == 0 or first == resumed_at):
+            if self._unseen and (first % REFRESH_PERIOD == 0 or first == resumed_at):
                 self._unseen.follow_pool()
-            count = min(self._batch_size, PERIOD - first % PERIOD, until - first)
+            count = min(self._batch_size, REFRESH_PERIOD - first % REFRESH_PERIOD, until - first)
             if self._tape and not after_tree:
                 self._tape(count)
             else:
@@ -166,18 +128,19 @@ class Run:
             yield range(first, self.n_trees)
 
     def _grow(self, tree: int) -> None:
-        if len(self._turns) > 1:
-            self._objective.parameters[...] = self._turns[tree % len(self._turns)]
+        if len(self._cycle) > 1:
+            self._objective.parameters[...] = self._cycle[tree % len(self._cycle)]
         if self._own_loss:
             self._own_loss.fill(self.scratch.gradients)
         self._boost()
         self._evaluation.measure_whole_sets()
 
     def _collect(self, count: int) -> None:
+        """Fetch the last `count` trees and their metrics from the device."""
         ring = self.scratch.ring_memory.on_host(self.problem.backend)
         places = np.arange(self.n_trees, self.n_trees + count) % ring.size
         sums = ring.sums[places]
-        if ring.n_sums > 1:  # the first is overwritten, and only the metrics add up
+        if ring.n_sums > 1:  # metrics' sums accumulate, so they must be cleared for the next trees
             self.scratch.ring.sums[...] = 0
         if sums[:, 0].any():
             raise ValueError(
@@ -187,8 +150,8 @@ class Run:
         self.logbook.read(sums)
         self._evaluation.measure_on_host()
         trees = read_trees(self.state.plan, ring, places)
-        self.pool.credit(trees.feature, trees.gain)
-        self.finished.append(forests.renumbered(trees, np.array(self.pool.current)))
+        self.pool.add_gains(trees.feature, trees.gain)
+        self.finished.append(forests.renumbered(trees, np.array(self.pool.current_entries)))
         self.n_trees += count
 
     def evaluation_raw(self) -> np.ndarray:
@@ -214,11 +177,12 @@ class Run:
         self.finished, self.n_trees = [trees], len(trees)
 
     def result(self, n_trees: int) -> tuple[tuple[Feature, ...], Trees]:
-        """The first trees in the user's units, and the features that they split on."""
+        """Return the features that the first `n_trees` split on, and those trees in the user's
+        units.
+        """
         used, trees = used_features(forests.concatenate(self.finished)[:n_trees])
         units = self.problem.units
         with np.errstate(over="ignore"):
             gain = np.minimum(trees.gain * units.gain, 1e300)
-        return self.pool.for_model(used), replace(
-            trees, values=trees.values * units.scale, gain=gain
-        )
+        trees = replace(trees, values=trees.values * units.scale, gain=gain)
+        return self.pool.for_model(used), trees

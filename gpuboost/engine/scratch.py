@@ -1,26 +1,26 @@
-"""The arrays in which a tree is grown, allocated once for a run, on its device."""
+"""These are the arrays in which a tree is grown. A run allocates them once, on its device."""
 
 import math
 
 import numpy as np
 
 from gpuboost.backends.frontier import Frontier, Node
-from gpuboost.backends.layout import aligned, level_buckets
+from gpuboost.backends.layout import aligned, buckets_at_depth
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import (
     LEAF_SCRATCH,
     Bucket,
     Buckets,
+    FixedPointGradients,
     Gradient,
     Gradients,
     Histograms,
     Leaves,
     Nodes,
-    Packed,
     Quantiles,
     Ring,
     Score,
-    Search,
+    SplitSearch,
     Summary,
 )
 from gpuboost.engine.plan import Plan
@@ -28,14 +28,16 @@ from gpuboost.engine.ring import Allocate, RingMemory
 from gpuboost.runtime.arithmetic import exp
 from gpuboost.runtime.declarations import Array
 
-_KNEE = 4.0  # in Huber's deltas. A leaf runs off to its rows only if they outnumber 4 * l2
+_KNEE = 4.0  # in Huber's deltas: a leaf follows far-off rows only if they outnumber 4 * l2
 _FEW_FEATURES = 256  # with more, one block for each fills a GPU
 
 
 class Scratch:
+    """Holds the structs that every tree overwrites. `zeros` allocates their arrays."""
+
     def __init__(self, plan: Plan, zeros: Allocate) -> None:
         self.gradients = _gradients(plan, zeros)
-        self.packed = _packed(plan, zeros, self.gradients.summary)
+        self.quantized = _quantized(plan, zeros, self.gradients.summary)
         self.nodes = _nodes(plan, zeros)
         self.frontier = _frontier(plan, zeros)
         self.buckets = _buckets(plan, zeros, self.nodes, self.frontier)
@@ -50,58 +52,57 @@ class Scratch:
         return self.ring_memory.on_device
 
     def fill_tables(self, plan: Plan, backend: Backend, loss_parameters: np.ndarray) -> None:
-        """The small tables that stay as they are for the whole run."""
-        shapes = [(one.n_bins, one.candidates, one.direction) for one in plan.layout.features]
+        """Fill the small tables that stay the same for the whole run."""
+        shapes = [(one.n_bins, one.split_kind, one.direction) for one in plan.layout.features]
         features = np.column_stack([plan.layout.candidate_starts, [*shapes, (0, 0, 0)]])
         self.search.features[...] = backend.put(features.astype(np.int32))
         self.search.noise[...] = backend.put(_noise(plan))
-        self.nodes.parts[...] = backend.put(np.array(plan.parts, np.int64))
+        self.nodes.segments[...] = backend.put(np.array(plan.segments, np.int64))
         if plan.symmetric:
             leaves = np.concatenate([np.arange(size) for size in plan.wave_sizes])
             backend.overwrite(self.nodes.split_leaves, leaves.astype(np.int32))
-            backend.overwrite(
-                self.nodes.wave_starts, np.cumsum([0, *plan.wave_sizes], dtype=np.int32)
-            )
-        self.quantiles.levels[...] = backend.put(loss_parameters)
+            wave_starts = np.cumsum([0, *plan.wave_sizes], dtype=np.int32)
+            backend.overwrite(self.nodes.wave_starts, wave_starts)
+        self.quantiles.alphas[...] = backend.put(loss_parameters)
         is_huber = plan.gradient == Gradient.HUBER
         self.leaves.knees[...] = backend.put(np.where(is_huber, _KNEE * loss_parameters, np.inf))
 
 
 def _noise(plan: Plan) -> np.ndarray:
-    """By tree: full while the model is coarse, and fading once trees * rate passes ln(rows)."""
+    """Return the strength of score noise by tree. It fades once trees * rate passes ln(rows)."""
     fade = np.cumprod(np.full(plan.n_trees, exp(-plan.rate)))
     room = plan.n_total_rows * np.where(fade < 1e-100, 0.0, fade)
     return room / (1 + room) * plan.random_strength
 
 
 def _gradients(plan: Plan, zeros: Allocate) -> Gradients:
-    by_slot = plan.n_outputs, plan.slots(len(plan.models))
+    by_position = plan.n_outputs, plan.n_positions(len(plan.models))
     return Gradients(
-        g=zeros(by_slot, np.float32),
-        h=zeros(by_slot, np.float32),
+        g=zeros(by_position, np.float32),
+        h=zeros(by_position, np.float32),
         summary=zeros((len(Summary),), np.int64),
     )
 
 
-def _packed(plan: Plan, zeros: Allocate, summary: Array) -> Packed:
-    n_planes = 2 * plan.n_searched if plan.may_widen else plan.n_searched
-    n_slots = plan.slots(plan.n_prefixes)
-    return Packed(
-        values=zeros((n_planes, n_slots), np.int32),
+def _quantized(plan: Plan, zeros: Allocate, summary: Array) -> FixedPointGradients:
+    n_channels = 2 * plan.n_searched if plan.may_need_30_bits else plan.n_searched
+    n_positions = plan.n_positions(plan.n_prefixes)
+    return FixedPointGradients(
+        values=zeros((n_channels, n_positions), np.int32),
         summary=summary,
-        n_slots=n_slots,
+        n_positions=n_positions,
         n_searched=plan.n_searched,
-        may_widen=plan.may_widen,
+        may_need_30_bits=plan.may_need_30_bits,
         signed_sketch=plan.signed_sketch,
         unit_hessians=plan.unit_hessians,
     )
 
 
 def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
-    n_parts, n_splits = len(plan.parts), plan.n_leaves - 1
+    n_segments, n_splits = len(plan.segments), plan.n_leaves - 1
     leaf_type = np.uint8 if plan.symmetric and plan.depth <= 8 else np.uint16
     n_counted = plan.n_leaves if plan.symmetric else 2  # other trees count in their frontier
-    own_counts = zeros((n_parts * n_counted,), np.int32)
+    own_counts = zeros((n_segments * n_counted,), np.int32)
     return Nodes(
         splits=zeros((n_splits, 3), np.int32),
         gains=zeros((n_splits,), np.float64),
@@ -109,44 +110,45 @@ def _nodes(plan: Plan, zeros: Allocate) -> Nodes:
         split_nodes=zeros((n_splits,), np.int32),
         wave_starts=zeros((len(plan.wave_sizes) + 1,), np.int32),
         leaves=zeros((plan.layout.n_permutations, plan.stride), leaf_type),
-        parts=zeros((n_parts, 3), np.int64),
+        segments=zeros((n_segments, 3), np.int64),
         own_counts=own_counts,
-        counts=zeros((n_parts * n_counted,), np.int32) if plan.sharded else own_counts,
-        cursors=zeros((n_parts * n_counted,), np.int32),
-        tallies=zeros((plan.n_threads, n_parts, n_counted // 2), np.int32),
-        n_parts=n_parts,
+        counts=zeros((n_segments * n_counted,), np.int32) if plan.sharded else own_counts,
+        cursors=zeros((n_segments * n_counted,), np.int32),
+        tallies=zeros((plan.n_threads, n_segments, n_counted // 2), np.int32),
+        n_segments=n_segments,
         n_rows=plan.n_rows,
         n_total_rows=plan.n_total_rows,
         n_eval_rows=plan.n_eval_rows,
         n_waves=len(plan.wave_sizes),
         most_leaves=plan.n_leaves,
         symmetric=plan.symmetric,
-        subtracts=plan.subtracts,
+        subtracts=plan.histograms.subtracts,
         stride=plan.stride,
     )
 
 
 def _frontier(plan: Plan, zeros: Allocate) -> Frontier:
-    """A symmetric tree has an empty one."""
-    n_parts = len(plan.parts)
-    n_splits = n_nodes = n_slots = n_starts = 0
+    """Allocate the frontier, which is empty for a symmetric tree."""
+    n_segments = len(plan.segments)
+    n_splits = n_nodes = n_positions = n_starts = 0
     if not plan.symmetric:
         n_splits, n_nodes = plan.n_leaves - 1, 2 * plan.n_leaves - 1
-        n_slots, n_starts = plan.slots(plan.n_prefixes), max(plan.wave_sizes) * n_parts + 1
-    own_counts = zeros((n_splits, n_parts, 2), np.int32)
+        n_positions = plan.n_positions(plan.n_prefixes)
+        n_starts = max(plan.wave_sizes) * n_segments + 1
+    own_counts = zeros((n_splits, n_segments, 2), np.int32)
     return Frontier(
         table=zeros((n_nodes, len(Node._fields)), np.int32),
         gains=zeros((n_nodes,), np.float64),
         priorities=zeros((n_nodes,), np.int32),
-        order=zeros((2 * n_slots,), np.int32),
-        begins=zeros((n_splits, n_parts), np.int32),
+        order=zeros((2 * n_positions,), np.int32),
+        begins=zeros((n_splits, n_segments), np.int32),
         own_counts=own_counts,
-        counts=zeros((n_splits, n_parts, 2), np.int32) if plan.sharded else own_counts,
+        counts=zeros((n_splits, n_segments, 2), np.int32) if plan.sharded else own_counts,
         starts=zeros((n_starts,), np.int32),
         n_used=zeros((1,), np.int32),
-        n_slots=n_slots,
-        n_kept=plan.n_kept,
-        least_kept_rows=plan.least_kept_rows,
+        n_positions=n_positions,
+        n_kept=plan.histograms.n_kept,
+        least_kept_rows=plan.histograms.least_kept_rows,
         max_depth=plan.depth,
         least_rows=max(2, min(2 * plan.min_samples_leaf - 1, plan.n_total_rows + 1)),
     )
@@ -154,30 +156,31 @@ def _frontier(plan: Plan, zeros: Allocate) -> Frontier:
 
 def _buckets(plan: Plan, zeros: Allocate, nodes: Nodes, frontier: Frontier) -> Buckets:
     if plan.symmetric:
-        most, n_entries = level_buckets(nodes, plan.depth - 1), plan.slots(plan.n_prefixes)
-        if plan.subtracts and not plan.sharded:  # a worker may hold mostly the smaller child
+        most, n_entries = buckets_at_depth(nodes, plan.depth - 1), plan.n_positions(plan.n_prefixes)
+        # A worker may hold mostly the smaller child.
+        if plan.histograms.subtracts and not plan.sharded:
             n_entries = aligned(n_entries // 2)
         rows = zeros((n_entries,), np.int32)
     else:
-        most, n_entries, rows = 2 * plan.splits_a_batch, 0, frontier.order
+        most, n_entries, rows = 2 * plan.histograms.splits_a_batch, 0, frontier.order
     return Buckets(
-        starts=zeros((nodes.n_parts * most + 1,), np.int32),
+        starts=zeros((nodes.n_segments * most + 1,), np.int32),
         rows=rows,
         values=zeros((n_entries,), np.int32),
         table=zeros((0 if plan.symmetric else most, len(Bucket._fields)), np.int32),
-        firsts=zeros((0 if plan.symmetric else nodes.n_parts * most,), np.int32),
+        firsts=zeros((0 if plan.symmetric else nodes.n_segments * most,), np.int32),
         n_built=zeros((1,), np.int32),
         most=most,
     )
 
 
-def _search(plan: Plan, zeros: Allocate) -> Search:
+def _search(plan: Plan, zeros: Allocate) -> SplitSearch:
     n_features = len(plan.layout.features)
     most_ways = 8 if plan.symmetric and n_features <= _FEW_FEATURES else 1
-    contenders = 1 if plan.symmetric else 2 * plan.splits_a_batch, n_features, most_ways
-    return Search(
+    contenders = 1 if plan.symmetric else 2 * plan.histograms.splits_a_batch, n_features, most_ways
+    return SplitSearch(
         features=zeros((n_features + 1, 4), np.int32),
-        discounts=zeros((n_features,), np.float64),
+        gain_multipliers=zeros((n_features,), np.float64),
         constraints=zeros((n_features, plan.constraint_words), np.int64),
         noise=zeros((plan.n_trees,), np.float64),
         best=zeros(contenders, np.int32),
@@ -196,16 +199,17 @@ def _search(plan: Plan, zeros: Allocate) -> Search:
 
 
 def _histograms(plan: Plan, zeros: Allocate, buckets: Buckets, features: Array) -> Histograms:
-    width = aligned(max(band.n_candidates for band in plan.bands) + 1)  # one more for the totals
-    bin_width = aligned(max(band.n_candidates + band.n_codes for band in plan.bands) + 1)
-    n_parts = len(plan.parts)
-    n_slots = plan.n_leaves // 2 if plan.symmetric else plan.n_kept + buckets.most
+    # One more for the totals.
+    batches, n_segments = plan.histograms.feature_batches, len(plan.segments)
+    width = aligned(max(batch.n_candidates for batch in batches) + 1)  # one more for the totals
+    bin_width = aligned(max(batch.n_candidates + batch.n_codes for batch in batches) + 1)
+    n_buffers = plan.n_leaves // 2 if plan.symmetric else plan.histograms.n_kept + buckets.most
     return Histograms(
-        by_bin=zeros((n_parts * buckets.most, bin_width, plan.n_searched, 2), np.int64),
-        sums=zeros((n_parts, n_slots, plan.n_searched, 2, width), np.int64),
+        by_bin=zeros((n_segments * buckets.most, bin_width, plan.n_searched, 2), np.int64),
+        sums=zeros((n_segments, n_buffers, plan.n_searched, 2, width), np.int64),
         features=features,
         n_searched=plan.n_searched,
-        n_slots=n_slots,
+        n_buffers=n_buffers,
         width=width,
         bin_width=bin_width,
     )
@@ -240,7 +244,7 @@ def _quantiles(plan: Plan, zeros: Allocate) -> Quantiles:
     n_models = len(plan.models) if selects else 0
     by_leaf = n_models, plan.n_outputs, plan.n_leaves
     return Quantiles(
-        levels=zeros((plan.n_outputs,), np.float64),
+        alphas=zeros((plan.n_outputs,), np.float64),
         digits=zeros((*by_leaf, 256), np.int64),
         selection=zeros((*by_leaf, 2), np.int64),
         selects=selects,
@@ -248,6 +252,7 @@ def _quantiles(plan: Plan, zeros: Allocate) -> Quantiles:
 
 
 def scratch_bytes(plan: Plan) -> int:
+    """Return the memory that a `Scratch` would take, without allocating it."""
     sizes = []
 
     def note(shape: tuple[int, ...], dtype: type) -> Array:

@@ -1,4 +1,4 @@
-"""The settings that a run is given."""
+"""These are the settings that a run is given."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ LEAF_WISE_DEPTH = limits.NODE_DEPTH  # the usual `max_depth` of a leaf-wise tree
 
 @dataclass(frozen=True)
 class Settings:
-    """How trees are grown, with nothing left to choose."""
+    """Says how trees are grown, with every default and tuned value already resolved."""
 
     n_estimators: int
     learning_rate: float

@@ -1,4 +1,4 @@
-"""Independent runs, such as trials and folds, given to threads and workers.
+"""This module spreads independent runs, such as trials and folds, over threads and workers.
 
 A run's result does not depend on where it ran, and results come back in the order of the list. So
 whatever is made of them is the same with any number of threads and workers.
@@ -13,8 +13,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
+from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.memory import run_bytes
-from gpuboost.engine.run import DatasetCache
 from gpuboost.engine.settings import Settings
 from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.problem.problem import Problem
@@ -88,7 +88,7 @@ def side_by_side(
 
 
 class _Board(Generic[RunResult]):
-    """What is known of the runs. Any thread may post news, and the calling thread reports it."""
+    """Tracks progress and results. Any thread may post news, and the calling thread reports it."""
 
     def __init__(
         self,
@@ -152,7 +152,7 @@ def _one_after_another(runs: Mapping[int, Callable[[Tick], RunResult]], board: _
 def _on_threads(
     runs: Mapping[int, Callable[[Tick], RunResult]], board: _Board, n_at_once: int, n_threads: int
 ) -> None:
-    """The calling thread only watches, so that Ctrl-C and the display never wait for a run."""
+    """Do the runs on other threads, so that Ctrl-C and the display never wait for a run."""
 
     def do(turn: int, place: int) -> None:
         # The last runs may be fewer than `n_at_once`, and then each gets more of the threads.

@@ -1,4 +1,4 @@
-"""The state of a run: all that one tree leaves for the next, on the device."""
+"""The state of a run is all that one tree leaves for the next, on the device."""
 
 from typing import TypedDict
 
@@ -14,23 +14,23 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.single import narrowed
 
 
-class Saved(TypedDict):
-    """Of all workers' rows, so that any number of workers can go on from it."""
+class SavedState(TypedDict):
+    """Holds the state for the rows of all workers, so that any number of workers can go on."""
 
     last_tree: int
     predictions: list[np.ndarray]
 
 
 class FitState:
-    """The predictions for training and evaluation rows, and the number of the last tree."""
+    """Holds the predictions for training and evaluation rows, and the number of the last tree."""
 
     def __init__(self, problem: Problem, dataset: Dataset, plan: Plan) -> None:
         self.problem, self.dataset, self.plan = problem, dataset, plan
         backend = problem.backend
-        n_slots = plan.slots(len(plan.models))
+        n_positions = plan.n_positions(len(plan.models))
         self.models = Models(
             table=backend.put(np.array(plan.models, np.int64)),
-            raw=backend.zeros((plan.n_outputs, n_slots), np.float32),
+            raw=backend.zeros((plan.n_outputs, n_positions), np.float32),
             eval_raw=backend.zeros((plan.n_outputs, plan.n_eval_rows), np.float64),
             n_models=len(plan.models),
             n_prefixes=plan.n_prefixes,
@@ -38,14 +38,14 @@ class FitState:
             n_outputs=plan.n_outputs,
             n_rows=plan.n_rows,
             n_eval_rows=plan.n_eval_rows,
-            n_slots=n_slots,
+            n_positions=n_positions,
         )
         self.draws = Draws(
             tree=backend.put(np.array([-1], np.int64)),
             seed=problem.seed,
             row_threshold=plan.row_threshold,
             tree_column_threshold=plan.tree_column_threshold,
-            level_column_threshold=plan.level_column_threshold,
+            depth_column_threshold=plan.depth_column_threshold,
             first_row=dataset.train.shard.first,
         )
         for raw in self.by_model:
@@ -57,17 +57,14 @@ class FitState:
 
     @property
     def by_model(self) -> list[Array]:
-        """Views of shape (outputs, rows)."""
+        """An (outputs, rows) view of each supporting model's raw predictions."""
         return [self.models.raw[:, one.start : one.start + one.length] for one in self.plan.models]
 
     @property
     def by_set(self) -> list[Array]:
-        """The same, for each evaluation set."""
-        n = self.plan.n_rows
-        return [
-            self.models.eval_raw[:, span.start - n : span.stop - n]
-            for span in self.dataset.spans[1:]
-        ]
+        """An (outputs, rows) view of the raw predictions for each evaluation set."""
+        n, raw = self.plan.n_rows, self.models.eval_raw
+        return [raw[:, span.start - n : span.stop - n] for span in self.dataset.spans[1:]]
 
     def evaluation_raw(self) -> np.ndarray:
         """Return the raw output of all evaluation rows as (rows, outputs), in the user's units."""
@@ -75,18 +72,22 @@ class FitState:
         return self.problem.backend.get(self.models.eval_raw).T * units.scale + units.shift
 
     def _start(self, examples: Examples, step: slice, shift: np.ndarray | float) -> np.ndarray:
-        """In the units of training. Without an offset, one column stands for all rows."""
+        """Return the (outputs, rows) predictions before any tree, or (outputs, 1) without an
+        offset.
+        """
         offset = np.zeros((1, 1)) if examples.offset is None else examples.offset[step]
         units = self.problem.units
         return ((self.problem.bias + offset + shift - units.shift) / units.scale).T
 
-    def save(self) -> Saved:
+    def save(self) -> SavedState:
+        """Return the state on the host. All workers must call this together."""
         get = self.problem.backend.get
         collect = self.dataset.train.shard.collect
         predictions = [collect(get(raw)) for raw in self.by_model + self.by_set]
-        return Saved(last_tree=int(get(self.draws.tree)[0]), predictions=predictions)
+        return SavedState(last_tree=int(get(self.draws.tree)[0]), predictions=predictions)
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: SavedState) -> None:
+        """Load this worker's rows of what `save` returned."""
         self.draws.tree[...] = saved["last_tree"]
         sets = [self.dataset.train] * len(self.plan.models) + [*self.dataset.evals]
         views = self.by_model + self.by_set

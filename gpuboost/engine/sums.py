@@ -1,4 +1,4 @@
-"""Sums among workers, as steps between the stages of a tree. Alone, they do nothing."""
+"""These steps add up arrays among workers, between the stages of a tree."""
 
 from functools import partial
 
@@ -8,19 +8,25 @@ from gpuboost.runtime.declarations import Array
 
 
 class SumsAmongWorkers:
+    """Reduces arrays in place, as steps of repeatable work. With one worker it does nothing."""
+
     def __init__(self, backend: Backend, workers: Workers) -> None:
         self._backend, self._workers = backend, workers
 
     def sum(self, array: Array) -> None:
+        """Replace `array` by its sum over all workers."""
         if self._workers.count > 1:
             self._backend.between_stages(partial(self._workers.sum, array))
 
     def max(self, array: Array) -> None:
+        """Replace `array` by its maximum over all workers."""
         if self._workers.count > 1:
             self._backend.between_stages(partial(self._workers.max, array))
 
     def sum_into(self, total: Array, own: Array) -> None:
-        """Leave `own` as it is. Alone, the two must be one array."""
+        """Write the sum of `own` over all workers to `total`. With one worker they must be one
+        array.
+        """
 
         def step() -> None:
             total[...] = own

@@ -1,16 +1,20 @@
-"""Keeping the evaluation rows that have an unseen level where the finished model will put them."""
+"""This module makes evaluation rows with an unseen level score as in the finished model.
+
+The model adds a constant for such a level, so that it lands on the mean prediction. Without the
+same shift here, a run's metrics would differ from the model's.
+"""
 
 import numpy as np
 
 from gpuboost.backends.structs import Nodes, Ring, Unseen, UnseenColumn
 from gpuboost.engine.state import FitState
-from gpuboost.features.categorical import Categoricals
+from gpuboost.features.categorical import CategoricalFamily
 from gpuboost.features.pool import Pool
 
 _LEAVES_SIDE_BY_SIDE = 1 << 14  # which bounds the scratch space of a column
 
 
-def unseen_columns(categoricals: Categoricals) -> list[UnseenColumn]:
+def unseen_columns(categoricals: CategoricalFamily) -> list[UnseenColumn]:
     """Return the inputs in which some of this worker's evaluation rows need a shift."""
     dataset, n_rows = categoricals.dataset, len(categoricals.dataset.train)
     found = []
@@ -22,7 +26,7 @@ def unseen_columns(categoricals: Categoricals) -> list[UnseenColumn]:
 
 
 class UnseenRows:
-    """Adds each tree's part of `model.ensemble.unseen_shifts`, on the device."""
+    """Adds each tree's contribution to `model.ensemble.unseen_shifts`, on the device."""
 
     def __init__(self, columns: list[UnseenColumn], state: FitState, pool: Pool) -> None:
         self.state, self.pool = state, pool
@@ -42,9 +46,10 @@ class UnseenRows:
         )
 
     def follow_pool(self) -> None:
-        """Note which features are now made from each column."""
+        """Note which features are made from each column, which a refresh changes."""
         self.backend.overwrite(self._unseen.made_from, self.pool.made_from(self._inputs))
 
     def shift(self, nodes: Nodes, ring: Ring) -> None:
+        """Shift the evaluation rows for the tree that has just been added."""
         models, draws = self.state.models, self.state.draws
         self.backend.shift_unseen(self._unseen, self.pool.matrix.bins, models, nodes, ring, draws)

@@ -1,4 +1,4 @@
-"""How many leaves each wave of a tree may split, which is all that tells the policies apart.
+"""A tree grows in *waves*, each of which splits some leaves. This module sets how many.
 
 Strictly best-first growth splits one leaf, searches its children, and only then picks the next. A
 tree of 1,023 leaves would then be 1,022 steps, none of which fills a GPU. So a leaf-wise tree of
@@ -10,6 +10,7 @@ from gpuboost.engine.settings import Settings
 
 
 def most_leaves(settings: Settings) -> int:
+    """Return the most leaves that `max_leaves` and `max_depth` together allow."""
     return min(settings.max_leaves or limits.LEAVES, 1 << settings.max_depth)
 
 
@@ -18,7 +19,7 @@ def wave_sizes(settings: Settings) -> list[int]:
     n_splits = most_leaves(settings) - 1
     if settings.grow_policy != "lossguide":
         n_waves = min(settings.max_depth, n_splits)
-        return [min(1 << level, n_splits) for level in range(n_waves)]
+        return [min(1 << depth, n_splits) for depth in range(n_waves)]
     n_waves = min(limits.NODE_DEPTH, n_splits)
     sizes: list[int] = []
     for wave in range(1, n_waves + 1):

@@ -1,4 +1,4 @@
-"""How common each bin of a numeric feature is in training, which explanations of rotations need."""
+"""This module counts the training rows in each bin, which SHAP needs for rotated features."""
 
 from collections.abc import Iterable
 

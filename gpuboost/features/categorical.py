@@ -1,49 +1,57 @@
-"""Categorical columns, each on its own."""
+"""The categorical family encodes each categorical column on its own.
 
-from collections.abc import Iterator, Mapping, Sequence
+A column gets up to three kinds of feature, according to its number of levels (distinct values). A
+*one-hot* feature splits one level from the rest. A *rank* orders the levels by their mean target
+over all training rows, where they are few or full enough for that to leak little. *Ordered target
+statistics* (`statistics.py`) serve the other columns.
+"""
+
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.backends.batches import batched
+from gpuboost.backends.feature_structs import CodeLookup, Codes
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import Candidates, CodeLookup, Codes
+from gpuboost.backends.structs import SplitKind
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.features.family import Election, Family, Member
+from gpuboost.features.family import Candidate, Family, ModelFeatures, Refresh
 from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.statistics import (
     NEVER,
-    Borders,
-    Lookups,
-    Statistics,
+    BorderRows,
+    FinalStatistics,
+    OrderedStatistics,
     n_statistic_targets,
     statistic_shapes,
 )
-from gpuboost.model.features import Category, Feature, Lookup
+from gpuboost.model.features import Category, Lookup
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.bins import PADDED
 from gpuboost.tables.fields import OTHER
 
-ONE_HOT_LEVELS = 16
-# In a level this full, the jitter of an ordered statistic outweighs the leak of a full one.
+ONE_HOT_LEVELS = 16  # the most levels of a column that gets one-hot splits
+# A level with this many rows uses the mean of all of them. A row's own target then leaks less into
+# that mean than the order of the rows would add noise to an ordered one.
 WELL_FILLED = 200
-_RANK_STRENGTH = 10.0
+_RANK_STRENGTH = 10.0  # the prior's weight, in rows, in the means by which levels are ranked
 
 
 class _Treatment(NamedTuple):
-    """The features that one column gets, in this order."""
+    """Says which features one column gets. Its slot holds them in this order."""
 
     one_hot: bool
-    rank_bins: int  # of each target's rank; 0 for no ranks
-    statistics: bool
+    rank_bins: int  # the bins of each target's rank feature, or 0 for no rank features
+    statistics: bool  # whether it gets ordered target statistics
 
 
-class Categoricals(Family):
-    """A member is (categorical input,)."""
+class CategoricalFamily(Family):
+    """Has one slot for each categorical input that varies. A candidate is `(input,)`."""
 
     def __init__(self, problem: Problem, dataset: Dataset, batch_size: int) -> None:
         self.problem, self.dataset = problem, dataset
@@ -52,17 +60,20 @@ class Categoricals(Family):
             Category(i, len(schema.fields[c].levels)) for i, c in enumerate(schema.category_columns)
         ]
         self.inputs = [table.input for table in self.tables if table.size > 1]
-        if problem.oversampled:  # a text has a level only if it repeats, as the copied class does
+        # A text gets a level of its own only if it repeats. In an oversampled table that would give
+        # away the class whose rows were copied, so such columns are left out.
+        if problem.oversampled:
             fields = [schema.fields[column] for column in schema.category_columns]
             leaks = ["text" in field.kinds and OTHER in field.codes for field in fields]
             self.inputs = [number for number in self.inputs if not leaks[number]]
-        self.seats = [self._shapes(self.tables[number]) for number in self.inputs]
+        self.slots = [self._shapes(self.tables[number]) for number in self.inputs]
         self.batch_size = batch_size  # columns or combinations whose statistics are taken together
-        self._borders: dict[Member, Borders] = {}
+        self._borders: dict[Candidate, BorderRows] = {}
 
     @lazy
-    def statistics(self) -> Statistics:
-        return Statistics(self.problem, self.dataset)
+    def statistics(self) -> OrderedStatistics:
+        """The writer of ordered target statistics, which combinations use too."""
+        return OrderedStatistics(self.problem, self.dataset)
 
     @lazy
     def all_codes(self) -> Codes:
@@ -79,11 +90,12 @@ class Categoricals(Family):
         )
 
     def codes(self, number: int) -> Array:
+        """Return one input's (all rows,) int32 level codes, on the device."""
         return self.dataset.codes[number, : self.dataset.n_all_rows]
 
     def _treatment(self, table: Category) -> _Treatment:
-        size = table.size
-        train = self.dataset.train
+        """Decide which features a column gets."""
+        size, train = table.size, self.dataset.train
         n_independent = train.n_groups if self.problem.for_new_groups else train.shard.total
         leaks_little = size <= ONE_HOT_LEVELS or n_independent >= WELL_FILLED * size
         ranked = size > 2 and leaks_little and not self.problem.has_time
@@ -97,9 +109,9 @@ class Categoricals(Family):
         treatment = self._treatment(table)
         shapes = []
         if treatment.one_hot:
-            shapes.append(FeatureShape(table.size + 1, Candidates.ONE_HOT))
+            shapes.append(FeatureShape(table.size + 1, SplitKind.ONE_HOT))
         if treatment.rank_bins:
-            rank = FeatureShape(treatment.rank_bins, Candidates.ORDINAL)
+            rank = FeatureShape(treatment.rank_bins, SplitKind.ORDINAL)
             shapes += [rank] * n_statistic_targets(self.problem)
         if treatment.statistics:
             shapes += statistic_shapes(self.problem)
@@ -107,19 +119,23 @@ class Categoricals(Family):
 
     @lazy
     def shifted(self) -> list[Category]:
-        """The inputs that are split by level or by rank, whose unseen levels need a shift."""
+        """The inputs with a one-hot or rank feature.
+
+        Such a feature has no fair bin for a level that training never saw, so the model corrects
+        those rows by a constant: see `model.ensemble.unseen_shifts`.
+        """
         treatments = {number: self._treatment(self.tables[number]) for number in self.inputs}
         return [self.tables[n] for n, one in treatments.items() if one.one_hot or one.rank_bins]
 
-    def propose(self, election: Election) -> dict[int, Member]:
-        return {seat: (self.inputs[seat],) for seat in election.vacant}
+    def propose(self, refresh: Refresh) -> dict[int, Candidate]:
+        return {slot: (self.inputs[slot],) for slot in refresh.vacant}
 
-    def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
+    def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
         """Fill the one-hot features and ranks with one launch, and the statistics by batches."""
         backend = self.dataset.backend
         lookups, bins, n_bins = [], [], 0
         with_statistics = []
-        for (number,), first in newcomers:
+        for (number,), first in entering:
             for feature, lookup in enumerate(self._lookups[number], first):
                 lookups.append(CodeLookup(number, feature, n_bins))
                 bins.append(lookup.bins)
@@ -146,7 +162,7 @@ class Categoricals(Family):
 
     @lazy
     def _lookups(self) -> dict[int, list[Lookup]]:
-        """By input: its one-hot feature, and then its ranks."""
+        """The one-hot feature and then the ranks of each input, as tables from level to bin."""
         lookups: dict[int, list[Lookup]] = {number: [] for number in self.inputs}
         ranked = []
         for number in self.inputs:
@@ -165,31 +181,32 @@ class Categoricals(Family):
         return lookups
 
     def _ranks(self, table: Category, totals: np.ndarray) -> Iterator[Lookup]:
+        """Yield a rank feature for each target, from the (levels, amounts + 1) sums by level."""
         sums, n_bins = self.statistics.sums, self._treatment(table).rank_bins
         for target in range(1, n_statistic_targets(self.problem) + 1):
             means = sums.full_statistic(totals, sums.recipe(target, _RANK_STRENGTH))
             ranks = np.searchsorted(np.sort(means), means) * n_bins // len(means)
             yield Lookup(table, ranks.astype(np.uint8), "rank")
 
-    def columns(self, member: Member) -> list[int]:
-        return [self.dataset.schema.category_columns[member[0]]]
+    def columns(self, candidate: Candidate) -> list[int]:
+        return [self.dataset.schema.category_columns[candidate[0]]]
 
-    def categories(self, member: Member) -> Member:
-        return member
+    def categories(self, candidate: Candidate) -> Candidate:
+        return candidate
 
-    def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
-        features = {member: dict(enumerate(self._lookups[member[0]])) for member in wanted}
+    def for_model(self, wanted: dict[Candidate, list[int]]) -> ModelFeatures:
+        features = {one: dict(enumerate(self._lookups[one[0]])) for one in wanted}
         recipes = {}
-        for member, places in wanted.items():
-            first = len(features[member])  # the place of the first statistic
+        for candidate, places in wanted.items():
+            first = len(features[candidate])  # the place of the first statistic
             if max(places) >= first:
-                recipes[member] = [place - first for place in places if place >= first]
+                recipes[candidate] = [place - first for place in places if place >= first]
         if recipes:
-            lookups = Lookups(self.statistics, recipes, self._borders)
+            lookups = FinalStatistics(self.statistics, recipes, self._borders)
             for batch in batched([*recipes], self.batch_size):
                 lookups.add(batch, *self._levels([number for (number,) in batch]))
-            tables = {member: self.tables[member[0]] for member in recipes}
-            for member, by_recipe in lookups.finish(tables).items():
-                first = len(features[member])
-                features[member] |= {first + r: lookup for r, lookup in by_recipe.items()}
+            tables = {candidate: self.tables[candidate[0]] for candidate in recipes}
+            for candidate, by_recipe in lookups.finish(tables).items():
+                first = len(features[candidate])
+                features[candidate] |= {first + r: lookup for r, lookup in by_recipe.items()}
         return {**features}

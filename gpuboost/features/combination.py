@@ -1,154 +1,161 @@
-"""Combinations: target statistics of a categorical column together with further columns."""
+"""The combination family offers target statistics of several columns taken together.
 
-from collections.abc import Iterator, Mapping
+These are CatBoost's feature combinations. A combination starts from a categorical column and adds
+one *factor* at a time, which is another categorical column or a coarsely binned numeric one. The
+finished model must store a table of the levels of each combination that it uses, so proposals are
+limited by the size of those tables.
+"""
+
+from collections.abc import Iterator
 from itertools import accumulate, islice
 
 from gpuboost.backends.batches import batched
-from gpuboost.features.factors import Factors, Tables, with_ancestors
-from gpuboost.features.family import TRIES, Election, Family, Member
+from gpuboost.features.factors import CombinationTables, Factors, with_ancestors
+from gpuboost.features.family import TRIES, Candidate, Family, ModelFeatures, Refresh
 from gpuboost.features.matrix import BinMatrix
-from gpuboost.features.statistics import NEVER, Borders, Lookups, statistic_shapes
-from gpuboost.model.features import Feature
+from gpuboost.features.statistics import NEVER, BorderRows, FinalStatistics, statistic_shapes
 
-MOST_FEATURES = 48
-REACHABLE_SEATS = 8  # if trees can combine all the columns by themselves, more seats buy nothing
+MOST_FEATURES = 48  # in all slots together
+REACHABLE_SLOTS = 8  # the most slots if every column is *reachable*; see REACHABLE_LEVELS
 TABLE_KEYS = 3_000_000  # the most entries that a model's combinations may hold
-KEYS_A_ROW = 30
+KEYS_A_ROW = 30  # a second bound on those entries, for each training row
 SIZE_PENALTY = 0.15  # on the gain of a combination whose new table would have a key for each row
-# Trees can combine columns of so few levels by themselves, with less noise than a statistic has.
-REACHABLE_LEVELS, REACHABLE_DISCOUNT = 100, 0.5
-# Candidates for each seat still vacant, in each batch. A batch costs one wait for the device.
+# A column of so few levels is *reachable*: trees can combine such columns by themselves, with less
+# noise than a statistic has. So a combination of only such columns has its gain multiplied down.
+REACHABLE_LEVELS, REACHABLE_MULTIPLIER = 100, 0.5
+# Proposals are checked in up to three batches, with this many for each slot that is still vacant.
+# Each batch costs one wait for the device.
 _BATCHES = (1, 3, 8)
-_GROWING_SHARE = 0.67  # of the proposals, that extend a resident and not a column
+_GROWING_FRACTION = 0.67  # of proposals that extend a combination in use, and not a column
 
 
-class Combinations(Family):
-    """A member is its factors, in the order in which they joined."""
+class CombinationFamily(Family):
+    """Draws combinations at random. A candidate is its factors, in the order of their joining."""
 
-    competes = True
+    is_refreshed = True
 
     def __init__(self, factors: Factors, complexity: int) -> None:
         self.factors, self.complexity = factors, complexity
         self.categoricals = factors.categoricals
         self.problem = self.categoricals.problem
         self.n_rows = factors.dataset.train.shard.total
-        seat = statistic_shapes(self.problem)
+        slot = statistic_shapes(self.problem)
         n = len(self.categoricals.inputs)
-        n_pairs = n * (n - 1) // 2 + n * len(factors.numerics.free)
-        self._paid: set[Member] = set()  # those whose tables the model already needs
-        self._paid_sets: set[frozenset[int]] = set()  # the same, with factors in any order
-        self._paid_keys = 0  # in all those tables
-        self._borders: dict[Member, Borders] = {}
+        n_pairs = n * (n - 1) // 2 + n * len(factors.numerics.combinable)
+        self._stored: set[Candidate] = set()  # tables that the model already needs
+        self._stored_sets: set[frozenset[int]] = set()  # the same, with factors in any order
+        self._stored_keys = 0  # in all those tables
+        self._borders: dict[Candidate, BorderRows] = {}
         fields = factors.dataset.schema.fields
-        self._reachable = {  # the factors that trees can combine by themselves
-            factor
-            for factor in factors.usable
-            if len(fields[factors.column_of[factor]].levels) <= REACHABLE_LEVELS
-        }
-        n_seats = min(n_pairs * (complexity - 1), MOST_FEATURES // len(seat))
+        sizes = {factor: len(fields[factors.column_of[factor]].levels) for factor in factors.usable}
+        self._reachable = {factor for factor, size in sizes.items() if size <= REACHABLE_LEVELS}
+        n_slots = min(n_pairs * (complexity - 1), MOST_FEATURES // len(slot))
         if self._reachable.issuperset(factors.usable):
-            n_seats = min(n_seats, REACHABLE_SEATS)
-        self.seats = [seat] * n_seats
+            n_slots = min(n_slots, REACHABLE_SLOTS)
+        self.slots = [slot] * n_slots
 
-    def propose(self, election: Election) -> dict[int, Member]:
-        residents, vacant = list(election.residents), list(election.vacant)
-        newcomers = {}
-        proposals = islice(self._proposals(election), TRIES * len(vacant))
+    def propose(self, refresh: Refresh) -> dict[int, Candidate]:
+        """Draw combinations, count their levels on the device, and keep the worthwhile ones."""
+        occupants, vacant = list(refresh.occupants), list(refresh.vacant)
+        entering = {}
+        proposals = islice(self._proposals(refresh), TRIES * len(vacant))
         for each in _BATCHES:
             if not vacant:
                 break
-            batch: list[Member] = []
-            seen = {frozenset(member) for member in residents if member}
-            while len(batch) < each * len(vacant) and (member := next(proposals, None)):
-                factors = frozenset(member)
-                if factors not in seen and self._is_allowed(member, factors):
-                    batch.append(member)
+            batch: list[Candidate] = []
+            seen = {frozenset(candidate) for candidate in occupants if candidate}
+            while len(batch) < each * len(vacant) and (candidate := next(proposals, None)):
+                factors = frozenset(candidate)
+                if factors not in seen and self._is_allowed(candidate, factors):
+                    batch.append(candidate)
                     seen.add(factors)
-            singles = [single for member in batch for single in (member[:1], member[-1:])]
-            self.factors.measure([*with_ancestors(batch), *singles])
-            for member in batch:
-                if vacant and self._is_worth_a_seat(member, residents):
-                    seat = vacant.pop(0)
-                    residents[seat] = newcomers[seat] = member
-        return newcomers
+            singles = [single for candidate in batch for single in (candidate[:1], candidate[-1:])]
+            self.factors.count_levels([*with_ancestors(batch), *singles])
+            for candidate in batch:
+                if vacant and self._is_worth_a_slot(candidate, occupants):
+                    slot = vacant.pop(0)
+                    occupants[slot] = entering[slot] = candidate
+        return entering
 
-    def _proposals(self, election: Election) -> Iterator[Member]:
-        """A column, or a resident that has gained, extended by one factor."""
+    def _proposals(self, refresh: Refresh) -> Iterator[Candidate]:
+        """Keep yielding a column, or a combination that trees have just used, plus a factor."""
         inputs, usable = self.categoricals.inputs, self.factors.usable
         column_of = self.factors.column_of
-        input_odds = election.odds([column_of[factor] for factor in inputs])
-        factor_odds = election.odds([column_of[factor] for factor in usable])
-        growing = {
-            member: gain
-            for member, gain in zip(election.residents, election.gains, strict=True)
-            if member is not None and gain and len(member) < self.complexity
-        }
+        input_odds = refresh.odds([column_of[factor] for factor in inputs])
+        factor_odds = refresh.odds([column_of[factor] for factor in usable])
+        by_slot = zip(refresh.occupants, refresh.gains, strict=True)
+        growing = {c: gain for c, gain in by_slot if c and gain and len(c) < self.complexity}
         parents = list(growing)
         parent_odds = list(accumulate(growing.values()))
         while True:
-            if next(election.draws) < _GROWING_SHARE and parents:
-                parent = parents[election.pick(parent_odds)]
+            if next(refresh.draws) < _GROWING_FRACTION and parents:
+                parent = parents[refresh.pick(parent_odds)]
             else:
-                parent = (inputs[election.pick(input_odds)],)
-            yield (*parent, usable[election.pick(factor_odds)])
+                parent = (inputs[refresh.pick(input_odds)],)
+            yield (*parent, usable[refresh.pick(factor_odds)])
 
-    def _is_allowed(self, member: Member, factors: frozenset[int]) -> bool:
-        if len(factors) < len(member) or (factors in self._paid_sets and member not in self._paid):
+    def _is_allowed(self, candidate: Candidate, factors: frozenset[int]) -> bool:
+        """Reject a repeated factor, a reordering of a stored table, or a forbidden interaction."""
+        is_reordering = factors in self._stored_sets and candidate not in self._stored
+        if len(factors) < len(candidate) or is_reordering:
             return False
         constraints = self.problem.constraints
-        return not constraints.groups or constraints.allows(self.columns(member))
+        return not constraints.groups or constraints.allows(self.columns(candidate))
 
-    def _is_worth_a_seat(self, member: Member, residents: list[Member | None]) -> bool:
-        sizes = self.factors.sizes
-        if sizes[member] <= max(sizes[member[:-1]], sizes[member[-1:]]):
-            return False  # it says nothing new
-        if sizes[member] > 0.9 * self.n_rows:
-            return False  # it says next to nothing at all
-        if member in self._paid:
+    def _is_worth_a_slot(self, candidate: Candidate, occupants: list[Candidate | None]) -> bool:
+        """Return whether a combination can be informative, and its tables fit in the model."""
+        n_levels = self.factors.n_levels
+        if n_levels[candidate] <= max(n_levels[candidate[:-1]], n_levels[candidate[-1:]]):
+            return False  # it divides the rows no further than its parent, or its last factor
+        if n_levels[candidate] > 0.9 * self.n_rows:
+            return False  # nearly every row has its own level, and so no earlier rows
+        if candidate in self._stored:
             return True
-        room = min(TABLE_KEYS, KEYS_A_ROW * self.n_rows) - self._paid_keys
-        owing = [one for one in (member, *residents) if one and one not in self._paid]
-        # No ancestor has more keys than its descendant, which mostly settles it.
-        if self.complexity * sum(map(sizes.__getitem__, owing)) <= room:
+        room = min(TABLE_KEYS, KEYS_A_ROW * self.n_rows) - self._stored_keys
+        unstored = [one for one in (candidate, *occupants) if one and one not in self._stored]
+        # No ancestor has more keys than its descendant, and that cheap bound mostly suffices.
+        if self.complexity * sum(map(n_levels.__getitem__, unstored)) <= room:
             return True
-        return self._unpaid(owing) <= room
+        return self._added_keys(unstored) <= room
 
-    def _unpaid(self, members: list[Member]) -> int:
-        """Return the keys that the model would gain with these members' tables."""
-        return sum(map(self.factors.sizes.__getitem__, with_ancestors(members) - self._paid))
+    def _added_keys(self, candidates: list[Candidate]) -> int:
+        """Return by how many keys the model would grow, if it stored these candidates' tables."""
+        return sum(self.factors.n_levels[one] for one in with_ancestors(candidates) - self._stored)
 
-    def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
+    def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
         statistics = self.categoricals.statistics
-        self.factors.measure(with_ancestors([member for member, _ in newcomers]))  # if restored
-        for batch in batched(newcomers, self.categoricals.batch_size):
-            members, first_features = zip(*batch, strict=True)
-            borders = statistics.write(matrix, first_features, self.factors.levels(members), NEVER)
-            self._borders.update(zip(members, borders, strict=True))
+        # After a restore, no proposal has counted these levels.
+        self.factors.count_levels(with_ancestors([candidate for candidate, _ in entering]))
+        for batch in batched(entering, self.categoricals.batch_size):
+            candidates, first_features = zip(*batch, strict=True)
+            levels = self.factors.levels(candidates)
+            borders = statistics.write(matrix, first_features, levels, NEVER)
+            self._borders.update(zip(candidates, borders, strict=True))
 
-    def columns(self, member: Member) -> list[int]:
-        return sorted({self.factors.column_of[factor] for factor in member})
+    def columns(self, candidate: Candidate) -> list[int]:
+        return sorted({self.factors.column_of[factor] for factor in candidate})
 
-    def categories(self, member: Member) -> list[int]:
-        return [factor for factor in member if factor < self.factors.n_categories]
+    def categories(self, candidate: Candidate) -> list[int]:
+        return [factor for factor in candidate if factor < self.factors.n_categories]
 
-    def discount(self, member: Member) -> float:
-        discount = REACHABLE_DISCOUNT if self._reachable.issuperset(member) else 1.0
-        if member in self._paid:
-            return discount
-        return discount / (1 + SIZE_PENALTY * self._unpaid([member]) / self.n_rows)
+    def gain_multiplier(self, candidate: Candidate) -> float:
+        multiplier = REACHABLE_MULTIPLIER if self._reachable.issuperset(candidate) else 1.0
+        if candidate in self._stored:
+            return multiplier
+        return multiplier / (1 + SIZE_PENALTY * self._added_keys([candidate]) / self.n_rows)
 
-    def note_used(self, members: list[Member]) -> None:
-        new = [member for member in members if member not in self._paid]
-        self._paid_keys += self._unpaid(new)
+    def note_used(self, candidates: list[Candidate]) -> None:
+        new = [candidate for candidate in candidates if candidate not in self._stored]
+        self._stored_keys += self._added_keys(new)
         tables = with_ancestors(new)
-        self._paid |= tables
-        self._paid_sets.update(map(frozenset, tables))
+        self._stored |= tables
+        self._stored_sets.update(map(frozenset, tables))
 
-    def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
+    def for_model(self, wanted: dict[Candidate, list[int]]) -> ModelFeatures:
         if not wanted:
             return {}
-        tables = Tables(self.factors, wanted)
-        lookups = Lookups(self.categoricals.statistics, wanted, self._borders)
+        tables = CombinationTables(self.factors, wanted)
+        lookups = FinalStatistics(self.categoricals.statistics, wanted, self._borders)
         for batch in tables.batches():
             lookups.add(*batch)
         return {**lookups.finish(tables.finish())}

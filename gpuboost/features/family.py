@@ -1,4 +1,4 @@
-"""What the pool asks of a kind of feature."""
+"""This is the interface between the pool and each kind of feature."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,63 +11,77 @@ from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.model.features import Feature
 
-# What fills a seat: a column, a pair, a combination. Only its family knows what the numbers mean.
-Member = tuple[int, ...]
-TRIES = 12  # draws for each vacant seat
+# Names what fills a slot, such as a column or a pair of columns. Each family says what its numbers
+# mean. One candidate can give several features: a combination gives two means and a count.
+Candidate = tuple[int, ...]
+ModelFeatures = dict[Candidate, Mapping[int, Feature]]  # by candidate, then by place in its slot
+TRIES = 12  # the most random draws that a family makes for each slot that it is to fill
 
 
-class Election(NamedTuple):
-    """What a family knows when it proposes newcomers."""
+class Refresh(NamedTuple):
+    """Tells a family the state of its slots, when the pool asks it for new candidates."""
 
-    residents: list[Member | None]  # by seat
-    gains: list[float]  # by seat, since the last refresh
-    vacant: list[int]  # the seats to fill, the most dispensable first
-    merit: list[float]  # fading gains by column
+    occupants: list[Candidate | None]  # by slot; None if it is empty
+    gains: list[float]  # by slot: the gain of its occupant's splits since the last refresh
+    vacant: list[int]  # the slots that may get a new candidate: empty ones first, then by gain
+    column_gains: list[float]  # by column of the user's table: its recent gain
     draws: Iterator[float]  # uniform in [0, 1)
 
     def pick(self, running_odds: list[float]) -> int:
-        """The place of an item, drawn by its odds."""
+        """Draw an index at random, given the cumulative weights that `odds` returns."""
         return bisect(running_odds, next(self.draws) * running_odds[-1])
 
     def odds(self, columns: list[int]) -> list[float]:
-        """Running odds of drawing each: by merit, with some left for those never used."""
-        merit = [self.merit[column] for column in columns]
-        floor = (sum(merit) or 1.0) * 0.01 / len(merit) ** 2
-        return list(accumulate([math.sqrt(one + floor) for one in merit]))
+        """Return cumulative weights for drawing one of `columns`.
+
+        A column's weight is the square root of its recent gain, after adding a small floor so that
+        unused columns still get tried.
+        """
+        gains = [self.column_gains[column] for column in columns]
+        floor = (sum(gains) or 1.0) * 0.01 / len(gains) ** 2
+        return list(accumulate([math.sqrt(one + floor) for one in gains]))
 
 
 class Family(ABC):
-    """It proposes members, writes their bins, and hands the model its part.
+    """Makes one kind of feature: it proposes candidates, writes their bins, and exports them.
 
-    A *seat* is a run of features in the bin matrix, which holds one member at a time.
+    A *slot* is a range of features in the bin matrix that holds one candidate at a time. The slots'
+    shapes are fixed for the whole run.
     """
 
-    seats: list[list[FeatureShape]]
-    competes = False  # whether members come and go, and not only at the start
+    slots: list[list[FeatureShape]]  # by slot: the shapes of its features
+    is_refreshed = False  # whether candidates get replaced; if not, the slots are filled only once
 
     @abstractmethod
-    def propose(self, election: Election) -> dict[int, Member]:
-        """Newcomers for some of the vacant seats."""
+    def propose(self, refresh: Refresh) -> dict[int, Candidate]:
+        """Return new candidates by slot, for some of `refresh.vacant`. Other slots stay as they
+        are.
+        """
 
     @abstractmethod
-    def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
-        """Fill each member's features, which begin at the number beside it."""
+    def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
+        """Write candidates' bins to the matrix. `entering` pairs each with its slot's first
+        feature.
+        """
 
     @abstractmethod
-    def columns(self, member: Member) -> list[int]:
-        """The columns of the user's table that it is made from, ascending."""
+    def columns(self, candidate: Candidate) -> list[int]:
+        """Return the columns of the user's table that a candidate is made from, ascending."""
 
     @abstractmethod
-    def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
-        """The model's features for members that have been written, by their places in a seat."""
+    def for_model(self, wanted: dict[Candidate, list[int]]) -> ModelFeatures:
+        """Return the finished model's form of features that have been written.
 
-    def categories(self, member: Member) -> Iterable[int]:
-        """The categorical inputs whose levels it looks up."""
+        `wanted` lists, by candidate, the places in its slot of the features that trees split on.
+        """
+
+    def categories(self, candidate: Candidate) -> Iterable[int]:
+        """Return the categorical inputs whose levels a candidate looks up."""
         return ()
 
-    def discount(self, member: Member) -> float:
-        """The share of its gain that counts, where it won its seat among many, partly by luck."""
+    def gain_multiplier(self, candidate: Candidate) -> float:
+        """Return the multiplier on a candidate's gain, to offset selection bias or table size."""
         return 1.0
 
-    def note_used(self, members: list[Member]) -> None:  # noqa: B027
-        """Hear of members that trees have split on."""
+    def note_used(self, candidates: list[Candidate]) -> None:  # noqa: B027
+        """Take note of the candidates that trees have split on since the last refresh."""

@@ -1,4 +1,4 @@
-"""The bins of every feature of a run, on the device."""
+"""The bin matrix holds the bins of every feature of a run, on the device."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,20 @@ import numpy as np
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.structs import Band, Bins, Tiles
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.features.lanes import CODES
-from gpuboost.features.layout import Layout
+from gpuboost.features.bundles import CODES
+from gpuboost.features.layout import FeatureLayout
 from gpuboost.runtime.declarations import Array
 
 
 class BinMatrix:
-    """By column to apply a split, and again in tiles of a row to build histograms."""
+    """Stores the bins twice: `bins` by column to apply splits, and `tiles` by row for histograms.
 
-    def __init__(self, dataset: Dataset, layout: Layout, bands: Sequence[Band]) -> None:
+    Families write to the columns, and `fill_tiles` then copies those into the tiles.
+    """
+
+    def __init__(
+        self, dataset: Dataset, layout: FeatureLayout, feature_batches: Sequence[Band]
+    ) -> None:
         n_rows, stride = len(dataset.train), aligned(dataset.n_all_rows)
         self.backend = dataset.backend
         row_starts, features, entry_bins = np.zeros(0), np.zeros(0), np.zeros(0)
@@ -38,31 +43,32 @@ class BinMatrix:
         encoding, decoding = _code_tables(layout)
         self.tiles = Tiles(
             bins=self.backend.zeros((sum(widths) * n_rows,), np.uint8),
-            lanes=self.backend.put(layout.lane_table(bands)),
+            bundles=self.backend.put(layout.bundle_table(feature_batches)),
             encoding=self.backend.put(encoding),
             decoding=self.backend.put(decoding),
             n_rows=n_rows,
-            n_lanes=len(layout.lanes),
+            n_bundles=len(layout.bundles),
             n_tiles=len(widths),
             last_width=min(widths, default=4),
         )
-        self._lane_starts = layout.lane_starts
+        self._bundle_starts = layout.bundle_starts
 
     def column(self, feature: int) -> Array:
-        """Of a feature that is not one of the dataset's own, in the stored order."""
+        """Return a derived feature's (stride,) bins in the first permutation, for writing."""
         return self.bins.derived[feature - self.bins.n_numeric]
 
     def fill_tiles(self, first_feature: int) -> None:
+        """Copy the columns into the tiles, from the bundle that holds `first_feature` on."""
         if first_feature < self.bins.n_features:
-            first_lane = int(np.searchsorted(self._lane_starts, first_feature, "right")) - 1
-            self.backend.fill_tiles(self.bins, self.tiles, first_lane)
+            first_bundle = int(np.searchsorted(self._bundle_starts, first_feature, "right")) - 1
+            self.backend.fill_tiles(self.bins, self.tiles, first_bundle)
 
 
-def _code_tables(layout: Layout) -> np.ndarray:
+def _code_tables(layout: FeatureLayout) -> np.ndarray:
     """Return `Tiles.encoding` and `Tiles.decoding`."""
-    is_shared = len(layout.lanes) < layout.n_dense
+    is_shared = len(layout.bundles) < layout.n_dense
     tables = np.zeros((2, layout.n_dense if is_shared else 0, CODES), np.uint8)
-    for first, lane in zip(layout.lane_starts, layout.lanes, strict=False):
-        if lane.n_features > 1:
-            tables[:, first : first + lane.n_features] = lane.tables()
+    for first, bundle in zip(layout.bundle_starts, layout.bundles, strict=False):
+        if bundle.n_features > 1:
+            tables[:, first : first + bundle.n_features] = bundle.tables()
     return tables

@@ -1,49 +1,47 @@
-"""Numeric inputs, whose bins the dataset already holds."""
+"""The numeric family offers the numeric inputs, whose bins the dataset already holds."""
 
-from collections.abc import Mapping
-
-from gpuboost.backends.structs import Candidates
+from gpuboost.backends.structs import SplitKind
 from gpuboost.dataset.binning import Binning
-from gpuboost.features.family import Election, Family, Member
+from gpuboost.features.family import Candidate, Family, ModelFeatures, Refresh
 from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
-from gpuboost.model.features import Feature, Numeric
+from gpuboost.model.features import Numeric
 from gpuboost.problem.problem import Problem
 from gpuboost.tables.schema import Schema
 
 
-class Numerics(Family):
-    """A member is (feature,). That of the dense inputs comes first, and of the sparse ones last."""
+class NumericFamily(Family):
+    """Has one slot for each binned numeric input. A candidate is `(feature,)`.
+
+    A run has two of these: the one for dense inputs is its first family, and the one for sparse
+    inputs its last.
+    """
 
     def __init__(self, problem: Problem, schema: Schema, binning: Binning) -> None:
         directions = problem.constraints.directions
-        self.parts = [
-            Numeric(*pair) for pair in zip(binning.inputs.tolist(), binning.borders, strict=True)
-        ]
-        self.column_of = [schema.number_columns[part.input] for part in self.parts]
-        # Those that may enter a combination or a rotated pair. A date's instant may not, since what
-        # such a feature has learnt of the last weeks would be carried into all later ones.
+        self.model_features = list(map(Numeric, binning.inputs.tolist(), binning.borders))
+        self.column_of = [schema.number_columns[one.input] for one in self.model_features]
+        # `combinable` lists the features that may enter a combination or a rotated pair. Monotone
+        # ones may not, since that could break the constraint. Nor may a date's instant, since what
+        # such a feature learns about the last weeks would be applied to all later ones.
         instants = schema.instant_inputs
         barred = {*directions, *schema.side_columns}
-        self.free = [
-            f
-            for f, part in enumerate(self.parts)
-            if self.column_of[f] not in barred and part.input not in instants
-        ]
-        self.seats = []
-        for f, part in enumerate(self.parts):
-            candidates = Candidates.WITH_MISSING if binning.has_missing[f] else Candidates.ORDINAL
+        by_feature = enumerate(zip(binning.inputs.tolist(), self.column_of, strict=True))
+        self.combinable = [f for f, (i, c) in by_feature if i not in instants and c not in barred]
+        self.slots = []
+        for f, one in enumerate(self.model_features):
+            kind = SplitKind.WITH_MISSING if binning.has_missing[f] else SplitKind.ORDINAL
             direction = directions.get(self.column_of[f], 0)
-            self.seats.append([FeatureShape(len(part.borders) + 2, candidates, direction)])
+            self.slots.append([FeatureShape(len(one.borders) + 2, kind, direction)])
 
-    def propose(self, election: Election) -> dict[int, Member]:
-        return {seat: (seat,) for seat in election.vacant}
+    def propose(self, refresh: Refresh) -> dict[int, Candidate]:
+        return {slot: (slot,) for slot in refresh.vacant}
 
-    def write(self, matrix: BinMatrix, newcomers: list[tuple[Member, int]]) -> None:
-        pass
+    def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
+        """Do nothing, since the matrix reads these bins straight from the dataset."""
 
-    def columns(self, member: Member) -> list[int]:
-        return [self.column_of[member[0]]]
+    def columns(self, candidate: Candidate) -> list[int]:
+        return [self.column_of[candidate[0]]]
 
-    def for_model(self, wanted: dict[Member, list[int]]) -> dict[Member, Mapping[int, Feature]]:
-        return {member: {0: self.parts[member[0]]} for member in wanted}
+    def for_model(self, wanted: dict[Candidate, list[int]]) -> ModelFeatures:
+        return {candidate: {0: self.model_features[candidate[0]]} for candidate in wanted}

@@ -1,8 +1,11 @@
-"""Ridge regressions of a target on a column's terms, by a few steps of conjugate gradients.
+"""This module fits ridge regressions on a column's terms, by a few steps of conjugate gradients.
 
-The stored order is cut into stretches. Fit `f` serves the rows of stretch `f` and never sees them;
-the last fit sees all. The first step gives each token about its target statistic, and later steps
-discount what neighbouring tokens have already said.
+The training rows are cut into folds, and all fits are made side by side. Fit `f` predicts the rows
+of fold `f` and is not trained on them. The last fit is trained on all rows, and goes into the
+model.
+
+The first step gives each token about its target statistic. Later steps correct for tokens that tend
+to occur together.
 """
 
 import math
@@ -12,27 +15,30 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpuboost.backends.feature_structs import FITS, Fits, Terms
 from gpuboost.backends.protocol import Backend
-from gpuboost.backends.structs import FITS, Fits, Terms
 from gpuboost.dataset.examples import Examples
 from gpuboost.tables.wide.entries import Entries
 
-STRENGTH = 30.0  # the penalty, in rows that hold a term
+STRENGTH = 30.0  # the L2 penalty, as a number of rows that hold the term
 _WEIGHT_BITS = 20
 
 
 class Ridge:
-    """With `in_time`, a fit sees only the stretches before its own."""
+    """Runs all the fits of one column. Sums over rows are taken on the device, in fixed point."""
 
     def __init__(self, backend: Backend, train: Examples, terms: Entries, in_time: bool) -> None:
-        """`terms` begins with the rows of `train`."""
+        """Put the first rows of the CSR matrix `terms`, which are those of `train`, on the device.
+
+        With `in_time`, a fit is trained only on the folds before its own.
+        """
         self.backend = backend
         self.shard = train.shard
         n_rows = len(train)
         starts = (train.group_start(train.shard.total * f // (FITS - 1)) for f in range(FITS - 1))
         self.cuts = [*map(train.shard.within, starts), n_rows]
-        stretches, fits = np.arange(FITS - 1)[:, None], np.arange(FITS)
-        self._sees = stretches < fits if in_time else stretches != fits
+        folds, fits = np.arange(FITS - 1)[:, None], np.arange(FITS)
+        self._trains_on = folds < fits if in_time else folds != fits
         self._row_weights = np.ones(n_rows) if train.weights is None else train.weights
         row_starts = terms.indptr[: n_rows + 1].astype(np.int64)
         values = terms.data[: row_starts[-1]]
@@ -40,7 +46,7 @@ class Ridge:
             row_starts=backend.put(row_starts),
             places=backend.put(terms.indices[: len(values)].astype(np.int32, copy=False)),
             values=backend.put(values.view(np.uint8)),
-            stretches=backend.put(np.arange(FITS - 1, dtype=np.uint8).repeat(np.diff(self.cuts))),
+            folds=backend.put(np.arange(FITS - 1, dtype=np.uint8).repeat(np.diff(self.cuts))),
             targets=backend.zeros((n_rows,), np.float64),
             row_weights=backend.put(self._row_weights),
             n_rows=n_rows,
@@ -52,14 +58,15 @@ class Ridge:
         most_terms = max(1.0, self.shard.most(np.diff(row_starts) * 1.0))
         self._longest = 127 * most_terms  # the most that the sizes of a row's values add up to
         self._heaviest = self.shard.most(self._row_weights)
-        self._none = np.zeros((terms.shape[1], FITS), np.int32)
-        self._diagonal = self._sums(self._none, (0.0, 0.0, 1.0), 1.0, squared=True) + self._penalty
+        self._zero_weights = np.zeros((terms.shape[1], FITS), np.int32)
+        diagonal = self._sums(self._zero_weights, (0.0, 0.0, 1.0), 1.0, squared=True)
+        self._diagonal = diagonal + self._penalty
 
     def steps(self, targets: np.ndarray) -> Iterator[np.ndarray]:
-        """The weights after each step: (terms, FITS)."""
+        """Yield the (terms, FITS) weights after each step, without end, for (rows,) targets."""
         self._terms.targets[...] = self.backend.put(np.ascontiguousarray(targets))
         means = self._means(targets)
-        residual = self._sums(self._none, (1.0, 0.0, -means), 2 * self.shard.reach(targets))
+        residual = self._sums(self._zero_weights, (1.0, 0.0, -means), 2 * self.shard.reach(targets))
         weights = np.zeros(residual.shape)
         direction = np.zeros(residual.shape)
         former_size = np.ones(FITS)
@@ -67,26 +74,26 @@ class Ridge:
             scaled = residual / self._diagonal
             size = _dot(residual, scaled)
             direction = scaled + _ratio(size, former_size) * direction
-            curved = self._curved(direction)
-            step = _ratio(size, _dot(direction, curved))
+            product = self._times_gram(direction)
+            step = _ratio(size, _dot(direction, product))
             weights = weights + step * direction
-            residual = residual - step * curved
+            residual = residual - step * product
             former_size = size
             yield weights
 
     def _means(self, targets: np.ndarray) -> np.ndarray:
-        """Of the rows that each fit sees."""
+        """Return each fit's weighted mean target, over the rows that it is trained on."""
         spans = [slice(begin, end) for begin, end in pairwise(self.cuts)]
         weighted = self._row_weights * targets
         sums = [
             [Fraction(self.shard.sum(one[span])) for span in spans]
             for one in (weighted, self._row_weights)
         ]
-        amounts, masses = np.array(sums, object) @ self._sees.astype(object)
+        amounts, masses = np.array(sums, object) @ self._trains_on.astype(object)
         return _ratio(amounts.astype(np.float64), masses.astype(np.float64))
 
-    def _curved(self, direction: np.ndarray) -> np.ndarray:
-        """The penalised Gram matrix of each fit's rows, times its direction."""
+    def _times_gram(self, direction: np.ndarray) -> np.ndarray:
+        """Multiply each fit's (terms,) direction by the penalised Gram matrix of its rows."""
         units = np.ldexp(1.0, np.frexp(np.abs(direction).max(axis=0))[1] - _WEIGHT_BITS)
         whole = np.rint(direction / units).astype(np.int32)
         sums = self._sums(whole, (0.0, 1.0, 0.0), self._longest * 2**_WEIGHT_BITS)
@@ -95,10 +102,13 @@ class Ridge:
     def _sums(
         self, weights: np.ndarray, factors: tuple, reach: float, squared: bool = False
     ) -> np.ndarray:
-        """`term_sums` for (a, b, c) of `Fits`, whose sum stays within `reach` before weighting."""
+        """Return `Backend.term_sums` as floats, for the `factors` (a, b, c) that `Fits` describes.
+
+        `reach` bounds a row's amount before weighting, and so sets the fixed-point scale.
+        """
         bits = min(30, 62 - (14 if squared else 7) - self.shard.total.bit_length())
         scale = math.ldexp(1.0, bits - math.frexp(reach * self._heaviest)[1])
-        table = np.stack([self._sees * (scale * factor) for factor in factors], axis=1)
+        table = np.stack([self._trains_on * (scale * factor) for factor in factors], axis=1)
         put = self.backend.put
         sums = self.backend.term_sums(self._terms, Fits(put(weights), put(table), squared))
         self.shard.workers.sum(sums)

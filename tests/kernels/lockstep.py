@@ -10,9 +10,9 @@ from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
 from gpuboost.backends.cuda.score import ways_at
 from gpuboost.backends.frontier import Frontier, Node, batch_nodes, row_range
-from gpuboost.backends.layout import level_buckets
+from gpuboost.backends.layout import buckets_at_depth
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import Buckets, Nodes, Packed, Score, Search
+from gpuboost.backends.structs import Buckets, FixedPointGradients, Nodes, Score, SplitSearch
 
 _OWN = {"name", "n_threads", "session", "free_bytes", "zeros", "put", "get", "overwrite"}
 _ON_HOST = {"sample_rows": 1}  # the one argument that a stage takes from the host
@@ -25,7 +25,7 @@ class Lockstep:
     def __init__(self):
         self.cpu, self.gpu = CpuBackend(1), CudaBackend(0)
         self.calls = Counter()
-        self.saw_wide = False
+        self.saw_30_bits = False
         self.batch_rows = self.gpu.batch_rows
         self.empty = self.cpu.zeros  # so that entries which no stage writes are equal
 
@@ -55,15 +55,15 @@ class Lockstep:
         for gpu, cpu in [(theirs, ours), *zip(mirrored, args, strict=True)]:
             gpu, cpu = (_comparable(_on_host(side), name, args) for side in (gpu, cpu))
             _assert_same(gpu, cpu, f"{type(cpu).__name__} after {name}")
-            if isinstance(cpu, Packed):
-                self.saw_wide |= bool(cpu.values[cpu.n_searched :].any())
+            if isinstance(cpu, FixedPointGradients):
+                self.saw_30_bits |= bool(cpu.values[cpu.n_searched :].any())
         return ours
 
 
 def _on_host(value):
     if isinstance(value, tuple):
-        parts = [*map(_on_host, value)]
-        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+        fields = [*map(_on_host, value)]
+        return type(value)(*fields) if hasattr(value, "_fields") else tuple(fields)
     return value.get() if hasattr(value, "__dlpack_device__") and hasattr(value, "get") else value
 
 
@@ -74,19 +74,19 @@ def _comparable(value, stage, args):
     if isinstance(value, Levels) and value.keys is not None:
         keys = value.keys[: value.n_keys[0]]
         if stage == "number_levels":  # in any order
-            return keys[value.ids], np.sort(keys), value.capacity, value.n_members
+            return keys[value.ids], np.sort(keys), value.capacity, value.n_groupings
         return value._replace(keys=keys)
     if isinstance(value, Frontier) and stage == "split_rows":
         return _sorted_children(value, args[1], args[3])
     if isinstance(value, Buckets) and stage != "open_nodes":
         return _sorted_buckets(value, args[0], args[3]) if stage == "fill_buckets" else None
-    if isinstance(value, Search):
+    if isinstance(value, SplitSearch):
         return _best_by_feature(value, args) if stage == "score" else None
     return value
 
 
-def _sorted_buckets(buckets, nodes, level):
-    starts = buckets.starts[: nodes.n_parts * level_buckets(nodes, level) + 1]
+def _sorted_buckets(buckets, nodes, depth):
+    starts = buckets.starts[: nodes.n_segments * buckets_at_depth(nodes, depth) + 1]
     rows, values = buckets.rows[: starts[-1]], buckets.values[: starts[-1]]
     order = np.lexsort((rows, np.repeat(np.arange(len(starts) - 1), np.diff(starts))))
     return starts, rows[order], values[order]
@@ -96,18 +96,18 @@ def _sorted_children(frontier, nodes, wave):
     order = frontier.order.copy()
     for node in range(2 * nodes.wave_starts[wave] + 1, 2 * nodes.wave_starts[wave + 1] + 1):
         half = order.reshape(2, -1)[Node(*frontier.table[node]).depth % 2]
-        for part in range(nodes.n_parts):
-            begin, count = row_range(nodes, frontier, node, part)
+        for segment in range(nodes.n_segments):
+            begin, count = row_range(nodes, frontier, node, segment)
             half[begin : begin + count].sort()
     return frontier._replace(order=order)
 
 
 def _best_by_feature(search, args):
     """A GPU may leave several contenders for a feature. The CPU leaves the best, in each place."""
-    nodes, batch, band = args[2], args[6], args[7]
-    first, end = (0, 1) if nodes.symmetric else batch_nodes(nodes, batch)
-    ways = ways_at(search, nodes, batch.wave)
-    scored = np.s_[: end - first, band.begin : band.end, :ways]
+    nodes, node_batch, batch = args[2], args[6], args[7]
+    first, end = (0, 1) if nodes.symmetric else batch_nodes(nodes, node_batch)
+    ways = ways_at(search, nodes, node_batch.wave)
+    scored = np.s_[: end - first, batch.begin : batch.end, :ways]
     best, scores = search.best[scored], search.scores[scored]
     if search.best is args[0].best:
         best[...], scores[...] = best[..., :1], scores[..., :1, :]

@@ -54,7 +54,7 @@ def borders_of(backend, values, max_bin):
 @pytest.mark.parametrize(
     ("values", "max_bin", "expected"),
     [
-        ([5, 1, np.nan, 2, 2], 255, [1.5, 3.5]),  # every gap, halfway
+        ([5, 1, np.nan, 2, 2], 255, [1.5, 3.5]),  # every missing target, halfway
         (range(1_000), 4, [249.5, 499.5, 749.5]),  # quartiles
         (np.arange(100.0) ** 3, 2, [(49**3 + 50**3) / 2]),  # by rank, not by range
         ([0] * 900 + [*range(1, 101)], 5, [0.5, 25.5, 50.5, 75.5]),  # the light values share 4 bins

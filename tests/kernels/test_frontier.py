@@ -9,7 +9,7 @@ LEAF_WISE = {"grow_policy": "lossguide", "max_depth": 32, "n_estimators": 1, "ma
 
 
 def equal_gains():
-    """Each column parts every leaf alike, so that many leaves tie."""
+    """Each column splits every leaf alike, so that many leaves tie."""
     X = np.arange(256)[:, None] >> np.arange(8) & 1
     return X, X @ 2.0 ** np.arange(8)
 
@@ -33,9 +33,9 @@ def test_nodes_equal_their_twins(twins, case):
     assert twins.calls["open_nodes"] and twins.calls["pick_splits"]
 
 
-@pytest.mark.parametrize(("n_bytes", "n_bands"), [(5_000, 1), (1_000, 3)])
-def test_nodes_whose_sums_are_not_kept_equal_their_twins(twins, n_bytes, n_bands):
+@pytest.mark.parametrize(("n_bytes", "n_batches"), [(5_000, 1), (1_000, 3)])
+def test_nodes_whose_sums_are_not_kept_equal_their_twins(twins, n_bytes, n_batches):
     with mock.patch("gpuboost.engine.planning.HISTOGRAM_BYTES", n_bytes):
         Case(numbers(), grow_policy="depthwise", max_depth=5, max_bin=8, n_estimators=1).fit()
-    assert twins.calls["scan"] == n_bands * twins.calls["open_nodes"]
+    assert twins.calls["scan"] == n_batches * twins.calls["open_nodes"]
     assert twins.calls["open_nodes"] > twins.calls["pick_splits"]

@@ -3,7 +3,7 @@ import pytest
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.cuda import CudaBackend
-from gpuboost.backends.structs import Codes
+from gpuboost.backends.feature_structs import Codes
 from tests.kernels.cases import Case
 from tests.tables import content, mixed
 
@@ -36,10 +36,10 @@ def test_rows_share_a_level_of_a_batch_if_they_share_its_member_and_all_its_code
     coarse = (np.arange(256, dtype=np.uint8) // 64)[None]
     codes = Codes(*map(either.put, (categories, bins, coarse)), 2, n_rows, n_all_rows, n_all_rows)
     by_factor = np.vstack([categories, bins // 64])
-    members = [(0, 1), (1, 0), (1, 2, 0), (0,)]
-    table = either.put(np.int32([[*member, -1, -1][:3] for member in members]))
-    levels = [(m, *row) for m, member in enumerate(members) for row in by_factor[[*member]].T]
-    sizes = [len(np.unique(by_factor[[*member], :n_rows].T, axis=0)) for member in members]
+    combinations = [(0, 1), (1, 0), (1, 2, 0), (0,)]
+    table = either.put(np.int32([[*member, -1, -1][:3] for member in combinations]))
+    levels = [(m, *row) for m, member in enumerate(combinations) for row in by_factor[[*member]].T]
+    sizes = [len(np.unique(by_factor[[*member], :n_rows].T, axis=0)) for member in combinations]
     assert either.get(either.count_levels(codes, table)).tolist() == sizes
     numbered = either.number_levels(codes, table, n_all_rows, [size + 40 for size in sizes])
     ids = either.get(numbered.ids).tolist()

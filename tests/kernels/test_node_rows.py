@@ -4,10 +4,10 @@ from tests.kernels.cases import Case, numbers
 from tests.tables import mixed
 
 CASES = {
-    "several stretches a warp": Case(
+    "several ranges a warp": Case(
         numbers(12_000, 1), grow_policy="depthwise", n_estimators=1, max_depth=2, evaluated=True
     ),
-    "every part, and other permutations": Case(
+    "every segment, and other permutations": Case(
         mixed(), grow_policy="lossguide", max_leaves=6, boosting_type="ordered", evaluated=True
     ),
     "one row": Case(numbers(1), grow_policy="depthwise"),

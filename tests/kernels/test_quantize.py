@@ -12,12 +12,12 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_packed_gradients_equal_their_twins(twins, case):
+def test_fixed_point_gradients_equal_their_twins(twins, case):
     CASES[case].fit()
     assert twins.calls["quantize"]
 
 
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
-def test_an_outlier_makes_the_tree_wide(twins, boosting_type):
+def test_an_outlier_gives_the_tree_30_bit_gradients(twins, boosting_type):
     Case(with_target(numbers(3000), with_outlier), boosting_type=boosting_type).fit()
-    assert twins.saw_wide
+    assert twins.saw_30_bits

@@ -23,7 +23,7 @@ def test_sparse_histograms_and_splits_equal_their_twins(twins, case):
     assert twins.calls["add_sparse_histograms"]
 
 
-def test_bands_that_cut_the_sparse_features_equal_their_twins(twins):
+def test_feature_batches_that_cut_the_sparse_features_equal_their_twins(twins):
     with mock.patch("gpuboost.engine.planning.HISTOGRAM_BYTES", 50_000):
         Case(sparse_table(), n_estimators=1).fit()
     assert twins.calls["add_sparse_histograms"] > twins.calls["partition"]

@@ -73,7 +73,7 @@ def test_borders_lie_at_the_ranks_of_the_sorted_sample(either, n_sampled):
     rng = np.random.default_rng(0)
     means = rng.normal(size=(2, n_sampled)).astype(np.float32).astype(np.float64)
     counts = rng.geometric([[0.3], [0.001]], (2, n_sampled)) * 1.0
-    sample = np.array([means[0], counts[0], means[1], counts[1]])  # two members
+    sample = np.array([means[0], counts[0], means[1], counts[1]])  # two groupings
     recipes = on_device(either, [Recipe(1, 0.0, 1.0), Recipe(0, 0.0, 1.0)])
     found = either.get(either.statistic_borders(either.put(sample), recipes))
     steps = np.arange(1, 32)

@@ -28,8 +28,8 @@ def test_each_fit_reaches_the_ridge_regression_of_the_rows_that_it_sees(in_time)
     ridge = Ridge(CpuBackend(1), train, scipy.sparse.csr_array(X), in_time)
     found, X = list(islice(ridge.steps(y), 8))[-1], X * 1.0
     for fit in (4, 15):
-        stretches = np.arange(300) // 20
-        w = train.weights * (stretches < fit if in_time else stretches != fit)
+        folds = np.arange(300) // 20
+        w = train.weights * (folds < fit if in_time else folds != fit)
         gram = X.T * w @ X + STRENGTH * np.mean(X[X != 0] ** 2) * np.eye(6)
         expected = np.linalg.solve(gram, X.T * w @ (y - np.average(y, weights=w)))
         assert found[:, fit] == pytest.approx(expected, abs=1e-6)

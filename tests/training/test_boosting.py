@@ -49,9 +49,9 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
     y, splits, seen = classes_of(signal, 2), {}, []
     select, gradients, route = partition._select_split, CpuBackend.gradients, CpuBackend.route
 
-    def pinned_select(search, nodes, level):
-        select(search, nodes, level)
-        nodes.splits[:] = splits.setdefault((len(seen[-1]), level), nodes.splits.copy())
+    def pinned_select(search, nodes, depth):
+        select(search, nodes, depth)
+        nodes.splits[:] = splits.setdefault((len(seen[-1]), depth), nodes.splits.copy())
 
     def watched_gradients(backend, objective, rows, models, *rest):
         seen[-1].append([[SupportingModel(*one) for one in models.table], models.raw.copy()])
@@ -83,11 +83,11 @@ def test_a_rows_label_reaches_neither_its_statistic_nor_its_tail_prediction(monk
     before = history(y)
     for row in (25, 70, 130, 200):
         after = history(np.where(np.arange(320) == row, 1 - y, y))
-        for (segments, raw, bins), (_, new_raw, new_bins) in zip(before, after, strict=True):
-            (tail,) = (one for one in segments if one.body <= row < one.length)
+        for (models, raw, bins), (_, new_raw, new_bins) in zip(before, after, strict=True):
+            (tail,) = (one for one in models if one.body <= row < one.length)
             assert new_raw[0, tail.start + row] == raw[0, tail.start + row]
             assert np.array_equal(new_bins[:, row], bins[:, row])
-        final = segments[-1].start + row
+        final = models[-1].start + row
         assert new_raw[0, final] != raw[0, final] and not np.array_equal(new_bins, bins)
 
 
@@ -106,7 +106,7 @@ def test_a_rows_label_does_not_reach_its_shuffled_statistic(monkeypatch):
 
 @pytest.mark.parametrize("boosting_type", ["plain", "ordered"])
 @pytest.mark.parametrize("grow_policy", ["symmetric", "depthwise"])
-@pytest.mark.parametrize("least_rows", [1, 10**9], ids=["by rows", "by lanes"])
+@pytest.mark.parametrize("least_rows", [1, 10**9], ids=["by rows", "by bundles"])
 def test_threads_change_nothing(monkeypatch, boosting_type, grow_policy, least_rows):
     monkeypatch.setattr("gpuboost.runtime.threads.MIN_NANOSECONDS_PER_THREAD", 1)
     monkeypatch.setattr("gpuboost.runtime.tape.MEETING_NANOSECONDS", 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.engine import memory, planning, run
+from gpuboost.engine import cache, memory, planning
 from gpuboost.runtime import container
 from tests.emulator import emulated
 from tests.tables import classes_of, content, linear, mixed
@@ -25,7 +25,7 @@ def planned(monkeypatch):
         seen.append((problem, dataset, plan))
         return memory.fitting_plan(problem, dataset, plan, n_fixed)
 
-    monkeypatch.setattr(run, "fitting_plan", note)
+    monkeypatch.setattr(cache, "fitting_plan", note)
     return seen
 
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.special import logit
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.engine import planning, run
-from gpuboost.engine.plan import Plan
+from gpuboost.engine import cache, planning
+from gpuboost.engine.histogram_plan import HistogramPlan
 from gpuboost.engine.scratch import scratch_bytes
 from gpuboost.engine.waves import wave_sizes
 from gpuboost.training.tuning.defaults import USUAL
@@ -157,7 +157,7 @@ WAYS = {
     "numbers": Case(numbers(40_000, 5, missing=0.1), 2, max_leaves=300, subsample=0.8),
     "ordered classes": Case(mixed(3_000), 5, boosting_type="ordered", max_leaves=40),
     "sparse": Case(sparse_table(3_000), max_leaves=40, evaluated=True),
-    "shared lanes": Case(one_hots(20_000), max_leaves=90, rotated_splits=True),
+    "shared bundles": Case(one_hots(20_000), max_leaves=90, rotated_splits=True),
 }
 
 
@@ -171,36 +171,36 @@ def test_threads_memory_and_stages_change_no_tree(case, monkeypatch):
     for n_bytes in (1 << 21, 1 << 16):
         with mock.patch.object(planning, "HISTOGRAM_BYTES", n_bytes):
             assert fitted(n_jobs=3) == expected
-    monkeypatch.setattr(Plan, "grows_in_one_call", False)
+    monkeypatch.setattr(HistogramPlan, "grows_in_one_call", False)
     assert fitted(n_jobs=3) == expected
 
 
 @pytest.fixture
 def plans(monkeypatch):
-    seen, fitting_plan = [], run.fitting_plan
+    seen, fitting_plan = [], cache.fitting_plan
 
     def noted(*arguments):
         seen.append(fitting_plan(*arguments))
         return seen[-1]
 
-    monkeypatch.setattr(run, "fitting_plan", noted)
+    monkeypatch.setattr(cache, "fitting_plan", noted)
     return seen
 
 
 @pytest.mark.parametrize("policy", ["symmetric", "lossguide"])
-def test_sharing_lanes_changes_no_tree(plans, monkeypatch, policy):
+def test_bundling_changes_no_tree(plans, monkeypatch, policy):
     X, y = one_hots(9_000)
     X[-1, 1:13] = np.arange(12) % 10 == 0  # one row in which two of the one-hot columns clash
     case = Case((X, y), grow_policy=policy, max_depth=6, n_estimators=4, device="cpu")
     shared = content(case.fit())
-    assert len(plans[-1].layout.lanes) <= 5
-    monkeypatch.setattr(planning, "SHARING_ROWS", 10**9)
-    assert content(case.fit()) == shared and len(plans[-1].layout.lanes) == X.shape[1]
+    assert len(plans[-1].layout.bundles) <= 5
+    monkeypatch.setattr(planning, "BUNDLING_ROWS", 10**9)
+    assert content(case.fit()) == shared and len(plans[-1].layout.bundles) == X.shape[1]
 
 
-def test_columns_of_many_values_share_no_lane(plans):
+def test_columns_of_many_values_share_no_bundle(plans):
     Case(numbers(9_000, 6), device="cpu").fit()
-    assert len(plans[-1].layout.lanes) == 6
+    assert len(plans[-1].layout.bundles) == 6
 
 
 def test_memory_follows_the_rows_and_not_the_depth(plans):

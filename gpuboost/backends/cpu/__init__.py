@@ -1,4 +1,8 @@
-"""The Numba back end. Each module is the twin of the kernel file of the same name."""
+"""The CPU back end runs the stages with Numba.
+
+Each module is the twin of the kernel file of the same name. `backends/protocol.py` says what each
+stage does, and the docstrings here add only what is particular to the CPU.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,11 +14,11 @@ import numpy as np
 from gpuboost.backends.cpu import (
     binning,
     buckets,
+    bundles,
     frontier,
     gradients,
     growth,
     histogram,
-    lanes,
     leaves,
     levels,
     metrics,
@@ -43,6 +47,8 @@ _CACHE_LINE = 64  # bytes
 
 
 class CpuBackend(Threads):
+    """Implements `Backend` with NumPy arrays and a pool of threads."""
+
     name = "cpu"
     batch_rows = 1 << 15  # more would leave the cache
 
@@ -53,7 +59,7 @@ class CpuBackend(Threads):
         return container.free_bytes()
 
     def zeros(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
-        """Start at a line of the cache, so that no row of a tile lies across two."""
+        """Return zeros that start at a cache line, so that no row of a tile spans two lines."""
         n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
@@ -98,18 +104,18 @@ class CpuBackend(Threads):
         binning.sample_rows(self.put(numbers), rows, sample, at)
 
     def hash_rows(self, numbers: Array) -> np.ndarray:
-        prints = np.empty(len(numbers), np.uint64)
+        hashes = np.empty(len(numbers), np.uint64)
         cost = 3 * numbers.shape[1]
-        self.spread(binning.hash_rows, len(prints), cost, self.put(numbers), prints)
-        return prints
+        self.spread(binning.hash_rows, len(hashes), cost, self.put(numbers), hashes)
+        return hashes
 
     take = binning.take
     bin_rows = binning.bin_rows
     find_borders = binning.find_borders
     bin_rotated = binning.bin_rotated
     bin_codes = binning.bin_codes
-    find_clashes = lanes.find_clashes
-    fill_tiles = lanes.fill_tiles
+    find_clashes = bundles.find_clashes
+    fill_tiles = bundles.fill_tiles
     stack_codes = levels.stack_codes
     count_levels = levels.count_levels
     number_levels = levels.number_levels
@@ -128,7 +134,7 @@ class CpuBackend(Threads):
     fill_buckets = buckets.fill_buckets
     build_histograms = histogram.build_histograms
     add_sparse_histograms = sparse.add_sparse_histograms
-    decode_histograms = lanes.decode_histograms
+    decode_histograms = bundles.decode_histograms
     scan = scan.scan
     score = score.score
     route = partition.route

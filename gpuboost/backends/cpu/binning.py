@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuboost.backends.cpu.tables import u
-from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, Bins, Codes
+from gpuboost.backends.feature_structs import Codes
+from gpuboost.backends.structs import MISSING_KEY, ROUNDING_GAPS, Bins
 from gpuboost.runtime.hashing import draw
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import double_bits, double_from_bits
@@ -27,16 +28,18 @@ def _key(number: float) -> int:
 
 
 @jit
-def hash_rows(numbers: np.ndarray, prints: np.ndarray, begin: int, end: int) -> None:
+def hash_rows(numbers: np.ndarray, hashes: np.ndarray, begin: int, end: int) -> None:
+    """Write a 64-bit hash for each of the rows `begin..end` of `numbers`."""
     for row in range(begin, end):
         mixed = u(0)
         for f in range(numbers.shape[1]):
             mixed = draw(mixed, _key(numbers[row, f]))
-        prints[row] = mixed
+        hashes[row] = mixed
 
 
 @jit
 def sample_rows(numbers: np.ndarray, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
+    """Write order-preserving keys of `numbers[rows]` to `sample[:, at:]`."""
     for first in range(0, len(rows), _CHUNK):
         for f in range(numbers.shape[1]):
             for i in range(first, min(first + _CHUNK, len(rows))):
@@ -55,7 +58,7 @@ def find_borders(cpu: Threads, sample: np.ndarray, max_bin: int) -> tuple[np.nda
 
 
 @inline
-def _run_end(keys: np.ndarray, at: int, end: int) -> int:
+def _end_of_value(keys: np.ndarray, at: int, end: int) -> int:
     after = at + 1
     while after < end and keys[after] == keys[at]:
         after += 1
@@ -64,7 +67,7 @@ def _run_end(keys: np.ndarray, at: int, end: int) -> int:
 
 @inline
 def _border_between(low: float, high: float) -> float:
-    """Infinity, which is no border, if only rounding can have parted the two."""
+    """Return a border between two values, or infinity (none) if they differ only by rounding."""
     if high - low < 1.0 and (high - low) * ROUNDING_GAPS <= max(high, -low):
         return np.inf
     middle = low * 0.5 + high * 0.5
@@ -79,23 +82,24 @@ def _borders(sample: np.ndarray, max_bin: int, borders: np.ndarray) -> None:
         while n and keys[n - 1] == MISSING_KEY:
             n -= 1
         # A heavy value fills a bin alone; the light ones share the other bins evenly.
-        runs = heavy = light = at = 0
+        n_values = heavy = light = at = 0
         while at < n:
-            count = _run_end(keys, at, n) - at
-            runs += 1
+            count = _end_of_value(keys, at, n) - at
+            n_values += 1
             heavy += count * max_bin >= n
             light += count * (count * max_bin < n)
             at += count
         made = filled = at = 0
-        after = _run_end(keys, 0, n)
+        after = _end_of_value(keys, 0, n)
         while after < n and made < max_bin - 1:
-            following = _run_end(keys, after, n)
-            runs -= 1
+            following = _end_of_value(keys, after, n)
+            n_values -= 1
             is_heavy = (after - at) * max_bin >= n
             heavy -= is_heavy
             filled += 0 if is_heavy else after - at
             beside_heavy = is_heavy or (following - after) * max_bin >= n
-            if runs < max_bin - made or beside_heavy or filled * (max_bin - made - heavy) >= light:
+            is_full = filled * (max_bin - made - heavy) >= light
+            if n_values < max_bin - made or beside_heavy or is_full:
                 low, high = double_from_bits(_flip(keys[at])), double_from_bits(_flip(keys[after]))
                 borders[f, made] = _border_between(low, high)
                 made += 1
@@ -172,7 +176,7 @@ def bin_codes(
 
 
 def take(cpu: Threads, table: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """NumPy's would widen the places first, and use one thread."""
+    """Return `table[..., places]`. NumPy's would widen the places first, and use one thread."""
     rows = np.atleast_2d(table)
     out = np.empty((len(rows), len(places)), table.dtype)
     cpu.spread(_take, len(places), len(rows), rows, places, out)

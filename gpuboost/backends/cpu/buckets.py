@@ -1,11 +1,11 @@
-"""Gather the rows of the nodes whose histograms are built: one bucket for each (part, node)."""
+"""Gather the rows of the nodes whose histograms are built: one bucket for each (segment, node)."""
 
 import numpy as np
 
-from gpuboost.backends.cpu.partition import row_shares
-from gpuboost.backends.cpu.tables import bucket_at, part_at, u
-from gpuboost.backends.layout import level_buckets, of_level
-from gpuboost.backends.structs import Buckets, Nodes, Packed
+from gpuboost.backends.cpu.partition import row_ranges
+from gpuboost.backends.cpu.tables import bucket_at, segment_at, u
+from gpuboost.backends.layout import at_depth, buckets_at_depth
+from gpuboost.backends.structs import Buckets, FixedPointGradients, Nodes
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import prefetch
 from gpuboost.runtime.threads import Threads
@@ -15,15 +15,18 @@ _AHEAD = np.uint64(48)
 _PADDING = 64
 
 
-def fill_buckets(cpu: Threads, nodes: Nodes, packed: Packed, buckets: Buckets, level: int) -> None:
-    shares = enumerate(row_shares(cpu, nodes))
-    calls = [(nodes, packed.values, buckets, level, thread, *rows) for thread, rows in shares]
+def fill_buckets(
+    cpu: Threads, nodes: Nodes, quantized: FixedPointGradients, buckets: Buckets, depth: int
+) -> None:
+    pieces = enumerate(row_ranges(cpu, nodes))
+    calls = [(nodes, quantized.values, buckets, depth, thread, *rows) for thread, rows in pieces]
     cpu.each(_scatter, calls)
 
 
 @inline
-def buckets_a_part(nodes: Nodes, buckets: Buckets, level: int) -> int:
-    return level_buckets(nodes, level) if nodes.symmetric else buckets.n_built[0]
+def buckets_a_segment(nodes: Nodes, buckets: Buckets, depth: int) -> int:
+    """Return how many nodes get their histograms built from rows, in each segment."""
+    return buckets_at_depth(nodes, depth) if nodes.symmetric else buckets.n_built[0]
 
 
 @inline
@@ -37,11 +40,11 @@ def root_rows(first: int, count: int) -> np.ndarray:
 
 @inline
 def bucket_rows(
-    nodes: Nodes, buckets: Buckets, level: int, bucket: int, skipped: int, count: int
+    nodes: Nodes, buckets: Buckets, depth: int, bucket: int, skipped: int, count: int
 ) -> np.ndarray:
     """Return `count` rows of a bucket, after its first `skipped`."""
-    if level == 0:
-        return root_rows(part_at(nodes.parts, bucket).begin + skipped, count)
+    if depth == 0:
+        return root_rows(segment_at(nodes.segments, bucket).begin + skipped, count)
     first = buckets.starts[bucket] + skipped
     if not nodes.symmetric:
         half = bucket_at(buckets.table, bucket % buckets.n_built[0]).half
@@ -50,70 +53,70 @@ def bucket_rows(
 
 
 @jit
-def start_root(nodes: Nodes, buckets: Buckets, level: int) -> None:
-    """At the root, where a bucket is a whole part, note where each one's entries begin."""
-    for p in range(0 if level else nodes.n_parts):
-        part = part_at(nodes.parts, p)
-        buckets.starts[p + 1] = buckets.starts[p] + part.end - part.begin
+def start_root(nodes: Nodes, buckets: Buckets, depth: int) -> None:
+    """At the root, where a bucket is a whole segment, note where each one's entries begin."""
+    for p in range(0 if depth else nodes.n_segments):
+        segment = segment_at(nodes.segments, p)
+        buckets.starts[p + 1] = buckets.starts[p] + segment.end - segment.begin
 
 
 @inline
-def built_node(counts: np.ndarray, part: int, bucket: int, level: int, subtracts: bool) -> int:
-    """The node of a bucket: with subtraction, the smaller child of node `bucket`."""
-    if level == 0 or not subtracts:
+def built_node(counts: np.ndarray, segment: int, bucket: int, depth: int, subtracts: bool) -> int:
+    """Return a bucket's node, which with subtraction is the smaller child of node `bucket`."""
+    if depth == 0 or not subtracts:
         return bucket
-    other = bucket + (1 << (level - 1))
-    return other if counts[part, other] < counts[part, bucket] else bucket
+    other = bucket + (1 << (depth - 1))
+    return other if counts[segment, other] < counts[segment, bucket] else bucket
 
 
 @inline
-def _cursors(nodes: Nodes, starts: np.ndarray, level: int, thread: int) -> np.ndarray:
-    """(parts, nodes): where a thread's first row of each goes, or -1 if the node is not built.
+def _cursors(nodes: Nodes, starts: np.ndarray, depth: int, thread: int) -> np.ndarray:
+    """(segments, nodes): where a thread's first row of each goes, or -1 if the node is not built.
 
     The first thread also writes where the buckets start.
     """
-    counts = of_level(nodes.counts, nodes.n_parts, level)
-    own_counts = of_level(nodes.own_counts, nodes.n_parts, level)
-    per_part = level_buckets(nodes, level)
+    counts = at_depth(nodes.counts, nodes.n_segments, depth)
+    own_counts = at_depth(nodes.own_counts, nodes.n_segments, depth)
+    per_segment = buckets_at_depth(nodes, depth)
     cursors = np.empty(counts.shape, np.int32)
     cursors[:] = -1
     at = 0
-    for part in range(nodes.n_parts):
-        for bucket in range(per_part):
-            node = built_node(counts, part, bucket, level, nodes.subtracts)
-            cursors[part, node] = at
+    for segment in range(nodes.n_segments):
+        for bucket in range(per_segment):
+            node = built_node(counts, segment, bucket, depth, nodes.subtracts)
+            cursors[segment, node] = at
             for earlier in range(thread):
-                cursors[part, node] += nodes.tallies[earlier, part, node]
-            at += own_counts[part, node]
+                cursors[segment, node] += nodes.tallies[earlier, segment, node]
+            at += own_counts[segment, node]
             if thread == 0:
-                starts[part * per_part + bucket + 1] = at
+                starts[segment * per_segment + bucket + 1] = at
     return cursors
 
 
 @jit
 def _scatter(
     nodes: Nodes,
-    packed: np.ndarray,
+    quantized: np.ndarray,
     buckets: Buckets,
-    level: int,
+    depth: int,
     thread: int,
     begin: int,
     end: int,
 ) -> None:
-    cursors = _cursors(nodes, buckets.starts, level, thread)
+    cursors = _cursors(nodes, buckets.starts, depth, thread)
     leaves = nodes.leaves[0]
     chosen = np.empty(_CHUNK, np.uint32)
     # Small arrays of two threads could share a line of the cache.
-    wanted = np.empty((1 << level) + _PADDING, np.uint8)
+    wanted = np.empty((1 << depth) + _PADDING, np.uint8)
     at = np.empty(len(wanted) + _PADDING, np.int32)[_PADDING:]
     out_rows, out_values = buckets.rows, buckets.values
-    for p in range(nodes.n_parts):
-        part = part_at(nodes.parts, p)
-        values = packed[0][part.start :]
-        stop = min(end, part.end)
-        for node in range(1 << level):
+    for p in range(nodes.n_segments):
+        segment = segment_at(nodes.segments, p)
+        values = quantized[0][segment.start :]
+        stop = min(end, segment.end)
+        for node in range(1 << depth):
             at[node], wanted[node] = cursors[p, node], cursors[p, node] >= 0
-        for first in range(max(begin, part.begin), stop, _CHUNK):
+        for first in range(max(begin, segment.begin), stop, _CHUNK):
             n = u(0)
             for row in range(first, min(first + _CHUNK, stop)):  # no branch to mispredict
                 chosen[n] = row

@@ -83,7 +83,7 @@ def _extreme_derivatives(low: f32, high: f32) -> tuple[f32, f32]:
 
 @inline
 def censored_derivatives(distribution: int, low: f32, high: f32) -> tuple[f32, f32]:
-    """The negative gradient and the hessian, given the bounds less the prediction."""
+    """Return the negative gradient and the hessian, given the bounds minus the prediction."""
     if distribution == Distribution.LOGISTIC:
         below_low, above_low = both_sides(low)
         below_high, above_high = both_sides(high)
@@ -121,7 +121,7 @@ def _normal_loss32(low: f32, high: f32, width: f32) -> f32:
 
 @inline
 def censored_loss32(distribution: int, lower: f32, upper: f32, predicted: f32) -> f32:
-    """The negative logarithm of the likelihood, as the metric takes it."""
+    """Return one row's negative log-likelihood in float32, as the metric takes it."""
     low, high, width = lower - predicted, upper - predicted, upper - lower
     if distribution == Distribution.LOGISTIC:
         return softplus32(low) + softplus32(-high) - _log_of_rest32(width)
@@ -178,7 +178,10 @@ def _loss(distribution: int, low: float, high: float) -> float:
 def mean_censored_loss(
     distribution: int, lower: np.ndarray, upper: np.ndarray, weights: np.ndarray
 ) -> float:
-    """At the prediction 0, with weights of mean 1. For the host, beside any back end."""
+    """Return the mean loss at the prediction 0, for (rows,) bounds and weights of mean 1.
+
+    It runs on the host, whichever back end trains.
+    """
     total = 0.0
     for row in range(len(weights)):
         total += weights[row] * _loss(distribution, lower[row], upper[row])

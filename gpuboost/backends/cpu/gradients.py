@@ -40,12 +40,10 @@ def gradients(
     refining: bool,
 ) -> None:
     source, cost = out.g if refining else models.raw, 2 * models.n_outputs
-    shares = cpu.ranges(models.n_slots, cost)
-    found = spare_zeros((len(shares), _SUMMARY_WORDS))
+    pieces = cpu.ranges(models.n_positions, cost)
+    found = spare_zeros((len(pieces), _SUMMARY_WORDS))
     arguments = objective, rows, models, source, out
-    cpu.each(
-        _gradients, [(*arguments, own, *share) for own, share in zip(found, shares, strict=True)]
-    )
+    cpu.each(_gradients, [(*arguments, found[n], *piece) for n, piece in enumerate(pieces)])
     cpu.call(_merge, found, out.summary, draws, not refining)
 
 
@@ -71,7 +69,7 @@ def _derivatives(kind: int, z: f32, y: f32, parameter: f32) -> tuple[f32, f32]:
         yes, no = both_sides(z)
         return y * no - (ONE - y) * yes, yes * no
     if kind == Gradient.PINBALL:
-        if parameter < ZERO:  # in place of a level: a bound on the residual itself
+        if parameter < ZERO:  # not a quantile, but a bound on the residual itself
             return clamp32(y - z, -parameter), ONE
         if y == z:
             return ZERO, ONE
@@ -156,7 +154,7 @@ def _censored(
 
 
 @inline
-def _drop_gaps(y: np.ndarray, g: np.ndarray, h: np.ndarray) -> None:
+def _drop_missing(y: np.ndarray, g: np.ndarray, h: np.ndarray) -> None:
     for i in range(len(y)):
         if y[i] != y[i]:
             g[i] = h[i] = ZERO
@@ -209,7 +207,7 @@ def _gradients(
     begin: int,
     end: int,
 ) -> None:
-    """Take the gradients of slots `begin..end`, and add their sizes to `summary`."""
+    """Take the gradients of positions `begin..end`, and add their sizes to `summary`."""
     use_widest_vectors()
     kind, g, h = objective.kind, out.g, out.h
     z, work = np.empty((len(source), _CHUNK), f32), np.empty((4, _CHUNK), f32)
@@ -248,7 +246,7 @@ def _gradients(
                 elif kind not in _ALREADY_TAKEN:
                     _pointwise(kind, z[k], y, objective.parameters[k], g_k, h_k)
                 if rows.has_missing_targets:
-                    _drop_gaps(y, g_k, h_k)
+                    _drop_missing(y, g_k, h_k)
                 if kind == Gradient.GIVEN:
                     summary[Summary.INVALID.value] += _drop_invalid(g_k, h_k)
                 _weigh(g_k, h_k, weights, work)

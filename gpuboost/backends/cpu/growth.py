@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backends.cpu.buckets import root_rows
+from gpuboost.backends.cpu.bundles import decode_histogram
 from gpuboost.backends.cpu.frontier import open_children, open_root, pick_wave, propose_split
 from gpuboost.backends.cpu.histogram import add_rows
-from gpuboost.backends.cpu.lanes import decode_histogram
 from gpuboost.backends.cpu.node_rows import split_entries
 from gpuboost.backends.cpu.scan import scan_bucket
-from gpuboost.backends.cpu.score import score_site, searched_node
+from gpuboost.backends.cpu.score import score_group, searched_node
 from gpuboost.backends.cpu.sparse import add_sparse_rows
-from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u, wide
+from gpuboost.backends.cpu.tables import as_int64, feature_at, first_from, segment_at, u
 from gpuboost.backends.frontier import Frontier, count_rows, row_range
 from gpuboost.backends.protocol import Growth
-from gpuboost.backends.structs import FLUSH_ROWS, Band, Bucket, Nodes, Search
+from gpuboost.backends.structs import FLUSH_ROWS, Band, Bucket, Nodes, SplitSearch
 from gpuboost.runtime import crew
 from gpuboost.runtime.crew import TASK
 from gpuboost.runtime.jit import inline, jit, pasted, subroutine
@@ -60,19 +60,19 @@ class _Costs(NamedTuple):
     n_threads: int
 
 
-def grow_by_node(cpu: Threads, growth: Growth, band: Band, wave_sizes: np.ndarray) -> None:
-    """`Histograms` and `Search` must have room for one split on each thread."""
-    work = growth.nodes.n_rows * (band.end_lane - band.first_lane + 10)
-    work += band.n_candidates * _WORK_A_CANDIDATE * int(wave_sizes.sum())
+def grow_by_node(cpu: Threads, growth: Growth, batch: Band, wave_sizes: np.ndarray) -> None:
+    """Grow one tree. `Histograms` and `SplitSearch` must have room for one split on each thread."""
+    work = growth.nodes.n_rows * (batch.end_bundle - batch.first_bundle + 10)
+    work += batch.n_candidates * _WORK_A_CANDIDATE * int(wave_sizes.sum())
     most_threads = len(growth.search.best) // 2
     n_threads = min(most_threads, len(cpu.ranges(work, 1.0)))
-    crew.work_together(cpu, n_threads, _grow, growth, band, wave_sizes, n_threads)
+    crew.work_together(cpu, n_threads, _grow, growth, batch, wave_sizes, n_threads)
 
 
 @jit
 def _grow(
     arrays: Growth,
-    band: Band,
+    batch: Band,
     wave_sizes: np.ndarray,
     n_threads: int,
     shared_board: np.ndarray,
@@ -80,7 +80,7 @@ def _grow(
 ) -> None:
     growth, board = borrowed(arrays), borrowed(shared_board)
     nodes = growth.nodes
-    frontier, costs = growth.frontier, _costs(growth, band, n_threads)
+    frontier, costs = growth.frontier, _costs(growth, batch, n_threads)
     tasks = _tasks(nodes, frontier, growth.search, wave_sizes, costs)
     while True:
         item = crew.claim(board)
@@ -97,18 +97,18 @@ def _grow(
             if _work_of(nodes, frontier, costs, split) <= size:
                 _split_piece(growth, first, split, 0, 1)
                 if first + 1 < nodes.n_waves:
-                    _search_alone(growth, band, split, thread)
+                    _search_alone(growth, batch, split, thread)
         elif kind == _Kind.SPLIT_ROWS:
             _split_piece(growth, first, size, item, n_items)
         elif kind == _Kind.ADD:
-            _add_piece(growth, band, bucket, (item, n_items), item)
+            _add_piece(growth, batch, bucket, (item, n_items), item)
         elif kind == _Kind.SCAN:
-            own = _own_features(growth, band, item, n_threads)
-            _scan_pieces(growth, band, bucket, own, (0, size))
+            own = _own_features(growth, batch, item, n_threads)
+            _scan_pieces(growth, batch, bucket, own, (0, size))
         else:
-            own = _own_features(growth, band, item, n_threads)
-            for site in range(size):
-                _score(growth, band, first + site, site, own)
+            own = _own_features(growth, batch, item, n_threads)
+            for group in range(size):
+                _score(growth, batch, first + group, group, own)
         crew.finish(board)
 
 
@@ -124,7 +124,7 @@ def _post(board: np.ndarray, task: _Task) -> bool:
 
 @subroutine
 def _tasks(
-    nodes: Nodes, frontier: Frontier, search: Search, wave_sizes: np.ndarray, costs: _Costs
+    nodes: Nodes, frontier: Frontier, search: SplitSearch, wave_sizes: np.ndarray, costs: _Costs
 ) -> Iterator[_Task]:
     """Yield the tasks of a tree. The next is asked for only when all items of the last are done."""
     n_threads, none = costs.n_threads, Bucket(-1, 0, 0, -1)
@@ -132,16 +132,14 @@ def _tasks(
     for wave in range(-1, nodes.n_waves):
         if wave >= 0:
             pick_wave(nodes, frontier, wave, wave_sizes[wave])
-            first, end = wide(nodes.wave_starts[wave]), wide(nodes.wave_starts[wave + 1])
+            first, end = as_int64(nodes.wave_starts[wave]), as_int64(nodes.wave_starts[wave + 1])
             most_alone = _most_alone(nodes, frontier, costs, first, end)
         for split in range(first, end):
             if split < 0:
                 buckets, first_node, n_nodes = (open_root(frontier), none), 0, 1
             elif _work_of(nodes, frontier, costs, split) > most_alone:
-                n_pieces = (
-                    1 + count_rows(nodes, frontier, nodes.split_nodes[split]) // _ROWS_A_PIECE
-                )
-                yield _Task(_Kind.SPLIT_ROWS.value, n_pieces, wave, split, none)
+                n_rows = count_rows(nodes, frontier, nodes.split_nodes[split])
+                yield _Task(_Kind.SPLIT_ROWS.value, 1 + n_rows // _ROWS_A_PIECE, wave, split, none)
                 if wave + 1 == nodes.n_waves:
                     continue
                 buckets = open_children(nodes, frontier, split, frontier.n_kept)
@@ -155,18 +153,18 @@ def _tasks(
                     yield _Task(_Kind.ADD.value, n_pieces, 0, 0, bucket)
                     yield _Task(_Kind.SCAN.value, n_threads, 0, n_pieces, bucket)
             yield _Task(_Kind.SCORE.value, n_threads, first_node, n_nodes, none)
-            for site in range(n_nodes):
-                propose_split(search, frontier, first_node + site, site)
+            for group in range(n_nodes):
+                propose_split(search, frontier, first_node + group, group)
         if wave >= 0:
             yield _Task(_Kind.WHOLE_SPLIT.value, end - first, wave, most_alone, none)
     yield _Task(0, -1, 0, 0, none)
 
 
 @pasted
-def _costs(growth: Growth, band: Band, n_threads: int) -> _Costs:
+def _costs(growth: Growth, batch: Band, n_threads: int) -> _Costs:
     entries_a_row = len(growth.bins.entry_bins) // max(1, growth.nodes.n_rows)
-    a_row = 8 + band.end_lane - band.first_lane + 2 * entries_a_row
-    return _Costs(a_row, band.n_candidates * _WORK_A_CANDIDATE, n_threads)
+    a_row = 8 + batch.end_bundle - batch.first_bundle + 2 * entries_a_row
+    return _Costs(a_row, batch.n_candidates * _WORK_A_CANDIDATE, n_threads)
 
 
 @inline
@@ -195,84 +193,85 @@ def _count_pieces(costs: _Costs, n_rows: int) -> int:
 @pasted
 def _split_piece(growth: Growth, wave: int, split: int, piece: int, n_pieces: int) -> None:
     nodes, frontier = growth.nodes, growth.frontier
-    first_range = (split - nodes.wave_starts[wave]) * nodes.n_parts
+    first_range = (split - nodes.wave_starts[wave]) * nodes.n_segments
     start = frontier.starts[first_range]
-    count = frontier.starts[first_range + nodes.n_parts] - start
+    count = frontier.starts[first_range + nodes.n_segments] - start
     begin, end = start + count * piece // n_pieces, start + count * (piece + 1) // n_pieces
     split_entries(growth.bins, nodes, frontier, wave, begin, end)
 
 
 @inline
-def _own_features(growth: Growth, band: Band, item: int, n_items: int) -> tuple[int, int]:
+def _own_features(growth: Growth, batch: Band, item: int, n_items: int) -> tuple[int, int]:
     """Return one of `n_items` ranges of the features, which have about as many candidates each."""
-    starts, n_features = growth.search.features[:, 0], band.end
-    begin = first_from(starts, 0, n_features, band.n_candidates * item // n_items)
-    return begin, first_from(starts, 0, n_features, band.n_candidates * (item + 1) // n_items)
+    starts, n_features = growth.search.features[:, 0], batch.end
+    begin = first_from(starts, 0, n_features, batch.n_candidates * item // n_items)
+    return begin, first_from(starts, 0, n_features, batch.n_candidates * (item + 1) // n_items)
 
 
 @pasted
-def _search_alone(growth: Growth, band: Band, split: int, thread: int) -> None:
-    features = 0, band.end
-    spare_slot = growth.frontier.n_kept + 2 * thread
-    for bucket in open_children(growth.nodes, growth.frontier, split, spare_slot):
+def _search_alone(growth: Growth, batch: Band, split: int, thread: int) -> None:
+    features = 0, batch.end
+    spare_buffer = growth.frontier.n_kept + 2 * thread
+    for bucket in open_children(growth.nodes, growth.frontier, split, spare_buffer):
         if bucket.node >= 0:
-            _add_piece(growth, band, bucket, (0, 1), thread)
-            _scan_pieces(growth, band, bucket, features, (thread, thread + 1))
+            _add_piece(growth, batch, bucket, (0, 1), thread)
+            _scan_pieces(growth, batch, bucket, features, (thread, thread + 1))
     for node in range(2 * split + 1, 2 * split + 3):
-        _score(growth, band, node, 2 * thread, features)
+        _score(growth, batch, node, 2 * thread, features)
         propose_split(growth.search, growth.frontier, node, 2 * thread)
 
 
 @subroutine
 def _add_piece(
-    growth: Growth, band: Band, bucket: Bucket, piece: tuple[int, int], histogram: int
+    growth: Growth, batch: Band, bucket: Bucket, piece: tuple[int, int], histogram: int
 ) -> None:
-    """Add one of several pieces of a node's rows, in each part, to one thread's histograms."""
-    bins, nodes, frontier, packed = growth.bins, growth.nodes, growth.frontier, growth.packed
+    """Add one of several pieces of a node's rows, in each segment, to one thread's histograms."""
+    bins, nodes, frontier, quantized = growth.bins, growth.nodes, growth.frontier, growth.quantized
     node, half, (number, n_pieces) = bucket.node, bucket.half, piece
-    features, lanes = growth.search.features, (band.first_lane, band.end_lane)
-    for part in range(nodes.n_parts):
-        start = part_at(nodes.parts, part).start
-        first, count = row_range(nodes, frontier, node, part)
+    features, bundles = growth.search.features, (batch.first_bundle, batch.end_bundle)
+    for segment in range(nodes.n_segments):
+        start = segment_at(nodes.segments, segment).start
+        first, count = row_range(nodes, frontier, node, segment)
         begin, end = first + count * number // n_pieces, first + count * (number + 1) // n_pieces
-        out = growth.histograms.by_bin[histogram * nodes.n_parts + part]
-        order = frontier.order[half * frontier.n_slots :]
-        for at in range(begin, end if band.end_lane else begin, FLUSH_ROWS):
+        out = growth.histograms.by_bin[histogram * nodes.n_segments + segment]
+        order = frontier.order[half * frontier.n_positions :]
+        for at in range(begin, end if batch.end_bundle else begin, FLUSH_ROWS):
             n = min(FLUSH_ROWS, end - at)
             if node:
-                add_rows(growth.tiles, packed, lanes, start, order[at : at + n], order[:0], out)
+                rows, values = order[at : at + n], order[:0]
             else:
-                rows, values = root_rows(at - start, n), packed.values[0][at:]
-                add_rows(growth.tiles, packed, lanes, start, rows, values, out)
-        if band.n_codes:
-            decode_histogram(growth.tiles, features, band, out)
-        if band.end > bins.n_features:
+                rows, values = root_rows(at - start, n), quantized.values[0][at:]
+            add_rows(growth.tiles, quantized, bundles, start, rows, values, out)
+        if batch.n_codes:
+            decode_histogram(growth.tiles, features, batch, out)
+        if batch.end > bins.n_features:
             rows = order[begin:end] if node else root_rows(begin - start, end - begin)
-            sparse = bins.n_features, band.end
-            add_sparse_rows(bins, packed, features, band, sparse, start, rows, out)
+            sparse = bins.n_features, batch.end
+            add_sparse_rows(bins, quantized, features, batch, sparse, start, rows, out)
 
 
 @subroutine
 def _scan_pieces(
-    growth: Growth, band: Band, bucket: Bucket, own: tuple[int, int], pieces: tuple[int, int]
+    growth: Growth, batch: Band, bucket: Bucket, own: tuple[int, int], pieces: tuple[int, int]
 ) -> None:
     """Add up a range of the threads' histograms in a range of features, and scan the sum."""
-    histograms, n_parts = growth.histograms, growth.nodes.n_parts
+    histograms, n_segments = growth.histograms, growth.nodes.n_segments
     step = 2 * histograms.n_searched
     low = step * feature_at(histograms.features, own[0]).first_candidate
     high = step * feature_at(histograms.features, own[1]).first_candidate
-    for part in range(n_parts):
-        total = histograms.by_bin[pieces[0] * n_parts + part]
+    for segment in range(n_segments):
+        total = histograms.by_bin[pieces[0] * n_segments + segment]
         for piece in range(pieces[0] + 1, pieces[1]):
-            sums, others = total.reshape(-1), histograms.by_bin[piece * n_parts + part].reshape(-1)
+            sums = total.reshape(-1)
+            others = histograms.by_bin[piece * n_segments + segment].reshape(-1)
             for i in range(u(low), u(high)):
                 sums[i] += others[i]
                 others[i] = 0
-        scan_bucket(histograms, band, own, total, part, bucket)
+        scan_bucket(histograms, batch, own, total, segment, bucket)
 
 
 @pasted
-def _score(growth: Growth, band: Band, node: int, site: int, own: tuple[int, int]) -> None:
+def _score(growth: Growth, batch: Band, node: int, group: int, own: tuple[int, int]) -> None:
     nodes, sums = growth.nodes, growth.histograms.sums
-    searched = searched_node(nodes, growth.frontier, node, site)
-    score_site(growth.search, sums, nodes, growth.packed, growth.draws, band, searched, own)
+    searched = searched_node(nodes, growth.frontier, node, group)
+    score_group(growth.search, sums, nodes, growth.quantized, growth.draws, batch, searched, own)

@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, start_root
-from gpuboost.backends.cpu.scales import is_wide
-from gpuboost.backends.cpu.shares import lane_shares
-from gpuboost.backends.cpu.tables import lane_at, part_at, tile_at, u
+from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_segment, start_root
+from gpuboost.backends.cpu.ranges import bundle_ranges
+from gpuboost.backends.cpu.scales import needs_30_bits
+from gpuboost.backends.cpu.tables import bundle_at, segment_at, tile_at, u
 from gpuboost.backends.cpu.totals import move_sums
 from gpuboost.backends.layout import tiles_of
 from gpuboost.backends.structs import (
     FLUSH_ROWS,
-    PACKED_BITS,
+    GRADIENT_BITS,
     TILE_WIDTH,
     Band,
     Buckets,
+    FixedPointGradients,
     Histograms,
     Nodes,
-    Packed,
     Tiles,
 )
 from gpuboost.runtime.jit import inline, jit, subroutine
@@ -28,14 +28,14 @@ from gpuboost.runtime.threads import Threads
 
 _PACKED_FROM = 1024  # rows from which a smaller, packed histogram repays unpacking it
 _AHEAD = 48  # rows
-_PADDED_CODES = 264  # of a lane, against conflicts in the cache
-_TILES_A_THREAD = 4  # with so many, threads share out the tiles and not the rows
-_LEAST_ENTRIES_A_THREAD = 32_768  # with fewer, they share out the lanes of a tile too
-_LANES_TOGETHER = 4  # that `_add_packed` takes at a time
+_PADDED_CODES = 264  # of a bundle, against conflicts in the cache
+_TILES_A_THREAD = 4  # with so many, threads divide the tiles and not the rows
+_LEAST_ENTRIES_A_THREAD = 32_768  # with fewer, they divide the bundles of a tile too
+_BUNDLES_TOGETHER = 4  # that `_add_packed` takes at a time
 
 
-class _Lanes(NamedTuple):
-    """The columns of a tile that are in the band."""
+class _Bundles(NamedTuple):
+    """The columns of a tile that are in the feature batch."""
 
     begin: int
     end: int
@@ -46,47 +46,48 @@ class _Lanes(NamedTuple):
 def build_histograms(
     cpu: Threads,
     tiles: Tiles,
-    packed: Packed,
+    quantized: FixedPointGradients,
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
 ) -> None:
-    if level == 0:
-        cpu.call(start_root, nodes, buckets, level)
+    if depth == 0:
+        cpu.call(start_root, nodes, buckets, depth)
     # After the root, the smaller children hold about a third of the rows.
-    n_entries = nodes.n_rows // (3 if level and nodes.subtracts else 1)
-    n_lanes, by_bin = band.end_lane - band.first_lane, histograms.by_bin
-    n_shares = len(cpu.ranges(n_entries, 0.5 * n_lanes))
-    arguments = tiles, packed, nodes, buckets, histograms, level, band
-    # A thread with lanes of its own needs no further histogram, but reads every row.
-    has_tiles = n_lanes >= _TILES_A_THREAD * TILE_WIDTH * n_shares
-    if n_shares == 1 or has_tiles or n_entries < _LEAST_ENTRIES_A_THREAD * n_shares:
-        by_thread = lane_shares(band, n_shares, TILE_WIDTH if has_tiles else _LANES_TOGETHER)
+    n_entries = nodes.n_rows // (3 if depth and nodes.subtracts else 1)
+    n_bundles, by_bin = batch.end_bundle - batch.first_bundle, histograms.by_bin
+    n_pieces = len(cpu.ranges(n_entries, 0.5 * n_bundles))
+    arguments = tiles, quantized, nodes, buckets, histograms, depth, batch
+    # A thread with bundles of its own needs no further histogram, but reads every row.
+    has_tiles = n_bundles >= _TILES_A_THREAD * TILE_WIDTH * n_pieces
+    if n_pieces == 1 or has_tiles or n_entries < _LEAST_ENTRIES_A_THREAD * n_pieces:
+        by_thread = bundle_ranges(batch, n_pieces, TILE_WIDTH if has_tiles else _BUNDLES_TOGETHER)
         cpu.each(_histograms, [(*arguments, by_bin[0], (0, 1, *own)) for own in by_thread])
         return
     # A thread that begins inside a bucket sums that bucket apart, for adding afterwards.
-    spares, lanes = spare_zeros((n_shares, *by_bin.shape[1:])), (band.first_lane, band.end_lane)
-    cpu.each(_histograms, [(*arguments, spares[n], (n, n_shares, *lanes)) for n in range(n_shares)])
-    cpu.call(_add_spares, nodes, buckets, level, spares, by_bin)
+    spares = spare_zeros((n_pieces, *by_bin.shape[1:]))
+    pieces = [(n, n_pieces, batch.first_bundle, batch.end_bundle) for n in range(n_pieces)]
+    cpu.each(_histograms, [(*arguments, spares[n], piece) for n, piece in enumerate(pieces)])
+    cpu.call(_add_spares, nodes, buckets, depth, spares, by_bin)
 
 
 @inline
-def _first_entry(nodes: Nodes, buckets: Buckets, level: int, share: int, n_shares: int) -> int:
-    n_entries = buckets.starts[nodes.n_parts * buckets_a_part(nodes, buckets, level)]
-    return int(n_entries * share // n_shares)
+def _first_entry(nodes: Nodes, buckets: Buckets, depth: int, piece: int, n_pieces: int) -> int:
+    n_entries = buckets.starts[nodes.n_segments * buckets_a_segment(nodes, buckets, depth)]
+    return int(n_entries * piece // n_pieces)
 
 
 @jit
 def _add_spares(
-    nodes: Nodes, buckets: Buckets, level: int, spares: np.ndarray, by_bin: np.ndarray
+    nodes: Nodes, buckets: Buckets, depth: int, spares: np.ndarray, by_bin: np.ndarray
 ) -> None:
-    for share in range(1, len(spares)):
-        begin = _first_entry(nodes, buckets, level, share, len(spares))
-        for bucket in range(nodes.n_parts * buckets_a_part(nodes, buckets, level)):
+    for piece in range(1, len(spares)):
+        begin = _first_entry(nodes, buckets, depth, piece, len(spares))
+        for bucket in range(nodes.n_segments * buckets_a_segment(nodes, buckets, depth)):
             if buckets.starts[bucket] < begin < buckets.starts[bucket + 1]:
-                move_sums(spares[share].reshape(-1), by_bin[bucket].reshape(-1))
+                move_sums(spares[piece].reshape(-1), by_bin[bucket].reshape(-1))
 
 
 @inline
@@ -101,14 +102,14 @@ def _fetch_first(tile: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None
 @inline
 def _add_packed(
     tile: np.ndarray,
-    lanes: _Lanes,
+    bundles: _Bundles,
     rows: np.ndarray,
     values: np.ndarray,
     by_row: bool,
     out: np.ndarray,
 ) -> None:
     """One output, with gradient and hessian in one word, so a tile's sums fit the first cache."""
-    first, last, offsets, n_codes = lanes
+    first, last, offsets, n_codes = bundles
     sums = np.zeros(((last + 3) // 4 * 4, _PADDED_CODES), np.int64).reshape(-1)
     _fetch_first(tile, rows, values if by_row else values[:0])
     for i in range(len(rows)):
@@ -123,41 +124,44 @@ def _add_packed(
             if four >= last:
                 break
             if four + 4 > first:
-                for lane in range(four, four + 4):
-                    sums[u(lane * _PADDED_CODES) + tile[row, u(lane)]] += value
-    for lane in range(first, last):
-        for code in range(n_codes[lane]):
-            both = sums[u(lane * _PADDED_CODES + code)]
-            add_vector(out, offsets[lane] + 2 * code, (both >> 32, both & 0xFFFFFFFF))
+                for bundle in range(four, four + 4):
+                    sums[u(bundle * _PADDED_CODES) + tile[row, u(bundle)]] += value
+    for bundle in range(first, last):
+        for code in range(n_codes[bundle]):
+            both = sums[u(bundle * _PADDED_CODES + code)]
+            add_vector(out, offsets[bundle] + 2 * code, (both >> 32, both & 0xFFFFFFFF))
 
 
 @inline
 def _add_row(
-    tile: np.ndarray, lanes: _Lanes, row: int, out: np.ndarray, at: int, values: tuple
+    tile: np.ndarray, bundles: _Bundles, row: int, out: np.ndarray, at: int, values: tuple
 ) -> None:
     step = 2 * out.shape[1]
-    offsets = lanes.offsets
-    for lane in range(lanes.begin, lanes.end):
-        add_vector(out, at + offsets[u(lane)] + step * tile[u(row), u(lane)], values)
+    offsets = bundles.offsets
+    for bundle in range(bundles.begin, bundles.end):
+        add_vector(out, at + offsets[u(bundle)] + step * tile[u(row), u(bundle)], values)
 
 
 @inline
-def pair(packed: np.ndarray, plane: int, upper: int, slot: int) -> tuple[int, int]:
-    """A slot's gradient and hessian. `upper` is 0 unless the tree is wide."""
-    word = np.int64(packed[u(plane), u(slot)])
+def pair(quantized: np.ndarray, channel: int, upper: int, position: int) -> tuple[int, int]:
+    """Return the fixed-point gradient and hessian at a position.
+
+    `upper` is the offset of the channels that hold the upper bits, or 0 with 15-bit gradients.
+    """
+    word = np.int64(quantized[u(channel), u(position)])
     g, h = word >> 16, word & 0xFFFF
     if upper:
-        word = np.int64(packed[u(plane + upper), u(slot)])
-        g, h = g + (word >> 16 << PACKED_BITS), h + ((word & 0xFFFF) << PACKED_BITS)
+        word = np.int64(quantized[u(channel + upper), u(position)])
+        g, h = g + (word >> 16 << GRADIENT_BITS), h + ((word & 0xFFFF) << GRADIENT_BITS)
     return int(g), int(h)
 
 
 @inline
 def _add_few(
-    tile: np.ndarray, lanes: _Lanes, rows: np.ndarray, values: np.ndarray, out: np.ndarray
+    tile: np.ndarray, bundles: _Bundles, rows: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:
     """One output, for too few rows to repay `_add_packed`. `values` are by row."""
-    first, last, offsets, _ = lanes
+    first, last, offsets, _ = bundles
     _fetch_first(tile, rows, values)
     for i in range(len(rows)):
         ahead = rows[min(i + _AHEAD, len(rows) - 1)]
@@ -165,105 +169,105 @@ def _add_few(
         prefetch(values, ahead)
         row = u(rows[i])
         both = np.int64(values[row]) >> 16, np.int64(values[row]) & 0xFFFF
-        for lane in range(TILE_WIDTH):  # with constant bounds, this is unrolled
-            if lane >= last:
+        for bundle in range(TILE_WIDTH):  # with constant bounds, this is unrolled
+            if bundle >= last:
                 break
-            if lane >= first:
-                add_vector(out, offsets[lane] + 2 * tile[row, lane], both)
+            if bundle >= first:
+                add_vector(out, offsets[bundle] + 2 * tile[row, bundle], both)
 
 
 @inline
 def _add_direct(
     tile: np.ndarray,
-    lanes: _Lanes,
+    bundles: _Bundles,
     rows: np.ndarray,
-    packed: np.ndarray,
+    values: np.ndarray,
     start: int,
     upper: int,
     out: np.ndarray,
 ) -> None:
     n_searched = out.shape[1]
-    _fetch_first(tile, rows, packed[0][start:])
+    _fetch_first(tile, rows, values[0][start:])
     for i in range(len(rows)):
         ahead = rows[min(i + _AHEAD, len(rows) - 1)]
         prefetch(tile, ahead * tile.shape[1])
-        for plane in range(n_searched):
-            prefetch(packed, plane * packed.shape[1] + start + ahead)
-        slot = start + rows[i]
-        plane = 0
-        while plane + 4 <= n_searched:
-            first = pair(packed, plane, upper, slot) + pair(packed, plane + 1, upper, slot)
-            second = pair(packed, plane + 2, upper, slot) + pair(packed, plane + 3, upper, slot)
-            _add_row(tile, lanes, rows[i], out, 2 * plane, first + second)
-            plane += 4
-        while plane < n_searched:
-            _add_row(tile, lanes, rows[i], out, 2 * plane, pair(packed, plane, upper, slot))
-            plane += 1
+        for channel in range(n_searched):
+            prefetch(values, channel * values.shape[1] + start + ahead)
+        at = start + rows[i]
+        channel = 0
+        while channel + 4 <= n_searched:
+            first = pair(values, channel, upper, at) + pair(values, channel + 1, upper, at)
+            second = pair(values, channel + 2, upper, at) + pair(values, channel + 3, upper, at)
+            _add_row(tile, bundles, rows[i], out, 2 * channel, first + second)
+            channel += 4
+        while channel < n_searched:
+            _add_row(tile, bundles, rows[i], out, 2 * channel, pair(values, channel, upper, at))
+            channel += 1
 
 
 @subroutine
 def add_rows(
     tiles: Tiles,
-    packed: Packed,
-    lane_range: tuple[int, int],
+    quantized: FixedPointGradients,
+    bundle_range: tuple[int, int],
     start: int,
     rows: np.ndarray,
     values: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add up to FLUSH_ROWS rows to the histogram `out`, in a range of one band's lanes.
+    """Add up to FLUSH_ROWS rows to the histogram `out`, in a range of one feature batch's bundles.
 
-    `start` is the first slot of their supporting model. `values` holds plane 0 for each of `rows`,
-    or is empty if they have not been gathered.
+    `start` is the first position of their supporting model. `values` holds channel 0 for each of
+    `rows`, or is empty if they have not been gathered.
     """
-    upper = packed.n_searched if is_wide(packed) else 0
+    upper = quantized.n_searched if needs_30_bits(quantized) else 0
     table = np.empty((2, TILE_WIDTH), np.int64)
-    first_lane, end_lane = lane_range
-    for t in tiles_of(first_lane, end_lane):
+    first_bundle, end_bundle = bundle_range
+    for t in tiles_of(first_bundle, end_bundle):
         tile, first = tile_at(tiles, t), t * TILE_WIDTH
-        begin, end = max(0, first_lane - first), min(TILE_WIDTH, end_lane - first)
+        begin, end = max(0, first_bundle - first), min(TILE_WIDTH, end_bundle - first)
         for i in range(begin, end):
-            lane = lane_at(tiles.lanes, first + i)
-            table[0, i], table[1, i] = lane.place * 2 * packed.n_searched, lane.n_codes
-        lanes = _Lanes(begin, end, table[0], table[1])
-        if packed.n_searched > 1 or upper:
-            _add_direct(tile, lanes, rows, packed.values, start, upper, out)
+            bundle = bundle_at(tiles.bundles, first + i)
+            table[0, i], table[1, i] = bundle.place * 2 * quantized.n_searched, bundle.n_codes
+        bundles = _Bundles(begin, end, table[0], table[1])
+        if quantized.n_searched > 1 or upper:
+            _add_direct(tile, bundles, rows, quantized.values, start, upper, out)
         elif len(rows) < _PACKED_FROM:
-            _add_few(tile, lanes, rows, packed.values[0][start:], out)
+            _add_few(tile, bundles, rows, quantized.values[0][start:], out)
         elif len(values):
-            _add_packed(tile, lanes, rows, values, False, out)
+            _add_packed(tile, bundles, rows, values, False, out)
         else:
-            _add_packed(tile, lanes, rows, packed.values[0][start:], True, out)
+            _add_packed(tile, bundles, rows, quantized.values[0][start:], True, out)
 
 
 @jit
 def _histograms(
     tiles: Tiles,
-    packed: Packed,
+    quantized: FixedPointGradients,
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
     spare: np.ndarray,
-    share: tuple[int, int, int, int],
+    piece: tuple[int, int, int, int],
 ) -> None:
-    """`share` gives one of so many equal ranges of the entries, and a range of lanes."""
-    number, n_shares, first_lane, end_lane = share
-    begin = _first_entry(nodes, buckets, level, number, n_shares)
-    end = _first_entry(nodes, buckets, level, number + 1, n_shares)
+    """`piece` gives one of so many equal ranges of the entries, and a range of bundles."""
+    number, n_pieces, first_bundle, end_bundle = piece
+    begin = _first_entry(nodes, buckets, depth, number, n_pieces)
+    end = _first_entry(nodes, buckets, depth, number + 1, n_pieces)
     starts = buckets.starts
-    per_part = buckets_a_part(nodes, buckets, level)
-    for bucket in range(nodes.n_parts * per_part):
-        part = part_at(nodes.parts, bucket // per_part)
+    per_segment = buckets_a_segment(nodes, buckets, depth)
+    for bucket in range(nodes.n_segments * per_segment):
+        segment = segment_at(nodes.segments, bucket // per_segment)
         stop = min(end, starts[bucket + 1])
         for at in range(max(begin, starts[bucket]), stop, FLUSH_ROWS):
             n = min(FLUSH_ROWS, stop - at)
             out = histograms.by_bin[bucket]
             if starts[bucket] < begin:
                 out = spare
-            rows = bucket_rows(nodes, buckets, level, bucket, at - starts[bucket], n)
+            rows = bucket_rows(nodes, buckets, depth, bucket, at - starts[bucket], n)
             values = buckets.values[at : at + n]
-            if level == 0:
-                values = packed.values[0][part.start + rows[0] :]
-            add_rows(tiles, packed, (first_lane, end_lane), part.start, rows, values, out)
+            if depth == 0:
+                values = quantized.values[0][segment.start + rows[0] :]
+            add_rows(tiles, quantized, (first_bundle, end_bundle), segment.start, rows, values, out)

@@ -36,11 +36,11 @@ def sum_leaves(
     nodes: Nodes,
     draws: Draws,
 ) -> None:
-    shares = cpu.ranges(models.n_slots, 1.5 * models.n_outputs)
-    spares = spare_zeros((len(shares) - 1, *leaves.sums.shape))
+    pieces = cpu.ranges(models.n_positions, 1.5 * models.n_outputs)
+    spares = spare_zeros((len(pieces) - 1, *leaves.sums.shape))
     arguments = leaves.bits, gradients, rows, models, nodes.leaves, draws
-    by_thread = zip([leaves.sums, *spares], shares, strict=True)
-    cpu.each(_sum_leaves, [(sums, *arguments, *slots) for sums, slots in by_thread])
+    by_thread = zip([leaves.sums, *spares], pieces, strict=True)
+    cpu.each(_sum_leaves, [(sums, *arguments, *positions) for sums, positions in by_thread])
     for spare in spares:
         cpu.call(move_sums, spare.reshape(-1), leaves.sums.reshape(-1))
 
@@ -104,16 +104,8 @@ def leaf_values(
     refining: bool,
     rate: float,
 ) -> None:
-    cpu.call(
-        _leaf_values,
-        leaves,
-        gradients.summary,
-        quantiles,
-        nodes,
-        models.first_final,
-        refining,
-        rate,
-    )
+    arguments = leaves, gradients.summary, quantiles, nodes, models.first_final, refining, rate
+    cpu.call(_leaf_values, *arguments)
 
 
 @inline

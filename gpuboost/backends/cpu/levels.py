@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuboost.backends.cpu.tables import u
+from gpuboost.backends.feature_structs import Codes
 from gpuboost.backends.layout import hash_table_size
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import Codes
 from gpuboost.runtime.hashing import draw
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import prefetch, use_widest_vectors
@@ -37,36 +37,37 @@ def _read_codes(codes: Codes, factor: int, first_row: int, n: int, out: np.ndarr
             out[i] = code_of[bins[i]]
 
 
-def count_levels(cpu: Threads, codes: Codes, members: np.ndarray) -> np.ndarray:
-    counts, n_rows = np.empty(len(members), np.int32), codes.n_rows
+def count_levels(cpu: Threads, codes: Codes, combinations: np.ndarray) -> np.ndarray:
+    counts, n_rows = np.empty(len(combinations), np.int32), codes.n_rows
 
     def count(begin: int, end: int) -> None:
         ids, keys = np.empty(n_rows, np.int32), np.empty(n_rows, np.int64)
         for m in range(begin, end):
-            counts[m] = _number_member(codes, members, m, ids, keys)
+            counts[m] = _number_combination(codes, combinations, m, ids, keys)
 
-    cpu.spread(count, len(members), _NANOSECONDS_A_ROW * n_rows)
+    cpu.spread(count, len(combinations), _NANOSECONDS_A_ROW * n_rows)
     return counts
 
 
 def number_levels(
-    cpu: Threads, codes: Codes, members: np.ndarray, n_rows: int, most_levels: Sequence[int]
+    cpu: Threads, codes: Codes, combinations: np.ndarray, n_rows: int, most_levels: Sequence[int]
 ) -> Levels:
-    ids, keys = np.empty((len(members), n_rows), np.int32), np.empty(sum(most_levels), np.int64)
+    ids = np.empty((len(combinations), n_rows), np.int32)
+    keys = np.empty(sum(most_levels), np.int64)
     n_keys = 0
     for m, most in enumerate(most_levels):
-        n_found = _number_member(codes, members, m, ids[m], keys[n_keys : n_keys + most])
+        n_found = _number_combination(codes, combinations, m, ids[m], keys[n_keys : n_keys + most])
         if n_keys:
             ids[m] += n_keys
         n_keys += n_found
-    return Levels(ids.ravel(), len(keys), len(members), keys, np.array([n_keys], np.int32))
+    return Levels(ids.ravel(), len(keys), len(combinations), keys, np.array([n_keys], np.int32))
 
 
-def _number_member(
-    codes: Codes, members: np.ndarray, m: int, ids: np.ndarray, keys: np.ndarray
+def _number_combination(
+    codes: Codes, combinations: np.ndarray, m: int, ids: np.ndarray, keys: np.ndarray
 ) -> int:
     """Fill the rows' ids and the levels' keys in the order met, and return the levels' number."""
-    factors = members[m][members[m] >= 0]
+    factors = combinations[m][combinations[m] >= 0]
     table = np.zeros(hash_table_size(len(keys)), np.int32)
     level_codes = np.empty((len(keys), len(factors)), np.int32)
     return _number_rows(codes, factors, m, table, level_codes, ids, keys)

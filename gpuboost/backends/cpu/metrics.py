@@ -153,8 +153,8 @@ def _tally_term(
         correct, predicted, actual = True, raw[k] > 0, targets[k, row] > 0
         if kind == Measure.CORRECT:
             for j in range(len(raw)):
-                is_gap = targets[j, row] != targets[j, row]
-                correct &= is_gap or (raw[j] > 0) == (targets[j, row] > 0)
+                is_missing = targets[j, row] != targets[j, row]
+                correct &= is_missing or (raw[j] > 0) == (targets[j, row] > 0)
     if kind == Measure.CORRECT:
         return correct
     return predicted and (actual or kind == Measure.PREDICTED)
@@ -166,7 +166,7 @@ def _term(
 ) -> f32:
     """`raw` holds the row's outputs."""
     y = targets[min(k, len(targets) - 1), row]
-    if y != y and kind != Measure.CORRECT:  # a gap
+    if y != y and kind != Measure.CORRECT:  # a missing target
         return ZERO
     if kind >= Measure.CORRECT:
         return ONE if _tally_term(kind, link, raw, targets, row, k) else ZERO
@@ -200,7 +200,7 @@ def _pointwise(
     targets, weights, parameters = rows.targets, rows.weights, job.parameters
     model = model_at(models.table, models.first_final)
     leaf_of, increments = all_leaves[model.permutation], all_increments[models.first_final]
-    to_slot = model.start if job.out_of_bag else -rows.n_rows
+    to_position = model.start if job.out_of_bag else -rows.n_rows
     sums = np.zeros((2 * width + 1 if job.out_of_bag else width, LIMBS), np.int64)
     z = np.empty(len(raw), f32)
     for row in range(job.begin + begin, job.begin + end):
@@ -209,7 +209,7 @@ def _pointwise(
         weight = weights[row] if rows.weighted else ONE
         for with_tree in range(2 if job.out_of_bag else 1):
             for k in range(len(z)):
-                value = f32(raw[k, row + to_slot])
+                value = f32(raw[k, row + to_position])
                 z[k] = narrow32(value + increments[k, leaf_of[row]] if with_tree else value)
             for k in range(width):
                 place = k

@@ -4,19 +4,14 @@ import numpy as np
 
 from gpuboost.backends.cpu.tables import feature_at, split_at
 from gpuboost.backends.layout import count_leaves
-from gpuboost.backends.structs import PROJECTION_SWEEPS, Leaves, Models, Nodes, Search
+from gpuboost.backends.structs import PROJECTION_SWEEPS, Leaves, Models, Nodes, SplitSearch
 from gpuboost.runtime.arithmetic import narrow
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.threads import Threads
 
 
 def project(
-    cpu: Threads,
-    leaves: Leaves,
-    search: Search,
-    nodes: Nodes,
-    models: Models,
-    rate: float,
+    cpu: Threads, leaves: Leaves, search: SplitSearch, nodes: Nodes, models: Models, rate: float
 ) -> None:
     cpu.call(_project, leaves, search, nodes, rate)
 
@@ -34,7 +29,7 @@ def _pooled(a: float, a_mass: float, b: float, b_mass: float) -> float:
 
 @inline
 def _lattice(
-    depth: int,
+    max_depth: int,
     features: np.ndarray,
     splits: np.ndarray,
     mass: np.ndarray,
@@ -48,13 +43,13 @@ def _lattice(
         if sweep == PROJECTION_SWEEPS:
             for leaf in range(n):
                 work[leaf] = v[leaf]
-        for level in range(depth):
-            direction = _direction(features, splits, (1 << level) - 1)
+        for depth in range(max_depth):
+            direction = _direction(features, splits, (1 << depth) - 1)
             if not direction:
                 continue
             for leaf in range(n):
-                if (leaf >> level & 1) == (direction < 0):
-                    lower, upper = leaf, leaf ^ (1 << level)
+                if (leaf >> depth & 1) == (direction < 0):
+                    lower, upper = leaf, leaf ^ (1 << depth)
                     if sweep == PROJECTION_SWEEPS:
                         v[upper] = max(v[upper], v[lower])
                         work[lower] = min(work[lower], work[upper])
@@ -91,7 +86,7 @@ def _bounded(
 
 
 @jit
-def _project(leaves: Leaves, search: Search, nodes: Nodes, rate: float) -> None:
+def _project(leaves: Leaves, search: SplitSearch, nodes: Nodes, rate: float) -> None:
     for m in range(len(leaves.steps)):
         for k in range(search.constrained_outputs):
             masses, work = leaves.masses[m, k], leaves.scratch[m, k]

@@ -9,7 +9,7 @@ from gpuboost.backends.cpu.tables import (
     column,
     first_from,
     node_at,
-    part_at,
+    segment_at,
     sparse_bin,
     split_at,
     u,
@@ -47,9 +47,9 @@ def find_leaves(cpu: Threads, bins: Bins, nodes: Nodes, frontier: Frontier) -> N
 
 @portable
 def wave_entries(nodes: Nodes, frontier: Frontier, wave: int) -> int:
-    """Return how many rows the last wave must divide, over all parts."""
+    """Return how many rows the last wave must divide, over all segments."""
     n_splits = nodes.wave_starts[wave + 1] - nodes.wave_starts[wave]
-    return frontier.starts[n_splits * nodes.n_parts]
+    return frontier.starts[n_splits * nodes.n_segments]
 
 
 class _Sides(NamedTuple):
@@ -121,25 +121,25 @@ def split_entries(
     """
     use_widest_vectors()
     first_split, starts = nodes.wave_starts[wave], frontier.starts
-    n_ranges = (nodes.wave_starts[wave + 1] - first_split) * nodes.n_parts
+    n_ranges = (nodes.wave_starts[wave + 1] - first_split) * nodes.n_segments
     number = first_from(starts, 0, n_ranges + 1, begin + 1) - 1
     sides, at = _empty_sides(), begin
     while at < end:
         while starts[number + 1] <= at:
             number += 1
-        split, part = first_split + number // nodes.n_parts, number % nodes.n_parts
+        split, segment = first_split + number // nodes.n_segments, number % nodes.n_segments
         depth = node_at(frontier.table, nodes.split_nodes[split]).depth
-        node_begin, size = frontier.begins[split, part], starts[number + 1] - starts[number]
+        node_begin, size = frontier.begins[split, segment], starts[number + 1] - starts[number]
         n = min(_CHUNK, min(end, starts[number + 1]) - at)
         entry = node_begin + at - starts[number]
-        rows = frontier.order[(depth & 1) * frontier.n_slots + entry :][:n]
+        rows = frontier.order[(depth & 1) * frontier.n_positions + entry :][:n]
         if depth == 0:
-            rows = root_rows(entry - part_at(nodes.parts, part).start, n)
+            rows = root_rows(entry - segment_at(nodes.segments, segment).start, n)
         n_second = _divide(bins, 0, split_at(nodes.splits, split), rows, size / nodes.n_rows, sides)
-        counts = 2 * (split * nodes.n_parts + part)
+        counts = 2 * (split * nodes.n_segments + segment)
         before_first = atomic_add(frontier.own_counts, counts, n - n_second)
         after_second = atomic_add(frontier.own_counts, counts + 1, n_second)
-        target = frontier.order[(~depth & 1) * frontier.n_slots + node_begin :]
+        target = frontier.order[(~depth & 1) * frontier.n_positions + node_begin :]
         _copy(sides.first, n - n_second, target[before_first:])
         _copy(sides.second, n_second, target[size - after_second - n_second :])
         at += n
@@ -162,21 +162,16 @@ def _mark_leaves(nodes: Nodes, frontier: Frontier) -> None:
         node = node_at(frontier.table, number)
         if node.split >= 0:
             continue
-        for part in range(max(0, nodes.n_parts - 2), nodes.n_parts):
-            begin, count = row_range(nodes, frontier, number, part)
+        for segment in range(max(0, nodes.n_segments - 2), nodes.n_segments):
+            begin, count = row_range(nodes, frontier, number, segment)
             for entry in range(count):
-                row = frontier.order[u((node.depth & 1) * frontier.n_slots + begin + entry)]
+                row = frontier.order[u((node.depth & 1) * frontier.n_positions + begin + entry)]
                 leaves[u(row)] = node.leaf
 
 
 @jit
 def _route(
-    all_bins: Bins,
-    all_nodes: Nodes,
-    permutation: int,
-    first_row: int,
-    begin: int,
-    end: int,
+    all_bins: Bins, all_nodes: Nodes, permutation: int, first_row: int, begin: int, end: int
 ) -> None:
     """Repeat the tree's splits on a block of rows at a time, keeping them grouped by leaf."""
     use_widest_vectors()

@@ -44,6 +44,7 @@ def _key_of(residual: f32) -> int:
 
 @inline
 def residual_of(key: int) -> float:
+    """Return the residual that an order-preserving 32-bit key stands for."""
     return np.float64(float_from_bits(np.int32(key - _ZERO_KEY if key >> 31 else ~key)))
 
 
@@ -66,7 +67,7 @@ def _count_digits(
         leaf_of = all_leaves[model.permutation]
         digits, selection = quantiles.digits[m, k], quantiles.selection[m, k]
         for row in range(model.body):
-            if y[row] != y[row]:  # a gap
+            if y[row] != y[row]:  # a missing target
                 continue
             key, leaf = _key_of(y[row] - z[row]), leaf_of[row]
             if shift < 24 and key >> (shift + 8) != selection[leaf, 0]:
@@ -81,13 +82,13 @@ def _pick_digits(quantiles: Quantiles, nodes: Nodes, l2: float, shift: int) -> N
     n_models, n_outputs = quantiles.digits.shape[:2]
     for m, k, leaf in np.ndindex(n_models, n_outputs, int(count_leaves(nodes))):
         counts, selection = quantiles.digits[m, k, leaf], quantiles.selection[m, k, leaf]
-        key, to_go, level = selection[0], selection[1], quantiles.levels[k]
-        resting = 1 + np.int64(min(l2, 1e8) * min(level, 1.0 - level) * WEIGHT_SCALE)
+        key, to_go, alpha = selection[0], selection[1], quantiles.alphas[k]
+        resting = 1 + np.int64(min(l2, 1e8) * min(alpha, 1.0 - alpha) * WEIGHT_SCALE)
         if shift == 24:
             total = 0
             for count in counts:
                 total += count
-            key, to_go = 0, min(total, int(np.ceil(level * total))) + resting
+            key, to_go = 0, min(total, int(np.ceil(alpha * total))) + resting
         if key == _ZERO_KEY >> (shift + 8):
             counts[(_ZERO_KEY >> shift) & 255] += 2 * resting
         digit = 0

@@ -42,10 +42,10 @@ def _find_leaders(scores: np.ndarray, ranks: np.ndarray, leaders: np.ndarray, fi
 
 
 @inline
-def _pair(lead: f32, margin: f32, gap: f32) -> tuple[np.int32, np.int32]:
+def _pair(lead: f32, margin: f32, discount_change: f32) -> tuple[np.int32, np.int32]:
     """The leader's gradient, whose negative is the other row's, and the hessian of both."""
     right, wrong = both_sides(margin if lead > ZERO else -margin)
-    pull = narrow32(lead * gap * wrong)
+    pull = narrow32(lead * discount_change * wrong)
     return np.int32(pull), np.int32(abs(pull) * right)
 
 
@@ -62,11 +62,11 @@ def _lambdas(
         first, last = queries.starts[query], queries.starts[query + 1]
         n = last - first
         unit = queries.units[query]
-        slots = slice(start + first, start + last)
-        scores = models.raw[0][slots]
+        positions = slice(start + first, start + last)
+        scores = models.raw[0][positions]
         gains = rows.targets[0][first:last]
-        ranks = queries.ranks[slots]
-        leaders = queries.leaders[slots]
+        ranks = queries.ranks[positions]
+        leaders = queries.leaders[positions]
         count = _find_leaders(scores, ranks, leaders, first)
         for j in range(n):
             discounts[j] = by_rank[ranks[j] if ranks[j] < RANK_CUTOFF else (RANK_CUTOFF + n) // 2]
@@ -76,8 +76,8 @@ def _lambdas(
             g_total = h_total = 0
             gain, score, discount = gains[i], scores[i], discounts[i]
             for j in range(n):
-                gap = discount - discounts[j] if ranks[j] > rank else ZERO
-                g, h = _pair((gain - gains[j]) * unit, score - scores[j], gap)
+                discount_change = discount - discounts[j] if ranks[j] > rank else ZERO
+                g, h = _pair((gain - gains[j]) * unit, score - scores[j], discount_change)
                 sums[0, j] -= g
                 sums[1, j] += h
                 g_total, h_total = g_total + int(g), h_total + int(h)

@@ -50,7 +50,7 @@ def measure_queries(
 
 @inline
 def _label(link: int, targets: np.ndarray, k: int, row: int) -> float:
-    """1 for a positive of output `k`, 0 for a negative, and NaN in a gap."""
+    """1 for a positive of output `k`, 0 for a negative, and NaN for a missing target."""
     if link == Link.SOFTMAX:
         return 1.0 if targets[0, row] == k else 0.0
     return np.float64(targets[k, row])
@@ -60,8 +60,11 @@ def _label(link: int, targets: np.ndarray, k: int, row: int) -> float:
 def _area(
     job: Measurement, rows: Rows, k: int, scores: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
-    """For AUC each positive adds the share of the negatives below it, and half of those tied with
-    it. For PRECISION it adds the share of positives among the rows that are not below it."""
+    """Add up each positive row's term.
+
+    For AUC that is the fraction of negatives below it, counting ties as half. For PRECISION it is
+    the fraction of positives among the rows that are not below it.
+    """
     link, targets = job.link, rows.targets
     all_negatives = all_positives = 0
     for row in range(len(order)):
@@ -79,13 +82,13 @@ def _area(
             after += 1
         if job.measure == Measure.AUC:
             twice_below = 2 * negatives_below + tied_negatives
-            share = twice_below * (0.5 / WEIGHT_SCALE) * job.parameters[k]
+            fraction = twice_below * (0.5 / WEIGHT_SCALE) * job.parameters[k]
         else:
             hits = all_positives - positives_below
-            share = hits / max(1, hits + all_negatives - negatives_below)
+            fraction = hits / max(1, hits + all_negatives - negatives_below)
         for row in order[first:after]:
             if _label(link, targets, k, row) == 1:
-                accumulate(out, k, np.float64(weight_of(rows, row)) * share)
+                accumulate(out, k, np.float64(weight_of(rows, row)) * fraction)
         negatives_below += tied_negatives
         positives_below += tied_positives
         first = after

@@ -1,31 +1,31 @@
-"""The best split of each feature."""
+"""These functions find the best split of each feature, and choose among those."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.backends.cpu.candidates import (
-    Site,
+    SplitGroup,
     candidate_masses,
     candidate_values,
     split_gain,
     total_mass,
 )
-from gpuboost.backends.cpu.scales import is_wide, scales
-from gpuboost.backends.cpu.shares import feature_shares
-from gpuboost.backends.cpu.tables import feature_at, level_split, node_at, split_at, wide
-from gpuboost.backends.frontier import Batch, Frontier, batch_nodes, count_rows
-from gpuboost.backends.layout import of_level
+from gpuboost.backends.cpu.ranges import feature_ranges
+from gpuboost.backends.cpu.scales import needs_30_bits, scales
+from gpuboost.backends.cpu.tables import as_int64, feature_at, node_at, split_at, split_at_depth
+from gpuboost.backends.frontier import Frontier, NodeBatch, batch_nodes, count_rows
+from gpuboost.backends.layout import at_depth
 from gpuboost.backends.structs import (
-    PACKED_BITS,
+    GRADIENT_BITS,
     Band,
-    Candidates,
     Draws,
+    FixedPointGradients,
     Histograms,
     Nodes,
-    Packed,
     Score,
-    Search,
+    SplitKind,
+    SplitSearch,
     Summary,
 )
 from gpuboost.runtime import hashing
@@ -45,96 +45,97 @@ _BARRED = -(1 << 63)  # the key of a candidate that may not win
 class Searched(NamedTuple):
     """A level of a symmetric tree, or one node of any other."""
 
-    site: int  # its place in `Search.best`
-    node: int  # for a level, its first
+    group: int  # its place in `SplitSearch.best`
+    node: int  # for a tree level, its first
     depth: int
-    slot: int  # of `Histograms.sums`; for a level, the first
+    buffer: int  # of `Histograms.sums`; for a tree level, the first
     n_rows: int
 
 
 def score(
     cpu: Threads,
-    search: Search,
+    search: SplitSearch,
     histograms: Histograms,
     nodes: Nodes,
     frontier: Frontier,
-    packed: Packed,
+    quantized: FixedPointGradients,
     draws: Draws,
-    batch: Batch,
-    band: Band,
+    node_batch: NodeBatch,
+    batch: Band,
 ) -> None:
-    """Threads share out the features."""
-    cost = histograms.n_searched * nodes.n_parts  # of a candidate, in one node
-    arguments = search, histograms.sums, nodes, packed, draws, band
+    """Find each feature's best split. Each thread takes a range of features."""
+    cost = histograms.n_searched * nodes.n_segments  # of a candidate, in one node
+    arguments = search, histograms.sums, nodes, quantized, draws, batch
 
     @in_python
     def score_nodes() -> None:
-        first, end = map(int, batch_nodes(nodes, batch))
-        shares = feature_shares(cpu, histograms, band, cost * (end - first))
-        cpu.each(_score_nodes, [(*arguments, frontier, batch, *share) for share in shares])
+        first, end = map(int, batch_nodes(nodes, node_batch))
+        pieces = feature_ranges(cpu, histograms, batch, cost * (end - first))
+        cpu.each(_score_nodes, [(*arguments, frontier, node_batch, *piece) for piece in pieces])
 
     if nodes.symmetric:
-        shares = feature_shares(cpu, histograms, band, cost * 2**batch.wave)
-        cpu.each(_score_level, [(*arguments, batch.wave, *share) for share in shares])
+        pieces = feature_ranges(cpu, histograms, batch, cost * 2**node_batch.wave)
+        cpu.each(_score_symmetric, [(*arguments, node_batch.wave, *piece) for piece in pieces])
     else:
         score_nodes()
 
 
 @jit
-def _score_level(
-    search: Search,
+def _score_symmetric(
+    search: SplitSearch,
     sums: np.ndarray,
     nodes: Nodes,
-    packed: Packed,
+    quantized: FixedPointGradients,
     draws: Draws,
-    band: Band,
-    level: int,
+    batch: Band,
+    tree_level: int,
     begin: int,
     end: int,
 ) -> None:
-    searched = Searched(0, (1 << level) - 1, level, 0, nodes.n_total_rows)
-    score_site(search, sums, nodes, packed, draws, band, searched, (begin, end))
+    searched = Searched(0, (1 << tree_level) - 1, tree_level, 0, nodes.n_total_rows)
+    score_group(search, sums, nodes, quantized, draws, batch, searched, (begin, end))
 
 
 @jit
 def _score_nodes(
-    search: Search,
+    search: SplitSearch,
     sums: np.ndarray,
     nodes: Nodes,
-    packed: Packed,
+    quantized: FixedPointGradients,
     draws: Draws,
-    band: Band,
+    batch: Band,
     frontier: Frontier,
-    batch: Batch,
+    node_batch: NodeBatch,
     begin: int,
     end: int,
 ) -> None:
-    first, last = batch_nodes(nodes, batch)
+    first, last = batch_nodes(nodes, node_batch)
     for node in range(first, last):
         searched = searched_node(nodes, frontier, node, node - first)
-        score_site(search, sums, nodes, packed, draws, band, searched, (begin, end))
+        score_group(search, sums, nodes, quantized, draws, batch, searched, (begin, end))
 
 
 @inline
-def searched_node(nodes: Nodes, frontier: Frontier, node: int, site: int) -> Searched:
+def searched_node(nodes: Nodes, frontier: Frontier, node: int, group: int) -> Searched:
+    """Describe one node of a depthwise or leaf-wise tree for `score_group`."""
     found, n_rows = node_at(frontier.table, node), count_rows(nodes, frontier, node)
-    return Searched(site, node, wide(found.depth), wide(found.slot), n_rows)
+    return Searched(group, node, as_int64(found.depth), as_int64(found.buffer), n_rows)
 
 
 @inline
 def _allowed(constraints: np.ndarray, nodes: Nodes, f: int, searched: Searched) -> bool:
     """Whether one interaction group holds this feature and all those above the node."""
     for word in range(constraints.shape[1]):
-        groups, node = constraints[f, word], searched.node
-        for level in range(searched.depth):
+        interactions, node = constraints[f, word], searched.node
+        for tree_level in range(searched.depth):
             if nodes.symmetric:
-                used = level_split(nodes.splits, level).feature
+                used = split_at_depth(nodes.splits, tree_level).feature
             else:
                 used = split_at(nodes.splits, (node - 1) >> 1).feature
                 node = nodes.split_nodes[(node - 1) >> 1]
             if used >= 0:
-                groups &= constraints[used, word]
-        if groups:
+                interactions &= constraints[used, word]
+        if interactions:
             return True
     return False
 
@@ -162,7 +163,7 @@ def _samples(draws: Draws, n_features: int, depth: int) -> tuple[_Sample, _Sampl
     forced = hashing.high_word(key) % n_features
     if not _holds(of_tree, forced):
         forced = of_tree.forced
-    return of_tree, _Sample(key, draws.level_column_threshold, forced)
+    return of_tree, _Sample(key, draws.depth_column_threshold, forced)
 
 
 @inline
@@ -173,21 +174,21 @@ def _sampled(samples: tuple[_Sample, _Sample], f: int) -> bool:
 @inline
 def _chance_deviation(summary: np.ndarray) -> float:
     """The size of the square root of a gain that comes from chance alone."""
-    g_scale, h_scale = scales(summary, PACKED_BITS)
+    g_scale, h_scale = scales(summary, GRADIENT_BITS)
     squares, mass = summary[Summary.SQUARE_SUM.value], summary[Summary.HESSIAN_SUM.value]
     return np.sqrt(squares * h_scale / mass) / g_scale if mass else 0.0
 
 
 @inline
-def _merit(best: float, unsplit: float, discount: float, cosine: bool) -> float:
-    value = unsplit + discount * (best - unsplit)
+def _adjusted_score(best: float, unsplit: float, multiplier: float, cosine: bool) -> float:
+    value = unsplit + multiplier * (best - unsplit)
     if cosine:
         return value
     return np.sqrt(value) if value > 0.0 else -np.sqrt(-value)
 
 
 @inline
-def _least_child(search: Search, whole: int, n_rows: int, h_scale: float) -> int:
+def _least_child(search: SplitSearch, whole: int, n_rows: int, h_scale: float) -> int:
     """Return the least sum of hessians in a child, of a node that has the sum `whole`."""
     least = search.min_child_weight * h_scale
     if search.min_samples_leaf > 1:
@@ -228,34 +229,35 @@ def _winner(keys: np.ndarray) -> int:
 
 
 @subroutine
-def score_site(
-    search: Search,
+def score_group(
+    search: SplitSearch,
     sums: np.ndarray,
     nodes: Nodes,
-    packed: Packed,
+    quantized: FixedPointGradients,
     draws: Draws,
-    band: Band,
+    batch: Band,
     searched: Searched,
     own: tuple[int, int],
 ) -> None:
-    """Find the best candidate of each feature in a range of the band's."""
+    """Find one split group's best split on each feature in the range `own` of the batch."""
     use_widest_vectors()
     features, symmetric = search.features, nodes.symmetric
-    winners, scores = search.best[searched.site], search.scores[searched.site]
-    first, stop = band.begin + own[0], band.begin + own[1]
+    winners, scores = search.best[searched.group], search.scores[searched.group]
+    first, stop = batch.begin + own[0], batch.begin + own[1]
     for f in range(first, stop):
         winners[f, 0] = -1
-    if searched.slot < 0:
+    if searched.buffer < 0:
         return
-    level = searched.depth if symmetric else 0
-    counts = of_level(nodes.counts, nodes.n_parts, level)
-    g_scale, h_scale = scales(packed.summary, 2 * PACKED_BITS if is_wide(packed) else PACKED_BITS)
+    tree_level = searched.depth if symmetric else 0
+    counts = at_depth(nodes.counts, nodes.n_segments, tree_level)
+    has_30_bits = needs_30_bits(quantized)
+    g_scale, h_scale = scales(quantized.summary, GRADIENT_BITS * (2 if has_30_bits else 1))
     counts_rows = symmetric and search.min_samples_leaf > 1
-    site = Site(
-        level=level,
-        first_slot=searched.slot,
-        end_slot=searched.slot + (1 << level),
-        totals_at=band.n_candidates,
+    group = SplitGroup(
+        tree_level=tree_level,
+        first_buffer=searched.buffer,
+        end_buffer=searched.buffer + (1 << tree_level),
+        totals_at=batch.n_candidates,
         g_resolution=1.0 / g_scale,
         h_resolution=1.0 / h_scale,
         l1=search.l1,
@@ -263,22 +265,22 @@ def score_site(
         least_mass=search.min_child_weight if symmetric else 0.0,
         least_rows=search.min_samples_leaf - 0.5 if counts_rows else 0.0,
         n_total_rows=nodes.n_total_rows,
-        wide=is_wide(packed),
+        has_30_bits=has_30_bits,
         width=sums.shape[4],
     )
     least, most = _BARRED, _ALL_BUT_SIGN
     if not symmetric:
-        whole = total_mass(sums, searched.slot, band.n_candidates)
+        whole = total_mass(sums, searched.buffer, batch.n_candidates)
         least = _least_child(search, whole, searched.n_rows, h_scale)
         most = whole - least
     if least > most:
         return
     work, integers = np.empty((3, _TOGETHER + 1)), np.empty((2, _TOGETHER), np.int64)
-    in_sample = nodes.n_parts == 1 and not search.cosine
-    origin = feature_at(features, band.begin).first_candidate
+    in_sample = nodes.n_segments == 1 and not search.cosine
+    origin = feature_at(features, batch.begin).first_candidate
     samples = _samples(draws, search.n_features, searched.depth)
     tree = draws.tree[0]
-    noise = search.noise[tree] * _chance_deviation(packed.summary)
+    noise = search.noise[tree] * _chance_deviation(quantized.summary)
     noise_key = hashing.draw(hashing.stream(draws.seed, Purpose.NOISE, tree), searched.node + 1)
     while first < stop:
         # The sampled features from `first` to `after` are scored together.
@@ -294,11 +296,11 @@ def score_site(
             first += 1
             continue
         together = features[first : after + 1]
-        values = candidate_values(site, search, sums, counts, together, at - origin, work)
+        values = candidate_values(group, search, sums, counts, together, at - origin, work)
         unsplit, keys = values[-1], integers[0][: len(values) - 1]
         masses = sums[0, 0, 0, 1]  # any will do for a symmetric tree, which has no bounds
         if not symmetric:
-            masses = candidate_masses(sums, searched.slot, at - origin, integers[1][: len(keys)])
+            masses = candidate_masses(sums, searched.buffer, at - origin, integers[1][: len(keys)])
         _fill_keys(values, masses, least, most, keys)
         for f in range(first, after):
             start = feature_at(features, f).first_candidate
@@ -308,29 +310,31 @@ def score_site(
             if search.n_words and not _allowed(search.constraints, nodes, f, searched):
                 continue
             best = values[start - at + winner]
-            merit = _merit(best, unsplit, search.discounts[f], search.cosine)
+            adjusted = _adjusted_score(best, unsplit, search.gain_multipliers[f], search.cosine)
             if noise:
-                merit += noise * hashing.normal(hashing.draw(noise_key, f))
+                adjusted += noise * hashing.normal(hashing.draw(noise_key, f))
             candidate = start - origin + winner
-            gain = best - unsplit if in_sample else split_gain(site, sums, counts, candidate)
+            gain = best - unsplit if in_sample else split_gain(group, sums, counts, candidate)
             winners[f, 0] = winner
             scores[f, 0, Score.VALUE.value] = best
-            scores[f, 0, Score.MERIT.value] = merit
+            scores[f, 0, Score.ADJUSTED.value] = adjusted
             scores[f, 0, Score.GAIN.value] = gain
         first = after
 
 
 @inline
-def choose(search: Search, site: int) -> tuple[int, int, int, float]:
-    """Return a site's split, as its feature, low and high, and its gain."""
-    best, scores = search.best[site], search.scores[site]
-    winner, merit = -1, -np.inf
+def choose(search: SplitSearch, group: int) -> tuple[int, int, int, float]:
+    """Return the best split of a split group as (feature, low, high, gain), with feature -1 for
+    none.
+    """
+    best, scores = search.best[group], search.scores[group]
+    winner, adjusted = -1, -np.inf
     for f in range(search.n_features):
         worthwhile = best[f, 0] >= 0 and scores[f, 0, Score.GAIN.value] > search.min_split_gain
-        if worthwhile and scores[f, 0, Score.MERIT.value] > merit:
-            winner, merit = f, scores[f, 0, Score.MERIT.value]
+        if worthwhile and scores[f, 0, Score.ADJUSTED.value] > adjusted:
+            winner, adjusted = f, scores[f, 0, Score.ADJUSTED.value]
     if winner < 0:
         return -1, 0, 255, 0.0
     candidate, feature = int(best[winner, 0]), feature_at(search.features, winner)
-    low = candidate if feature.candidates == Candidates.ONE_HOT else candidate // feature.n_bins
+    low = candidate if feature.split_kind == SplitKind.ONE_HOT else candidate // feature.n_bins
     return winner, low, candidate % feature.n_bins, scores[winner, 0, Score.GAIN.value]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_part, start_root
+from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_segment, start_root
 from gpuboost.backends.cpu.histogram import pair
-from gpuboost.backends.cpu.scales import is_wide
-from gpuboost.backends.cpu.tables import feature_at, first_from, part_at, u
-from gpuboost.backends.structs import Band, Bins, Buckets, Histograms, Nodes, Packed
+from gpuboost.backends.cpu.scales import needs_30_bits
+from gpuboost.backends.cpu.tables import feature_at, first_from, segment_at, u
+from gpuboost.backends.structs import Band, Bins, Buckets, FixedPointGradients, Histograms, Nodes
 from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.threads import Threads
@@ -15,70 +15,70 @@ from gpuboost.runtime.threads import Threads
 def add_sparse_histograms(
     cpu: Threads,
     bins: Bins,
-    packed: Packed,
+    quantized: FixedPointGradients,
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
 ) -> None:
-    """Threads share out the features."""
-    first = max(band.begin, bins.n_features)
-    cpu.call(start_root, nodes, buckets, level)
+    """Build the sparse features' histograms. Each thread takes a range of features."""
+    first = max(batch.begin, bins.n_features)
+    cpu.call(start_root, nodes, buckets, depth)
     cost = 10 + 2 * len(bins.entry_bins) / len(bins.zero_bins)
-    arguments = bins, packed, nodes, buckets, histograms, level, band
-    shares = cpu.ranges(band.end - first, cost)
-    cpu.each(_histograms, [(*arguments, (first + begin, first + end)) for begin, end in shares])
+    arguments = bins, quantized, nodes, buckets, histograms, depth, batch
+    pieces = cpu.ranges(batch.end - first, cost)
+    cpu.each(_histograms, [(*arguments, (first + begin, first + end)) for begin, end in pieces])
 
 
 @jit
 def _histograms(
     bins: Bins,
-    packed: Packed,
+    quantized: FixedPointGradients,
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
     features: tuple[int, int],
 ) -> None:
-    per_part = buckets_a_part(nodes, buckets, level)
-    for bucket in range(nodes.n_parts * per_part):
-        start = part_at(nodes.parts, bucket // per_part).start
+    per_segment = buckets_a_segment(nodes, buckets, depth)
+    for bucket in range(nodes.n_segments * per_segment):
+        start = segment_at(nodes.segments, bucket // per_segment).start
         count = buckets.starts[bucket + 1] - buckets.starts[bucket]
         if count:
-            rows = bucket_rows(nodes, buckets, level, bucket, 0, count)
+            rows = bucket_rows(nodes, buckets, depth, bucket, 0, count)
             out = histograms.by_bin[bucket]
-            add_sparse_rows(bins, packed, histograms.features, band, features, start, rows, out)
+            add_sparse_rows(bins, quantized, histograms.features, batch, features, start, rows, out)
 
 
 @subroutine
 def add_sparse_rows(
     bins: Bins,
-    packed: Packed,
+    quantized: FixedPointGradients,
     table: np.ndarray,
-    band: Band,
+    batch: Band,
     features: tuple[int, int],
     start: int,
     rows: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
-    """Fill an empty `histogram` for a range of features. `start` is the first slot of the rows'
+    """Fill an empty `histogram` for a range of features. `start` is the first position of the rows'
     supporting model, and `table` holds a `Feature` for each feature."""
     begin, end = features
-    upper = packed.n_searched if is_wide(packed) else 0
-    step = 2 * packed.n_searched
-    origin = feature_at(table, band.begin).first_candidate
+    upper = quantized.n_searched if needs_30_bits(quantized) else 0
+    step = 2 * quantized.n_searched
+    origin = feature_at(table, batch.begin).first_candidate
     first, last = begin - bins.n_features, end - bins.n_features
     offsets = np.empty(end - begin + 1, np.int64)  # of each feature's first bin
     for f in range(len(offsets)):
         offsets[f] = (feature_at(table, begin + f).first_candidate - origin) * step
     row_starts, sparse_features, entry_bins = bins.row_starts, bins.entry_features, bins.entry_bins
     out = histogram.reshape(-1)
-    for plane in range(packed.n_searched):
+    for channel in range(quantized.n_searched):
         g_total = h_total = 0
         for row in rows:
-            g, h = pair(packed.values, plane, upper, start + row)
+            g, h = pair(quantized.values, channel, upper, start + row)
             g_total, h_total = g_total + g, h_total + h
             row_begin, row_end = row_starts[u(row)], row_starts[u(row + 1)]
             if first:
@@ -87,9 +87,9 @@ def add_sparse_rows(
                 f = sparse_features[u(entry)]
                 if f >= last:
                     break
-                place = offsets[u(f - first)] + step * entry_bins[u(entry)] + 2 * plane
+                place = offsets[u(f - first)] + step * entry_bins[u(entry)] + 2 * channel
                 add_vector(out, place, (g, h))
-        _fill_zero_bins(out[2 * plane :], offsets, bins.zero_bins[first:], step, g_total, h_total)
+        _fill_zero_bins(out[2 * channel :], offsets, bins.zero_bins[first:], step, g_total, h_total)
 
 
 @inline

@@ -5,20 +5,21 @@ from itertools import cycle
 import numpy as np
 
 from gpuboost.backends.cpu.tables import column, u
+from gpuboost.backends.feature_structs import STATISTIC_BINS, LevelSums, Recipes
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import STATISTIC_BINS, Bins, LevelSums, Recipes
+from gpuboost.backends.structs import Bins
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import count_below, use_widest_vectors
 from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 256
-_NO_BUNDLES = np.zeros(0, np.int32)
+_NO_GROUPS = np.zeros(0, np.int32)
 
 
 def level_totals(cpu: Threads, levels: Levels, amounts: np.ndarray) -> np.ndarray:
     totals = np.zeros((levels.capacity, amounts.shape[1] + 1), np.int64)
-    for ids in np.split(levels.ids, levels.n_members):
+    for ids in np.split(levels.ids, levels.n_groupings):
         _level_totals(ids, amounts, totals)
     return totals
 
@@ -32,23 +33,23 @@ def _level_totals(ids: np.ndarray, amounts: np.ndarray, totals: np.ndarray) -> N
         totals[level, u(amounts.shape[1])] += 1
 
 
-def _of_member(sums: LevelSums, m: int) -> LevelSums:
-    """Return the view of one member of the batch, whose cells are simply its rows."""
+def _of_grouping(sums: LevelSums, m: int) -> LevelSums:
+    """Return the view of one grouping of the batch, whose cells are simply its rows."""
     cells = slice(m * sums.n_all_rows, (m + 1) * sums.n_all_rows)
     own = sums.own[cells] if sums.in_groups else sums.own
-    return sums._replace(ids=sums.ids[cells], earlier=sums.earlier[cells], own=own, n_members=1)
+    return sums._replace(ids=sums.ids[cells], earlier=sums.earlier[cells], own=own, n_groupings=1)
 
 
 def scan_levels(
     cpu: Threads, sums: LevelSums, amounts: np.ndarray, group_numbers: np.ndarray | None
 ) -> None:
-    members = [_of_member(sums, m) for m in range(sums.n_members)]
-    group_numbers = _NO_BUNDLES if group_numbers is None else group_numbers
-    for member in members:
-        _scan_rows(member, amounts, group_numbers, 0, sums.half)
+    groupings = [_of_grouping(sums, m) for m in range(sums.n_groupings)]
+    group_numbers = _NO_GROUPS if group_numbers is None else group_numbers
+    for grouping in groupings:
+        _scan_rows(grouping, amounts, group_numbers, 0, sums.half)
     sums.first_half[...] = sums.totals
-    for member in members:
-        _scan_rows(member, amounts, group_numbers, sums.half, sums.n_rows)
+    for grouping in groupings:
+        _scan_rows(grouping, amounts, group_numbers, sums.half, sums.n_rows)
 
 
 @jit
@@ -87,11 +88,8 @@ def _sums_before(
     sums: LevelSums, rows: np.ndarray, permutation: int, a: int, out: np.ndarray
 ) -> None:
     """An amount's sum over the rows of each row's level that come before it in a permutation."""
-    ids = sums.ids
-    totals = sums.totals
-    earlier = sums.earlier
-    first_half = sums.first_half
-    own = sums.own
+    ids, totals, earlier = sums.ids, sums.totals, sums.earlier
+    first_half, own = sums.first_half, sums.own
     amount, count = u(a), u(sums.n_amounts)
     for i in range(len(rows)):
         row = u(rows[i])
@@ -134,9 +132,9 @@ def _values(
 
 def statistics(cpu: Threads, sums: LevelSums, recipes: Recipes, rows: np.ndarray) -> np.ndarray:
     n_recipes = recipes.n_recipes
-    values = np.empty((sums.n_members * n_recipes + 2, len(rows)))
-    for m in range(sums.n_members):  # a member's two rows of scratch are those after its own
-        _statistics(_of_member(sums, m), recipes, rows, values[m * n_recipes :][: n_recipes + 2])
+    values = np.empty((sums.n_groupings * n_recipes + 2, len(rows)))
+    for m in range(sums.n_groupings):  # a grouping's two rows of scratch are those after its own
+        _statistics(_of_grouping(sums, m), recipes, rows, values[m * n_recipes :][: n_recipes + 2])
     return values[:-2]
 
 
@@ -146,7 +144,7 @@ def _statistics(sums: LevelSums, recipes: Recipes, rows: np.ndarray, out: np.nda
 
 
 def statistic_borders(cpu: Threads, sample: np.ndarray, recipes: Recipes) -> np.ndarray:
-    """Even steps over the central 99.6% of a mean; equal shares of the rows for a count."""
+    """Even steps over the central 99.6% of a mean; equal fractions of the rows for a count."""
     borders = np.full((len(sample), STATISTIC_BINS), np.inf)
     steps, count = np.arange(1, STATISTIC_BINS), sample.shape[1]
     for row, ordered, is_mean in zip(borders, np.sort(narrowed(sample)), cycle(recipes.targets)):
@@ -169,9 +167,9 @@ def bin_statistics(
     first_features: np.ndarray,
 ) -> None:
     cost = 3 * recipes.n_recipes * len(bins.column_of)
-    by_member = borders.reshape(sums.n_members, recipes.n_recipes, STATISTIC_BINS)
+    by_grouping = borders.reshape(sums.n_groupings, recipes.n_recipes, STATISTIC_BINS)
     for m, first_feature in enumerate(first_features.tolist()):
-        arguments = _of_member(sums, m), recipes, by_member[m], bins, first_feature
+        arguments = _of_grouping(sums, m), recipes, by_grouping[m], bins, first_feature
         cpu.spread(_bin_statistics, sums.n_all_rows, cost, *arguments)
 
 

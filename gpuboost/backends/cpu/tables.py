@@ -1,4 +1,6 @@
-"""Reading the structs' small tables and arrays by name, in compiled code."""
+"""Compiled code reads the structs' small tables through these functions. Each `x_at` returns one
+row of a table as the struct of that name.
+"""
 
 import numpy as np
 
@@ -8,9 +10,9 @@ from gpuboost.backends.structs import (
     TILE_WIDTH,
     Bins,
     Bucket,
+    Bundle,
     Feature,
-    Lane,
-    Part,
+    Segment,
     Split,
     SupportingModel,
     Tiles,
@@ -21,7 +23,7 @@ u = np.uint64  # an unsigned index spares Numba's test for a negative one, and l
 
 
 @inline
-def wide(value: int) -> int:
+def as_int64(value: int) -> int:
     """Return an integer as int64, so that tuples which hold it have one type."""
     return int(np.int64(value))
 
@@ -32,8 +34,8 @@ def model_at(table: np.ndarray, m: int) -> SupportingModel:
 
 
 @inline
-def part_at(table: np.ndarray, p: int) -> Part:
-    return Part(table[p, 0], table[p, 1], table[p, 2])
+def segment_at(table: np.ndarray, p: int) -> Segment:
+    return Segment(table[p, 0], table[p, 1], table[p, 2])
 
 
 @inline
@@ -47,20 +49,20 @@ def split_at(table: np.ndarray, split: int) -> Split:
 
 
 @inline
-def level_split(table: np.ndarray, level: int) -> Split:
+def split_at_depth(table: np.ndarray, depth: int) -> Split:
     """Return the split of a level of a symmetric tree."""
-    return split_at(table, (1 << level) - 1)
+    return split_at(table, (1 << depth) - 1)
 
 
 @inline
-def lane_at(table: np.ndarray, lane: int) -> Lane:
-    return Lane(table[lane, 0], table[lane, 1], table[lane, 2])
+def bundle_at(table: np.ndarray, bundle: int) -> Bundle:
+    return Bundle(table[bundle, 0], table[bundle, 1], table[bundle, 2])
 
 
 @inline
 def bucket_at(table: np.ndarray, b: int) -> Bucket:
     row = table[b]
-    return Bucket(wide(row[0]), wide(row[1]), wide(row[2]), wide(row[3]))
+    return Bucket(as_int64(row[0]), as_int64(row[1]), as_int64(row[2]), as_int64(row[3]))
 
 
 @inline
@@ -72,12 +74,14 @@ def node_at(table: np.ndarray, n: int) -> Node:
 
 @inline
 def write_row(table: np.ndarray, row: int, values: tuple) -> None:
+    """Write a tuple to the first fields of a table's row."""
     for field in range(len(values)):
         table[row, field] = values[field]
 
 
 @inline
 def column(bins: Bins, number: int) -> np.ndarray:
+    """Return the (stride,) bins of a column, whichever array holds it."""
     if number < bins.n_numeric:
         return bins.numeric[number]
     return bins.derived[number - bins.n_numeric]
@@ -85,7 +89,7 @@ def column(bins: Bins, number: int) -> np.ndarray:
 
 @inline
 def tile_at(tiles: Tiles, tile: int) -> np.ndarray:
-    """(rows, width)"""
+    """Return a tile as a (rows, width) view."""
     start = tile * TILE_WIDTH * tiles.n_rows
     width = tile_width(tiles, tile)
     return tiles.bins[start : start + width * tiles.n_rows].reshape(tiles.n_rows, width)
@@ -93,7 +97,7 @@ def tile_at(tiles: Tiles, tile: int) -> np.ndarray:
 
 @inline
 def first_from(features: np.ndarray, begin: int, end: int, feature: int) -> int:
-    """The first entry of a row that is of a sparse feature or a later one."""
+    """Return the first place in the ascending `features[begin:end]` that is not below `feature`."""
     count = end - begin
     while count > 1:
         half = count >> 1
@@ -108,5 +112,5 @@ def sparse_bin(bins: Bins, feature: int, row: int) -> int:
     sparse = feature - bins.n_features
     end = bins.row_starts[u(row + 1)]
     at = first_from(bins.entry_features, bins.row_starts[u(row)], end, sparse)
-    is_listed = at < end and bins.entry_features[u(at)] == sparse
-    return bins.entry_bins[u(at)] if is_listed else bins.zero_bins[u(sparse)]
+    has_entry = at < end and bins.entry_features[u(at)] == sparse
+    return bins.entry_bins[u(at)] if has_entry else bins.zero_bins[u(sparse)]

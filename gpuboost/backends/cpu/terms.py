@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.cpu.tables import u
-from gpuboost.backends.structs import FITS, Fits, Terms
+from gpuboost.backends.feature_structs import FITS, Fits, Terms
 from gpuboost.runtime.jit import jit
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
 from gpuboost.runtime.threads import Threads
@@ -28,7 +28,7 @@ def _term_sums(terms: Terms, fits: Fits, begin: int, end: int) -> np.ndarray:
             value, place = np.int64(np.int8(values[at])), u(places[at])
             for fit in range(FITS):
                 sums[fit] += value * weights[place, fit]
-        a, b, c = fits.factors[terms.stretches[row]]
+        a, b, c = fits.factors[terms.folds[row]]
         for fit in range(FITS):
             unweighted = a[fit] * terms.targets[row] + b[fit] * sums[fit] + c[fit]
             amounts[fit] = np.int32(terms.row_weights[row] * unweighted)

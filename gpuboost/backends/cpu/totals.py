@@ -1,4 +1,7 @@
-"""A metric's sums, which have no known bound, in limbs. The twin of `kernels/totals.cuh`."""
+"""A metric's sums have no known bound, so they are kept exactly in several integer limbs.
+
+This is the twin of `kernels/totals.cuh`.
+"""
 
 import numpy as np
 
@@ -10,7 +13,7 @@ _LIMB = float(1 << LIMB_BITS)
 
 @portable
 def sums_of(job: Measurement, ring: Ring, draws: Draws) -> np.ndarray:
-    """(sums, LIMBS), from the job's first on."""
+    """Return the current tree's sums in the ring as (sums, LIMBS), from the job's first on."""
     return ring.sums[draws.tree[0] % ring.size][job.at :].reshape(-1, LIMBS)
 
 
@@ -24,6 +27,7 @@ def move_sums(source: np.ndarray, target: np.ndarray) -> None:
 
 @inline
 def accumulate(sums: np.ndarray, k: int, value: float) -> None:
+    """Add a value to the limbs of `sums[k]`."""
     rest = (value if abs(value) < _LIMB * _LIMB else _LIMB * _LIMB) / _LIMB
     for limb in range(LIMBS - 1, -1, -1):
         whole = np.trunc(rest)

@@ -36,12 +36,13 @@ def _find_shifts(unseen: Unseen, bins: Bins, nodes: Nodes, ring: Ring, draws: Dr
                     continue
                 first, second = nodes.split_leaves[number], number + 1
                 weight = weights[first] + weights[second]
-                first_share = weights[first] / weight if weight > 0.0 else 0.5
-                second_share = weights[second] / weight if weight > 0.0 else 0.5
+                first_fraction = weights[first] / weight if weight > 0.0 else 0.5
+                second_fraction = weights[second] / weight if weight > 0.0 else 0.5
                 weights[first] = weight
-                means[first] = first_share * means[first] + second_share * means[second]
+                means[first] = first_fraction * means[first] + second_fraction * means[second]
                 if not unseen.made_from[c, split.feature]:
-                    reached[first] = first_share * reached[first] + second_share * reached[second]
+                    from_second = second_fraction * reached[second]
+                    reached[first] = first_fraction * reached[first] + from_second
                 elif not split.low <= column(bins, split.feature)[witness] <= split.high:
                     reached[first] = reached[second]
             unseen.shifts[c, k] = means[0] - reached[0]

@@ -36,8 +36,8 @@ def add_tree(
 
 
 def _add_to(cpu: Threads, models: Models, nodes: Nodes, leaves: Leaves, out: np.ndarray) -> None:
-    cost = 0.5 * models.n_outputs
-    cpu.spread(_add_increments, models.n_slots, cost, models, nodes.leaves, leaves.increments, out)
+    arguments = models, nodes.leaves, leaves.increments, out
+    cpu.spread(_add_increments, models.n_positions, 0.5 * models.n_outputs, *arguments)
 
 
 @jit

@@ -1,4 +1,4 @@
-"""The CUDA back end: its memory, around the stages of `stages.py`."""
+"""The CUDA back end manages a card's memory, around the stages of `stages.py`."""
 
 import gc
 import traceback
@@ -14,6 +14,8 @@ from gpuboost.runtime.launcher import Shapes
 
 
 class CudaBackend(Stages):
+    """Implements `Backend` with CuPy arrays on card `index`."""
+
     n_threads = 0  # of the CPU
 
     def __init__(self, index: int, shapes: Shapes | None = None, graphs: bool = False) -> None:
@@ -24,10 +26,8 @@ class CudaBackend(Stages):
     @contextmanager
     def session(self) -> Iterator[None]:
         """Allocate through the user's allocator, such as RMM's, or else from our own pool."""
-        default_pool, allocator = (
-            self.cupy.get_default_memory_pool(),
-            self.cupy.cuda.get_allocator(),
-        )
+        default_pool = self.cupy.get_default_memory_pool()
+        allocator = self.cupy.cuda.get_allocator()
         if allocator == default_pool.malloc:
             allocator = self._pool.malloc
         with on_card(self.index), self.cupy.cuda.using_allocator(allocator):

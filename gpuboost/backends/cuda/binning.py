@@ -1,10 +1,11 @@
-"""Launches of `kernels/binning.cu`."""
+"""These stages launch the kernels of `kernels/binning.cu`."""
 
 import math
 
 import numpy as np
 
-from gpuboost.backends.structs import MISSING_KEY, Bins, Codes
+from gpuboost.backends.feature_structs import Codes
+from gpuboost.backends.structs import MISSING_KEY, Bins
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
@@ -33,9 +34,9 @@ def find_borders(gpu: Launcher, sample: Array, max_bin: int) -> tuple[np.ndarray
 
 
 def hash_rows(gpu: Launcher, numbers: Array) -> np.ndarray:
-    prints = gpu.cupy.empty((len(numbers),), np.uint64)
-    gpu.over("binning.hash_rows", len(prints), gpu.put(numbers), *numbers.shape, prints)
-    return prints.get()
+    hashes = gpu.cupy.empty((len(numbers),), np.uint64)
+    gpu.over("binning.hash_rows", len(hashes), gpu.put(numbers), *numbers.shape, hashes)
+    return hashes.get()
 
 
 def bin_rows(

@@ -1,9 +1,9 @@
-"""Launches of `kernels/frontier.cu`."""
+"""These stages launch the kernels of `kernels/frontier.cu`."""
 
-from gpuboost.backends.cuda.score import most_sites
+from gpuboost.backends.cuda.score import most_split_groups
 from gpuboost.backends.cuda.shapes import whole_warps
-from gpuboost.backends.frontier import Batch, Frontier
-from gpuboost.backends.structs import Buckets, Nodes, Search
+from gpuboost.backends.frontier import Frontier, NodeBatch
+from gpuboost.backends.structs import Buckets, Nodes, SplitSearch
 from gpuboost.runtime.launcher import Launcher
 
 _ITEMS_A_THREAD = 4  # in a single block, whose barriers cost more with more warps
@@ -14,17 +14,17 @@ def _one_block(n_items: int) -> int:
 
 
 def open_nodes(
-    gpu: Launcher, nodes: Nodes, frontier: Frontier, buckets: Buckets, batch: Batch
+    gpu: Launcher, nodes: Nodes, frontier: Frontier, buckets: Buckets, node_batch: NodeBatch
 ) -> None:
-    threads = _one_block(batch.size * nodes.n_parts)
-    gpu.launch("frontier.open_nodes", 1, threads, nodes, frontier, buckets, batch)
+    threads = _one_block(node_batch.size * nodes.n_segments)
+    gpu.launch("frontier.open_nodes", 1, threads, nodes, frontier, buckets, node_batch)
 
 
 def propose_splits(
-    gpu: Launcher, search: Search, nodes: Nodes, frontier: Frontier, batch: Batch
+    gpu: Launcher, search: SplitSearch, nodes: Nodes, frontier: Frontier, node_batch: NodeBatch
 ) -> None:
-    grid, threads = most_sites(nodes, batch), min(128, whole_warps(search.n_features))
-    gpu.launch("frontier.propose_splits", grid, threads, search, nodes, frontier, batch)
+    grid, threads = most_split_groups(nodes, node_batch), min(128, whole_warps(search.n_features))
+    gpu.launch("frontier.propose_splits", grid, threads, search, nodes, frontier, node_batch)
 
 
 def pick_splits(gpu: Launcher, nodes: Nodes, frontier: Frontier, wave: int, size: int) -> None:

@@ -1,4 +1,4 @@
-"""Launches of `kernels/gradients.cu`."""
+"""These stages launch the kernels of `kernels/gradients.cu`."""
 
 from gpuboost.backends.structs import Draws, Gradients, Models, Objective, Rows
 from gpuboost.runtime.launcher import Launcher

@@ -1,4 +1,4 @@
-"""Launches of `kernels/leaves.cu`."""
+"""These stages launch the kernels of `kernels/leaves.cu`."""
 
 import math
 

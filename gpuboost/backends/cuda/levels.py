@@ -1,12 +1,12 @@
-"""Launches of `kernels/levels.cu`."""
+"""These stages launch the kernels of `kernels/levels.cu`."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from gpuboost.backends.feature_structs import Codes
 from gpuboost.backends.layout import hash_table_size
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import Codes
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
@@ -18,29 +18,29 @@ def stack_codes(gpu: Launcher, codes: Codes, inputs: Array, first_levels: Array)
     return ids
 
 
-def count_levels(gpu: Launcher, codes: Codes, members: Array) -> Array:
-    n_members, width = members.shape
+def count_levels(gpu: Launcher, codes: Codes, combinations: Array) -> Array:
+    n_groupings, width = combinations.shape
     table_size = hash_table_size(codes.n_rows)
-    zeros = gpu.cupy.zeros((n_members * (table_size + 1),), np.int32)  # one memset for both
-    counts, tables = zeros[:n_members], zeros[n_members:]
-    arguments = codes, members, width, tables, table_size, counts
-    gpu.over("levels.count_levels", codes.n_rows, *arguments, layers=(n_members,))
+    zeros = gpu.cupy.zeros((n_groupings * (table_size + 1),), np.int32)  # one memset for both
+    counts, tables = zeros[:n_groupings], zeros[n_groupings:]
+    arguments = codes, combinations, width, tables, table_size, counts
+    gpu.over("levels.count_levels", codes.n_rows, *arguments, layers=(n_groupings,))
     return counts
 
 
 def number_levels(
-    gpu: Launcher, codes: Codes, members: Array, n_rows: int, most_levels: Sequence[int]
+    gpu: Launcher, codes: Codes, combinations: Array, n_rows: int, most_levels: Sequence[int]
 ) -> Levels:
-    n_members, width = members.shape
+    n_groupings, width = combinations.shape
     capacity, table_size = sum(most_levels), hash_table_size(max(most_levels))
-    zeros = gpu.cupy.zeros((1 + n_members * table_size,), np.int32)  # one memset for both
+    zeros = gpu.cupy.zeros((1 + n_groupings * table_size,), np.int32)  # one memset for both
     n_keys, tables = zeros[:1], zeros[1:]
-    ids = gpu.cupy.empty((n_members * n_rows,), np.int32)
+    ids = gpu.cupy.empty((n_groupings * n_rows,), np.int32)
     keys = gpu.cupy.empty((capacity,), np.int64)
-    arguments = codes, members, width, n_rows, tables, table_size, ids, keys, n_keys
-    gpu.over("levels.claim_levels", n_rows, *arguments, layers=(n_members,))
-    gpu.over("levels.follow_owners", n_rows, n_rows, ids, layers=(n_members,))
-    return Levels(ids, capacity, n_members, keys, n_keys)
+    arguments = codes, combinations, width, n_rows, tables, table_size, ids, keys, n_keys
+    gpu.over("levels.claim_levels", n_rows, *arguments, layers=(n_groupings,))
+    gpu.over("levels.follow_owners", n_rows, n_rows, ids, layers=(n_groupings,))
+    return Levels(ids, capacity, n_groupings, keys, n_keys)
 
 
 def pair_keys(gpu: Launcher, codes: Codes, parents: Array, extensions: Array) -> Array:

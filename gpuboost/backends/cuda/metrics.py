@@ -1,4 +1,4 @@
-"""Launches of `kernels/metrics.cu`."""
+"""These stages launch the kernels of `kernels/metrics.cu`."""
 
 from gpuboost.backends.structs import Draws, Leaves, Measurement, Models, Nodes, Ring, Rows
 from gpuboost.runtime.launcher import Launcher

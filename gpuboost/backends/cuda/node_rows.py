@@ -1,4 +1,4 @@
-"""Launches of `kernels/node_rows.cu`."""
+"""These stages launch the kernels of `kernels/node_rows.cu`."""
 
 from gpuboost.backends.cuda.shapes import ROWS_A_LANE
 from gpuboost.backends.frontier import Frontier
@@ -7,7 +7,7 @@ from gpuboost.runtime.launcher import Launcher
 
 
 def split_rows(gpu: Launcher, bins: Bins, nodes: Nodes, frontier: Frontier, wave: int) -> None:
-    n_threads = frontier.n_slots // ROWS_A_LANE
+    n_threads = frontier.n_positions // ROWS_A_LANE
     gpu.over("node_rows.split_rows", n_threads, bins, nodes, frontier, wave)
 
 

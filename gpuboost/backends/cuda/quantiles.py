@@ -1,4 +1,4 @@
-"""Launches of `kernels/quantiles.cu`."""
+"""These stages launch the kernels of `kernels/quantiles.cu`."""
 
 from gpuboost.backends.structs import Draws, Leaves, Models, Nodes, Quantiles, Rows
 from gpuboost.runtime.launcher import Launcher
@@ -24,6 +24,5 @@ def count_digits(
 def pick_digits(
     gpu: Launcher, quantiles: Quantiles, leaves: Leaves, models: Models, nodes: Nodes, shift: int
 ) -> None:
-    gpu.launch(
-        "quantiles.pick_digits", leaves.steps.size, 32, quantiles, leaves, models, nodes, shift
-    )
+    arguments = quantiles, leaves, models, nodes, shift
+    gpu.launch("quantiles.pick_digits", leaves.steps.size, 32, *arguments)

@@ -1,4 +1,4 @@
-"""Launches of `kernels/ranking.cu`."""
+"""These stages launch the kernels of `kernels/ranking.cu`."""
 
 from gpuboost.backends.structs import Gradients, Models, Queries, Rows
 from gpuboost.runtime.launcher import Launcher

@@ -1,4 +1,4 @@
-"""Launches of `kernels/ranking_metrics.cu`."""
+"""These stages launch the kernels of `kernels/ranking_metrics.cu`."""
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from gpuboost.runtime.launcher import Launcher
 def score_keys(
     gpu: Launcher, job: Measurement, models: Models, first_row: int, keys: Array
 ) -> None:
-    gpu.over(
-        "ranking_metrics.score_keys", keys.shape[1], job, models, first_row, keys.shape[1], keys
-    )
+    n = keys.shape[1]
+    gpu.over("ranking_metrics.score_keys", n, job, models, first_row, n, keys)
 
 
 def measure_sorted(
@@ -24,18 +23,8 @@ def measure_sorted(
         order = gpu.cupy.argsort(keys[k])
         gpu.over("ranking_metrics.weights_by_label", n, job, rows, k, order, weights)
         running = gpu.cupy.cumsum(weights)
-        gpu.over(
-            "ranking_metrics.area",
-            n,
-            job,
-            rows,
-            k,
-            keys[k].take(order),
-            order,
-            running,
-            ring,
-            draws,
-        )
+        arguments = job, rows, k, keys[k].take(order), order, running, ring, draws
+        gpu.over("ranking_metrics.area", n, *arguments)
 
 
 def measure_queries(
@@ -47,6 +36,5 @@ def measure_queries(
     ring: Ring,
     draws: Draws,
 ) -> None:
-    gpu.over(
-        "ranking_metrics.by_query", job.end - job.begin, job, queries, rows, models, ring, draws
-    )
+    arguments = job, queries, rows, models, ring, draws
+    gpu.over("ranking_metrics.by_query", job.end - job.begin, *arguments)

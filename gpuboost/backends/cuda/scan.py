@@ -1,4 +1,4 @@
-"""Launches of `kernels/scan.cu`."""
+"""These stages launch the kernels of `kernels/scan.cu`."""
 
 from gpuboost.backends.cuda.shapes import whole_warps
 from gpuboost.backends.layout import most_buckets
@@ -7,8 +7,8 @@ from gpuboost.runtime.launcher import Launcher
 
 
 def scan(
-    gpu: Launcher, histograms: Histograms, nodes: Nodes, buckets: Buckets, level: int, band: Band
+    gpu: Launcher, histograms: Histograms, nodes: Nodes, buckets: Buckets, depth: int, batch: Band
 ) -> None:
-    grid = most_buckets(nodes, buckets, level) * (band.end - band.begin), histograms.n_searched
-    arguments = histograms, nodes, buckets, level, band
-    gpu.launch("scan.scan", grid, whole_warps(band.most_bins), *arguments)
+    grid = most_buckets(nodes, buckets, depth) * (batch.end - batch.begin), histograms.n_searched
+    arguments = histograms, nodes, buckets, depth, batch
+    gpu.launch("scan.scan", grid, whole_warps(batch.most_bins), *arguments)

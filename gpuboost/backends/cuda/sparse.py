@@ -1,7 +1,7 @@
-"""Launches of `kernels/sparse.cu`."""
+"""These stages launch the kernels of `kernels/sparse.cu`."""
 
 from gpuboost.backends.layout import most_buckets
-from gpuboost.backends.structs import Band, Bins, Buckets, Histograms, Nodes, Packed
+from gpuboost.backends.structs import Band, Bins, Buckets, FixedPointGradients, Histograms, Nodes
 from gpuboost.runtime.launcher import Launcher
 
 _THREADS_A_ROW = 4  # so that a warp has several rows
@@ -10,18 +10,19 @@ _THREADS_A_ROW = 4  # so that a warp has several rows
 def add_sparse_histograms(
     gpu: Launcher,
     bins: Bins,
-    packed: Packed,
+    quantized: FixedPointGradients,
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
 ) -> None:
-    planes = (packed.n_searched,)
-    n_buckets = most_buckets(nodes, buckets, level)
-    arguments = bins, packed, nodes, buckets, histograms, level, band
-    gpu.over("sparse.add_entries", _THREADS_A_ROW * packed.n_slots, *arguments, layers=planes)
-    n_sums = 2 * n_buckets * (band.end - band.begin)
-    filled = bins, nodes, buckets, histograms, level, band
-    gpu.over("sparse.fill_zero_bins", n_sums, *filled, layers=planes)
-    gpu.over("sparse.clear_totals", 2 * n_buckets, histograms, n_buckets, band, layers=planes)
+    channels = (quantized.n_searched,)
+    n_buckets = most_buckets(nodes, buckets, depth)
+    arguments = bins, quantized, nodes, buckets, histograms, depth, batch
+    n_threads = _THREADS_A_ROW * quantized.n_positions
+    gpu.over("sparse.add_entries", n_threads, *arguments, layers=channels)
+    n_sums = 2 * n_buckets * (batch.end - batch.begin)
+    filled = bins, nodes, buckets, histograms, depth, batch
+    gpu.over("sparse.fill_zero_bins", n_sums, *filled, layers=channels)
+    gpu.over("sparse.clear_totals", 2 * n_buckets, histograms, n_buckets, batch, layers=channels)

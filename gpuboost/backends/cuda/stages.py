@@ -1,12 +1,14 @@
-"""The stages of the CUDA back end. Each module launches the kernel file of its name."""
+"""This class collects the CUDA stages. Each module launches the kernel file of its name, and
+`backends/protocol.py` says what each stage does.
+"""
 
 from gpuboost.backends.cuda import (
     binning,
     buckets,
+    bundles,
     frontier,
     gradients,
     histogram,
-    lanes,
     leaves,
     levels,
     metrics,
@@ -29,14 +31,16 @@ from gpuboost.runtime.launcher import Launcher
 
 
 class Stages(Launcher):
+    """Has one method for each stage of `Backend`."""
+
     sample_rows = binning.sample_rows
     find_borders = binning.find_borders
     hash_rows = binning.hash_rows
     bin_rows = binning.bin_rows
     bin_rotated = binning.bin_rotated
     bin_codes = binning.bin_codes
-    find_clashes = lanes.find_clashes
-    fill_tiles = lanes.fill_tiles
+    find_clashes = bundles.find_clashes
+    fill_tiles = bundles.fill_tiles
     stack_codes = levels.stack_codes
     count_levels = levels.count_levels
     number_levels = levels.number_levels
@@ -55,7 +59,7 @@ class Stages(Launcher):
     fill_buckets = buckets.fill_buckets
     build_histograms = histogram.build_histograms
     add_sparse_histograms = sparse.add_sparse_histograms
-    decode_histograms = lanes.decode_histograms
+    decode_histograms = bundles.decode_histograms
     scan = scan.scan
     score = score.score
     route = partition.route

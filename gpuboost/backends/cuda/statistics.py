@@ -1,9 +1,10 @@
-"""Launches of `kernels/statistics.cu`."""
+"""These stages launch the kernels of `kernels/statistics.cu`."""
 
 import numpy as np
 
+from gpuboost.backends.feature_structs import STATISTIC_BINS, LevelSums, Recipes
 from gpuboost.backends.protocol import Levels
-from gpuboost.backends.structs import STATISTIC_BINS, Bins, LevelSums, Recipes
+from gpuboost.backends.structs import Bins
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
@@ -11,9 +12,9 @@ from gpuboost.runtime.launcher import Launcher
 def level_totals(gpu: Launcher, levels: Levels, amounts: Array) -> Array:
     n_rows, n_amounts = amounts.shape
     totals = gpu.cupy.zeros((levels.capacity, n_amounts + 1), np.int64)
-    stride = len(levels.ids) // levels.n_members
+    stride = len(levels.ids) // levels.n_groupings
     arguments = levels.ids, stride, amounts, n_rows, n_amounts, totals
-    layers = n_amounts + 1, levels.n_members
+    layers = n_amounts + 1, levels.n_groupings
     gpu.over("statistics.level_totals", n_rows, *arguments, layers=layers)
     return totals
 
@@ -32,7 +33,7 @@ def scan_levels(
 
 
 def statistics(gpu: Launcher, sums: LevelSums, recipes: Recipes, rows: Array) -> Array:
-    values = gpu.cupy.empty((sums.n_members * recipes.n_recipes, len(rows)), np.float64)
+    values = gpu.cupy.empty((sums.n_groupings * recipes.n_recipes, len(rows)), np.float64)
     arguments = sums, recipes, rows, len(rows), values
     gpu.over("statistics.statistics", len(rows), *arguments, layers=(len(values),))
     return values

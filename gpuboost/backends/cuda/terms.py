@@ -1,8 +1,8 @@
-"""Launches of `kernels/terms.cu`."""
+"""These stages launch the kernels of `kernels/terms.cu`."""
 
 import numpy as np
 
-from gpuboost.backends.structs import FITS, Fits, Terms
+from gpuboost.backends.feature_structs import FITS, Fits, Terms
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 

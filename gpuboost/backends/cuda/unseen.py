@@ -1,4 +1,4 @@
-"""Launches of `kernels/unseen.cu`."""
+"""These stages launch the kernels of `kernels/unseen.cu`."""
 
 from gpuboost.backends.cuda.shapes import whole_warps
 from gpuboost.backends.structs import Bins, Draws, Models, Nodes, Ring, Unseen

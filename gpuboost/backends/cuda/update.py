@@ -1,4 +1,4 @@
-"""Launches of `kernels/update.cu`."""
+"""These stages launch the kernels of `kernels/update.cu`."""
 
 from gpuboost.backends.structs import Draws, Gradients, Leaves, Models, Nodes, Ring
 from gpuboost.runtime.launcher import Launcher

@@ -1,4 +1,4 @@
-"""Taking the gradients of a user's own loss, for every supporting model."""
+"""This module takes the gradients of a user's own loss, for every supporting model."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from gpuboost.problem.user_functions import UserFunction, as_users_see, derivati
 
 
 class OwnLoss:
-    """A user's loss during a run. It sees y as it was given, and the raw output in y's units."""
+    """Calls a user's loss during a run, with y as it was given and the raw output in y's units."""
 
     def __init__(self, function: Callable[..., object], state: FitState) -> None:
         backend, self.state = state.problem.backend, state
@@ -17,10 +17,11 @@ class OwnLoss:
         self.shift = backend.put(state.problem.units.shift[:, None])
 
     def fill(self, out: Gradients) -> None:
+        """Write the negative gradients and the hessians to `out`, before a tree is grown."""
         for model, raw in zip(self.state.plan.models, self.state.by_model, strict=True):
             if model.length:
-                slots = slice(model.start, model.start + model.length)
+                positions = slice(model.start, model.start + model.length)
                 y = as_users_see(self.targets[:, : model.length])
                 gradient, hessian = derivatives(self.function, y, as_users_see(raw + self.shift))
-                out.g[:, slots] = -gradient.T
-                out.h[:, slots] = hessian.T
+                out.g[:, positions] = -gradient.T
+                out.h[:, positions] = hessian.T

@@ -1,4 +1,4 @@
-"""Launches of `kernels/lanes.cu`."""
+"""These stages launch the kernels of `kernels/bundles.cu`."""
 
 import numpy as np
 
@@ -13,14 +13,14 @@ def find_clashes(
 ) -> Array:
     clashes = gpu.put(np.full(len(features), -1, np.int32))
     arguments = bins, bins.shape[1], features, zero_bins, len(features), n_rows, clashes
-    gpu.over("lanes.find_clashes", n_rows, *arguments)
+    gpu.over("bundles.find_clashes", n_rows, *arguments)
     return clashes
 
 
-def fill_tiles(gpu: Launcher, bins: Bins, tiles: Tiles, first_lane: int) -> None:
-    filled = tiles_of(first_lane, tiles.n_lanes)
+def fill_tiles(gpu: Launcher, bins: Bins, tiles: Tiles, first_bundle: int) -> None:
+    filled = tiles_of(first_bundle, tiles.n_bundles)
     words = tiles.n_rows * TILE_WIDTH // 4
-    gpu.over("lanes.fill_tiles", words, bins, tiles, filled.start, layers=(len(filled),))
+    gpu.over("bundles.fill_tiles", words, bins, tiles, filled.start, layers=(len(filled),))
 
 
 def decode_histograms(
@@ -29,10 +29,10 @@ def decode_histograms(
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
 ) -> None:
-    n_lanes = band.end_lane - band.first_lane
-    grid = most_buckets(nodes, buckets, level) * n_lanes, histograms.n_searched
-    arguments = tiles, nodes, buckets, histograms, level, band
-    gpu.launch("lanes.decode_histograms", grid, 256, *arguments)
+    n_bundles = batch.end_bundle - batch.first_bundle
+    grid = most_buckets(nodes, buckets, depth) * n_bundles, histograms.n_searched
+    arguments = tiles, nodes, buckets, histograms, depth, batch
+    gpu.launch("bundles.decode_histograms", grid, 256, *arguments)

@@ -1,9 +1,9 @@
-"""The lanes of the tiles, of which one may hold a code for the bins of several features."""
+"""These stages fill the tiles' bundles, and decode the histograms of shared ones."""
 
 import numpy as np
 
-from gpuboost.backends.cpu.buckets import buckets_a_part
-from gpuboost.backends.cpu.tables import column, feature_at, lane_at, tile_at, u
+from gpuboost.backends.cpu.buckets import buckets_a_segment
+from gpuboost.backends.cpu.tables import bundle_at, column, feature_at, tile_at, u
 from gpuboost.backends.structs import TILE_WIDTH, Band, Bins, Buckets, Histograms, Nodes, Tiles
 from gpuboost.runtime.jit import jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector
@@ -40,19 +40,19 @@ def _find_clashes(
     return clashes
 
 
-def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_lane: int) -> None:
-    cost = bins.n_features - tiles.lanes[first_lane, 0]
-    cpu.spread(_fill_tiles, tiles.n_rows, cost, bins, tiles, first_lane)
+def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_bundle: int) -> None:
+    cost = bins.n_features - tiles.bundles[first_bundle, 0]
+    cpu.spread(_fill_tiles, tiles.n_rows, cost, bins, tiles, first_bundle)
 
 
 @jit
-def _fill_tiles(bins: Bins, tiles: Tiles, first_lane: int, begin: int, end: int) -> None:
+def _fill_tiles(bins: Bins, tiles: Tiles, first_bundle: int, begin: int, end: int) -> None:
     shared_codes = np.empty(_CHUNK, np.uint8)
     for start in range(begin, end, _CHUNK):
         n = min(_CHUNK, end - start)
-        for lane in range(first_lane, tiles.n_lanes):
-            first = lane_at(tiles.lanes, lane).first_feature
-            last = lane_at(tiles.lanes, lane + 1).first_feature
+        for bundle in range(first_bundle, tiles.n_bundles):
+            first = bundle_at(tiles.bundles, bundle).first_feature
+            last = bundle_at(tiles.bundles, bundle + 1).first_feature
             codes = column(bins, first)[start:]
             if last - first > 1:
                 codes = shared_codes
@@ -61,9 +61,9 @@ def _fill_tiles(bins: Bins, tiles: Tiles, first_lane: int, begin: int, end: int)
                     found, encoding = column(bins, f)[start:], tiles.encoding[f]
                     for i in range(n):
                         codes[i] += encoding[found[i]]
-            tile = tile_at(tiles, lane // TILE_WIDTH)
+            tile = tile_at(tiles, bundle // TILE_WIDTH)
             for i in range(n):
-                tile[u(start + i), u(lane % TILE_WIDTH)] = codes[i]
+                tile[u(start + i), u(bundle % TILE_WIDTH)] = codes[i]
 
 
 def decode_histograms(
@@ -72,36 +72,39 @@ def decode_histograms(
     nodes: Nodes,
     buckets: Buckets,
     histograms: Histograms,
-    level: int,
-    band: Band,
+    depth: int,
+    batch: Band,
 ) -> None:
-    cpu.call(_decode_histograms, tiles, nodes, buckets, histograms, level, band)
+    cpu.call(_decode_histograms, tiles, nodes, buckets, histograms, depth, batch)
 
 
 @jit
 def _decode_histograms(
-    tiles: Tiles, nodes: Nodes, buckets: Buckets, histograms: Histograms, level: int, band: Band
+    tiles: Tiles, nodes: Nodes, buckets: Buckets, histograms: Histograms, depth: int, batch: Band
 ) -> None:
-    for bucket in range(nodes.n_parts * buckets_a_part(nodes, buckets, level)):
-        decode_histogram(tiles, histograms.features, band, histograms.by_bin[bucket])
+    for bucket in range(nodes.n_segments * buckets_a_segment(nodes, buckets, depth)):
+        decode_histogram(tiles, histograms.features, batch, histograms.by_bin[bucket])
 
 
 @subroutine
-def decode_histogram(tiles: Tiles, features: np.ndarray, band: Band, histogram: np.ndarray) -> None:
-    """Move one bucket's sums by code, (bin_width, planes, 2), to the bins that they stand for."""
-    origin = feature_at(features, band.begin).first_candidate
-    n_planes, decoding = histogram.shape[1], tiles.decoding
-    for number in range(band.first_lane, band.end_lane):
-        lane, end = lane_at(tiles.lanes, number), lane_at(tiles.lanes, number + 1).first_feature
-        if end - lane.first_feature == 1:
+def decode_histogram(
+    tiles: Tiles, features: np.ndarray, batch: Band, histogram: np.ndarray
+) -> None:
+    """Move one bucket's sums by code, (bin_width, channels, 2), to the bins that they stand for."""
+    origin = feature_at(features, batch.begin).first_candidate
+    n_channels, decoding = histogram.shape[1], tiles.decoding
+    for number in range(batch.first_bundle, batch.end_bundle):
+        bundle = bundle_at(tiles.bundles, number)
+        end = bundle_at(tiles.bundles, number + 1).first_feature
+        if end - bundle.first_feature == 1:
             continue
-        for plane in range(n_planes):
-            for code in range(lane.n_codes):
-                at = u(lane.place + code)
-                g, h = histogram[at, plane, 0], histogram[at, plane, 1]
+        for channel in range(n_channels):
+            for code in range(bundle.n_codes):
+                at = u(bundle.place + code)
+                g, h = histogram[at, channel, 0], histogram[at, channel, 1]
                 if g | h == 0:
                     continue
-                histogram[at, plane, 0] = histogram[at, plane, 1] = 0
-                for f in range(lane.first_feature, end):
+                histogram[at, channel, 0] = histogram[at, channel, 1] = 0
+                for f in range(bundle.first_feature, end):
                     place = features[u(f), 0] - origin + decoding[u(f), code]
-                    add_vector(histogram, 2 * (place * n_planes + plane), (g, h))
+                    add_vector(histogram, 2 * (place * n_channels + channel), (g, h))
