@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gpuboost.model.model import Model, load_model
     from gpuboost.training.callbacks import Progress, TimeLimit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CustomMetric",

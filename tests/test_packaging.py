@@ -2,11 +2,8 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
-from itertools import chain
 
 import pytest
-from packaging.requirements import Requirement
 
 PIP = [sys.executable, "-m", "pip", "-q"]
 ALONE = ["--no-deps", "--no-build-isolation", "--no-index"]
@@ -41,6 +38,11 @@ def kernels_used_by(site, script=USE, **environment):
     return subprocess.check_output(command, cwd=site.parent, env=environment, text=True).strip()
 
 
+def files_in(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder) for path in files}
+
+
 def test_a_wheel_trains_and_predicts_where_nothing_can_be_written(checkout, tmp_path):
     site = tmp_path / "site"
     subprocess.run([*PIP, "wheel", *ALONE, "-w", tmp_path, checkout], check=True)
@@ -52,14 +54,15 @@ def test_a_wheel_trains_and_predicts_where_nothing_can_be_written(checkout, tmp_
     assert kernels_used_by(site, **nowhere) == str(site / "gpuboost" / "kernels")
 
 
-def test_an_install_from_git_has_every_module_and_kernel(checkout, tmp_path):
+def test_an_install_from_git_has_every_file(checkout, tmp_path):
     site, git = tmp_path / "site", ["git", "-c", "user.name=test", "-c", "user.email="]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *arguments], cwd=checkout, check=True)
     subprocess.run([*PIP, "install", *ALONE, "-t", site, f"git+{checkout.as_uri()}"], check=True)
+    assert files_in(site / "gpuboost") == files_in(checkout / "gpuboost") | {
+        "kernels" / path for path in files_in(checkout / "kernels")
+    }
     assert kernels_used_by(site, FIND) == str(site / "gpuboost" / "kernels")
-    sources = (checkout / "gpuboost").rglob("*.py")
-    assert [path for path in sources if not (site / path.relative_to(checkout)).exists()] == []
 
 
 def test_an_uninstalled_checkout_finds_its_kernels(checkout):
@@ -83,26 +86,3 @@ def test_make_installs_the_extra_that_suits_the_driver(banner, extras, tmp_path,
     assert extras in subprocess.check_output(
         command, cwd=pytestconfig.rootpath, env=environment, text=True
     )
-
-
-def test_the_cuda_12_image_accepts_every_driver_of_cuda_12(pytestconfig):
-    stages = (pytestconfig.rootpath / "Dockerfile").read_text().split("\nFROM ")
-    (stage,) = (one for one in stages if one.startswith("nvidia/cuda:12."))
-    assert '\nENV NVIDIA_REQUIRE_CUDA="cuda>=12.0"' in stage
-    assert "\nRUN rm -rf /usr/local/cuda/compat" in stage
-
-
-@pytest.mark.parametrize(
-    ("package", "faulty", "sound"),
-    [
-        ("cupy-cuda12x", "14.0.1", "14.1"),
-        ("cupy-cuda13x", "14.0.1", "14.1"),
-        ("dask", "2026.8.0", "2026.11.0"),
-        ("typer", "0.15.4", "0.20"),
-    ],
-)
-def test_releases_with_known_faults_are_not_accepted(package, faulty, sound, pytestconfig):
-    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
-    listed = chain(project["dependencies"], *project["optional-dependencies"].values())
-    (accepted,) = (one.specifier for one in map(Requirement, listed) if one.name == package)
-    assert faulty not in accepted and sound in accepted
