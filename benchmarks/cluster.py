@@ -20,7 +20,7 @@ from benchmarks.scale import PLAIN, from_parquet, write_parquet
 from benchmarks.shapes import numbers
 from benchmarks.timing import in_fresh_process, seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRanker
-from gpuboost.cluster.link import Link
+from gpuboost.cluster.dask_workers import DaskWorkers
 from gpuboost.dataset import whole
 from gpuboost.model.storage import to_bytes
 
@@ -141,14 +141,14 @@ def _on_dask(library: str, n_trees: int) -> Any:
 
 
 def _count_sends(dask_worker: Any) -> None:
-    send = Link._send_letter
+    send = DaskWorkers._send_letter
     dask_worker.sent = np.zeros(2)  # messages and bytes
 
-    def counted(link: Link, rank: int, letter: bytes) -> None:
+    def counted(link: DaskWorkers, rank: int, letter: bytes) -> None:
         send(link, rank, letter)
         dask_worker.sent += 1, len(letter)
 
-    Link._send_letter = counted
+    DaskWorkers._send_letter = counted
 
 
 def _in_halves(client: Client, array: np.ndarray) -> da.Array:

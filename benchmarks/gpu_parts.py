@@ -25,7 +25,7 @@ from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset import whole
 from gpuboost.devices import probe
 from gpuboost.devices.choice import choose_backend
-from gpuboost.estimators.arguments import given
+from gpuboost.estimators.arguments import open_table
 from gpuboost.model.record import without_record
 from gpuboost.model.storage import to_bytes
 from gpuboost.runtime import launcher
@@ -236,7 +236,7 @@ def workers(rows: int) -> dict[str, Any]:
 
     def same_model(hosts: Workers, summing: Workers | None = None) -> bool:
         own = slice(*(rows * edge // hosts.count for edge in (hosts.rank, hosts.rank + 1)))
-        task = model._task(given(data.X[own], data.y[own]), [], None, hosts)
+        task = model._task([open_table(data.X[own], data.y[own])], hosts, None)
         backend = choose_backend(f"cuda:{hosts.rank % n_ranks}", None)
         found: list[Result] = []
         fit(model._parameters(), task, backend, found.append, summing or hosts)

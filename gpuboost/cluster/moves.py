@@ -1,4 +1,4 @@
-"""Work for which rows, or their labels, go from one worker to another."""
+"""Operations in which rows, or their labels, go from one worker to another."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from gpuboost.cluster.workers import Workers
 
 
 class Move:
-    """Sorts rows by key across the workers. Rows of one key stay together, in their order."""
+    """A stable sort of rows by key across all workers, which can then be applied to any array."""
 
     def __init__(
         self, workers: Workers, keys: np.ndarray, least_key: int, order: np.ndarray | None = None
@@ -32,12 +32,13 @@ class Move:
             self.keys = arrived[self._arrival_order]
 
     def __call__(self, by_row: np.ndarray) -> np.ndarray:
+        """Return this worker's rows of an array after the move. All workers call this together."""
         if self.workers.count == 1:
             return by_row.take(self.order, axis=0)  # which is quicker than an index
         return self.of_rows(by_row, np.concatenate)
 
     def of_rows(self, rows: Any, join: Callable[[list], Any]) -> Any:
-        """The same, for anything whose rows an array can pick."""
+        """Move the rows of anything that an array can index, such as a CSR matrix."""
         if self.workers.count == 1:
             return rows[self.order]
         parcels = [rows[theirs] for theirs in np.split(self.order, self._cuts)]
@@ -45,7 +46,7 @@ class Move:
 
 
 def count_distinct(workers: Workers, labels: np.ndarray) -> int:
-    """Among all workers' 64-bit labels."""
+    """Return the number of distinct values among all workers' 64-bit labels."""
     if workers.count > 1:
         parcels = [labels[owned] for owned in _owners(workers, labels)]
         labels = np.concatenate(workers.exchange(parcels))
@@ -55,7 +56,7 @@ def count_distinct(workers: Workers, labels: np.ndarray) -> int:
 
 
 def at_first_row(workers: Workers, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each row, the value of the first row, on any worker, that has its 64-bit label."""
+    """Return for each row the value of the first row, on any worker, with its 64-bit label."""
     distinct, first_rows, places = np.unique(labels, return_index=True, return_inverse=True)
     firsts = values[first_rows]
     if workers.count > 1:
@@ -71,6 +72,6 @@ def at_first_row(workers: Workers, labels: np.ndarray, values: np.ndarray) -> np
 
 
 def _owners(workers: Workers, labels: np.ndarray) -> list[np.ndarray]:
-    """For each worker, which labels it looks after."""
+    """Deal the labels out by their remainder, and return the places of each worker's."""
     owner = labels % labels.dtype.type(workers.count)
     return [np.flatnonzero(owner == rank) for rank in range(workers.count)]

@@ -58,11 +58,15 @@ def library() -> c.CDLL | None:
 
 
 def has_nccl() -> bool:
+    """Say whether a usable NCCL is installed."""
     return library() is not None
 
 
 class NcclWorkers:
-    """Each worker's own card must be current, and must be no other's."""
+    """Implements `Workers` with NCCL for arrays on a card, and leaves all else to `hosts`.
+
+    Each worker's own card must be current, and must be no other's.
+    """
 
     def __init__(self, hosts: Workers) -> None:
         import cupy
@@ -77,6 +81,7 @@ class NcclWorkers:
         self._is_aborted = False
 
     def connect(self) -> None:
+        """Set up the communicator. All workers call this together."""
         own = _UniqueId()
         if self.rank == 0:
             self._check(self._nccl.ncclGetUniqueId(c.pointer(own)))
@@ -141,7 +146,10 @@ class NcclWorkers:
 
 @contextmanager
 def through_nccl(hosts: Workers, ended: threading.Event) -> Iterator[NcclWorkers]:
-    """`ended` must be set when the fit ends, and at once if it fails on any worker."""
+    """Connect the workers' cards for the length of a fit.
+
+    `ended` must be set when the fit ends, and at once if it fails on any worker.
+    """
     workers = NcclWorkers(hosts)
 
     def watch() -> None:

@@ -1,4 +1,4 @@
-"""One worker's stretch of some rows, and what the host needs to know about all of them."""
+"""One worker's range of a set's rows, and statistics over the rows of all workers."""
 
 import math
 from dataclasses import dataclass
@@ -17,8 +17,11 @@ _LIMB_BITS = 32  # a billion such numbers add up within an int64
 
 @dataclass(frozen=True)
 class Shard:
-    """Positions `first..first + count` of `total`. All workers must call a method together,
-    except `positions`, `within`, `sample` and `own_rows`."""
+    """This worker has the rows at the positions from `first` to `first + count`, out of `total`.
+
+    A *position* counts the rows of all workers, and a *row* only this worker's. All workers must
+    call a method together, except `positions`, `within`, `sample` and `own_rows`.
+    """
 
     workers: Workers
     first: int
@@ -27,19 +30,21 @@ class Shard:
 
     @classmethod
     def of(cls, workers: Workers, count: int) -> "Shard":
+        """Return the shard of a worker that has `count` rows."""
         counts = workers.gather(count)
         return cls(workers, sum(counts[: workers.rank]), count, sum(counts))
 
     @property
     def positions(self) -> np.ndarray:
+        """The position of each of this worker's rows."""
         return self.first + np.arange(self.count)
 
     def within(self, position: int) -> int:
-        """How many of this worker's rows come before a position."""
+        """Return how many of this worker's rows come before a position."""
         return min(max(position - self.first, 0), self.count)
 
     def sample(self, seed: int, size: int) -> np.ndarray:
-        """This worker's rows among an even sample of up to `size`, ascending."""
+        """Return this worker's ascending rows among an even sample of up to `size` of all."""
         return self.own_rows(spread_sample(seed, self.total, size))
 
     def own_rows(self, positions: np.ndarray) -> np.ndarray:
@@ -48,38 +53,41 @@ class Shard:
         return rows[(rows >= 0) & (rows < self.count)]
 
     def collect(self, array: Array) -> Array:
-        """All workers' arrays, joined along the last axis, on the device that holds this one."""
+        """Join all workers' arrays along the last axis, on the device that holds this one."""
         if self.workers.count == 1:
             return array
         return beside(array, np.concatenate(self.workers.gather(to_host(array)), axis=-1))
 
     def tally(self, marks: np.ndarray) -> int:
-        """How many entries are set."""
+        """Count the true entries of all workers' masks."""
         return sum(self.workers.gather(int(np.count_nonzero(marks))))
 
     def steps(self, values: np.ndarray) -> np.ndarray:
-        """Each value less the one before it, on whichever worker; 0 for the very first."""
+        """Return each value less the one before it, on whichever worker; 0 for the very first."""
         earlier = self.workers.gather(values[-1:])[: self.workers.rank]
         before = np.concatenate([values[:1], *earlier])[-1:]
         return np.diff(values, prepend=before[: len(values)])
 
     def least(self, values: np.ndarray) -> float:
+        """Return the minimum over all workers."""
         return float(np.min(self.workers.gather(values.min(initial=np.inf))))
 
     def most(self, values: np.ndarray) -> float:
+        """Return the maximum over all workers."""
         return float(np.max(self.workers.gather(values.max(initial=-np.inf))))
 
     def reach(self, values: np.ndarray) -> float:
-        """The largest size."""
+        """Return the largest absolute value over all workers."""
         return max(self.most(values), -self.least(values))
 
     def mean(self, values: np.ndarray, weights: np.ndarray | None = None) -> float:
+        """Return the mean over all workers, which does not depend on how they divide the rows."""
         if weights is None:
             return float(self.sum(values) / self.total)
         return float(self.sum(values * weights) / self.sum(weights))
 
     def sum(self, values: np.ndarray) -> Fraction | float:
-        """In fixed point, with 64 bits below the largest value, so that order does not matter."""
+        """Add up all workers' values in 64-bit fixed point, so that their order does not matter."""
         values = values.astype(np.float64, copy=False)
         reach = self.reach(values)
         if reach == -math.inf:  # no worker has any
@@ -98,7 +106,7 @@ class Shard:
     def sums_by_class(
         self, classes: np.ndarray, n_classes: int, weights: np.ndarray | None
     ) -> np.ndarray:
-        """The weight of each class, as floats. `classes` are numbers from 0."""
+        """Return the (n_classes,) total weight of each class, given each row's class number."""
         classes = classes.astype(np.intp)
         if weights is None:
             counts = self.workers.gather(np.bincount(classes, minlength=n_classes))

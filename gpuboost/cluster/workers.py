@@ -12,23 +12,26 @@ Value = TypeVar("Value")
 
 
 class Workers(Protocol):
+    """The workers of one fit, as the one of this `rank` among `count` sees them."""
+
     rank: int
     count: int
 
     def sum(self, array: Array) -> None:
         """Replace each worker's integers, on its device or its host, by their sums."""
 
-    def max(self, array: Array) -> None: ...
+    def max(self, array: Array) -> None:
+        """Replace each worker's integers by their maxima over all workers."""
 
     def gather(self, value: Value) -> list[Value]:
-        """Every worker's host value, by rank. Nobody may change one afterwards."""
+        """Return every worker's host value, by rank. Nobody may change one afterwards."""
 
     def exchange(self, parcels: list[Value]) -> list[Value]:
         """Send `parcels[r]` to worker `r`, and return what each worker sent to this one."""
 
 
 class Alone:
-    """The only worker, for which nothing needs saying."""
+    """Implements `Workers` for a single process, which has nobody to talk to."""
 
     rank, count = 0, 1
 

@@ -1,4 +1,7 @@
-"""Borders for the numeric inputs, and reading a table into bins batch by batch."""
+"""Finds the borders of the numeric inputs, and reads a table into bins batch by batch.
+
+An *input* is one number that the schema reads from a column. A date, for example, gives several.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -27,6 +30,8 @@ _RESIDUE, _FAR_FROM_RESIDUE = 1e-13, 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Binning:
+    """The borders between the bins of each numeric input. Bin 0 is for missing values."""
+
     inputs: np.ndarray  # int32: the numeric inputs that are not constant
     borders: list[np.ndarray]  # for each of those
     has_missing: np.ndarray
@@ -34,15 +39,18 @@ class Binning:
 
     @lazy
     def zero_bins(self) -> np.ndarray:
+        """For each input, the bin that holds the value 0."""
         return np.array([1 + one.searchsorted(0.0) for one in self.borders], np.uint8)
 
 
 NO_BINNING = Binning(np.zeros(0, np.int32), [], np.zeros(0, bool), {})
 
 
-class Numbers:
-    """Some of a table's numeric inputs, in dense batches. One batch alone is read and uploaded
-    only once."""
+class NumericBatches:
+    """Some of a table's numeric inputs, as dense (rows, inputs) batches that can be read again.
+
+    A table that fits in one batch is read and uploaded only once.
+    """
 
     def __init__(
         self, source: Source, schema: Schema, inputs: np.ndarray, backend: Backend
@@ -53,7 +61,7 @@ class Numbers:
             self._only = [backend.put(batch) for batch in self._batches()]
 
     def __iter__(self) -> Iterator[tuple[int, Array]]:
-        """(first row, batch)"""
+        """Yield each batch's first row, and the batch."""
         first = 0
         for batch in self._only or self._batches():
             yield first, batch
@@ -76,19 +84,24 @@ class Numbers:
 
 
 def sample_size(n_inputs: int) -> int:
+    """Return from how many rows the borders of so many inputs are found."""
     bounds = (max(n_rows, n_cells // max(1, n_inputs)) for n_cells, n_rows in _SAMPLE_BOUNDS)
     return min(SAMPLE_ROWS, *bounds)
 
 
 def find_binning(
-    numbers: Numbers,
+    numbers: NumericBatches,
     kept: np.ndarray | None,
     shard: Shard,
     seed: int,
     max_bin: int,
     monotone: Collection[int],
 ) -> Binning:
-    """From a sample of the `kept` rows. A `monotone` date keeps only its instant."""
+    """Find the borders from a sample of the rows that the mask `kept` marks.
+
+    A date among the `monotone` columns keeps only its instant, since its month or weekday would
+    break the constraint.
+    """
     backend = numbers.backend
     columns = np.array(numbers.schema.number_columns, int)[numbers.inputs]
     if not len(columns):
@@ -115,8 +128,8 @@ def find_binning(
     return Binning(numbers.inputs[inputs], kept_borders, has_missing[inputs], unused)
 
 
-def _sample(numbers: Numbers, kept: np.ndarray | None, shard: Shard, seed: int) -> Array:
-    """(inputs, sampled rows of all workers), as `find_borders` takes them."""
+def _sample(numbers: NumericBatches, kept: np.ndarray | None, shard: Shard, seed: int) -> Array:
+    """Return (inputs, sampled rows of all workers), as `find_borders` takes them."""
     backend = numbers.backend
     rows = shard.sample(seed, sample_size(len(numbers.inputs)))
     rows = rows if kept is None else np.flatnonzero(kept)[rows]
@@ -135,7 +148,7 @@ def _read_otherwise(schema: Schema) -> list[int]:
 
 
 def _without_residue(borders: np.ndarray, sample: Array, number: int) -> np.ndarray:
-    """Drop an input's borders between values such as sin(pi) and 0, which only rounding parts."""
+    """Drop the borders between values that differ only by rounding error, such as sin(pi) and 0."""
     sizes = np.abs(borders)
     others = sizes[sizes >= _RESIDUE]
     if len(others) in (0, len(borders)) or others.min() <= _FAR_FROM_RESIDUE:
@@ -147,9 +160,9 @@ def _without_residue(borders: np.ndarray, sample: Array, number: int) -> np.ndar
 
 
 def _rare_values(
-    numbers: Numbers, inputs: np.ndarray, kept: np.ndarray | None, shard: Shard
+    numbers: NumericBatches, inputs: np.ndarray, kept: np.ndarray | None, shard: Shard
 ) -> list[np.ndarray]:
-    """The distinct values, in all rows, of inputs of which the sample shows only one."""
+    """Return the distinct values, in all rows, of each input that is constant in the sample."""
     if not len(inputs):
         return []
     found: list[list[np.ndarray]] = [[np.zeros(0)] for _ in inputs]
@@ -167,7 +180,7 @@ def _rare_values(
 
 
 def borders_among(backend: Backend, values: np.ndarray, max_bin: int) -> list[np.ndarray]:
-    """For each column of a matrix on the host, from all of its rows."""
+    """Return the borders of each column of a (rows, columns) host matrix, from all its rows."""
     n_rows, n_columns = values.shape
     sample = backend.zeros((n_columns, n_rows), np.int64)
     backend.sample_rows(values, np.arange(n_rows), sample, 0)
@@ -176,7 +189,7 @@ def borders_among(backend: Backend, values: np.ndarray, max_bin: int) -> list[np
 
 
 def read_bins(
-    numbers: Numbers, binning: Binning, bins: Array, at: int
+    numbers: NumericBatches, binning: Binning, bins: Array, at: int
 ) -> Iterator[tuple[int, Array]]:
     """Bin the table into `bins[:, at:]`, and yield each batch on the device with its first row."""
     backend = numbers.backend

@@ -1,19 +1,16 @@
-"""From users' tables to a dataset. X is binned where it lies, and only bins move afterwards."""
+"""Builds a dataset from users' tables. X is binned where it lies, and only bins move afterwards."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.shard import Shard
-from gpuboost.cluster.workers import Workers
 from gpuboost.dataset import sparse
-from gpuboost.dataset.binning import NO_BINNING, Binning, Numbers, find_binning, read_bins
+from gpuboost.dataset.binning import NO_BINNING, Binning, NumericBatches, find_binning, read_bins
 from gpuboost.dataset.dataset import Dataset, gathered
-from gpuboost.dataset.examples import Examples, Table
+from gpuboost.dataset.examples import Examples, LabelledTable
 from gpuboost.dataset.hashes import mixed, row_hashes
 from gpuboost.dataset.sample import ValueSample
 from gpuboost.tables.inference import Codes
@@ -21,89 +18,59 @@ from gpuboost.tables.schema import Schema
 from gpuboost.tables.wide.entries import Entries, stacked
 
 
-@dataclass(frozen=True, kw_only=True)
-class Needs:
-    """What a fit asks of its dataset."""
-
-    max_bin: int
-    seed: int
-    monotone_columns: Collection[int]
-    digest: bool
-    sparse_inputs: np.ndarray
-    sampled_rows: np.ndarray  # training rows, ascending, whose exact values are wanted
-
-
-class Input(NamedTuple):
-    """A table, with what is known of the rows that have a weight."""
-
-    table: Table
-    rows: np.ndarray | None  # those rows; None if all have one
-    examples: Examples
-    codes: Codes  # of all rows
-
-    @classmethod
-    def of(
-        cls, table: Table, codes: Codes, workers: Workers, with_origins: bool = False
-    ) -> "Input":
-        shard = Shard.of(workers, table.source.n_rows)
-        kept = table.kept
-        examples = Examples(
-            shard, table.targets, table.sample_weights, table.class_weights, table.offset
-        )
-        if with_origins:
-            examples = replace(examples, origins=shard.positions)
-        rows = None if kept is None else np.flatnonzero(kept)
-        return cls(table, rows, examples.rearranged(lambda by_row: _picked(by_row, rows)), codes)
-
-    @property
-    def group_labels(self) -> np.ndarray | None:
-        return None if self.table.groups is None else self.weighty(self.table.groups)
-
-    def weighty(self, by_row: np.ndarray) -> np.ndarray:
-        """The entries of the rows that have a weight."""
-        return _picked(by_row, self.rows)
-
-
 def build_dataset(
-    inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
+    tables: Sequence[LabelledTable],
+    sets: Sequence[Examples],
+    train_codes: Codes,
+    schema: Schema,
+    backend: Backend,
+    *,
+    max_bin: int,
+    seed: int,
+    monotone_columns: Collection[int],
+    sparse_inputs: np.ndarray,
+    sampled_rows: np.ndarray,
+    with_digest: bool,
 ) -> tuple[Dataset, ValueSample]:
-    """Bin the training table, which is the first of `inputs`, and then the evaluation sets.
+    """Bin the training table, which is the first of `tables`, and then the evaluation sets.
 
-    Rows of weight 0 are left out, and the others keep the order in which they were given.
+    `sets` holds each table's `examples`. Rows of weight 0 are left out, and the others keep the
+    order in which they were given. The second result holds the exact values of `sampled_rows`,
+    which are ascending rows of the training set.
     """
-    train = inputs[0]
-    shard = train.examples.shard
+    train = tables[0]
+    codes_by_table = [train_codes, *(schema.all_codes(table.source) for table in tables[1:])]
     all_inputs = np.arange(len(schema.number_columns), dtype=np.int32)
-    dense_inputs = np.setdiff1d(all_inputs, needs.sparse_inputs)
-    numbers = Numbers(train.table.source, schema, dense_inputs, backend)
-    binning = find_binning(
-        numbers, train.table.kept, shard, needs.seed, needs.max_bin, needs.monotone_columns
+    dense_inputs = np.setdiff1d(all_inputs, sparse_inputs)
+    numbers = NumericBatches(train.source, schema, dense_inputs, backend)
+    binning = find_binning(numbers, train.kept, sets[0].shard, seed, max_bin, monotone_columns)
+    sparse_binning, csr_by_table = _read_csr_matrices(
+        tables, sets[0].shard, schema, backend, sparse_inputs, max_bin
     )
-    sparse_binning, listed = _listed(inputs, schema, backend, needs)
     schema = schema.with_unused(binning.unused | sparse_binning.unused)
-    starts = np.cumsum([0, *(one.table.source.n_rows for one in inputs)]).tolist()
+    starts = np.cumsum([0, *(table.source.n_rows for table in tables)]).tolist()
     bins = backend.zeros((len(binning.inputs), aligned(starts[-1])), np.uint8)
-    sampled = needs.sampled_rows if train.rows is None else train.rows[needs.sampled_rows]
-    sample = ValueSample(numbers, binning, sampled)
+    if train.kept is not None:
+        sampled_rows = train.kept_rows[sampled_rows]
+    sample = ValueSample(numbers, binning, sampled_rows)
     digests = []
-    for one, start, its_listed in zip(inputs, starts, listed, strict=False):
-        if one is not train:
-            numbers = Numbers(one.table.source, schema, dense_inputs, backend)
-        hashes = np.zeros(one.table.source.n_rows if needs.digest else 0, np.uint64)
-        for first, batch in read_bins(numbers, binning, bins, start):
-            if one is train:
+    for n, table in enumerate(tables):
+        if n:
+            numbers = NumericBatches(table.source, schema, dense_inputs, backend)
+        hashes = np.zeros(table.source.n_rows if with_digest else 0, np.uint64)
+        for first, batch in read_bins(numbers, binning, bins, starts[n]):
+            if n == 0:
                 sample.take_from(batch, first)
-            if needs.digest:
+            if with_digest:
                 hashes[first : first + len(batch)] = backend.hash_rows(batch)
-        if needs.digest:
-            digests.append(_digest(mixed(one.weighty(hashes), map(row_hashes, its_listed)), one))
+        if with_digest:
+            hashes = mixed(table.drop_zero_weight_rows(hashes), map(row_hashes, csr_by_table[n]))
+            hashes = mixed(hashes, map(table.drop_zero_weight_rows, codes_by_table[n]))
+            digests.append(_digest(hashes, sets[n], table.kept_groups))
     del numbers
-    codes = backend.put(_joined_codes(inputs, schema))
-    if any(one.rows is not None for one in inputs):
-        rows = [
-            start + one.weighty(np.arange(one.table.source.n_rows))
-            for one, start in zip(inputs, starts, strict=False)
-        ]
+    codes = backend.put(_joined_codes(codes_by_table, schema, starts[-1]))
+    if any(table.kept is not None for table in tables):
+        rows = [start + table.kept_rows for table, start in zip(tables, starts, strict=False)]
         bins, codes = gathered(backend, [bins, codes], rows)
     dataset = Dataset(
         backend=backend,
@@ -111,60 +78,62 @@ def build_dataset(
         binning=binning,
         bins=bins,
         codes=codes,
-        train=train.examples,
-        evals=tuple(one.examples for one in inputs[1:]),
+        train=sets[0],
+        evals=tuple(sets[1:]),
         digest=" ".join(digests) or None,
         sparse_binning=sparse_binning,
     )
-    return dataset.with_csr_matrices(
-        [stacked(by_set) for by_set in zip(*listed, strict=True)]
-    ), sample
+    matrices = [stacked(by_set) for by_set in zip(*csr_by_table, strict=True)]
+    return dataset.with_csr_matrices(matrices), sample
 
 
-def _listed(
-    inputs: Sequence[Input], schema: Schema, backend: Backend, needs: Needs
+def _read_csr_matrices(
+    tables: Sequence[LabelledTable],
+    train_shard: Shard,
+    schema: Schema,
+    backend: Backend,
+    sparse_inputs: np.ndarray,
+    max_bin: int,
 ) -> tuple[Binning, list[list[Entries]]]:
-    """For each table, `Dataset.csr_matrices` of the rows that have a weight."""
+    """Return the binning of the sparse inputs, and each table's `Dataset.csr_matrices`."""
     binning = NO_BINNING
-    listed = []
-    for one in inputs:
-        source, shard = one.table.source, one.examples.shard
-        listed.append([one.weighty(terms) for terms in schema.all_terms(source)])
-        if len(needs.sparse_inputs):
-            values = one.weighty(sparse.read_entries(source, schema, needs.sparse_inputs))
-            if one is inputs[0]:
+    by_table: list[list[Entries]] = []
+    for table in tables:
+        matrices = [table.drop_zero_weight_rows(one) for one in schema.all_terms(table.source)]
+        if len(sparse_inputs):
+            values = sparse.read_entries(table.source, schema, sparse_inputs)
+            values = table.drop_zero_weight_rows(values)
+            if not by_table:  # the training table alone decides the borders
                 binning = sparse.find_sparse_binning(
-                    values, needs.sparse_inputs, schema, shard, backend, needs.max_bin
+                    values, sparse_inputs, schema, train_shard, backend, max_bin
                 )
             if len(binning.inputs):
-                listed[-1].append(sparse.binned(values, needs.sparse_inputs, binning))
-    return binning, listed
+                matrices.append(sparse.binned(values, sparse_inputs, binning))
+        by_table.append(matrices)
+    return binning, by_table
 
 
-def _picked(by_row: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-    return by_row if rows is None else by_row[rows]
+def _digest(hashes: np.ndarray, examples: Examples, groups: np.ndarray | None) -> str:
+    """Return a checksum of one set, given a hash of each row of its X.
 
-
-def _digest(hashes: np.ndarray, one: Input) -> str:
-    """A sum of hashes of the rows and their positions, so the same for any number of workers."""
-    examples, shard = one.examples, one.examples.shard
-    hashes = mixed(hashes, map(one.weighty, one.codes))
-    columns = [shard.positions, *examples.targets.T]
-    for by_row in (examples.sample_weights, examples.class_weights, one.group_labels):
+    It is a sum over the rows and their positions, and so the same for any number of workers.
+    """
+    columns = [examples.shard.positions, *examples.targets.T]
+    for by_row in (examples.sample_weights, examples.class_weights, groups):
         if by_row is not None:
             columns.append(by_row)
     if examples.offset is not None:
         columns += [*examples.offset.T]
     own_sum = int(mixed(hashes, columns).sum())
-    return f"{sum(shard.workers.gather(own_sum)) % 2**64:x}"
+    return f"{sum(examples.shard.workers.gather(own_sum)) % 2**64:x}"
 
 
-def _joined_codes(inputs: Sequence[Input], schema: Schema) -> np.ndarray:
-    n_rows = sum(one.table.source.n_rows for one in inputs)
+def _joined_codes(by_table: Sequence[Codes], schema: Schema, n_rows: int) -> np.ndarray:
+    """Return (categorical inputs, padded rows) of all tables, with one code for unseen levels."""
     joined = np.zeros((len(schema.category_columns), aligned(n_rows)), np.int32)
     for i, column in enumerate(schema.category_columns):
         unseen, start = len(schema.fields[column].levels), 0
-        for codes in (one.codes[i] for one in inputs):  # without its sign, -1 is the greatest
+        for codes in (one[i] for one in by_table):  # without its sign, -1 is the greatest
             out = joined[i, start : start + len(codes)].view(np.uint32)
             np.minimum(codes.astype(np.int32, copy=False).view(np.uint32), unseen, out=out)
             start += len(codes)

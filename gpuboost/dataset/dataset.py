@@ -21,26 +21,31 @@ _MOST_RENUMBERED = 4_096
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """One worker's training rows in the stored order, followed by those of each evaluation set."""
+    """The binned rows of one worker: the training rows, followed by those of each evaluation set.
+
+    The training rows are in the *stored order*, which `order.py` describes. The stride of the
+    arrays is the number of all rows, padded for alignment.
+    """
 
     backend: Backend
     schema: Schema
     binning: Binning
     bins: Array  # (numeric features, stride) uint8
-    codes: Array  # (categorical inputs, stride) int32. Unseen levels share one after the last
+    codes: Array  # (categorical inputs, stride) int32. Unseen levels have the last code
     train: Examples
     evals: tuple[Examples, ...]
     permuted: bool = False  # whether the stored order is random
     digest: str | None = None  # of every value that it was built from, if that was asked for
     inherited: bool = False  # whether an earlier model depends on the schema's codes
     watches_training: bool = False  # whether the first evaluation set repeats the training rows
-    # These stay on the host.
+    # The fields below stay on the host.
     sparse_binning: Binning = NO_BINNING
     sparse_bins: "Entries | None" = None  # (rows, sparse features) uint8, if there are any
     terms: tuple[Entries, ...] = ()  # for each text or vector
 
     @property
     def sets(self) -> tuple[Examples, ...]:
+        """The training set, followed by the evaluation sets."""
         return self.train, *self.evals
 
     @property
@@ -49,48 +54,50 @@ class Dataset:
 
     @property
     def csr_matrices(self) -> list[Entries]:
-        """All that it holds as entries."""
+        """Its sparse matrices, each with all rows: the terms, and then the sparse bins."""
         return [*self.terms] if self.sparse_bins is None else [*self.terms, self.sparse_bins]
 
-    def with_csr_matrices(self, listed: Sequence[Entries]) -> "Dataset":
+    def with_csr_matrices(self, matrices: Sequence[Entries]) -> "Dataset":
+        """Return a copy with other matrices, which are listed as in `csr_matrices`."""
         n = len(self.schema.term_columns)
-        return replace(self, terms=tuple(listed[:n]), sparse_bins=listed[n] if listed[n:] else None)
+        sparse_bins = matrices[n] if len(matrices) > n else None
+        return replace(self, terms=tuple(matrices[:n]), sparse_bins=sparse_bins)
 
     @property
     def spans(self) -> list[slice]:
-        """Where each of the sets is."""
+        """For each of the `sets`, its range among all rows."""
         ends = np.cumsum([len(one) for one in self.sets]).tolist()
         return [slice(end - len(one), end) for end, one in zip(ends, self.sets, strict=True)]
 
     def divided(self, train_rows: np.ndarray, eval_rows: np.ndarray) -> "Dataset":
         """Return some of the training rows, with others as the only evaluation set."""
         held = self.train.rearranged(lambda by_row: by_row[eval_rows])
-        return self._part(train_rows, eval_rows, replace(held, class_weights=None))
+        return self._subset(train_rows, eval_rows, replace(held, class_weights=None))
 
     def against_last_set(self, train_rows: np.ndarray) -> "Dataset":
         """Return some of the training rows, with the last evaluation set alone."""
         span = self.spans[-1]
-        return self._part(train_rows, np.arange(span.start, span.stop), self.evals[-1])
+        return self._subset(train_rows, np.arange(span.start, span.stop), self.evals[-1])
 
     def watching_training(self) -> "Dataset":
-        """With a copy of the training rows as the first evaluation set."""
+        """Return the dataset with a copy of the training rows as its first evaluation set."""
         rows = [np.arange(len(self.train)), np.arange(self.n_all_rows)]
         bins, codes = gathered(self.backend, [self.bins, self.codes], rows)
         evals = replace(self.train, class_weights=None), *self.evals
         doubled = replace(self, bins=bins, codes=codes, evals=evals, watches_training=True)
         return doubled.with_csr_matrices([one[np.concatenate(rows)] for one in self.csr_matrices])
 
-    def _part(self, kept_rows: np.ndarray, held_rows: np.ndarray, held: Examples) -> "Dataset":
+    def _subset(self, kept_rows: np.ndarray, held_rows: np.ndarray, held: Examples) -> "Dataset":
         bins, codes = gathered(self.backend, [self.bins, self.codes], [kept_rows, held_rows])
         train = self.train.rearranged(lambda by_row: by_row[kept_rows])
-        part = replace(self, bins=bins, codes=codes, train=train, evals=(held,))
-        part = part.with_csr_matrices(
+        subset = replace(self, bins=bins, codes=codes, train=train, evals=(held,))
+        subset = subset.with_csr_matrices(
             [one[np.append(kept_rows, held_rows)] for one in self.csr_matrices]
         )
-        return part if self.inherited else replace(part, schema=part._forget_absent_levels())
+        return subset if self.inherited else replace(subset, schema=subset._forget_absent_levels())
 
     def _forget_absent_levels(self) -> Schema:
-        """Make unseen the levels that no training row has. This renumbers the codes in place."""
+        """Treat levels that no training row has as unseen. This renumbers the codes in place."""
         backend, fields = self.backend, list(self.schema.fields)
         for codes, column in zip(self.codes, self.schema.category_columns, strict=True):
             levels = fields[column].levels
@@ -106,7 +113,7 @@ class Dataset:
         return replace(self.schema, fields=tuple(fields))
 
     def coarsened(self, inputs: Collection[int], n_bins: int) -> "Dataset":
-        """With some numeric inputs cut to a few bins over the range of the training rows."""
+        """Return a copy in which some numeric inputs have only `n_bins` over the training rows."""
         backend, borders = self.backend, list(self.binning.borders)
         bins = backend.zeros(self.bins.shape, np.uint8)
         bins[...] = self.bins
@@ -121,7 +128,10 @@ class Dataset:
 
 
 def gathered(backend: Backend, arrays: Sequence[Array], rows: Sequence[np.ndarray]) -> list[Array]:
-    """The given rows of each array of columns, one list after another, and padded."""
+    """Return each (columns, stride) array with only the listed rows, one list after another.
+
+    The results are padded for alignment.
+    """
     count = sum(map(len, rows))
     places = backend.put(
         np.concatenate([*rows, np.zeros(aligned(count) - count, int)], dtype=np.int32)

@@ -1,4 +1,7 @@
-"""The stored order: the one permutation of the training rows, with each group whole."""
+"""The *stored order*: the one permutation of the training rows, in which each group is contiguous.
+
+Ordered boosting and target statistics let a row see only the rows before it in this order.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +12,7 @@ from gpuboost.backends.layout import aligned
 from gpuboost.cluster.moves import Move, at_first_row
 from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset, gathered
-from gpuboost.dataset.examples import Examples, runs
+from gpuboost.dataset.examples import Examples, number_groups
 from gpuboost.runtime import hashing
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.wide.entries import stacked
@@ -18,9 +21,10 @@ _UPPER_HALF = np.uint64(0xFFFFFFFF00000000)
 
 
 def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> Move | None:
-    """Rows of one label join the first of them. With a seed, the groups are then shuffled.
+    """Return the move that brings rows into the stored order, or None if they are in it.
 
-    A worker ends with about as many rows as it had. None means that no row moves.
+    Rows of one label join the first of them. With a seed, the groups are then shuffled. A worker
+    ends with about as many rows as it had.
     """
     if labels is None and seed is None:
         return None
@@ -41,7 +45,9 @@ def stored_order(shard: Shard, labels: np.ndarray | None, seed: int | None) -> M
 
 
 def moved(examples: Examples, move: Move, in_groups: bool) -> Examples:
-    return replace(examples.rearranged(move), group_numbers=runs(move.keys) if in_groups else None)
+    """Return the examples after a move. With `in_groups`, rows of one sort key form a group."""
+    group_numbers = number_groups(move.keys) if in_groups else None
+    return replace(examples.rearranged(move), group_numbers=group_numbers)
 
 
 def in_stored_order(
@@ -61,13 +67,13 @@ def in_stored_order(
     if not any(moves):
         return dataset, None
     by_set = [*zip(dataset.spans, moves, strict=True)]
-    listed = [
+    matrices = [
         stacked([move.of_rows(one[span], stacked) if move else one[span] for span, move in by_set])
         for one in dataset.csr_matrices
     ]
     bins, codes = _moved_columns(dataset, by_set)
     ordered = replace(dataset, bins=bins, codes=codes, train=sets[0], evals=tuple(sets[1:]))
-    return replace(ordered, permuted=seed is not None).with_csr_matrices(listed), moves[0]
+    return replace(ordered, permuted=seed is not None).with_csr_matrices(matrices), moves[0]
 
 
 def reshuffled(dataset: Dataset, seed: int) -> Dataset:

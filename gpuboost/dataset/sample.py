@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.dataset.binning import Binning, Numbers
+from gpuboost.dataset.binning import Binning, NumericBatches
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.declarations import Array
 
@@ -15,7 +15,7 @@ class ValueSample:
     `values` is (features, this worker's sampled rows), and fills as the table is read.
     """
 
-    def __init__(self, numbers: Numbers, binning: Binning, rows: np.ndarray) -> None:
+    def __init__(self, numbers: NumericBatches, binning: Binning, rows: np.ndarray) -> None:
         self._backend, self._rows = numbers.backend, rows
         parts = numbers.schema.number_parts
         firsts = [f for f, number in enumerate(binning.inputs.tolist()) if not parts[number][1]]
@@ -25,6 +25,7 @@ class ValueSample:
         self.values = np.zeros((len(self.features), len(rows)))
 
     def take_from(self, batch: Array, first_row: int) -> None:
+        """Keep the sampled rows that lie in a (rows, inputs) batch, which begins at `first_row`."""
         begin, end = np.searchsorted(self._rows, [first_row, first_row + len(batch)]).tolist()
         if end > begin and self.features:
             put = self._backend.put

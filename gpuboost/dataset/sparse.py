@@ -29,6 +29,7 @@ _CHUNK = 1 << 18
 def find_sparse_inputs(
     source: Source, schema: Schema, kept: np.ndarray | None, shard: Shard
 ) -> np.ndarray:
+    """Return the numeric inputs that are mostly 0 in the first rows; none unless many are."""
     is_plain = np.array(
         [schema.fields[c].kinds == ("number",) for c in schema.number_columns], bool
     )
@@ -54,7 +55,7 @@ def find_sparse_inputs(
 
 
 def read_entries(source: Source, schema: Schema, inputs: np.ndarray) -> Entries:
-    """(rows, inputs): the values that are not 0."""
+    """Return a (rows, inputs) CSR matrix of the values that are not 0."""
     pieces = []
     for batch in schema.number_batches(source):
         piece = as_entries((batch if is_sparse(batch) else to_host(batch))[:, inputs])  # a copy
@@ -71,7 +72,7 @@ def find_sparse_binning(
     backend: Backend,
     max_bin: int,
 ) -> Binning:
-    """`values` are those of the rows that have a weight. Zero has a bin to itself."""
+    """Find the borders from the training rows' `read_entries`. Zero has a bin to itself."""
     tests = values.data < 0, values.data > 0, np.isnan(values.data)
     counts = np.stack([np.bincount(values.indices[one], minlength=len(inputs)) for one in tests])
     shard.workers.sum(counts)
@@ -97,7 +98,10 @@ def find_sparse_binning(
 
 
 def _inner_borders(by_input: Entries, backend: Backend, max_bin: int) -> dict[int, list[float]]:
-    """Among the sampled entries. Inputs with about as many of them are taken together."""
+    """Return each input's borders among its sampled entries, from a CSC matrix.
+
+    Inputs with about as many entries are padded to one length, so that one call serves them all.
+    """
     found = {}
     counts = np.diff(by_input.indptr)
     least = min(_MOST_ENTRIES_A_BIN, max(1, len(counts) // _INPUTS_AN_ENTRY))
@@ -120,11 +124,11 @@ def _inner_borders(by_input: Entries, backend: Backend, max_bin: int) -> dict[in
 
 
 def binned(values: Entries, inputs: np.ndarray, binning: Binning) -> Entries:
-    """(rows, the binning's inputs) of bins, from the values of all sparse `inputs`."""
+    """Return a (rows, the binning's inputs) CSR matrix of bins, from the values of all `inputs`."""
     if len(binning.inputs) < len(inputs):
         values = values[:, np.searchsorted(inputs, binning.inputs)]
     sizes = np.array([len(one) + 1 for one in binning.borders], np.int64)
-    flat = np.concatenate([[], *(part for one in binning.borders for part in (one, [np.inf]))])
+    flat = np.concatenate([[], *(end for one in binning.borders for end in (one, [np.inf]))])
     ends = np.cumsum(sizes)
     bins = np.empty(values.nnz, np.uint8)
     for begin in range(0, values.nnz, _CHUNK):

@@ -1,7 +1,7 @@
-"""A small dataset on a cluster, of which every worker takes all the rows.
+"""Gives every worker of a cluster all the rows of a small dataset.
 
-Workers that share rows exchange sums some 15 times a tree, which costs tens of milliseconds. One
-worker grows a tree on a small dataset in less time than that, and needs no message.
+Workers that divide the rows exchange sums some 15 times a tree, which costs tens of milliseconds.
+One worker grows a tree on a small dataset in less time than that, and needs no message.
 """
 
 from dataclasses import replace
@@ -39,13 +39,13 @@ def whole(dataset: Dataset) -> Dataset:
     """Return the dataset that a single process would hold. All workers call this together."""
     workers, spans = dataset.train.shard.workers, dataset.spans
     train, *evals = map(_all_examples, dataset.sets)
-    listed = [
+    matrices = [
         stacked([rows for span in spans for rows in workers.gather(entries[span])])
         for entries in dataset.csr_matrices
     ]
     bins, codes = (_all_columns(dataset, array) for array in (dataset.bins, dataset.codes))
     joined = replace(dataset, bins=bins, codes=codes, train=train, evals=tuple(evals))
-    return joined.with_csr_matrices(listed)
+    return joined.with_csr_matrices(matrices)
 
 
 def all_rows(workers: Workers, by_row: np.ndarray) -> np.ndarray:
@@ -65,6 +65,6 @@ def _all_examples(examples: Examples) -> Examples:
 
 def _all_columns(dataset: Dataset, array: Array) -> Array:
     own, workers = dataset.backend.get(array), dataset.train.shard.workers
-    joined = np.hstack([part for span in dataset.spans for part in workers.gather(own[:, span])])
+    joined = np.hstack([rows for span in dataset.spans for rows in workers.gather(own[:, span])])
     n_spare = aligned(joined.shape[1]) - joined.shape[1]
     return dataset.backend.put(np.pad(joined, [(0, 0), (0, n_spare)]))

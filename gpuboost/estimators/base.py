@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
@@ -15,14 +16,15 @@ from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import saved
 from gpuboost.estimators.arguments import (
     BySet,
-    Call,
     EvalSet,
-    Given,
     InitialModel,
-    call_of,
-    one_spelling,
+    OpenedTable,
+    TableArguments,
+    arguments_by_table,
+    initial_model,
+    open_tables,
 )
-from gpuboost.estimators.keywords import complaint
+from gpuboost.estimators.keywords import keyword_errors
 from gpuboost.estimators.splitters import index_pairs
 from gpuboost.estimators.targets import describe_targets, named_targets, read_targets
 from gpuboost.metrics.requested import CustomMetric
@@ -48,12 +50,14 @@ EvalMetric = str | CustomMetric | Callable[..., float]
 
 
 class Splitter(Protocol):
+    """A cross-validation splitter, such as scikit-learn's `KFold`."""
+
     def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[ByRow, ByRow]]: ...
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Booster(BaseEstimator):
-    """The parameters that all three have. `parameter_docs.py` says what they mean."""
+    """The parameters and methods of all three estimators. `parameter_docs.py` explains them."""
 
     _target_kind: ClassVar[Kind] = "number"
 
@@ -119,10 +123,8 @@ class Booster(BaseEstimator):
         """Train, and return the estimator. After Ctrl-C it keeps the trees so far."""
         train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         validation = X_val, y_val, sample_weight_val
-        sets, weights = one_spelling(eval_set, sample_weight_eval_set, validation)
-        return self._fit(
-            call_of(train, sets, init_model, sample_weight=weights, offset=offset_eval_set)
-        )
+        by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
+        return self._fit(arguments_by_table(train, eval_set, validation, **by_set), init_model)
 
     @with_arguments
     def load_model(self, path: PathLike) -> Self:
@@ -139,48 +141,49 @@ class Booster(BaseEstimator):
 
     def set_params(self, **params: object) -> Self:
         """Set parameters of the constructor, and return the estimator."""
-        if faults := complaint(type(self), "__init__", params, self.get_params(deep=False)):
+        if faults := keyword_errors(type(self), "__init__", params, self.get_params(deep=False)):
             raise ValueError(faults)
         return super().set_params(**params)
 
-    def _fit(self, call: Call) -> Self:
-        if is_dask(call.tables[0]["X"]) or isinstance(call.tables[0]["X"], OnCluster):
+    def _fit(self, tables: list[TableArguments], initial: InitialModel | None) -> Self:
+        """Train in this process or, if X is a Dask collection, on the current cluster."""
+        init_model = initial_model(initial)
+        X, parameters = tables[0]["X"], self._parameters(init_model)
+        deliver = saved.recording(self, init_model, parameters.random_state, self._adopt)
+        if is_dask(X) or isinstance(X, OnCluster):
             from gpuboost.estimators.on_dask.driver import fit_on_cluster
 
-            # What workers need of this estimator leaves out its callbacks, and any earlier model.
+            # Workers get a copy without the callbacks, which run here, and without a fitted model.
             bare = type(self)(**self.get_params(deep=False) | {"callbacks": None})
-            parameters = self._parameters(call.init_model)
-            deliver = saved.recording(self, call.init_model, parameters.random_state, self._adopt)
-            fit_on_cluster(parameters, bare._named_task, call, deliver)
-            return self
-        train, evals = call.opened()
-        parameters = self._parameters(call.init_model)
-        task = self._named_task(train, evals, call.init_model, ALONE)
-        backend = choose_backend(parameters.device, parameters.n_jobs, train.source.device)
-        deliver = saved.recording(self, call.init_model, parameters.random_state, self._adopt)
-        fit(parameters, task, backend, deliver)
+            make_task = partial(bare._named_task, init_model=init_model)
+            fit_on_cluster(parameters, make_task, tables, deliver)
+        else:
+            task = self._named_task(open_tables(tables), ALONE, init_model)
+            backend = choose_backend(parameters.device, parameters.n_jobs, task.train.source.device)
+            fit(parameters, task, backend, deliver)
         return self
 
     def _parameters(self, init_model: Model | None = None) -> Parameters:
+        """Return the checked parameters, with the constraints that `init_model` hands down."""
         given = saved.to_train_with(self, init_model)
         for name in ("cat_features", "text_features", "monotone_constraints"):
             given[name] = with_labels(given[name])
         return check_parameters(given)
 
     def _named_task(
-        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
+        self, tables: list[OpenedTable], workers: Workers, init_model: Model | None
     ) -> Task:
         """Return the task, with every table's targets in one order and read in one way."""
         kind, earlier = self._target_kind, () if init_model is None else init_model.ensemble.targets
-        targets = describe_targets(train.y, kind, earlier, workers)
+        targets = describe_targets(tables[0].y, kind, earlier, workers)
         names = [field.name for field in targets]
-        train, *evals = (
-            one._replace(y=read_targets(one.y, targets, kind, f"y{one.label}"), target_names=names)
-            for one in (train, *evals)
-        )
-        task, folds = self._task(train, evals, init_model, workers), None
+        tables = [
+            one._replace(y=read_targets(one.y, targets, kind, f"y{one.suffix}"), target_names=names)
+            for one in tables
+        ]
+        task, folds = self._task(tables, workers, init_model), None
         if self.cv is not None and not isinstance(self.cv, Integral):
-            folds = index_pairs(self.cv, train, task.train.targets, workers)
+            folds = index_pairs(self.cv, tables[0], task.train.targets, workers)
         return replace(task, targets=targets, folds=folds)
 
     def _scored(self, X: TableLike, y: ByRow, sample_weight: Any) -> tuple[Any, Any]:
@@ -189,12 +192,12 @@ class Booster(BaseEstimator):
         y = read_targets(named_targets(y, X), targets, self._target_kind, "y")
         return y, in_row_order(sample_weight, X, "sample_weight")
 
-    def _task(
-        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
-    ) -> Task:
+    def _task(self, tables: list[OpenedTable], workers: Workers, init_model: Model | None) -> Task:
+        """Choose the loss, and read each table's y as the numbers that the loss takes."""
         raise NotImplementedError
 
     def _adopt(self, result: Result) -> None:
+        """Set the fitted attributes, and drop those that only an earlier fit had."""
         for stale in ("feature_names_in_", "oob_improvement_", "cv_scores_", "oof_predictions_"):
             self.__dict__.pop(stale, None)
         self.model_ = result.model
@@ -229,7 +232,7 @@ class Booster(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the gain of all splits."""
+        """Each column's fraction of the gain of all splits."""
         return self._fitted.feature_importances_
 
     @described_as(Model.predict)

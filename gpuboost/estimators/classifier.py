@@ -1,7 +1,7 @@
 """The classifier."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,10 +11,10 @@ from sklearn.utils import Tags
 
 from gpuboost.cluster.workers import Workers
 from gpuboost.estimators import labels
-from gpuboost.estimators.arguments import Given
+from gpuboost.estimators.arguments import OpenedTable
 from gpuboost.estimators.base import Booster
-from gpuboost.estimators.keywords import guiding
-from gpuboost.estimators.targets import targets_with_gaps
+from gpuboost.estimators.keywords import with_keyword_advice
+from gpuboost.estimators.targets import targets_with_missing
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.parameter_docs import (
@@ -29,14 +29,14 @@ from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import off_device
 from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.tables.values import Kind
-from gpuboost.training.parameters import folded, one_of, require
+from gpuboost.training.parameters import lowercased, one_of, require
 from gpuboost.training.result import Result
 from gpuboost.training.task import Task
 
 _LOSSES = {loss.name: loss for loss in (losses.LogLoss, losses.Exponential, losses.Savage)}
 
 
-@guiding
+@with_keyword_advice
 @with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostClassifier(ClassifierMixin, Booster):
@@ -50,11 +50,9 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
     loss: str | Callable[[Array, Array], tuple] = "log_loss"
     class_weight: Mapping | str | None = None
 
-    def _task(
-        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
-    ) -> Task:
-        y = labels.read_labels(train)
-        classes = labels.find_classes(y, train.weights, workers)
+    def _task(self, tables: list[OpenedTable], workers: Workers, init_model: Model | None) -> Task:
+        y = labels.read_labels(tables[0])
+        classes = labels.find_classes(y, tables[0].weights, workers)
         if init_model is not None and init_model.classes is not None and y.ndim == 1:
             classes = init_model.classes
         link = Link.BINARY if len(classes) == 2 else Link.SOFTMAX
@@ -65,20 +63,20 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         if callable(self.loss):
             loss = losses.Custom(n_outputs, link, self.loss)
         else:
-            require("loss", folded(self.loss), one_of(*_LOSSES))
-            loss = _LOSSES[folded(self.loss)](n_outputs, link)
-        tables = []
+            require("loss", lowercased(self.loss), one_of(*_LOSSES))
+            loss = _LOSSES[lowercased(self.loss)](n_outputs, link)
+        labelled = []
         names = [str(label) for label in classes] if link == Link.SOFTMAX else []
-        for table, its_y in [(train, y), *((one, labels.read_labels(one)) for one in evals)]:
+        for n, table in enumerate(tables):
+            its_y = labels.read_labels(table) if n else y
             if its_y.shape[1:] != y.shape[1:]:
-                raise ValueError(f"y{table.label} must have the columns of the training y.")
-            tables.append(
-                table.table(labels.class_numbers(its_y, classes, table), n_outputs, names)
-            )
-        factors = labels.class_weights(self.class_weight, classes, tables[0], workers)
-        first, *rest = tables
+                raise ValueError(f"y{table.suffix} must have the columns of the training y.")
+            numbers = labels.class_numbers(its_y, classes, table)
+            labelled.append(table.with_targets(numbers, n_outputs, names))
+        first, *rest = labelled
+        factors = labels.class_weights(self.class_weight, classes, first, workers)
         if factors is not None:
-            first = first._replace(class_weights=factors[first.targets[:, 0].astype(np.intp)])
+            first = replace(first, class_weights=factors[first.targets[:, 0].astype(np.intp)])
         return Task(first, rest, loss, classes, init_model, factors)
 
     def _adopt(self, result: Result) -> None:
@@ -124,7 +122,7 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         predicted = off_device(self.predict(X, offset=offset))
         y, sample_weight = self._scored(X, y, sample_weight)
         if predicted.ndim == 2:
-            y = targets_with_gaps(y, "y", len(predicted))
+            y = targets_with_missing(y, "y", len(predicted))
             y = np.where(np.isnan(y), predicted, y)
         return accuracy_score(y, predicted, sample_weight=off_device(sample_weight))
 

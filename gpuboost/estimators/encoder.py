@@ -10,21 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.backends.protocol import Backend, Levels
 from gpuboost.cluster.workers import ALONE
-from gpuboost.dataset.build import Input
+from gpuboost.dataset.examples import LabelledTable
 from gpuboost.dataset.hashes import joint_hashes
 from gpuboost.dataset.order import moved, stored_order
 from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
-from gpuboost.estimators.arguments import Given, given
+from gpuboost.estimators.arguments import OpenedTable, open_table
 from gpuboost.estimators.targets import read_targets, real_targets
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.parameter_docs import ENCODER, with_arguments, with_parameters
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import host_array
-from gpuboost.tables.inference import Declared, infer_schema
+from gpuboost.tables.inference import Codes, Declared, infer_schema
 from gpuboost.tables.opening import ByRow, TableLike, open_source
 from gpuboost.tables.schema import Schema
-from gpuboost.training.parameters import FLAG, check_other, folded, one_of, real, require
+from gpuboost.training.parameters import FLAG, check_other, lowercased, one_of, real, require
 from gpuboost.validation.structure import is_oversampled
 
 
@@ -71,7 +71,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         groups: ByRow | None = None,
     ) -> Array:
         """Learn the statistics, and encode each row by the rows before it."""
-        return self._encode(given(X, y, sample_weight, groups=groups))
+        return self._encode(open_table(X, y, sample_weight, groups=groups))
 
     @with_arguments
     def transform(self, X: TableLike) -> Array:
@@ -91,16 +91,16 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         if hasattr(self, "schema_"):
             self.schema_: Schema = replace(self.schema_)
 
-    def _encode(self, checked: Given) -> np.ndarray:
+    def _encode(self, checked: OpenedTable) -> np.ndarray:
         require("smooth", self.smooth, real("of 0 or more", lambda v: v >= 0))
         require(
-            "target_type", folded(self.target_type), one_of("auto", "continuous", "categorical")
+            "target_type", lowercased(self.target_type), one_of("auto", "continuous", "categorical")
         )
         require("has_time", self.has_time, FLAG)
         for name in ("random_state", "device"):
-            check_other(name, folded(getattr(self, name)))
+            check_other(name, lowercased(getattr(self, name)))
         source = checked.source
-        table = checked.table(self._targets(checked), 1)
+        table = checked.with_targets(self._targets(checked), 1)
         self.schema_, codes = infer_schema(
             source, Declared(source.names or range(source.n_columns)), table.kept
         )
@@ -109,12 +109,13 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(source.names, object)
         backend = choose_backend(self.device.lower(), None, source.device)
         with backend.session():
-            return self._statistics(backend, Input.of(table, codes, ALONE))
+            return self._statistics(backend, table, codes)
 
-    def _statistics(self, backend: Backend, data: Input) -> np.ndarray:
-        examples, n = data.examples, len(data.examples)
-        rows = np.arange(n) if data.rows is None else data.rows
-        group_numbers = _group_labels(data)
+    def _statistics(self, backend: Backend, table: LabelledTable, codes: Codes) -> np.ndarray:
+        """Learn the encodings, and return (rows, outputs) with each row encoded by those before
+        it."""
+        examples, rows = table.examples(ALONE), table.kept_rows
+        n, group_numbers = len(rows), _group_labels(table, codes)
         seed = None if self.has_time else self.random_state or 0
         if move := stored_order(examples.shard, group_numbers, seed):
             examples, rows = moved(examples, move, in_groups=group_numbers is not None), move(rows)
@@ -124,9 +125,9 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         positions = backend.put(np.arange(n, dtype=np.int32))
         self.encodings_ = []  # for each column (levels + 1, outputs); the last row is the prior
         ordered = []
-        for field, codes in zip(self.schema_.fields, data.codes, strict=True):
+        for field, column in zip(self.schema_.fields, codes, strict=True):
             # A column of ids has no dictionary, and each of its rows is alone in its level.
-            ids = codes[rows] if field.levels else np.arange(1, n + 1, dtype=np.int32)
+            ids = column[rows] if field.levels else np.arange(1, n + 1, dtype=np.int32)
             by_level = sums.level_sums(
                 Levels(backend.put(ids), (len(field.levels) or n) + 1), NEVER
             )
@@ -135,11 +136,12 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
             self.encodings_.append(
                 np.column_stack([sums.full_statistic(known, one) for one in recipes])
             )
-        encoded = self._looked_up(data.codes)  # which stays for the rows of weight 0
+        encoded = self._looked_up(codes)  # which stays for the rows of weight 0
         encoded[rows] = np.concatenate(ordered).T
         return encoded
 
-    def _targets(self, table: Given) -> np.ndarray:
+    def _targets(self, table: OpenedTable) -> np.ndarray:
+        """Return y as (rows, targets): numbers as they are, and classes as 0 and 1."""
         y = host_array(table.y, "y", table.source.n_rows)
         kind = self.target_type.lower()
         if kind == "continuous" or (kind == "auto" and labels.is_quantity(y)):
@@ -167,11 +169,11 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _group_labels(data: Input) -> np.ndarray | None:
+def _group_labels(table: LabelledTable, codes: Codes) -> np.ndarray | None:
     """Label the rows of each group, or else the copies in an oversampled class."""
-    targets = data.examples.targets
-    if data.table.groups is not None or not np.isin(targets, (0, 1)).all():
-        return data.group_labels
-    labels = joint_hashes(data.weighty(column) for column in data.codes)
+    targets = table.drop_zero_weight_rows(table.targets)
+    if table.groups is not None or not np.isin(targets, (0, 1)).all():
+        return table.kept_groups
+    labels = joint_hashes(map(table.drop_zero_weight_rows, codes))
     classes = np.argmax(np.column_stack([~targets.any(axis=1), targets]), axis=1)
     return labels if is_oversampled(labels, classes) else None

@@ -13,8 +13,11 @@ _Kind = TypeVar("_Kind", bound=type)
 _GUIDED = ("__init__", "fit", "predict", "predict_proba")
 
 
-def complaint(kind: type, method: str, names: Iterable[str], accepted: Collection[str]) -> str:
-    """Of all unknown names at once, so that one round ports a whole call. Empty if none is."""
+def keyword_errors(kind: type, method: str, names: Iterable[str], accepted: Collection[str]) -> str:
+    """Return a line of advice for each of the `names` that is not accepted, or "" if all are.
+
+    It covers all at once, so that a call to another library can be ported in one go.
+    """
     call, place = f"{kind.__name__}.{method}", method
     if method == "__init__":
         call, place = kind.__name__, other_libraries.CONSTRUCTOR
@@ -25,8 +28,11 @@ def complaint(kind: type, method: str, names: Iterable[str], accepted: Collectio
     )
 
 
-def guiding(kind: _Kind) -> _Kind:
-    """For an estimator's class. Its signatures stay as they are, since scikit-learn reads them."""
+def with_keyword_advice(kind: _Kind) -> _Kind:
+    """Make an estimator's class answer unknown keywords with advice.
+
+    Its signatures stay as they are, since scikit-learn reads them.
+    """
     for name in _GUIDED:
         if hasattr(kind, name):
             setattr(kind, name, _guided(kind, getattr(kind, name)))
@@ -41,14 +47,17 @@ def _guided(kind: type, method: Callable[_Arguments, _Result]) -> Callable[_Argu
         if method.__name__ == "fit":
             _refuse_objects_of_peers(args, kwargs)
         if not accepted.issuperset(kwargs):
-            raise TypeError(complaint(kind, method.__name__, kwargs, accepted))
+            raise TypeError(keyword_errors(kind, method.__name__, kwargs, accepted))
         return method(*args, **kwargs)
 
     return checked
 
 
 def _refuse_objects_of_peers(args: tuple, kwargs: dict) -> None:
-    """Look before Python misses `y`, which a Pool holds, and before any tree is grown."""
+    """Refuse another library's Pool, Dataset or callback.
+
+    This comes before the call, in which Python would only complain that `y` is missing.
+    """
     estimator, *tables = args
     eval_set = kwargs.get("eval_set")
     sets = eval_set if isinstance(eval_set, list | tuple) else [eval_set]

@@ -1,4 +1,4 @@
-"""Class labels, to numbers and back."""
+"""Reads a classifier's labels, and turns them into class numbers and class weights."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,16 +9,16 @@ from sklearn.utils import column_or_1d
 from gpuboost import limits
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.dataset.examples import Table
-from gpuboost.estimators.arguments import Given
+from gpuboost.dataset.examples import LabelledTable
+from gpuboost.estimators.arguments import OpenedTable
 from gpuboost.tables.by_row import host_array, shaped, with_gaps
 from gpuboost.tables.names import is_pandas
 
 _MOST_GUESSED_CLASSES = 10
 
 
-def read_labels(table: Given) -> np.ndarray:
-    """One label for each row, or for a multi-label task a matrix of 0, 1 and gaps."""
+def read_labels(table: OpenedTable) -> np.ndarray:
+    """Return y as (rows,) labels, or for a multi-label task as (rows, labels) of 0, 1 and NaN."""
     given, name, n_rows = table.y_to_read
     y = shaped(given, name, n_rows)
     if y.ndim == 2 and y.shape[1] > 1:
@@ -50,14 +50,14 @@ def _several_labels(y: np.ndarray, name: str) -> np.ndarray:
 
 
 def is_quantity(y: np.ndarray) -> bool:
-    """For a target that nobody has called classes or numbers."""
+    """Guess whether a target holds measurements and not classes, where the user has not said."""
     if y.dtype.kind in "iu":
         return len(np.unique(y)) > _MOST_GUESSED_CLASSES
     return y.dtype.kind == "f"
 
 
 def find_classes(y: np.ndarray, weights: np.ndarray | None, workers: Workers = ALONE) -> np.ndarray:
-    """In order, and without those that only rows of weight 0 have."""
+    """Return the sorted classes of all workers, without those that only rows of weight 0 have."""
     if y.ndim == 2:
         classes = np.arange(y.shape[1])
     else:
@@ -77,8 +77,8 @@ def _distinct(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels)
 
 
-def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarray:
-    """The targets of training: (rows, 1), or (rows, labels)."""
+def class_numbers(y: np.ndarray, classes: np.ndarray, table: OpenedTable) -> np.ndarray:
+    """Return the float64 targets: (rows, 1) of places in `classes`, or (rows, labels) as given."""
     if y.ndim == 2:
         return y.astype(np.float64)
     number_of = {label: number for number, label in enumerate(classes.tolist())}
@@ -93,15 +93,15 @@ def class_numbers(y: np.ndarray, classes: np.ndarray, table: Given) -> np.ndarra
     if unknown.any():
         label = y[unknown][:1].tolist()[0]
         raise ValueError(
-            f"y{table.label} has the label {label!r}, which is not among the model's classes."
+            f"y{table.suffix} has the label {label!r}, which is not among the model's classes."
         )
     return numbers[:, None]
 
 
 def class_weights(
-    class_weight: Mapping | str | None, classes: np.ndarray, table: Table, workers: Workers
+    class_weight: Mapping | str | None, classes: np.ndarray, table: LabelledTable, workers: Workers
 ) -> np.ndarray | None:
-    """A factor for each class."""
+    """Return the (classes,) weights that `class_weight` asks for, or None if it is None."""
     if class_weight is None:
         return None
     numbers = table.targets

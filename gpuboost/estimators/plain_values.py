@@ -1,4 +1,4 @@
-"""Between a parameter's value and the plain value that a model's record holds of it."""
+"""Converts parameters to the plain values that a model file can hold, and back."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
@@ -79,12 +79,13 @@ def restored(value: Any) -> Any:
     return known(**value.arguments) if inspect.isclass(known) else known
 
 
-def stand_ins(value: object) -> Iterator[Named]:
-    """Yield each `Named` that a value holds."""
+def placeholders(value: object) -> Iterator[Named]:
+    """Yield each `Named` in a value: the functions and objects of which a file held only the
+    name."""
     if isinstance(value, Named):
         yield value
     elif isinstance(value, dict):
-        yield from stand_ins(list(value.items()))
+        yield from placeholders(list(value.items()))
     elif isinstance(value, list | tuple | set):
         for entry in value:
-            yield from stand_ins(entry)
+            yield from placeholders(entry)

@@ -8,24 +8,18 @@ from gpuboost.cluster.workers import Workers
 from gpuboost.estimators.arguments import (
     BySet,
     EvalSet,
-    Given,
     InitialModel,
-    call_of,
+    OpenedTable,
+    arguments_by_table,
     group_labels,
-    one_spelling,
     weights_by_row,
 )
 from gpuboost.estimators.base import Booster
-from gpuboost.estimators.keywords import guiding
+from gpuboost.estimators.keywords import with_keyword_advice
 from gpuboost.estimators.targets import real_targets
 from gpuboost.metrics.ndcg import mean_ndcg
 from gpuboost.model.model import Model
-from gpuboost.parameter_docs import (
-    ATTRIBUTES,
-    PARAMETERS,
-    with_arguments,
-    with_parameters,
-)
+from gpuboost.parameter_docs import ATTRIBUTES, PARAMETERS, with_arguments, with_parameters
 from gpuboost.problem.losses import LambdaMart
 from gpuboost.tables.by_row import off_device, real_array, refuse, sample_weights
 from gpuboost.tables.names import in_row_order
@@ -33,7 +27,7 @@ from gpuboost.tables.opening import ByRow, TableLike
 from gpuboost.training.task import Task
 
 
-@guiding
+@with_keyword_advice
 @with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostRanker(Booster):
@@ -67,17 +61,12 @@ class GPUBoostRanker(Booster):
         """Train, and return the estimator. `y` is each row's gain in NDCG."""
         if group_id is None:
             raise ValueError("GPUBoostRanker.fit needs group_id: the query of each row.")
-        train = {
-            "X": X,
-            "y": y,
-            "sample_weight": sample_weight,
-            "offset": offset,
-            "group_id": group_id,
-        }
+        train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
+        train["group_id"] = group_id
         validation = X_val, y_val, sample_weight_val
-        sets, weights = one_spelling(eval_set, sample_weight_eval_set, validation)
-        by_set = {"offset": offset_eval_set, "group_id": group_id_eval_set}
-        return self._fit(call_of(train, sets, init_model, sample_weight=weights, **by_set))
+        by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
+        by_set["group_id"] = group_id_eval_set
+        return self._fit(arguments_by_table(train, eval_set, validation, **by_set), init_model)
 
     @with_arguments
     def score(
@@ -106,8 +95,6 @@ class GPUBoostRanker(Booster):
             gains.reshape(n_rows), scores, queries, sample_weights(weights, "sample_weight", n_rows)
         )
 
-    def _task(
-        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
-    ) -> Task:
-        first, *rest = (table.table(real_targets(*table.y_to_read), 1) for table in (train, *evals))
+    def _task(self, tables: list[OpenedTable], workers: Workers, init_model: Model | None) -> Task:
+        first, *rest = (table.with_targets(real_targets(*table.y_to_read), 1) for table in tables)
         return Task(first, rest, LambdaMart(1), init_model=init_model)

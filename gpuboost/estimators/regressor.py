@@ -13,10 +13,10 @@ from sklearn.utils import Tags
 from gpuboost import limits
 from gpuboost.backends.structs import Distribution
 from gpuboost.cluster.workers import Workers
-from gpuboost.estimators.arguments import Given
+from gpuboost.estimators.arguments import OpenedTable
 from gpuboost.estimators.base import Auto, Booster
-from gpuboost.estimators.keywords import guiding
-from gpuboost.estimators.targets import targets_with_gaps, time_bounds
+from gpuboost.estimators.keywords import with_keyword_advice
+from gpuboost.estimators.targets import targets_with_missing, time_bounds
 from gpuboost.metrics.concordance import concordance
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
@@ -31,7 +31,7 @@ from gpuboost.problem import losses
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import off_device, sample_weights
 from gpuboost.tables.opening import ByRow, TableLike
-from gpuboost.training.parameters import folded, one_of, real, require
+from gpuboost.training.parameters import lowercased, one_of, real, require
 from gpuboost.training.task import Task
 
 _OPTIONS = {  # and the loss that each is for
@@ -48,7 +48,7 @@ LOSSES = (
 _POSITIVE = real("above 0", lambda v: v > 0)
 
 
-@guiding
+@with_keyword_advice
 @with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostRegressor(RegressorMixin, Booster):
@@ -76,35 +76,33 @@ class GPUBoostRegressor(RegressorMixin, Booster):
     ) -> Any:
         return self._fitted.predict(X, return_std=return_std, offset=offset, n_trees=n_trees)
 
-    def _task(
-        self, train: Given, evals: list[Given], init_model: Model | None, workers: Workers
-    ) -> Task:
+    def _task(self, tables: list[OpenedTable], workers: Workers, init_model: Model | None) -> Task:
         self._check_loss()
-        read = time_bounds if folded(self.loss) == "aft" else targets_with_gaps
-        targets = [read(*table.y_to_read) for table in (train, *evals)]
+        read = time_bounds if lowercased(self.loss) == "aft" else targets_with_missing
+        targets = [read(*table.y_to_read) for table in tables]
         if len({y.shape[1] for y in targets}) > 1:
             raise ValueError("y of each eval_set must have the columns of the training y.")
         loss = self._loss(targets[0].shape[1], init_model)
         limits.check("outputs", loss.n_outputs, limits.OUTPUTS)
-        first, *rest = (
-            one.table(y, loss.n_outputs) for one, y in zip((train, *evals), targets, strict=True)
-        )
+        pairs = zip(tables, targets, strict=True)
+        first, *rest = (table.with_targets(y, loss.n_outputs) for table, y in pairs)
         return Task(first, rest, loss, init_model=init_model)
 
     def _check_loss(self) -> None:
         if not callable(self.loss):
-            require("loss", folded(self.loss), one_of(*LOSSES))
+            require("loss", lowercased(self.loss), one_of(*LOSSES))
         for option, owner in _OPTIONS.items():
-            if getattr(self, option) is not None and folded(self.loss) != owner:
+            if getattr(self, option) is not None and lowercased(self.loss) != owner:
                 raise ValueError(
                     f"{option} applies only to loss={owner!r}; got loss={self.loss!r}."
                 )
-        if self._shift() is not None and folded(self.loss) != "quantile":
+        if self._shift() is not None and lowercased(self.loss) != "quantile":
             raise ValueError(
                 f"quantile_shift applies only to loss='quantile'; got loss={self.loss!r}."
             )
 
     def _loss(self, n: int, init_model: Model | None) -> losses.Loss:
+        """Return the loss for `n` targets."""
         if callable(self.loss):
             return losses.Custom(n, Link.IDENTITY, self.loss)
         if self.huber_delta is not None:
@@ -128,8 +126,9 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         return makers[self.loss.lower()]()
 
     def _failure_time(self, earlier: dict[str, Any]) -> losses.FailureTime:
-        """What is not set follows the `earlier` model that is continued."""
-        name = folded(self.aft_loss_distribution or earlier.get("aft_loss_distribution", "normal"))
+        """Return the AFT loss. Options that are not set follow the `earlier` model's info."""
+        name = self.aft_loss_distribution or earlier.get("aft_loss_distribution", "normal")
+        name = lowercased(name)
         require("aft_loss_distribution", name, one_of(*(one.name.lower() for one in Distribution)))
         scale = self.aft_loss_distribution_scale
         if scale is None:
@@ -175,7 +174,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         weights = sample_weights(sample_weight, "sample_weight", n_rows)
         if self.model_.ensemble.info.get("loss") == "aft":
             return concordance(time_bounds(y, "y", n_rows), predicted, weights)
-        targets = targets_with_gaps(y, "y", n_rows)
+        targets = targets_with_missing(y, "y", n_rows)
         if not np.isnan(targets).any():
             return r2_score(targets, predicted, sample_weight=weights)
         weights = np.ones(n_rows) if weights is None else weights

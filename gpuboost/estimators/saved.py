@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from gpuboost import __version__, parameter_docs
 from gpuboost.engine.settings import Settings
-from gpuboost.estimators.plain_values import plain, restored, stand_ins
+from gpuboost.estimators.plain_values import placeholders, plain, restored
 from gpuboost.model.model import Model
 from gpuboost.model.record import KEY, Named, Record, record_in
 from gpuboost.runtime.notices import warn
@@ -40,7 +40,7 @@ def to_train_with(estimator: BaseEstimator, init_model: Model | None) -> dict[st
     """Return an estimator's parameters, with those constraints of `init_model` that it leaves
     open. Raise if it was loaded, and still lacks a function."""
     given = estimator.get_params(deep=False)
-    lacking = {name: [*stand_ins(value)] for name, value in given.items()}
+    lacking = {name: [*placeholders(value)] for name, value in given.items()}
     if lacking := {name: functions for name, functions in lacking.items() if functions}:
         listed = (f"{one.name} in {name}" for name, its in lacking.items() for one in its)
         raise ValueError(
@@ -75,7 +75,7 @@ def constraints_of(model: Model) -> dict[str, Any]:
 def recording(
     estimator: BaseEstimator, init_model: Model | None, seed: int, deliver: Deliver
 ) -> Deliver:
-    """Return `deliver`, with the record of training first added to the result's model."""
+    """Wrap `deliver`, so that each model first gets the record of how it was trained."""
     given = to_train_with(estimator, init_model)
     if isinstance(given["random_state"], np.random.RandomState):
         given["random_state"] = seed  # which was drawn from it
@@ -102,6 +102,7 @@ def recording(
 
 
 def estimator_name(model: Model) -> str:
+    """Return the name of the class of estimator that trains such a model."""
     if model.classes is not None:
         return "GPUBoostClassifier"
     is_ranker = model.ensemble.info.get("loss") == "lambdamart"
@@ -109,7 +110,7 @@ def estimator_name(model: Model) -> str:
 
 
 def loss_of(model: Model) -> dict[str, object]:
-    """The parameters that choose its loss; none for a ranker's or a function."""
+    """Return the parameters that choose a model's loss; none for a ranker or a user's function."""
     info = model.ensemble.info
     loss = info.get("loss")
     if loss in (None, "lambdamart", "custom"):
@@ -146,18 +147,18 @@ def parameters_of(model: Model, estimator: BaseEstimator) -> dict[str, object]:
     found = {}
     for name in current.keys() - OF_THE_MACHINE:
         value = restored(record.parameters.get(name, defaults[name].default))
-        keeps_own = any(stand_ins(value)) and _has_function(current[name])
+        keeps_own = any(placeholders(value)) and _has_function(current[name])
         if not keeps_own:
             found[name] = value
     return found
 
 
 def _has_function(value: object) -> bool:
-    return not any(stand_ins(value)) and any(stand_ins(plain(value)))
+    return not any(placeholders(value)) and any(placeholders(plain(value)))
 
 
 def _parameters_without_record(model: Model) -> dict[str, object]:
-    """Formats 1 and 2 hold the loss, the chosen settings and the kinds of the columns."""
+    """Return what formats 1 and 2 show: the loss, the settings and the kinds of the columns."""
     found: dict[str, object] = {}
     if estimator_name(model) == "GPUBoostRegressor":  # so that no option of another loss stays
         found = dict.fromkeys(parameter_docs.LOSSES.keys() - {"loss", "class_weight"})

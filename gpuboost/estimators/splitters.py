@@ -7,11 +7,11 @@ import numpy as np
 from gpuboost import limits
 from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.whole import all_rows
-from gpuboost.estimators.arguments import Given
+from gpuboost.estimators.arguments import OpenedTable
 from gpuboost.validation.cross import IndexPairs
 
 
-def index_pairs(cv: Any, train: Given, targets: np.ndarray, workers: Workers) -> IndexPairs:
+def index_pairs(cv: Any, train: OpenedTable, targets: np.ndarray, workers: Workers) -> IndexPairs:
     """Return each fold's rows to train on and to test, counted over all workers' rows."""
     n_rows = sum(workers.gather(train.source.n_rows))
     if hasattr(cv, "split"):

@@ -1,4 +1,4 @@
-"""Targets: their names, numbers that text spells, gaps among several, and bounds of times."""
+"""Reads y: its names, numbers that are written as text, missing targets, and bounds of times."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -58,7 +58,7 @@ def describe_targets(
 
 
 def read_targets(y: Any, targets: Sequence[Field], kind: Kind, name: str) -> Any:
-    """Return the columns of a `named_targets` in the model's order. Text is read as it was then."""
+    """Put the columns of a `named_targets` in the model's order, and read text as training did."""
     if all(field.name for field in targets):
         y = in_named_order(y, [field.name for field in targets], name)
     y = y.array if isinstance(y, NamedColumns) else y
@@ -92,13 +92,13 @@ def _has_text(column: np.ndarray) -> bool:
 
 
 def real_targets(y: ByRow, name: str, n_rows: int) -> np.ndarray:
-    """(rows, targets)"""
+    """Return y as (rows, targets) of finite numbers."""
     targets = real_array(y, name, n_rows)
     return targets[:, None] if targets.ndim == 1 else targets
 
 
-def targets_with_gaps(y: ByRow, name: str, n_rows: int) -> np.ndarray:
-    """The same, but one of several targets may be missing."""
+def targets_with_missing(y: ByRow, name: str, n_rows: int) -> np.ndarray:
+    """Return y as (rows, targets), in which NaN is allowed if there are several targets."""
     array = shaped(y, name, n_rows)
     if array.ndim == 1 or array.shape[1] == 1:
         return real_targets(array, name, n_rows)
@@ -108,7 +108,7 @@ def targets_with_gaps(y: ByRow, name: str, n_rows: int) -> np.ndarray:
 
 
 def time_bounds(y: ByRow, name: str, n_rows: int) -> np.ndarray:
-    """(rows, 2), from a pair of columns too. One column holds times that are known exactly."""
+    """Return y as (rows, 2) lower and upper bounds. A single column holds exact times."""
     if is_pair(y):
         y = np.column_stack([shaped(bound, name, n_rows) for bound in y])
     array = shaped(y, name, n_rows)

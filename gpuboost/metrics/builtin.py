@@ -1,4 +1,4 @@
-"""Metrics: which sums the device takes for each, and how they become one number."""
+"""The metrics that kernels compute: which sums the device takes, and how they become one number."""
 
 import math
 from collections.abc import Callable
@@ -21,24 +21,29 @@ SCALED = "scaled_"  # before a metric's name: with each target in units of its o
 
 
 class Sum(NamedTuple):
+    """One measure that a kernel adds up over the rows of a set."""
+
     measure: Measure
     parameters: np.ndarray  # a first axis for the sums taken; but a ranking's are by query
 
 
 class Metric(NamedTuple):
+    """The sums that one metric needs on one set, and the host's function that finishes it."""
+
     sums: list[Sum]
     finish: Callable[..., float]  # of one array of weighted means for each entry of `sums`
     greater_is_better: bool = False
 
 
 def _width(problem: Problem) -> int:
+    """Return the number of outputs that predict a target."""
     return 1 if problem.loss.link == Link.GAUSSIAN else problem.loss.n_outputs
 
 
 def _by_target(
     problem: Problem, measure: Measure, parameters: np.ndarray | float = 0.0
 ) -> tuple[list[Sum], np.ndarray]:
-    """A sum for each output that predicts a target, and that target's scale."""
+    """Return a sum for each output that predicts a target, and those targets' scales."""
     width = _width(problem)
     sums = [Sum(measure, np.resize(np.asarray(parameters, np.float64), width))]
     return sums, np.resize(problem.units.target_scale, width)
@@ -87,7 +92,7 @@ def _huber(problem: Problem, rows: Examples) -> Metric:
 def _deviance(power: float | None) -> Callable[[Problem, Examples], Metric]:
     def build(problem: Problem, rows: Examples) -> Metric:
         chosen = power or float(problem.loss.parameters(problem.units)[0])
-        if chosen == 2 and rows.shard.least(rows.without_gaps(rows.targets)) <= 0:
+        if chosen == 2 and rows.shard.least(rows.without_missing(rows.targets)) <= 0:
             raise ValueError("The gamma deviance needs positive targets in the evaluation set.")
         sums, scale = _by_target(problem, Measure.DEVIANCE, chosen)
         factor = np.array([raised(one, 2 - chosen) for one in scale])
@@ -102,10 +107,10 @@ def _gaussian(problem: Problem, rows: Examples) -> Metric:
 
 
 def _failure_time(problem: Problem, rows: Examples) -> Metric:
-    """An exact time's density is that of the time itself, not of its scaled logarithm."""
+    """Return the AFT likelihood, with an exact time's density in the user's units of time."""
     bounds = narrowed(problem.loss.scaled(problem.units, rows.targets))
-    stretch = log_bounds(rows.targets)[:, 0] + log(float(problem.units.scale[0]))
-    constant = rows.mean(np.where(bounds[:, 0] == bounds[:, 1], stretch, 0.0))
+    log_jacobian = log_bounds(rows.targets)[:, 0] + log(float(problem.units.scale[0]))
+    constant = rows.mean(np.where(bounds[:, 0] == bounds[:, 1], log_jacobian, 0.0))
     sums = [Sum(Measure.CENSORED, problem.loss.parameters(problem.units))]
     return Metric(sums, lambda terms: terms[0] + constant)
 
@@ -126,7 +131,7 @@ def _brier(problem: Problem, rows: Examples) -> Metric:
 
 
 def _positives(problem: Problem, rows: Examples) -> np.ndarray:
-    """For each class or label, the share of the weight that has it."""
+    """Return for each class or label the fraction of the weight that has it."""
     if problem.loss.link == Link.SOFTMAX:
         totals = rows.shard.sums_by_class(rows.targets[:, 0], problem.loss.n_outputs, rows.weights)
         return totals / math.fsum(totals)
@@ -138,7 +143,7 @@ def _accuracy(problem: Problem, rows: Examples) -> Metric:
 
 
 def _f1(problem: Problem, rows: Examples) -> Metric:
-    """Of the positive class; with more classes or labels, the mean of theirs."""
+    """Return the F1 of the positive class, or the mean over more classes or labels."""
     n, softmax = problem.loss.n_outputs, problem.loss.link == Link.SOFTMAX
     actual = _positives(problem, rows)
 
@@ -153,14 +158,15 @@ def _f1(problem: Problem, rows: Examples) -> Metric:
 
 
 def _area(measure: Measure) -> Callable[[Problem, Examples], Metric]:
-    """With more classes or labels, the mean over those that the set has, each against the rest."""
+    """Return the builder of AUC or average precision. More classes are each set against the
+    rest."""
 
     def build(problem: Problem, rows: Examples) -> Metric:
         positives = _positives(problem, rows)
         positives[(positives == 0) | (positives == 1)] = np.nan
         if np.isnan(positives).all():
             raise ValueError("AUC and average precision need both classes in every evaluation set.")
-        negatives = rows.shard.total * _known_shares(rows) * (1 - positives)
+        negatives = rows.shard.total * _known_fractions(rows) * (1 - positives)
         sums = [Sum(measure, np.nan_to_num(1 / negatives))]
         return Metric(sums, lambda areas: average(areas / positives), True)
 
@@ -168,7 +174,8 @@ def _area(measure: Measure) -> Callable[[Problem, Examples], Metric]:
 
 
 def _by_query(measure: Measure, rows: Examples, cutoff: int | None) -> Metric:
-    """A query weighs the mean of its rows' weights, and scores 0 if no row is relevant."""
+    """Return NDCG or MAP. A query weighs its rows' mean weight, and scores 0 if none is
+    relevant."""
     assert rows.group_numbers is not None
     if measure == Measure.NDCG:
         ideal = ideal_gains(rows, cutoff)
@@ -182,12 +189,12 @@ def _by_query(measure: Measure, rows: Examples, cutoff: int | None) -> Metric:
     return Metric([Sum(measure, factors)], average, True)
 
 
-def _known_shares(rows: Examples) -> np.ndarray:
-    """For each target, the share of the weight outside its gaps; NaN in place of 0."""
+def _known_fractions(rows: Examples) -> np.ndarray:
+    """Return for each target the fraction of the weight in which it is known; NaN in place of 0."""
     if not rows.has_missing_targets:
         return np.ones(1)
-    shares = np.array([rows.mean(known * 1.0) for known in ~np.isnan(rows.targets.T)])
-    return np.where(shares > 0, shares, np.nan)
+    fractions = np.array([rows.mean(known * 1.0) for known in ~np.isnan(rows.targets.T)])
+    return np.where(fractions > 0, fractions, np.nan)
 
 
 _REGRESSION = (Link.IDENTITY, Link.EXP, Link.SORTED, Link.GAUSSIAN, Link.SIGMOID)
@@ -218,6 +225,7 @@ METRIC_NAMES = frozenset(_METRICS)
 
 
 def offered_metrics(loss: losses.Loss) -> list[str]:
+    """Return the names of the built-in metrics that suit a loss."""
     if loss.only_metrics:
         return list(loss.only_metrics)
     names = [name for name, (_, links) in _METRICS.items() if loss.link in links]
@@ -225,11 +233,12 @@ def offered_metrics(loss: losses.Loss) -> list[str]:
 
 
 def cutoff_of(name: str) -> int | None:
-    """The K of `ndcg@K` or `map@K`."""
+    """Return the K of `ndcg@K` or `map@K`, or None if the name has none."""
     return int(name.partition("@")[2] or 0) or None
 
 
 def build_metric(name: str, problem: Problem, rows: Examples) -> Metric:
+    """Return the built-in metric of this name for one set of rows."""
     if name.startswith(SCALED):
         units = replace(problem.units, target_scale=np.ones_like(problem.units.target_scale))
         return build_metric(name.removeprefix(SCALED), replace(problem, units=units), rows)
@@ -238,5 +247,5 @@ def build_metric(name: str, problem: Problem, rows: Examples) -> Metric:
     metric = _METRICS[name][0](problem, rows)
     if not rows.has_missing_targets or name == "accuracy":  # which judges a row as a whole
         return metric
-    shares = _known_shares(rows)
-    return metric._replace(finish=lambda *means: metric.finish(*(one / shares for one in means)))
+    fractions = _known_fractions(rows)
+    return metric._replace(finish=lambda *means: metric.finish(*(one / fractions for one in means)))

@@ -6,10 +6,10 @@ from gpuboost.runtime.jit import jit
 
 
 def concordance(bounds: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-    """Of the pairs whose order is known, the share that `predicted` has right. Ties count half.
+    """Return the fraction of the pairs of known order that `predicted` has right. Ties count half.
 
-    A row comes before another if it has ended by the other's lower bound, unless both end exactly
-    then. Without such a pair the answer is 0.5.
+    `bounds` is (rows, 2), and the others are (rows,). A row comes before another if it has ended by
+    the other's lower bound, unless both end exactly then. Without such a pair the answer is 0.5.
     """
     lower, upper = bounds.T
     is_exact = lower == upper
@@ -24,8 +24,11 @@ def concordance(bounds: np.ndarray, predicted: np.ndarray, weights: np.ndarray |
 
 @jit
 def _sweep(order: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """`order` lists lower bounds by their row, and upper ones by their row plus the number of rows.
-    A Fenwick tree holds the weight of the rows that have ended, by the rank of their prediction."""
+    """Go through the bounds in time, and return the weight of the right pairs and of all.
+
+    `order` lists lower bounds by their row, and upper ones by their row plus the number of rows. A
+    Fenwick tree holds the weight of the rows that have ended, by the rank of their prediction.
+    """
     n = len(ranks)
     tree, by_rank = np.zeros(n + 1), np.zeros(n)
     ended = right = comparable = 0.0

@@ -10,6 +10,8 @@ WEIGHTED = "weighted_"  # before a metric's name: with the class weights too
 
 
 class OwnMetric(Protocol):
+    """Any metric that is a function of `(y, raw, weights)`, such as a user's `CustomMetric`."""
+
     @property
     def name(self) -> str: ...
     @property
@@ -20,7 +22,7 @@ class OwnMetric(Protocol):
 
 @dataclass(frozen=True)
 class HostMetric:
-    """A metric that only the host can take. It is taken for a batch of trees at a time."""
+    """A metric that only the host can compute. It is computed for a batch of trees at a time."""
 
     name: str
     function: Callable[[np.ndarray, np.ndarray, np.ndarray | None], float]

@@ -8,8 +8,11 @@ CUTOFF = 10
 def mean_ndcg(
     gains: np.ndarray, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
 ) -> float:
-    """At `CUTOFF`, over the queries that `labels` tell apart. A query weighs the mean of its rows'
-    weights, and scores 0 if no row is relevant. Rows of weight 0 do not count."""
+    """Return the mean NDCG at `CUTOFF`. All arrays are (rows,), and `labels` gives the queries.
+
+    A query weighs the mean of its rows' weights, and scores 0 if no row is relevant. Rows of weight
+    0 do not count.
+    """
     if weights is not None:
         kept = weights > 0
         gains, scores, labels, weights = gains[kept], scores[kept], labels[kept], weights[kept]
@@ -20,7 +23,7 @@ def mean_ndcg(
 
 
 def _dcg(gains: np.ndarray, scores: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Tied rows share the discounts of the ranks that they cover."""
+    """Return each query's DCG. Tied rows share the discounts of the ranks that they cover."""
     order = np.lexsort((-scores, queries))
     gains, scores, queries = gains[order], scores[order], queries[order]
     ranks = np.arange(len(order)) - np.searchsorted(queries, queries)

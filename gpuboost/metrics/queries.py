@@ -7,7 +7,7 @@ from gpuboost.runtime.arithmetic import rank_discount
 
 
 def ideal_gains(examples: Examples, cutoff: int | None) -> np.ndarray:
-    """Each query's discounted cumulative gain in the best order."""
+    """Return (queries,) of the discounted cumulative gain in the best order, up to `cutoff`."""
     assert examples.group_numbers is not None
     queries, gains, sizes = examples.group_numbers, examples.targets[:, 0], examples.group_sizes
     ranks = np.arange(len(queries)) - (np.cumsum(sizes) - sizes)[queries]
@@ -18,4 +18,5 @@ def ideal_gains(examples: Examples, cutoff: int | None) -> np.ndarray:
 
 
 def rank_discounts(sizes: np.ndarray) -> np.ndarray:
+    """Return the discount of each rank, up to the largest of the queries' sizes."""
     return rank_discount(np.arange(sizes.max(initial=1)))

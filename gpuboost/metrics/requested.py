@@ -32,7 +32,7 @@ AnyMetric = str | CustomMetric | ScikitLearnMetric
 
 
 def read_metric(given: object) -> AnyMetric:
-    """One entry of `eval_metric`."""
+    """Check one entry of `eval_metric`, and return it as a name or as an object."""
     if isinstance(given, str):
         name = given.lower()
         return name if name in METRIC_NAMES else ScikitLearnMetric.by_name(name) or name
@@ -47,10 +47,12 @@ def read_metric(given: object) -> AnyMetric:
 
 
 def name_of(metric: AnyMetric) -> str:
+    """Return the name under which a metric is logged."""
     return metric if isinstance(metric, str) else metric.name
 
 
 def check_metric(metric: AnyMetric, loss: Loss) -> None:
+    """Raise if a metric does not suit the loss, and list those that do."""
     offered = offered_metrics(loss)
     if isinstance(metric, ScikitLearnMetric) and loss.ranks:
         raise ValueError(
@@ -68,7 +70,11 @@ def check_metric(metric: AnyMetric, loss: Loss) -> None:
 def logged_metrics(
     wanted: Sequence[AnyMetric], problem: Problem, deciding: bool
 ) -> list[str | OwnMetric]:
-    """If the last is `deciding` in the name of the loss, it must be the loss that is trained."""
+    """Return the metrics to log: those that are wanted, or else that of the loss.
+
+    The last one decides early stopping and trials. So the loss is added once more where the trained
+    one differs from the plain one: by class weights or, if `deciding`, by scale or as a user's own.
+    """
     loss = problem.loss
     metrics = [_ready(metric, problem) for metric in wanted] or [loss.metric]
     if problem.class_factors is not None and metrics[-1] == loss.metric:

@@ -44,7 +44,11 @@ class _Labels(ClassifierMixin, _Predictions):
 
 
 class ScikitLearnMetric:
-    """A scorer has its sign and its kind of prediction. A metric shows them by its names."""
+    """Wraps a scorer or a metric function of scikit-learn.
+
+    A scorer states whether more is better, and what it takes. For a function, both are read from
+    its name and its parameters' names.
+    """
 
     def __init__(self, given: Callable[..., float], name: str | None = None) -> None:
         self.given, self.is_scorer = given, hasattr(given, "_score_func")
@@ -62,10 +66,11 @@ class ScikitLearnMetric:
 
     @classmethod
     def by_name(cls, name: str) -> "ScikitLearnMetric | None":
+        """Return scikit-learn's scorer of this name, or None if it has none."""
         return cls(metrics.get_scorer(name), name) if name in metrics.get_scorer_names() else None
 
     def on_raw(self, link: Link, classes: np.ndarray | None) -> Callable[..., float]:
-        """As the function of a `CustomMetric`."""
+        """Return the metric as a function of `(y, raw, weights)`, like that of a `CustomMetric`."""
         estimator = (_Values if classes is None else _Labels)(link, classes)
         score = self.given if self.is_scorer else self._scorer(link, classes)
 

@@ -8,6 +8,8 @@ from sklearn import metrics
 def class_scores(
     y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None
 ) -> dict[str, float]:
+    """Return a classifier's scores, from (rows,) class numbers and (rows, classes)
+    probabilities."""
     chosen, binary = probabilities.argmax(axis=1), probabilities.shape[1] == 2
     average = "binary" if binary else "macro"
     found = {
@@ -34,6 +36,7 @@ def class_scores(
 def value_scores(
     y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, info: dict
 ) -> dict[str, float]:
+    """Return a regressor's scores for one target, with those of the loss that `info` names."""
     found = {}
     if predicted.ndim == 1:
         found["rmse"] = metrics.root_mean_squared_error(y, predicted, sample_weight=weights)

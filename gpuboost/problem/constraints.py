@@ -1,4 +1,4 @@
-"""Monotone and interaction constraints, from the user's terms to columns and bit masks."""
+"""Monotone and interaction constraints, translated into column numbers and bit masks."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,18 +16,22 @@ Interactions = Sequence[Iterable[str | int]] | str | None
 
 @dataclass(frozen=True)
 class Constraints:
+    """The checked constraints of a fit, in the schema's column numbers."""
+
     directions: dict[int, int]  # by column; only those that are not 0
     groups: tuple[frozenset[int], ...]  # columns that may meet in a branch; empty if any may
 
     @property
     def n_words(self) -> int:
+        """The number of 64-bit words that hold a bit for each interaction group."""
         return -(-len(self.groups) // 64)
 
     def allows(self, columns: Collection[int]) -> bool:
+        """Say whether these columns may all be used in one branch, or in one feature."""
         return not self.groups or any(group.issuperset(columns) for group in self.groups)
 
     def mask(self, columns: Collection[int]) -> np.ndarray:
-        """A bit for each group that holds all of `columns`."""
+        """Return (n_words,) int64, with a bit for each group that holds all of `columns`."""
         bits = np.zeros(64 * self.n_words, bool)
         bits[: len(self.groups)] = [group.issuperset(columns) for group in self.groups]
         return np.packbits(bits, bitorder="little").view(np.int64)
@@ -36,6 +40,7 @@ class Constraints:
 def resolve_constraints(
     monotone: Monotone, given: Interactions, schema: Schema, loss: Loss
 ) -> Constraints:
+    """Check the user's two parameters. Columns that no interaction group lists form their own."""
     directions = _directions(monotone, schema)
     if directions and loss.link == Link.SOFTMAX:
         raise ValueError("monotone_constraints have no meaning with more than two classes.")

@@ -12,9 +12,16 @@ from gpuboost.problem.losses import Loss, Units
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
+    """The constants of one fit, which the engine and the feature families read.
+
+    Trials, folds and the final model differ only in their `Dataset` and their `Settings`. On a
+    cluster, either the `workers` divide the rows of every run, or the `peers` each hold all rows
+    and divide the runs. The other of the two is then `ALONE`.
+    """
+
     backend: Backend
-    workers: Workers  # that share the rows of every run
-    peers: Workers = ALONE  # that each hold all the rows, and share the runs instead
+    workers: Workers  # that divide the rows of every run
+    peers: Workers = ALONE  # that each hold all the rows, and divide the runs instead
     constraints: Constraints
     loss: Loss
     units: Units
@@ -28,7 +35,7 @@ class Problem:
 
     @property
     def all_workers(self) -> Workers:
-        """The workers of the fit, whether they share the rows or the runs."""
+        """The workers of the fit, whether they divide the rows or the runs."""
         return self.peers if self.peers.count > 1 else self.workers
 
     def on_whole_rows(self) -> "Problem":

@@ -14,8 +14,11 @@ _STEPS = 8
 
 
 class UserFunction:
-    """Gets the device's arrays. If it cannot work with a GPU's, it gets host copies from then on,
-    so that what runs on a laptop also runs on a machine with a card."""
+    """Calls a user's function with the device's arrays.
+
+    If it cannot work with a GPU's, it gets host copies from then on, so that what runs on a laptop
+    also runs on a machine with a card.
+    """
 
     def __init__(self, function: Callable[..., object], backend: Backend) -> None:
         self.function, self.backend = function, backend
@@ -34,12 +37,15 @@ class UserFunction:
 
 
 def as_users_see(by_output: Array) -> Array:
-    """(outputs, rows) as a float64 copy of shape (rows,) or (rows, outputs)."""
+    """Return an (outputs, rows) array as a float64 copy of shape (rows,) or (rows, outputs)."""
     return (by_output[0] if len(by_output) == 1 else by_output.T).astype(np.float64)
 
 
 def derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array]:
-    """On the device, wherever the function made them. The hessian may be one number."""
+    """Call a user's loss, and return its checked gradient and hessian on the device.
+
+    Both have the shape of `raw`, but the hessian may be one number.
+    """
     result = loss(y, raw)
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise ValueError("A custom loss must return a pair: (gradient, hessian).")
@@ -51,7 +57,11 @@ def derivatives(loss: UserFunction, y: Array, raw: Array) -> tuple[Array, Array]
 
 
 class LossChange:
-    """A metric: a user's loss less that of a constant, by integrating its gradient from there."""
+    """A metric for a user's loss, of which only the derivatives are known.
+
+    It integrates the gradient from a constant prediction to the model's, and so finds how much the
+    loss has changed.
+    """
 
     name, greater_is_better = "loss_change", False
 
@@ -65,15 +75,18 @@ class LossChange:
         middles = (constant + step * (n + 0.5) for n in range(_STEPS))
         changes = backend.get(sum(derivatives(self.loss, y, one)[0] for one in middles) * step)
         if y.ndim == 2:
-            changes[np.isnan(backend.get(y))] = 0.0  # the gaps
+            changes[np.isnan(backend.get(y))] = 0.0  # missing targets
         by_row = np.ones(len(y)) if weights is None else backend.get(weights)
         if factors is not None:
             by_row = by_row * factors[backend.get(y).astype(np.intp)]
         return float(np.sum(changes.T * by_row) / (by_row.sum() or 1.0))
 
 
-def behaviour(loss: UserFunction, examples: Examples, centre: np.ndarray) -> np.ndarray:
-    """Derivatives for a sample of the targets, at raw outputs near `centre` and far from it."""
+def fingerprint(loss: UserFunction, examples: Examples, centre: np.ndarray) -> np.ndarray:
+    """Return numbers by which a checkpoint can tell one user's loss from another.
+
+    They are its derivatives for a sample of the targets, at raw outputs near `centre` and far off.
+    """
     backend, shard = loss.backend, examples.shard
     sample = shard.collect(examples.targets[shard.sample(0, _PROBED_ROWS)].T)
     steps = np.outer([-1, 1], 4.0 ** np.arange(-8, 9)).ravel()
@@ -85,7 +98,7 @@ def behaviour(loss: UserFunction, examples: Examples, centre: np.ndarray) -> np.
 
 
 def search_start(loss: UserFunction, examples: Examples) -> np.ndarray:
-    """The constant at which each output's gradients sum to 0, by bisection.
+    """Return the (outputs,) constant at which a user's gradients sum to 0, by bisection.
 
     Newton's method from 0 would overshoot without bound on a loss with a log link.
     """

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Progress:
+    """The state of a fit after one more tree, which each callback is called with."""
+
     iteration: int  # of the tree just added, from 0
     n_estimators: int
     elapsed: float  # seconds since `fit` was called

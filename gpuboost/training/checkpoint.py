@@ -16,7 +16,7 @@ from gpuboost.engine.settings import Settings
 from gpuboost.metrics.requested import name_of
 from gpuboost.model import archive
 from gpuboost.problem.problem import Problem
-from gpuboost.problem.user_functions import UserFunction, behaviour
+from gpuboost.problem.user_functions import UserFunction, fingerprint
 from gpuboost.runtime.files import check_writable
 from gpuboost.runtime.notices import warn
 from gpuboost.training.cross_validation import FoldResult
@@ -29,7 +29,7 @@ _FORMAT, _VERSION = "gpuboost checkpoint", 8
 
 
 class Checkpoint:
-    """The first worker reads and writes the file."""
+    """The checkpoint file of one fit. All workers call each method, and the first uses the file."""
 
     def __init__(
         self, parameters: Parameters, task: Task, problem: Problem, dataset: Dataset
@@ -43,7 +43,7 @@ class Checkpoint:
         self.own_loss = np.zeros(0)  # what a user's loss does, since its name says nothing
         if problem.loss.function is not None:
             function = UserFunction(problem.loss.function, problem.backend)
-            self.own_loss = behaviour(function, dataset.train, problem.units.shift)
+            self.own_loss = fingerprint(function, dataset.train, problem.units.shift)
         self.last_saved = time.perf_counter()
         self.found = self.workers.gather(self._read() if self.workers.rank == 0 else None)[0]
 
@@ -62,13 +62,14 @@ class Checkpoint:
 
     @property
     def choice(self) -> Choice | None:
-        """What the interrupted fit had chosen."""
+        """The settings that the interrupted fit had chosen, or None if there was no such fit."""
         if self.found is None:
             return None
         settings, *rest = self.found["choice"]
         return Choice(Settings(**settings), *rest)
 
     def resume(self, run: Run | Average) -> None:
+        """Bring a new run to where the interrupted one was, if there was one."""
         if self.found is not None:
             run.restore(self.found["run"])
 
@@ -79,10 +80,12 @@ class Checkpoint:
         return dict(self.found["folds"])
 
     def save_if_due(self, run: Run | Average, choice: Choice) -> None:
+        """Save, if `checkpoint_interval` has passed since the last time."""
         if self._is_due(run.problem.all_workers):
             self.save(run, choice)
 
     def save(self, run: Run | Average, choice: Choice) -> None:
+        """Write the run's state, and keep any folds that the interrupted fit had finished."""
         earlier = self.found or {"folds": [], "folds_rounds": None}
         self._document = {
             "identity": self.identity,
@@ -114,6 +117,7 @@ class Checkpoint:
         self.last_saved = time.perf_counter()
 
     def remove(self) -> None:
+        """Delete the file, once the fit has finished."""
         if self.workers.rank == 0:
             try:
                 self.path.unlink(missing_ok=True)
@@ -122,7 +126,7 @@ class Checkpoint:
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    """A user's function may round differently on another device."""
+    """Compare two fingerprints of a user's loss, which may round differently on another device."""
     return first.shape == second.shape and np.allclose(first, second, 1e-6, 1e-12, equal_nan=True)
 
 
@@ -131,7 +135,7 @@ def _digest_of(pairs: IndexPairs) -> list[str]:
 
 
 def _identity(parameters: Parameters, task: Task, problem: Problem, dataset: Dataset) -> str:
-    """A hash of all that decides the model. The device, the threads and the workers do not."""
+    """Return a hash of all that decides the model. The device, threads and workers do not."""
     deciding = replace(
         parameters,
         eval_metric=[name_of(metric) for metric in parameters.eval_metric],

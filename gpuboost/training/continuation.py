@@ -1,4 +1,4 @@
-"""Whether an earlier model keeps the constraints of a fit that continues it.
+"""Checks that an `init_model` keeps the constraints of the fit that continues it.
 
 New trees can keep a constraint, but cannot undo what earlier trees did against it.
 """
@@ -6,7 +6,7 @@ New trees can keep a constraint, but cannot undo what earlier trees did against 
 import numpy as np
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.model import features as parts
+from gpuboost.model import features
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.inputs import Inputs
 from gpuboost.model.links import Link
@@ -25,14 +25,16 @@ _ROUNDING = 1e-6  # of the size of the outputs
 def check_constraints(
     model: Model, constraints: Constraints, schema: Schema, source: Source, workers: Workers
 ) -> None:
-    """`constraints` are in the columns of `schema`, which extends the model's."""
+    """Raise if the model breaks a constraint. `constraints` number the columns as `schema` does,
+    which extends the model's own."""
     if not constraints.directions and not constraints.groups:
         return
     ensemble = model.ensemble
     place_of = {name: column for column, name in enumerate(schema.names)}
     columns = [
         frozenset(
-            place_of[ensemble.schema.names[c]] for c in parts.source_columns(one, ensemble.schema)
+            place_of[ensemble.schema.names[c]]
+            for c in features.source_columns(one, ensemble.schema)
         )
         for one in ensemble.features
     ]
@@ -57,6 +59,7 @@ def check_constraints(
 def _keeps_groups(
     ensemble: Ensemble, columns: list[frozenset[int]], constraints: Constraints
 ) -> bool:
+    """Say whether every branch stays within one interaction group. `columns` is by feature."""
     nodes = ensemble.trees.nodes
     masks = np.array([constraints.mask(its) for its in columns])
     open_groups = np.full((len(nodes.feature), constraints.n_words), -1)  # to each node's branch
@@ -69,13 +72,13 @@ def _keeps_groups(
 
 
 def _is_monotone(
-    ensemble: Ensemble, reading: list[parts.Feature], batch: Batch, direction: int
+    ensemble: Ensemble, reading: list[features.Feature], batch: Batch, direction: int
 ) -> bool:
-    """Takes a sample of rows across every border of the column that the features are `reading`."""
+    """Test a sample of rows across every border of one column. `reading` lists its features."""
     numerics = [
         one
         for one in reading
-        if isinstance(one, parts.Numeric) and _is_value(one.input, ensemble.schema)
+        if isinstance(one, features.Numeric) and _is_value(one.input, ensemble.schema)
     ]
     if len(numerics) < len(reading):  # it is in a derived feature, or a calendar part is used
         return False

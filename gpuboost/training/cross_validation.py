@@ -1,4 +1,4 @@
-"""A user's cross-validation: the fit's settings, tried on folds of the binned table."""
+"""The cross-validation that `cv` asks for: the fit's settings, tried on folds of the dataset."""
 
 import math
 import time
@@ -28,29 +28,31 @@ from gpuboost.training.tuning.defaults import MOST_TREES
 from gpuboost.training.tuning.search import Choice
 from gpuboost.training.tuning.trials import OutOfTime
 from gpuboost.validation.cross import CrossFolds, DrawnFolds, GivenFolds
-from gpuboost.validation.split import Split
+from gpuboost.validation.split import ValidationSplit
 
 # Where the length is ours to choose, a fold takes the model's total step in fewer trees.
-_MOST_HASTE, _HIGHEST_RATE = 4.0, 0.15
+_MOST_SPEEDUP, _HIGHEST_RATE = 4.0, 0.15
 
 
 class FoldResult(TypedDict):
-    """Where workers share the rows, only the first has the predictions."""
+    """What one fold leaves. If the rows are divided among workers, the first gets all of `raw`."""
 
     scores: dict[str, list[float]]  # by metric, after each tree
     sign: int  # of the last metric: -1 if greater is better, and else 1
-    origins: np.ndarray  # of the held-out rows
+    origins: np.ndarray  # each held-out row's position in the user's table
     raw: np.ndarray  # (held-out rows, outputs)
 
 
-class Validated(NamedTuple):
+class CvResult(NamedTuple):
+    """The scores, out-of-fold predictions and learning curves of all folds."""
+
     scores: dict[str, list[float]]  # by metric, then by fold
     predictions: np.ndarray | None  # on the first worker
     curves: dict[str, Curve]
 
 
 class CrossValidation:
-    """Making it refuses folds that cannot be used, before anything is trained."""
+    """Trains on each fold. The constructor refuses unusable folds, before anything is trained."""
 
     def __init__(
         self,
@@ -58,7 +60,7 @@ class CrossValidation:
         task: Task,
         problem: Problem,
         dataset: Dataset,
-        split: Split,
+        split: ValidationSplit,
         audience: Audience,
     ) -> None:
         self.parameters, self.task, self.audience = parameters, task, audience
@@ -98,8 +100,12 @@ class CrossValidation:
 
     def validate(
         self, choice: Choice, results: dict[int, FoldResult], after_batch: Callable[[], None]
-    ) -> Validated:
-        """Run the folds that `results` lacks, and add theirs to it. May raise `OutOfTime`."""
+    ) -> CvResult:
+        """Score the choice on every fold, or raise `OutOfTime`.
+
+        `results` holds the finished folds by number, which are not run again. Others are added as
+        they finish, so that `after_batch` can save them.
+        """
         settings = self._fold_settings(choice.settings)
         n_trees = settings.n_estimators * self.parameters.n_models
         with self.audience.bar("Cross-validating", n_trees * self.folds.count) as bar:
@@ -113,7 +119,7 @@ class CrossValidation:
             self._run_folds(exact, results, watch, self._seconds)
         by_fold = [results[fold] for fold in range(self.folds.count)]
         worth = choice.settings.n_estimators / settings.n_estimators
-        return Validated(
+        return CvResult(
             scores={
                 name: [one["scores"][name][-1] for one in by_fold] for name in by_fold[0]["scores"]
             },
@@ -122,18 +128,21 @@ class CrossValidation:
         )
 
     def _fold_settings(self, settings: Settings) -> Settings:
+        """Return settings with the same total step in fewer trees, unless the user set either."""
         parameters = self.parameters
         is_ours = parameters.seeks_length and "learning_rate" not in parameters.pinned
-        haste = min(_MOST_HASTE, _HIGHEST_RATE / settings.learning_rate)
-        if not is_ours or haste <= 1:
+        speedup = min(_MOST_SPEEDUP, _HIGHEST_RATE / settings.learning_rate)
+        if not is_ours or speedup <= 1:
             return settings
-        n_estimators = math.ceil(settings.n_estimators / haste)
+        n_estimators = math.ceil(settings.n_estimators / speedup)
         rate = settings.learning_rate * settings.n_estimators / n_estimators
         return replace(settings, n_estimators=n_estimators, learning_rate=rate)
 
     def _run_folds(
         self, choice: Choice, results: dict[int, FoldResult], watch: Tick, seconds: float
     ) -> None:
+        """Add the missing folds to `results`, unless the fit's time passes `seconds` first."""
+
         def watch_in_time(n_trees: int) -> None:
             watch(n_trees)
             is_late = time.perf_counter() - self.audience.began >= seconds
@@ -151,18 +160,18 @@ class CrossValidation:
         side_by_side(self.problem, runs, n_at_once, watch_in_time, results=results)
 
     def _run_fold(self, choice: Choice, fold: int, tick: Tick) -> FoldResult:
-        part = self.dataset.divided(*self.folds.rows(fold))
-        problem = on_other_rows(self.problem, self.task, part).with_constant(choice.constant)
+        dataset = self.dataset.divided(*self.folds.rows(fold))
+        problem = on_other_rows(self.problem, self.task, dataset).with_constant(choice.constant)
         metrics = logged_metrics(self.parameters.eval_metric, problem, bool(choice.patience))
         n_models = self.parameters.n_models
-        run = run_or_average(DatasetCache(problem, part), choice.settings, n_models, metrics)
+        run = run_or_average(DatasetCache(problem, dataset), choice.settings, n_models, metrics)
         monitor = Monitor(run.logbook, self.parameters, choice, self.audience.began)
         for trees in run.batches():
             tick(len(trees))
             if monitor.follow(trees, call_back=False):
                 break
         run.logbook.truncate(monitor.n_seen)
-        workers, origins = problem.workers, part.evals[0].origins
+        workers, origins = problem.workers, dataset.evals[0].origins
         assert origins is not None
         output = run.evaluation_raw()
         own, nothing = (origins, output), (origins[:0], output[:0])

@@ -1,4 +1,4 @@
-"""Learning curves that were taken on other runs than the model's own: its trials and its folds."""
+"""Learning curves that come from a fit's trials and folds, and not from its final model."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
@@ -12,7 +12,7 @@ class Curve(TypedDict):
 
 
 def curve_of(scores: Mapping[str, Iterable[float]], worth: float) -> Curve:
-    """Return the curve of a run, each of whose trees goes as far as `worth` of the model's."""
+    """Return a run's curve. Its learning rate is `worth` times that of the final model."""
     logs = {name: [*map(float, log)] for name, log in scores.items()}
     length = max(map(len, logs.values()))
     return Curve(trees=[worth * n_trees for n_trees in range(1, length + 1)], scores=logs)

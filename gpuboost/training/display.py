@@ -13,8 +13,10 @@ _REAL_WAIT = 2.0  # seconds
 
 
 class Bar(Protocol):
+    """Shows the progress of one stage of a fit."""
+
     def update(self, n: int, notes: Sequence[str] = ()) -> None:
-        """`n` more trees are done. `notes` has the watched metric after each, or is empty."""
+        """Count `n` more trees. `notes` has a line of metrics for each of them, or is empty."""
 
 
 class _TerminalBar:
@@ -30,8 +32,8 @@ class _TerminalBar:
         self._bar.close()
 
 
-class _Log:
-    """A line for the first tree, for every `period`, and for the last. 0 is silent."""
+class _LogLines:
+    """Prints a line for the first tree, every `period` trees, and the last. Period 0 is silent."""
 
     def __init__(self, label: str, total: int | None, period: int, began: float) -> None:
         self.total, self.period, self.began = total, period, began
@@ -58,22 +60,26 @@ class _Log:
 
 
 class Audience:
-    """The user of a fit, if in this process."""
+    """Where a fit sends its progress. This class shows it in the fit's own process, and a subclass
+    on a cluster sends it to the user's."""
 
     def __init__(self, verbose: int | None) -> None:
         self.verbose, self.began = verbose, time.perf_counter()
 
     def bar(self, label: str, total: int | None) -> AbstractContextManager[Bar]:
-        """Trials have no `total`, and leave no line on a terminal."""
+        """Open the display of one stage. Without a `total`, it leaves no line on a terminal."""
         if self.verbose != 0 and sys.stderr is not None and (sys.stderr.isatty() or _in_notebook()):
             return closing(_TerminalBar(label, total))
-        return closing(_Log(label, total, self.verbose or 0, self.began))
+        return closing(_LogLines(label, total, self.verbose or 0, self.began))
 
     def offer(self, deliver: Callable[[], object]) -> None:
-        """Between batches of trees: `deliver` would hand over the model so far."""
+        """Take the chance, between batches of trees, to get the model so far by `deliver`.
+
+        Only a cluster needs that, since it can lose a worker.
+        """
 
     def alone(self) -> AbstractContextManager[None]:
-        """Inside this the first worker trains, and the others wait."""
+        """Return a context in which only the first worker trains, while the others wait."""
         return nullcontext()
 
 
@@ -84,7 +90,7 @@ def _in_notebook() -> bool:
 
 
 class _CompileNotice(event.Listener):
-    """Given at most once in a process, when compiling has gone on for a while."""
+    """Tells the user, at most once in a process, that a long wait is spent on compiling."""
 
     given = False
 
@@ -105,6 +111,7 @@ class _CompileNotice(event.Listener):
 
 @contextmanager
 def explaining_compilation(verbose: int | None) -> Iterator[None]:
+    """Within this context, say so if Numba compiles for long, unless `verbose` is 0."""
     if verbose != 0:
         with event.install_listener("numba:compile", _CompileNotice()):
             yield

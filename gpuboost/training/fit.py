@@ -18,7 +18,7 @@ from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import Parameters
 from gpuboost.training.preparation import prepare
 from gpuboost.training.result import Deliver, Result, finish, with_folds
-from gpuboost.training.task import Task, check_combination, judges
+from gpuboost.training.task import Task, check_combination, eval_set_decides
 from gpuboost.training.tuning.search import Choice, Search, choose
 from gpuboost.training.tuning.trials import OutOfTime
 
@@ -33,8 +33,9 @@ def fit(
 ) -> None:
     """Train, and pass the result to `deliver`: after Ctrl-C too, if any tree was finished.
 
-    With several workers, each calls this with the next stretch of every table. The first one gets
-    the result, and the others may.
+    `deliver` may be called several times, and its last result counts. With several workers, each
+    calls this with its own range of every table's rows. The first gets the result, and the others
+    may.
     """
     audience = audience or Audience(parameters.verbose)
     check_combination(parameters, task)
@@ -83,7 +84,7 @@ class _Fit:
         result = None
         if peers.count == 1 or n_models > 1:
             result = self._grow(self.problem, choice)
-        elif peers.rank == 0:  # one run, on rows that are too few to share
+        elif peers.rank == 0:  # one run, on rows that are too few to divide
             with self.audience.alone():
                 result = self._grow(replace(self.problem, peers=ALONE), choice)
         n_rounds = peers.gather(result.chosen["n_estimators"] if result else 0)[0]
@@ -94,7 +95,8 @@ class _Fit:
             self.checkpoint.remove()
 
     def _choose(self) -> Choice:
-        judged = judges(self.parameters, self.task, self.dataset)
+        """Return the settings: those that the user has set, and the others from trials or rules."""
+        judged = eval_set_decides(self.parameters, self.task, self.dataset)
         search = Search(self.parameters, self.problem, self.dataset, self.split, judged)
         choice = choose(search, self.audience)
         if self.folds and self.fold_patience:
@@ -143,6 +145,7 @@ class _Fit:
     def _cross_validate(
         self, folds: CrossValidation, choice: Choice, result: Result | None
     ) -> None:
+        """Run the folds of `cv`, and deliver the result again with their scores."""
         checkpoint, n_rounds = self.checkpoint, choice.settings.n_estimators
         results: dict[int, FoldResult] = checkpoint.folds(n_rounds) if checkpoint else {}
 

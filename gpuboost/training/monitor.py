@@ -9,7 +9,11 @@ from gpuboost.training.tuning.search import Choice
 
 
 class Monitor:
-    """Of an average it judges only whole rounds, in which each member has grown a tree."""
+    """Reads a run's scores as its trees are finished, calls the callbacks, and decides when to
+    stop.
+
+    With `n_models` above 1 it judges only whole rounds, in which each model has grown a tree.
+    """
 
     def __init__(
         self, logbook: Logbook, parameters: Parameters, choice: Choice, began: float
@@ -43,10 +47,11 @@ class Monitor:
 
     @property
     def n_kept(self) -> int:
+        """How many trees the model keeps: with early stopping, those up to the best."""
         return self.best + 1 if self.patience else self.n_seen
 
     def _note(self, tree: int) -> str:
-        """The last metric on every set, and the watched one's best."""
+        """Return a line with the last metric of every set, and the best score so far."""
         values = []
         for name, logs in self.logbook.history.items():
             metric = next(reversed(logs))

@@ -1,4 +1,4 @@
-"""A user's parameters, checked once."""
+"""Checks an estimator's parameters, once, and puts them in the form that training reads."""
 
 import math
 import os
@@ -24,6 +24,8 @@ SomeSettings = dict[str, Any]  # by the names of the fields of `Settings`
 
 @dataclass(frozen=True)
 class Parameters:
+    """The checked parameters of a fit. `parameter_docs.py` says what each means."""
+
     pinned: SomeSettings  # the fields of `Settings` that are not "auto"
     n_models: int = 1
     cv: object = None  # a number of folds, a splitter, or pairs of rows
@@ -47,12 +49,12 @@ class Parameters:
 
     @property
     def seeks_length(self) -> bool:
-        """Whether the number of trees is ours to find, by trials."""
+        """Whether the user has left the number of trees for trials to find."""
         return "n_estimators" not in self.pinned
 
 
 _Value = TypeVar("_Value")
-Rule = tuple[str, Callable[[Any], Any]]
+Rule = tuple[str, Callable[[Any], Any]]  # what a value must be, in words and as a test
 
 
 def _is_integer(value: object) -> bool:
@@ -64,6 +66,8 @@ def _integer(low: int, high: int) -> Rule:
 
 
 def real(wanted: str, test: Callable[[Any], Any]) -> Rule:
+    """Return the rule for a finite number that passes `test`, which `wanted` puts in words."""
+
     def accepts(v: Any) -> bool:
         return isinstance(v, Real) and not isinstance(v, bool) and math.isfinite(v) and test(v)
 
@@ -71,6 +75,7 @@ def real(wanted: str, test: Callable[[Any], Any]) -> Rule:
 
 
 def one_of(*choices: str) -> Rule:
+    """Return the rule for a string that is among the choices."""
     return " or ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices
 
 
@@ -95,10 +100,10 @@ _USUAL_LEAVES = 31  # of a leaf-wise tree, as in LightGBM and CatBoost
 _USUAL_PERIOD = 100  # trees between two lines of the log, for verbose=True
 FLAG: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
 _NON_NEGATIVE = real("of 0 or more", lambda v: v >= 0)
-_SHARE = real("above 0 and up to 1", lambda v: 0 < v <= 1)
+_FRACTION = real("above 0 and up to 1", lambda v: 0 < v <= 1)
 _SETTINGS: dict[str, Rule] = {
     "n_estimators": _integer(1, limits.TREES),
-    "learning_rate": _SHARE,
+    "learning_rate": _FRACTION,
     "max_depth": _integer(1, limits.NODE_DEPTH),
     "max_leaves": _optional(_integer(2, limits.LEAVES)),
     "grow_policy": one_of("symmetric", "depthwise", "lossguide"),
@@ -110,9 +115,9 @@ _SETTINGS: dict[str, Rule] = {
     "min_split_gain": _NON_NEGATIVE,
     "min_child_weight": _NON_NEGATIVE,
     "min_samples_leaf": _integer(1, limits.ROWS),
-    "subsample": _SHARE,
-    "colsample_bytree": _SHARE,
-    "colsample_bylevel": _SHARE,
+    "subsample": _FRACTION,
+    "colsample_bytree": _FRACTION,
+    "colsample_bylevel": _FRACTION,
     "random_strength": _NON_NEGATIVE,
     "newton_steps": _integer(1, 100),
     "max_bin": _integer(2, limits.BINS),
@@ -161,14 +166,15 @@ _OTHERS: dict[str, Rule] = {
 
 
 def require(name: str, value: object, rule: Rule) -> None:
+    """Raise a ValueError that names the parameter, unless its value meets the rule."""
     if not rule[1](value):
         raise ValueError(
             f"{name} must be {rule[0]}; got {value!r}.{other_libraries.choice(name, value)}"
         )
 
 
-def folded(value: _Value) -> _Value | str:
-    """A choice matches in any letter case."""
+def lowercased(value: _Value) -> _Value | str:
+    """Return a string in lower case, so that a choice matches in any case; else the value."""
     return value.lower() if isinstance(value, str) else value
 
 
@@ -196,8 +202,8 @@ def _with_tree_shape(pinned: SomeSettings) -> SomeSettings:
 
 
 def check_parameters(given: Mapping[str, Any]) -> Parameters:
-    """`given` holds the constructor's arguments."""
-    given = {name: one if name in _AS_WRITTEN else folded(one) for name, one in given.items()}
+    """Check the constructor's arguments, which `given` holds by name, and return them."""
+    given = {name: one if name in _AS_WRITTEN else lowercased(one) for name, one in given.items()}
     pinned = {}
     for field in fields(Settings):
         value, (wanted, accepts) = given[field.name], _SETTINGS[field.name]

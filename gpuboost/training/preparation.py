@@ -1,4 +1,4 @@
-"""From a task to the problem and the dataset that all its runs share."""
+"""Turns a task into the problem, the dataset and the split that all runs of its fit use."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -11,9 +11,9 @@ from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.moves import count_distinct
 from gpuboost.cluster.workers import ALONE, Workers
-from gpuboost.dataset.build import Input, Needs, build_dataset
+from gpuboost.dataset.build import build_dataset
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.dataset.examples import Examples, Table
+from gpuboost.dataset.examples import Examples, LabelledTable
 from gpuboost.dataset.hashes import mixed
 from gpuboost.dataset.order import in_stored_order
 from gpuboost.dataset.sparse import find_sparse_inputs
@@ -33,65 +33,76 @@ from gpuboost.training.continuation import check_constraints
 from gpuboost.training.parameters import STOPPING_FRACTION, Parameters
 from gpuboost.training.task import Task, repeats_training
 from gpuboost.training.tuning.search import COMPARED_ROWS, runs_trials
-from gpuboost.validation.evidence import Evidence, Positions
-from gpuboost.validation.split import Declarations, Split, decide_split
+from gpuboost.validation.evidence import Evidence, PositionSample
+from gpuboost.validation.split import Declarations, ValidationSplit, decide_split
 
 _NAMED = 20  # columns in a message
 
 
 def prepare(
     parameters: Parameters, task: Task, backend: Backend, workers: Workers
-) -> tuple[Problem, Dataset, Split]:
+) -> tuple[Problem, Dataset, ValidationSplit]:
     """Read the tables, and decide which rows validate and in what order all are stored."""
     loss, fraction = task.loss, parameters.validation_fraction
     if parameters.early_stopping_rounds and not task.evals:
         fraction = fraction or STOPPING_FRACTION
-    schema, inputs = _inputs(parameters, task, workers)
+    schema, codes = _schema(parameters, task, workers)
+    if task.train.groups is not None:
+        schema = _expecting_new_groups(schema, codes, task.train, workers)
+    tables = [_with_initial_offset(table, task) for table in (task.train, *task.evals)]
+    sets = _checked_examples(parameters, tables, loss, workers)
     constraints = resolve_constraints(
         parameters.monotone_constraints, parameters.interaction_constraints, schema, loss
     )
     if task.init_model is not None:
         check_constraints(task.init_model, constraints, schema, task.train.source, workers)
-    train, shard = inputs[0], inputs[0].examples.shard
+    train, shard = tables[0], sets[0].shard
     if parameters.has_time:
-        _warn_if_sorted(train.examples)
+        _warn_if_sorted(sets[0])
     declarations = Declarations(
         split=parameters.validation_split,
         has_time=parameters.has_time,
-        groups=train.group_labels,
+        groups=train.kept_groups,
         are_queries=loss.ranks,
         stratified=loss.link in (Link.BINARY, Link.SOFTMAX),
-        is_open=bool(fraction) or isinstance(parameters.cv, int) or runs_trials(parameters, loss),
+        holds_out_rows=bool(fraction)
+        or isinstance(parameters.cv, int)
+        or runs_trials(parameters, loss),
     )
     has_statistics = bool(schema.category_columns or schema.term_columns)
-    positions = Positions(shard.total)
+    positions = PositionSample(shard.total)
     sampled_rows = np.zeros(0, np.int64)
     if declarations.may_compare_values(has_statistics):
         sampled_rows = shard.own_rows(positions.sampled)
-    needs = Needs(
+    sparse_inputs = find_sparse_inputs(train.source, schema, train.kept, shard)
+    check_reading(backend, schema, sum(one.source.n_rows for one in tables), len(sparse_inputs))
+    dataset, sample = build_dataset(
+        tables,
+        sets,
+        codes,
+        schema,
+        backend,
         max_bin=parameters.pinned.get("max_bin", limits.BINS),
         seed=parameters.random_state,
         monotone_columns=constraints.directions,
-        digest=parameters.checkpoint_path is not None,
-        sparse_inputs=find_sparse_inputs(task.train.source, schema, task.train.kept, shard),
+        sparse_inputs=sparse_inputs,
         sampled_rows=sampled_rows,
+        with_digest=parameters.checkpoint_path is not None,
     )
-    n_rows = sum(one.table.source.n_rows for one in inputs)
-    check_reading(backend, schema, n_rows, len(needs.sparse_inputs))
-    dataset, sample = build_dataset(inputs, schema, backend, needs)
     _warn_of_unused(dataset.schema)
-    if task.evals and declarations.is_open:  # the last set judges, unless it is the training set
-        declarations = declarations._replace(is_open=repeats_training(dataset))
+    # An evaluation set judges in place of held-out rows, unless it is the training table.
+    if task.evals and declarations.holds_out_rows:
+        declarations = declarations._replace(holds_out_rows=repeats_training(dataset))
     evidence = Evidence(dataset, sample, positions)
     split, group_numbers = decide_split(declarations, evidence, _dates(schema, train))
-    labels = [group_numbers, *(one.group_labels for one in inputs[1:])]
+    labels = [group_numbers, *(one.kept_groups for one in tables[1:])]
     dataset, move = in_stored_order(dataset, labels, _shuffling_seed(parameters, dataset))
     split = split.rearranged(move) if move else split
     dataset = replace(dataset, inherited=task.init_model is not None)
     _check_groups(dataset, loss, task.train.groups is not None)
     if fraction:
         dataset, split = _with_held_out(dataset, split, fraction, parameters.random_state)
-    _check_gaps(dataset)
+    _check_missing_targets(dataset)
     holds_all_rows = workers.count > 1 and is_small(dataset, loss.n_outputs)
     if holds_all_rows:
         dataset, split = whole(dataset), split.rearranged(partial(all_rows, workers))
@@ -113,19 +124,26 @@ def prepare(
     return problem.on_whole_rows() if holds_all_rows else problem, dataset, split
 
 
-def on_other_rows(problem: Problem, task: Task, part: Dataset) -> Problem:
-    """Return the problem of one worker's fold, which knows nothing of the held-out targets."""
+def on_other_rows(problem: Problem, task: Task, fold: Dataset) -> Problem:
+    """Return the problem for one fold of `cv`.
+
+    Its units and its start value come from the fold's own training rows, so that they carry nothing
+    of the held-out targets.
+    """
     loss, alone = copy(task.loss), replace(problem, peers=ALONE)
-    if part.train.has_missing_targets and not all(
-        part.train.shard.tally(~np.isnan(y)) for y in part.train.targets.T
+    if fold.train.has_missing_targets and not all(
+        fold.train.shard.tally(~np.isnan(y)) for y in fold.train.targets.T
     ):
         return alone  # the fold has no value of some target from which to start
-    units, bias = _start(task, loss, part)
+    units, bias = _start(task, loss, fold)
     return replace(alone, loss=loss, units=units, bias=bias)
 
 
 def _shuffling_seed(parameters: Parameters, dataset: Dataset) -> int | None:
-    """The order must not depend on what trials choose, so it is random if it may matter."""
+    """Return the seed that shuffles the training rows, or None to keep their order.
+
+    The order is fixed before trials run, so it is random whenever any of their choices may need it.
+    """
     order_matters = (
         bool(dataset.schema.category_columns or dataset.schema.term_columns)
         or parameters.pinned.get("boosting_type") == "ordered"
@@ -134,16 +152,16 @@ def _shuffling_seed(parameters: Parameters, dataset: Dataset) -> int | None:
     return parameters.random_state if order_matters and not parameters.has_time else None
 
 
-def _dates(schema: Schema, train: Input) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the name and instants of each column of dates, and of an index of them, when asked."""
+def _dates(schema: Schema, train: LabelledTable) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name and the (rows,) instants of each column of dates, and of an index of dates."""
 
     def of_rows(instants: np.ndarray) -> np.ndarray:
-        return train.weighty(np.where(np.isnan(instants), -np.inf, instants))
+        return train.drop_zero_weight_rows(np.where(np.isnan(instants), -np.inf, instants))
 
     for column in schema.date_columns:
-        yield repr(schema.names[column]), of_rows(schema.first_numbers(train.table.source, column))
-    if train.table.index_times is not None:
-        yield "the index", of_rows(train.table.index_times)
+        yield repr(schema.names[column]), of_rows(schema.first_numbers(train.source, column))
+    if train.index_times is not None:
+        yield "the index", of_rows(train.index_times)
 
 
 def _check_groups(dataset: Dataset, loss: Loss, has_groups: bool) -> None:
@@ -155,7 +173,7 @@ def _check_groups(dataset: Dataset, loss: Loss, has_groups: bool) -> None:
             limits.check("rows in a group", largest, limits.GROUP_ROWS)
 
 
-def _check_gaps(dataset: Dataset) -> None:
+def _check_missing_targets(dataset: Dataset) -> None:
     train = dataset.train
     if train.has_missing_targets:
         for column, targets in enumerate(train.targets.T):
@@ -166,30 +184,32 @@ def _check_gaps(dataset: Dataset) -> None:
             raise ValueError("y is missing throughout an evaluation set.")
 
 
-def _inputs(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schema, list[Input]]:
-    schema, codes = _schema(parameters, task, workers)
-    if task.train.groups is not None:
-        schema = _expecting_new_groups(schema, codes, task.train, workers)
-    inputs: list[Input] = []
-    for table in (task.train, *task.evals):
-        if task.init_model is not None:
-            raw = to_host(task.init_model.predict_raw(table.source, offset=table.offset))
-            table = table._replace(offset=raw.reshape(len(raw), task.loss.n_outputs))
-        if inputs:
-            inputs.append(Input.of(table, schema.all_codes(table.source), workers))
-        else:
-            inputs.append(Input.of(table, codes, workers, with_origins=parameters.cv is not None))
-        if not inputs[-1].examples.shard.total:
+def _with_initial_offset(table: LabelledTable, task: Task) -> LabelledTable:
+    """Make the raw output of a continued model the table's offset, so that new trees add to it."""
+    if task.init_model is None:
+        return table
+    raw = to_host(task.init_model.predict_raw(table.source, offset=table.offset))
+    return replace(table, offset=raw.reshape(len(raw), task.loss.n_outputs))
+
+
+def _checked_examples(
+    parameters: Parameters, tables: list[LabelledTable], loss: Loss, workers: Workers
+) -> list[Examples]:
+    """Return each table's examples, and refuse those that the loss or the limits do not allow."""
+    sets = [tables[0].examples(workers, with_origins=parameters.cv is not None)]
+    sets += [table.examples(workers) for table in tables[1:]]
+    for examples in sets:
+        if not examples.shard.total:
             raise ValueError("class_weight and sample_weight leave every row a weight of zero.")
-        task.loss.check(inputs[-1].examples)
-    counts = [one.examples.shard.total for one in inputs]
-    if parameters.return_train_score:
-        counts.append(counts[0])
-    limits.check("rows", sum(counts), limits.ROWS)
-    return schema, inputs
+        loss.check(examples)
+    n_rows = sum(examples.shard.total for examples in sets)
+    n_repeated = sets[0].shard.total if parameters.return_train_score else 0
+    limits.check("rows", n_rows + n_repeated, limits.ROWS)
+    return sets
 
 
 def _schema(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schema, Codes]:
+    """Decide how each column is read, and return that with the training rows' category codes."""
     source, kept = task.train.source, task.train.kept
     declared = Declared(
         parameters.cat_features, parameters.text_features, parameters.monotone_constraints
@@ -199,8 +219,11 @@ def _schema(parameters: Parameters, task: Task, workers: Workers) -> tuple[Schem
     return extend_schema(task.init_model.ensemble.schema, source, declared, kept, workers)
 
 
-def _expecting_new_groups(schema: Schema, codes: Codes, train: Table, workers: Workers) -> Schema:
-    """A column whose levels keep to one group each will have new ones in new groups."""
+def _expecting_new_groups(
+    schema: Schema, codes: Codes, train: LabelledTable, workers: Workers
+) -> Schema:
+    """Mark each column whose levels keep to one group each, since new groups will bring new
+    levels."""
     assert train.groups is not None
     fields, kept = list(schema.fields), slice(None) if train.kept is None else train.kept
     for column, its_codes in zip(schema.category_columns, codes, strict=True):
@@ -223,8 +246,8 @@ def _warn_of_unused(schema: Schema) -> None:
 
 
 def _with_held_out(
-    dataset: Dataset, split: Split, fraction: float, seed: int
-) -> tuple[Dataset, Split]:
+    dataset: Dataset, split: ValidationSplit, fraction: float, seed: int
+) -> tuple[Dataset, ValidationSplit]:
     """Make a fraction of the training rows the evaluation set."""
     is_held_out = split.holdout.keys(dataset.train, split.stratified, seed) < fraction
     kept = np.flatnonzero(~is_held_out)

@@ -12,7 +12,7 @@ from gpuboost.engine.run import Run
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
 from gpuboost.model.grid import with_rounded_leaves
 from gpuboost.model.model import Model
-from gpuboost.training.cross_validation import Validated
+from gpuboost.training.cross_validation import CvResult
 from gpuboost.training.curves import Curve
 from gpuboost.training.monitor import Monitor
 from gpuboost.training.parameters import STOPPING_FRACTION, SomeSettings
@@ -23,6 +23,8 @@ from gpuboost.validation.report import SplitReport
 
 @dataclass(frozen=True)
 class Result:
+    """All that an estimator takes from a fit, as its attributes that end in an underscore."""
+
     model: Model
     chosen: SomeSettings  # the parameters that give this model again
     device: str | None  # None for a model that was loaded
@@ -40,7 +42,7 @@ Deliver = Callable[[Result], None]
 
 
 def finish(task: Task, run: Run | Average, monitor: Monitor, choice: Choice) -> Result:
-    """Return the model of the trees that the monitor keeps."""
+    """Build the model from the trees that the monitor keeps, and return it with its scores."""
     problem, logbook, n_trees = run.problem, run.logbook, monitor.n_kept
     parameters = monitor.parameters
     chosen = asdict(run.settings) | {"n_estimators": n_trees // parameters.n_models}
@@ -84,7 +86,7 @@ def finish(task: Task, run: Run | Average, monitor: Monitor, choice: Choice) -> 
     )
 
 
-def with_folds(result: Result, task: Task, choice: Choice, validated: Validated) -> Result:
+def with_folds(result: Result, task: Task, choice: Choice, validated: CvResult) -> Result:
     """Return the result with its cross-validation, whose mean scores replace those of trials."""
     result = replace(
         result,
@@ -105,6 +107,7 @@ def with_folds(result: Result, task: Task, choice: Choice, validated: Validated)
 
 
 def _reported_scores(report: SplitReport) -> dict[str, float]:
+    """Return the scores of a cautious hold-out that disagreed, or else of the usual one."""
     return dict(report["scores"].get(report["disagreeing"] or report["held_out"], {}))
 
 

@@ -1,4 +1,4 @@
-"""What a fit is asked to do, and whether its parts go together."""
+"""What a fit is asked to learn, and whether the parameters suit that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.dataset.examples import Table
+from gpuboost.dataset.examples import LabelledTable
 from gpuboost.dataset.hashes import mixed, row_hashes
 from gpuboost.metrics.requested import check_metric, name_of
 from gpuboost.model.model import Model
@@ -20,8 +20,10 @@ _COMPARED = 8  # columns of each kind, that show with the target whether two set
 
 @dataclass(frozen=True)
 class Task:
-    train: Table
-    evals: Sequence[Table]
+    """The tables and the loss of one fit, as an estimator hands them to training."""
+
+    train: LabelledTable
+    evals: Sequence[LabelledTable]
     loss: Loss
     classes: np.ndarray | None = None
     init_model: Model | None = None
@@ -31,6 +33,7 @@ class Task:
 
 
 def check_combination(parameters: Parameters, task: Task) -> None:
+    """Raise if parameters that are valid alone contradict each other or the task."""
     for metric in parameters.eval_metric:
         check_metric(metric, task.loss)
     names = [name_of(metric) for metric in parameters.eval_metric]
@@ -57,13 +60,13 @@ def check_combination(parameters: Parameters, task: Task) -> None:
             )
 
 
-def judges(parameters: Parameters, task: Task, dataset: Dataset) -> bool:
-    """Whether the last evaluation set is to choose what the user left open."""
+def eval_set_decides(parameters: Parameters, task: Task, dataset: Dataset) -> bool:
+    """Say whether the last evaluation set is to choose the settings that the user left open."""
     return bool(task.evals or parameters.early_stopping_rounds) and not repeats_training(dataset)
 
 
 def repeats_training(dataset: Dataset) -> bool:
-    """Whether the last evaluation set is the training table, given only to watch its loss."""
+    """Say whether the last evaluation set is the training table, given only to watch its loss."""
     train, last = dataset.train, dataset.evals[-1]
     if train.shard.total != last.shard.total:
         return False

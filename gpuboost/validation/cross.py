@@ -1,4 +1,4 @@
-"""The folds of a user's cross-validation."""
+"""The folds of the cross-validation that a user asks for with `cv`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuboost.dataset.examples import Examples
-from gpuboost.validation.split import Split
+from gpuboost.validation.split import ValidationSplit
 
 IndexPairs = Sequence[tuple[np.ndarray, np.ndarray]]  # a splitter's rows to train on and to test
 
 
 class FoldRows(NamedTuple):
-    """Ascending rows of one worker, in the stored order."""
+    """One worker's rows to train on and to test, as ascending places in the stored order."""
 
     kept: np.ndarray
     held_out: np.ndarray
@@ -23,38 +23,41 @@ class CrossFolds(Protocol):
 
     count: int
 
-    def rows(self, fold: int) -> FoldRows: ...
+    def rows(self, fold: int) -> FoldRows:
+        """Return the rows of a fold, from 0 to `count - 1`."""
 
 
 class DrawnFolds:
-    """Folds of the split's hold-out, which keep its classes even and its groups whole.
+    """The folds for `cv=N`. They follow the split's hold-out, so classes stay even and groups
+    whole.
 
-    A forecast has one more part than folds. Each fold trains on the parts before its own.
+    The rows are cut into pieces by their split keys, and each fold tests one piece. A forecast has
+    one more piece than folds, since each of its folds trains only on the earlier pieces.
     """
 
-    def __init__(self, train: Examples, split: Split, count: int, seed: int) -> None:
+    def __init__(self, train: Examples, split: ValidationSplit, count: int, seed: int) -> None:
         self.count, self._is_forecast = count, split.holdout.times is not None
-        n_parts = count + self._is_forecast
+        n_pieces = count + self._is_forecast
         # With the trials' own seed, these would be the very folds that chose the settings.
         keys = split.holdout.keys(train, split.stratified, seed ^ 1)
-        self._parts = np.minimum(n_parts * keys, n_parts - 1).astype(np.int16)
-        if not train.shard.sums_by_class(self._parts, n_parts, None).all():  # few, uneven groups
+        self._pieces = np.minimum(n_pieces * keys, n_pieces - 1).astype(np.int16)
+        if not train.shard.sums_by_class(self._pieces, n_pieces, None).all():  # few, uneven groups
             distinct = np.unique(train.shard.collect(np.unique(keys)))
-            if len(distinct) < n_parts:
+            if len(distinct) < n_pieces:
                 raise ValueError(
-                    f"cv={count} needs {n_parts} parts, but the rows, groups or dates make only "
+                    f"cv={count} needs {n_pieces} parts, but the rows, groups or dates make only "
                     f"{len(distinct)}. Choose fewer folds."
                 )
-            self._parts = np.searchsorted(distinct, keys) * n_parts // len(distinct)
+            self._pieces = np.searchsorted(distinct, keys) * n_pieces // len(distinct)
 
     def rows(self, fold: int) -> FoldRows:
-        part = self.count - 1 - fold  # the latest rows are in part 0
-        is_kept = self._parts > part if self._is_forecast else self._parts != part
-        return FoldRows(np.flatnonzero(is_kept), np.flatnonzero(self._parts == part))
+        piece = self.count - 1 - fold  # the latest rows are in piece 0
+        is_kept = self._pieces > piece if self._is_forecast else self._pieces != piece
+        return FoldRows(np.flatnonzero(is_kept), np.flatnonzero(self._pieces == piece))
 
 
 class GivenFolds:
-    """A splitter's folds. Their rows count from the first of the user's table."""
+    """The folds of a user's splitter, whose row numbers are those of the user's table."""
 
     def __init__(self, train: Examples, pairs: IndexPairs, are_queries: bool) -> None:
         assert train.origins is not None

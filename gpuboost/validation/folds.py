@@ -1,4 +1,4 @@
-"""The datasets of trials: some training rows, with others held out."""
+"""The datasets on which trials run: some training rows, with others held out."""
 
 import math
 
@@ -31,12 +31,14 @@ class Folds:
             self.rows = np.flatnonzero(drawn / 2**64 <= self.fraction)
 
     def against_last_set(self) -> list[Dataset]:
+        """Return one dataset, in which the user's last evaluation set judges the sample."""
         return [self.dataset.against_last_set(self.rows)]
 
     def of(self, holdout: Holdout, n_independent: int) -> list[Dataset]:
-        """Return as many folds as a steady score needs, given so many rows or groups.
+        """Return a dataset for each fold of a hold-out, and only as many as a steady score needs.
 
-        A forecast's folds train only on the rows before those that they hold out.
+        `n_independent` counts the rows, or the groups if rows are held out together. A forecast's
+        folds train only on the rows before those that they hold out.
         """
         rows = self.rows
         sample = self.dataset.train.rearranged(lambda by_row: by_row[rows])
@@ -56,9 +58,11 @@ class Folds:
 
 
 def _sampled_fraction(dataset: Dataset, stratified: bool, most_rows: int) -> float:
+    """Return the fraction of the training rows that trials use. Wide tables get fewer rows, and a
+    rare class gets more."""
     train, n_rows = dataset.train, dataset.train.shard.total
-    n_listed = sum(train.shard.workers.gather(sum(one.nnz for one in dataset.csr_matrices)))
-    n_inputs = max(1, len(dataset.bins) + len(dataset.codes) + n_listed // n_rows)
+    n_entries = sum(train.shard.workers.gather(sum(one.nnz for one in dataset.csr_matrices)))
+    n_inputs = max(1, len(dataset.bins) + len(dataset.codes) + n_entries // n_rows)
     wanted: float = min(most_rows, max(_ENOUGH * FOLDS, _MOST_CELLS // n_inputs))
     if n_rows > wanted and stratified:
         classes = train.targets[:, 0]

@@ -1,6 +1,8 @@
-"""One way to hold out rows.
+"""One way to hold out rows: at random, by whole groups, or by time.
 
-It gives each row a *split key* in (0, 1), such that any interval of keys is a fair held-out part.
+It gives each row a *split key* in (0, 1), such that the rows of any interval of keys make a fair
+held-out set of about that size. For example, `keys < 0.1` holds out a tenth of the rows, and `int(5
+* key)` is a row's fold among five.
 """
 
 from collections.abc import Callable
@@ -16,20 +18,24 @@ _BUCKETS = 1 << 17  # different keys, at most
 
 
 class Holdout(NamedTuple):
-    """With neither `labels` nor `times`, single rows are held out at random."""
+    """Says which rows are held out together. With no `labels` or `times`, single rows are."""
 
-    name: str
-    reason: str
+    name: str  # such as "random", "groups" or "last"
+    reason: str  # why it is used, for the report
     labels: np.ndarray | None = None  # uint64 by row; the rows of a label are held out together
     times: np.ndarray | None = None  # by row; the latest have the lowest keys
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Holdout":
-        """Return it for rows that `change` has moved or picked."""
+        """Return the hold-out after `change` has reordered or selected the rows."""
         labels, times = (None if one is None else change(one) for one in (self.labels, self.times))
         return self._replace(labels=labels, times=times)
 
     def keys(self, examples: Examples, stratified: bool, seed: int) -> np.ndarray:
-        """Return each row's split key. If `stratified`, every class spreads evenly over them."""
+        """Return the (rows,) split keys. If `stratified`, every class spreads evenly over them.
+
+        Rows go into buckets by a hash of their label. The buckets are put in a shuffled order, and
+        a row's key is the fraction of all rows that come before the middle of its bucket.
+        """
         shard = examples.shard
         if self.times is not None:
             return 1 - ranks(self.times, shard.collect(self.times[shard.sample(0, _BUCKETS)]))
@@ -60,7 +66,7 @@ def ranks(values: np.ndarray, sample: np.ndarray) -> np.ndarray:
 def _rarest_classes(
     shard: Shard, buckets: np.ndarray, classes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return for each bucket the rarity of its rarest class, and its rows of that class."""
+    """Return for each bucket the rank of its rarest class, and how many such rows it has."""
     sizes = shard.sums_by_class(classes, int(shard.most(classes)) + 1, None)
     rarity = np.argsort(np.argsort(-sizes, kind="stable"))[classes.astype(np.intp)]
     rarest = np.zeros(_BUCKETS, np.int64)

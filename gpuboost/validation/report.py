@@ -1,4 +1,4 @@
-"""What a user is told of the split."""
+"""What a user is told of the rows that were held out."""
 
 from typing import TypedDict
 
@@ -15,7 +15,7 @@ _WORDS = {
 
 
 class SplitReport(TypedDict):
-    """An estimator's `validation_split_`."""
+    """An estimator's `validation_split_`: which rows were held out, why, and how they scored."""
 
     held_out: str  # the name of the hold-out that chose the settings, or "eval_set"
     reason: str

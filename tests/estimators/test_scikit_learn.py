@@ -13,19 +13,48 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuboost import GPUBoostClassifier, GPUBoostRegressor, OrderedTargetEncoder
+from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, OrderedTargetEncoder
 from gpuboost.model.prediction.cpu import Predictor
 from tests.tables import content, mixed
 
 REPEATS = "Weights are scaled to mean 1 and each row has one place in a permutation."
+ORDERED = "fit_transform hides each row's own target, and so must differ from transform."
+
+
+class RankerOfOneQuery(GPUBoostRanker):
+    """The checks know nothing of `group_id`, so this gives all rows the same."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, sample_weight, group_id=one_query(X))
+
+    def score(self, X, y):
+        return super().score(X, y, group_id=one_query(X))
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+def one_query(X):
+    return np.zeros(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X)), int)
 
 
 def expected_failures(estimator):
-    return {f"check_sample_weight_equivalence_on_{x}_data": REPEATS for x in ("dense", "sparse")}
+    found = {f"check_sample_weight_equivalence_on_{x}_data": REPEATS for x in ("dense", "sparse")}
+    if isinstance(estimator, OrderedTargetEncoder):
+        found |= {f"check_transformer_{x}": ORDERED for x in ("general", "data_not_an_array")}
+    return found
 
 
 @parametrize_with_checks(
-    [GPUBoostClassifier(), GPUBoostRegressor()], expected_failed_checks=expected_failures
+    [
+        GPUBoostClassifier(),
+        GPUBoostRegressor(),
+        RankerOfOneQuery(n_estimators=9),
+        OrderedTargetEncoder(),
+    ],
+    expected_failed_checks=expected_failures,
 )
 def test_the_estimator_checks(estimator, check):
     check(estimator)

@@ -1,4 +1,4 @@
-"""From the arguments of `fit` to each worker's stretch of them."""
+"""Divides the arguments of `fit` into one range of rows for each worker."""
 
 import os
 import uuid
@@ -10,8 +10,8 @@ import numpy as np
 from distributed import Client
 
 from gpuboost import limits
-from gpuboost.cluster.link import lost_worker
-from gpuboost.estimators.arguments import Call, names_columns, taken_from
+from gpuboost.cluster.dask_workers import lost_worker
+from gpuboost.estimators.arguments import TableArguments, names_columns, take_named_columns
 from gpuboost.estimators.on_dask import staging
 from gpuboost.estimators.targets import is_pair
 from gpuboost.tables.by_row import off_device
@@ -19,15 +19,18 @@ from gpuboost.tables.names import NamedColumns, with_column_names
 from gpuboost.tables.opening import OnCluster, dates_of_index, is_dask, open_source
 
 _ROWS_A_PIECE = 500_000  # of an argument that this process holds
-_Staged = tuple[list[staging.Piece], Any]  # with their `Layout` for X, or else `ByRowLayout`
+_Staged = tuple[list[staging.Piece], Any]  # with their `SourceLayout` for X, or else `ByRowLayout`
 UPPER_BOUNDS = "y's upper bounds"  # the argument that holds the second of a pair
 
 
-def stage(client: Client, fit: str, call: Call) -> list[dict[str, _Staged]]:
-    """All arguments come from one graph, so that a shuffle orders X and y alike."""
+def stage(client: Client, fit: str, tables: list[TableArguments]) -> list[dict[str, _Staged]]:
+    """Compute every argument onto the workers' disks, and return its pieces by table and name.
+
+    All arguments come from one graph, so that a shuffle orders X and y alike.
+    """
     tasks = [
         {name: _staging_tasks(fit, name, given) for name, given in _resolved(table).items()}
-        for table in call.tables
+        for table in tables
     ]
     flat = [task for table in tasks for its in table.values() for task in its]
     futures = client.compute(flat, optimize_graph=False)
@@ -42,7 +45,7 @@ def stage(client: Client, fit: str, call: Call) -> list[dict[str, _Staged]]:
 
 
 def _resolved(table: dict[str, Any]) -> dict[str, Any]:
-    """Without the arguments that are None. One that names a column takes it out of X."""
+    """Drop the arguments that are None, and move the columns that others name out of X."""
     if table["y"] is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     given = {name: value for name, value in table.items() if value is not None}
@@ -51,7 +54,8 @@ def _resolved(table: dict[str, Any]) -> dict[str, Any]:
         given["y"], given[UPPER_BOUNDS] = table["y"]
     if isinstance(X, str | os.PathLike):
         source = open_source(X)
-        return {"X": source} | taken_from(source, {n: v for n, v in given.items() if n != "X"})
+        del given["X"]
+        return {"X": source} | take_named_columns(source, given)
     if dates_of_index(getattr(X, "_meta", X)) is not None:
         in_parts = hasattr(X, "map_partitions")
         given["index_times"] = X.map_partitions(dates_of_index) if in_parts else dates_of_index(X)
@@ -82,7 +86,7 @@ def _staging_tasks(fit: str, name: str, given: Any) -> list:
 
 
 def _held_partitions(name: str, given: object) -> list:
-    """Of an argument that this process holds."""
+    """Cut an argument that is no Dask collection, but is in this process, into partitions."""
     if isinstance(given, OnCluster):
         return given.source.divided()
     if name == "X":
@@ -98,7 +102,7 @@ def _held_partitions(name: str, given: object) -> list:
 
 
 def _joined(name: str, partitions: list[_Staged]) -> _Staged:
-    """Empty partitions have no say in the form."""
+    """Return all pieces of an argument, and the layout that suits its non-empty partitions."""
     forms = [form for pieces, form in partitions if pieces]
     pieces = [piece for its, _ in partitions for piece in its]
     if not pieces:
@@ -119,9 +123,9 @@ def _joined(name: str, partitions: list[_Staged]) -> _Staged:
     return pieces, forms[0]._replace(declared_categories=categories, level_orders=orders)
 
 
-def divide(staged: list[dict[str, _Staged]], addresses: list[str], call: Call) -> list[Call]:
-    """For each worker, an even stretch of every table."""
-    calls = [call._replace(tables=[]) for _ in addresses]
+def divide(staged: list[dict[str, _Staged]], addresses: list[str]) -> list[list[TableArguments]]:
+    """Return for each worker the arguments of every table, as even `RowRange`s."""
+    by_worker: list[list[TableArguments]] = [[] for _ in addresses]
     for table in staged:
         counts = {
             name: sum(piece.n_rows for piece in pieces) for name, (pieces, _) in table.items()
@@ -132,8 +136,8 @@ def divide(staged: list[dict[str, _Staged]], addresses: list[str], call: Call) -
         holders = {piece.holder for pieces, _ in table.values() for piece in pieces}
         if lost := holders - set(addresses):
             raise lost_worker(lost.pop())
-        for rank, its_call in enumerate(calls):
-            begin, end = (counts["X"] * edge // len(calls) for edge in (rank, rank + 1))
-            stretches = {name: staging.stretch_of(*one, begin, end) for name, one in table.items()}
-            its_call.tables.append(stretches)
-    return calls
+        for rank, its_tables in enumerate(by_worker):
+            begin, end = (counts["X"] * edge // len(addresses) for edge in (rank, rank + 1))
+            ranges = {name: staging.row_range(*one, begin, end) for name, one in table.items()}
+            its_tables.append(ranges)
+    return by_worker

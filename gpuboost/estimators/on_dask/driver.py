@@ -10,8 +10,8 @@ from dataclasses import replace
 import cloudpickle
 from distributed import Client, Future, Lock, get_client
 
-from gpuboost.cluster.link import open_mailbox
-from gpuboost.estimators.arguments import Call
+from gpuboost.cluster.dask_workers import open_mailbox
+from gpuboost.estimators.arguments import TableArguments
 from gpuboost.estimators.on_dask import job
 from gpuboost.estimators.on_dask.arguments import divide, stage
 from gpuboost.estimators.on_dask.follower import Follower
@@ -26,9 +26,12 @@ _CLEARING_SECONDS = 10
 
 
 def fit_on_cluster(
-    parameters: Parameters, make_task: MakeTask, call: Call, deliver: Deliver
+    parameters: Parameters, make_task: MakeTask, tables: list[TableArguments], deliver: Deliver
 ) -> None:
-    """If the fit fails, `deliver` has had the trees that were last reported."""
+    """Train on all workers of the current client, and pass the result to `deliver`.
+
+    If the fit fails, `deliver` has had the trees that were last reported.
+    """
     audience, client, fit = Audience(parameters.verbose), _current_client(), uuid.uuid4().hex
     limits_of_time = [one for one in parameters.callbacks if type(one) is TimeLimit]
     callbacks = [one for one in parameters.callbacks if type(one) is not TimeLimit]
@@ -36,17 +39,17 @@ def fit_on_cluster(
     theirs = replace(parameters, callbacks=limits_of_time, checkpoint_path=path)
     with ExitStack() as stack:
         stack.callback(_clear_up, client, fit)
-        staged = stage(client, fit, call)
+        staged = stage(client, fit, tables)
         stack.enter_context(_turn())
         addresses, futures = sorted(client.nthreads()), list[Future]()
         stack.callback(client.cancel, futures)
-        calls = divide(staged, addresses, call)
+        by_worker = divide(staged, addresses)
         client.run(open_mailbox, fit, workers=addresses)
         follower = Follower(client, fit, audience, callbacks, deliver)
         stack.callback(follower.close)
-        for address, its_call in zip(addresses, calls, strict=True):
+        for address, its_tables in zip(addresses, by_worker, strict=True):
             elapsed = time.perf_counter() - audience.began
-            one = Job(fit, addresses, theirs, bool(callbacks), make_task, its_call, elapsed)
+            one = Job(fit, addresses, theirs, bool(callbacks), make_task, its_tables, elapsed)
             key = f"gpuboost-fit-{uuid.uuid4().hex}"
             futures.append(
                 client.submit(job.work, cloudpickle.dumps(one), key=key, workers=[address])
@@ -70,7 +73,7 @@ def _current_client() -> Client:
 
 @contextmanager
 def _turn() -> Iterator[None]:
-    """One fit at a time, since each takes every worker's device."""
+    """Wait until no other fit runs on the cluster, since each takes every worker's device."""
     lock = Lock("gpuboost-fit")
     while not lock.acquire(timeout=1):
         pass

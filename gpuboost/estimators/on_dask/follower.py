@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 
 from distributed import Client, Future
 
-from gpuboost.cluster.link import Abandoned, converse, lost_worker
-from gpuboost.estimators.on_dask.job import Answer, News, Outcome
+from gpuboost.cluster.dask_workers import Abandoned, converse, lost_worker
+from gpuboost.estimators.on_dask.job import FinalReport, Reply, StatusReport
 from gpuboost.runtime.notices import warn
 from gpuboost.training.callbacks import Progress
 from gpuboost.training.display import Audience, Bar
@@ -23,6 +23,8 @@ _SILENT_SECONDS = 45  # without a heartbeat; or paused for lack of memory, befor
 
 
 class Follower:
+    """Shows a running fit's progress in the user's process, and watches for lost workers."""
+
     def __init__(
         self,
         client: Client,
@@ -33,7 +35,7 @@ class Follower:
     ) -> None:
         self.client, self.audience = client, audience
         self.callbacks, self.deliver = callbacks, deliver
-        self.fit, self._answers = fit, {0: Answer.GO_ON}  # the last, by the number of its news
+        self.fit, self._answers = fit, {0: Reply.GO_ON}  # the last, by the number of its news
         self._bars, self._warned = ExitStack(), set[str]()
         self._bar: tuple[object, Bar] | None = None  # with its label and total
         self._last_roll_call = self._last_unpaused = time.perf_counter()
@@ -42,7 +44,7 @@ class Follower:
         self._bars.close()
 
     def follow(self, tasks: dict[str, Future]) -> None:
-        """`tasks` are by worker, with the first one first."""
+        """Wait until all tasks have ended, or raise. `tasks` are by address, in order of rank."""
         first, waiting = next(iter(tasks)), dict(tasks)
         try:
             while waiting:
@@ -54,7 +56,7 @@ class Follower:
                 self._call_roll(waiting)
         except KeyboardInterrupt:
             (last,) = self._answers
-            self._answers[last + 1] = Answer.INTERRUPT
+            self._answers[last + 1] = Reply.INTERRUPT
             with suppress(Exception):
                 self._converse(first, 0.0)
                 if result := tasks[first].result(_GRACE_SECONDS).result:
@@ -62,6 +64,7 @@ class Follower:
             raise
 
     def _converse(self, first: str, seconds: float) -> tuple[int, bytes] | None:
+        """Send the last reply to the first worker, and wait a while for its next report."""
         with suppress(OSError):  # the roll call will tell whether the worker is lost
             arguments = self.fit, self._answers, seconds
             by_worker = self.client.run(
@@ -71,6 +74,7 @@ class Follower:
         return None
 
     def _listen(self, first: str) -> None:
+        """Show the next progress report, if one comes, and let the callbacks answer it."""
         question = self._converse(first, _LOOK_SECONDS)
         if question is None:
             return
@@ -82,9 +86,9 @@ class Follower:
         if self._bar:
             self._bar[1].update(news.n_trees, news.notes)
         stops = [callback(news.progress) for callback in self.callbacks] if news.progress else []
-        self._answers = {number: Answer.STOP if any(stops) else Answer.GO_ON}
+        self._answers = {number: Reply.STOP if any(stops) else Reply.GO_ON}
 
-    def _pass_on(self, news: News | Outcome) -> None:
+    def _pass_on(self, news: StatusReport | FinalReport) -> None:
         if news.result:
             self.deliver(news.result)
         for message in news.warnings:
@@ -93,17 +97,20 @@ class Follower:
                 warn(message)
 
     def _take(self, address: str, task: Future) -> None:
+        """Take the final report of a worker whose task has ended, and raise its error if it has
+        one."""
         _refuse_cancelled(task)
         if task.status == "lost":
             raise lost_worker(address)
-        outcome: Outcome = task.result(_GRACE_SECONDS)
-        self._pass_on(outcome)
-        if isinstance(outcome.error, Abandoned):
+        report: FinalReport = task.result(_GRACE_SECONDS)
+        self._pass_on(report)
+        if isinstance(report.error, Abandoned):
             raise lost_worker(address)
-        if outcome.error:
-            raise outcome.error
+        if report.error:
+            raise report.error
 
     def _call_roll(self, addresses: Collection[str]) -> None:
+        """Raise if a worker has vanished or fallen silent, or is too short of memory to begin."""
         now = time.perf_counter()
         if now - self._last_roll_call < _ROLL_CALL_SECONDS:
             return

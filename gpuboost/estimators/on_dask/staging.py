@@ -1,5 +1,8 @@
-"""Each partition is computed once, onto the disk of whichever worker has it. Then pieces move,
-so that workers have consecutive stretches of the rows, and read them as often as they must."""
+"""Keeps a fit's rows on the workers' disks, from which they can be read as often as needed.
+
+Each partition is computed once, and written in *pieces* by whichever worker has it. Then pieces are
+copied, so that the workers have consecutive ranges of the rows.
+"""
 
 import pickle
 import shutil
@@ -25,8 +28,8 @@ _PIECES_A_BATCH = 4  # so that a piece in transit takes little memory
 _removed: set[Path] = set()  # the folders of the fits that have ended
 
 
-class Layout(NamedTuple):
-    """What a `Source` says of itself."""
+class SourceLayout(NamedTuple):
+    """The attributes of a `Source`, apart from its rows."""
 
     names: tuple[str, ...] | None
     n_columns: int
@@ -53,25 +56,29 @@ class Piece(NamedTuple):
 
 
 class Span(NamedTuple):
+    """Some rows of one piece."""
+
     piece: Piece
     begin: int
     end: int
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """One worker's rows of an argument."""
+class RowRange:
+    """One worker's rows of an argument, as spans of pieces."""
 
     spans: list[Span]
-    form: Layout | ByRowLayout
+    form: SourceLayout | ByRowLayout
     first_row: int
 
 
 def folder_of(fit: str, worker: Worker) -> Path:
+    """Return the folder in which a worker keeps the pieces of a fit."""
     return Path(worker.local_directory, f"gpuboost-{fit}")
 
 
-def stage_table(fit: str, partition: TableLike) -> tuple[list[Piece], Layout]:
+def stage_table(fit: str, partition: TableLike) -> tuple[list[Piece], SourceLayout]:
+    """Write a partition of X to this worker's disk, and return its pieces and its layout."""
     source = open_source(partition)
     columns = range(source.n_columns)
     pieces = []
@@ -82,10 +89,11 @@ def stage_table(fit: str, partition: TableLike) -> tuple[list[Piece], Layout]:
             own = (one if isinstance(one, list) else pa.concat_arrays([one]) for one in piece)
             pieces.append(_written(fit, own, len(piece[0])))
     form = source.names, len(columns), source.declared_categories, source.is_matrix, source.origin
-    return pieces, Layout(*form, source.level_orders)
+    return pieces, SourceLayout(*form, source.level_orders)
 
 
 def stage_by_row(fit: str, partition: object) -> tuple[list[Piece], ByRowLayout]:
+    """Do as `stage_table` does for a partition of y, or of another argument by row."""
     named = with_column_names(off_device(partition))
     array = np.asarray(named)
     pieces = [_written(fit, [array], len(array))] if len(array) else []
@@ -129,19 +137,25 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def stretch_of(pieces: list[Piece], form: Layout | ByRowLayout, begin: int, end: int) -> Stretch:
+def row_range(
+    pieces: list[Piece], form: SourceLayout | ByRowLayout, begin: int, end: int
+) -> RowRange:
+    """Return the rows from `begin` to `end` of an argument that consists of these pieces."""
     spans = []
     first = 0
     for piece in pieces:
         if max(begin, first) < min(end, first + piece.n_rows):
             spans.append(Span(piece, max(0, begin - first), min(piece.n_rows, end - first)))
         first += piece.n_rows
-    return Stretch(spans or [Span(pieces[0], 0, 0)], form, begin)
+    return RowRange(spans or [Span(pieces[0], 0, 0)], form, begin)
 
 
-def fetch(stretches: list[Stretch], folder: Path, addresses: list[str], workers: Workers) -> None:
-    """Bring their pieces here. In a round, a worker sends at most one and gets at most one."""
-    pieces = (span.piece for stretch in stretches for span in stretch.spans)
+def fetch(ranges: list[RowRange], folder: Path, addresses: list[str], workers: Workers) -> None:
+    """Copy the pieces that the ranges need to this worker. All workers call this together.
+
+    To bound memory, a worker sends at most one piece in a round, and gets at most one.
+    """
+    pieces = (span.piece for rows in ranges for span in rows.spans)
     wanted = [(one.name, addresses.index(one.holder)) for one in pieces]
     waiting = workers.gather([(name, holder) for name, holder in wanted if holder != workers.rank])
     waiting = [list(theirs) for theirs in waiting]
@@ -160,12 +174,14 @@ def fetch(stretches: list[Stretch], folder: Path, addresses: list[str], workers:
                 (folder / name).write_bytes(content)
 
 
-def opened(stretch: Stretch, folder: Path) -> Source | NamedColumns | np.ndarray:
-    if isinstance(stretch.form, Layout):
-        return _Staged(stretch.spans, stretch.form, stretch.first_row, folder)
-    arrays = [_read(folder, span, [0])[0] for span in stretch.spans]
-    array = np.concatenate(arrays, dtype=stretch.form.dtype)
-    return NamedColumns(array, stretch.form.names) if stretch.form.names else array
+def opened(rows: RowRange, folder: Path) -> Source | NamedColumns | np.ndarray:
+    """Return fetched rows: X as a `Source` that reads the disk, and any other argument in
+    memory."""
+    if isinstance(rows.form, SourceLayout):
+        return _Staged(rows.spans, rows.form, rows.first_row, folder)
+    arrays = [_read(folder, span, [0])[0] for span in rows.spans]
+    array = np.concatenate(arrays, dtype=rows.form.dtype)
+    return NamedColumns(array, rows.form.names) if rows.form.names else array
 
 
 def _read(folder: Path, span: Span, places: Sequence[int]) -> list:
@@ -178,7 +194,9 @@ def _read(folder: Path, span: Span, places: Sequence[int]) -> list:
 
 
 class _Staged(Source):
-    def __init__(self, spans: list[Span], layout: Layout, first_row: int, folder: Path) -> None:
+    def __init__(
+        self, spans: list[Span], layout: SourceLayout, first_row: int, folder: Path
+    ) -> None:
         vars(self).update(layout._asdict())
         self.spans, self.first_row, self.folder = spans, first_row, folder
         self.n_rows = sum(span.end - span.begin for span in spans)

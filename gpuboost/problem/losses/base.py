@@ -27,8 +27,10 @@ class Units:
 
 
 class Loss:
-    """Targets have the shape (rows, targets); for softmax their one column holds class numbers.
-    Among several targets, NaN marks a gap.
+    """What the host needs to know of a loss. Its derivatives are in the back ends.
+
+    Targets are (rows, targets), and for softmax their one column holds class numbers. Among several
+    targets, NaN marks a missing one.
     """
 
     name: str
@@ -55,6 +57,7 @@ class Loss:
         """Refuse targets outside the loss's domain."""
 
     def units(self, rows: Examples) -> Units:
+        """Return the shifts and scales that bring these rows' targets near unit scale."""
         zeros, ones = np.zeros(self.n_outputs), np.ones(self.n_outputs)
         return Units(zeros, ones, np.zeros(rows.targets.shape[1]), np.ones(rows.targets.shape[1]))
 
@@ -63,11 +66,11 @@ class Loss:
         return units
 
     def scaled(self, units: Units, targets: np.ndarray) -> np.ndarray:
-        """The targets as the derivatives take them."""
+        """Return the targets in the units of training, as the derivatives take them."""
         return (targets - units.target_shift) / units.target_scale
 
     def stand_ins(self, units: Units, rows: Examples) -> np.ndarray:
-        """Finite targets, which statistics and projections can average. A gap takes the mean."""
+        """Return finite targets for statistics and projections to average, with means for NaNs."""
         targets = self.scaled(units, rows.targets)
         if not rows.has_missing_targets:
             return targets
@@ -75,7 +78,7 @@ class Loss:
         return np.where(np.isnan(targets), means, targets)
 
     def start(self, rows: Examples) -> np.ndarray:
-        """The best constant to add to the offset, or one near it."""
+        """Return the (outputs,) constant that is best to add to the offset, or one near it."""
         return np.zeros(self.n_outputs)
 
     def lambda_factor(self, rows: Examples) -> float:
@@ -83,11 +86,12 @@ class Loss:
         return 1.0
 
     def parameters(self, units: Units) -> np.ndarray:
-        """The one number that the derivatives take, for each output."""
+        """Return (outputs,) of the one number that the derivatives take, such as Huber's delta."""
         return np.zeros(self.n_outputs)
 
     def turns(self, units: Units, n_rows: int) -> np.ndarray:
-        """Rows of parameters, which the trees' gradients take in turn."""
+        """Return (turns, outputs) of parameters. Each tree's gradients take the next row, in a
+        cycle."""
         return self.parameters(units)[None]
 
     def fit_constant(self, held_out: Examples) -> tuple[list[float], dict[str, float]]:
@@ -106,5 +110,5 @@ class Loss:
         return {}
 
     def options(self) -> dict[str, object]:
-        """What a saved model notes about the loss besides its name."""
+        """Return what a saved model notes about the loss besides its name."""
         return {}

@@ -10,6 +10,8 @@ from gpuboost.runtime.arithmetic import log
 
 
 class LogLoss(Loss):
+    """The cross-entropy of two classes, many classes or several labels, as the link says."""
+
     name, metric, gradient = "log_loss", "log_loss", Gradient.LOGISTIC
     bounded, max_step = True, 10.0
     peer_step_factor = 1.4  # Newton steps grow as rows are learnt, so it memorises sooner
@@ -27,8 +29,8 @@ class LogLoss(Loss):
             totals = rows.shard.sums_by_class(rows.targets[:, 0], self.n_outputs, rows.weights)
             start = [log(max(total / totals.max(), 1e-9)) for total in totals]
         else:
-            shares = [min(max(rows.mean(column), 1e-9), 1 - 1e-9) for column in rows.targets.T]
-            start = [log(share / (1 - share)) for share in shares]
+            means = [min(max(rows.mean(column), 1e-9), 1 - 1e-9) for column in rows.targets.T]
+            start = [log(mean / (1 - mean)) for mean in means]
         if rows.offset is None:
             return np.array(start)
         return np.array(start) - [rows.mean(column) for column in rows.offset.T]
@@ -41,7 +43,7 @@ class Probabilities(LogLoss):
         super().__init__(n_targets, Link.SIGMOID)
 
     def check(self, rows: Examples) -> None:
-        known = rows.without_gaps(rows.targets)
+        known = rows.without_missing(rows.targets)
         least, most = rows.shard.least(known), rows.shard.most(known)
         if least < 0 or most > 1:
             raise ValueError(
@@ -50,25 +52,27 @@ class Probabilities(LogLoss):
             )
 
     def lambda_factor(self, rows: Examples) -> float:
-        """The usual lambda suits labels of 0 and 1, whose variance equals their hessian.
+        """Scale lambda down, since probabilities vary less than the labels of 0 and 1 that it
+        suits.
 
-        Probabilities vary less, and need so much less. It still weighs as the usual number of rows.
+        The variance of such labels equals their hessian. Lambda never falls below the weight of the
+        usual number of rows.
         """
         factors = []
         for column in rows.targets.T:
-            share = rows.mean(column)
-            if hessian := share * (1 - share):
-                factors.append(max(hessian, rows.mean(np.square(column - share)) / hessian))
+            probability = rows.mean(column)
+            if hessian := probability * (1 - probability):
+                factors.append(max(hessian, rows.mean(np.square(column - probability)) / hessian))
         return min(factors, default=1.0)
 
 
 class Exponential(LogLoss):
-    """exp(-margin / 2), whose best raw output is the log-odds."""
+    """AdaBoost's loss, exp(-margin / 2), whose best raw output is the log-odds."""
 
     name, metric, gradient, bounded = "exponential", "exponential", Gradient.EXPONENTIAL, False
 
 
 class Savage(LogLoss):
-    """2 / (1 + exp(margin))**2: bounded, so a row far on the wrong side stops pulling."""
+    """The loss 2 / (1 + exp(margin))**2. It is bounded, so a mislabelled row stops pulling."""
 
     name, metric, gradient, max_step = "savage", "savage", Gradient.SAVAGE, 2.0

@@ -1,4 +1,4 @@
-"""Losses whose gradients are in place before a tree begins."""
+"""Losses whose gradients a separate stage computes before each tree: ranking, and a user's own."""
 
 from collections.abc import Callable
 
@@ -12,6 +12,8 @@ from gpuboost.problem.losses.classes import LogLoss
 
 
 class LambdaMart(Loss):
+    """Ranks the rows of each query, by pairwise gradients that are weighted for NDCG."""
+
     name, metric, gradient = "lambdamart", "ndcg@10", Gradient.GIVEN
     bounded, newton, max_step = True, False, 10.0
     ranks = True
@@ -42,7 +44,8 @@ class Custom(Loss):
         return Units(centre, ones, centre, ones)
 
     def start(self, rows: Examples) -> np.ndarray:
-        """A regressor's start is searched for on the device, by `custom.search_start`."""
+        """Return a classifier's log-odds. `user_functions.search_start` finds a regressor's
+        start."""
         if self.link == Link.IDENTITY:
             return np.zeros(self.n_outputs)
         return LogLoss(self.n_outputs, self.link).start(rows)

@@ -24,7 +24,8 @@ _SEARCH_STEPS, _PRECISION = 60, 2e-3
 
 
 class FailureTime(Loss):
-    """The two targets bound the time. Training measures its logarithm in scales of the noise."""
+    """The AFT loss. Its two targets bound a time, whose logarithm is trained in units of the
+    noise."""
 
     name, metric, gradient, link = "aft", "aft_nll", Gradient.CENSORED, Link.EXP
     is_density = True
@@ -70,10 +71,10 @@ class FailureTime(Loss):
         return super().scaled(units, log_bounds(targets))
 
     def stand_ins(self, units: Units, rows: Examples) -> np.ndarray:
-        """Where a row's bounds lie among all times, from -1 to 1."""
+        """Return (rows, 1) of where each row's bounds lie among all times, from -1 to 1."""
         bounds = (log_bounds(rows.targets) - units.shift) / self._spread
-        shares = apply_link(Link.SIGMOID, bounds)
-        return shares[:, :1] + shares[:, 1:] - 1
+        probabilities = apply_link(Link.SIGMOID, bounds)
+        return probabilities[:, :1] + probabilities[:, 1:] - 1
 
     def parameters(self, units: Units) -> np.ndarray:
         return np.array([float(self.distribution)])
@@ -85,10 +86,11 @@ class FailureTime(Loss):
         }
 
     def _fit(self, rows: Examples) -> tuple[float, float]:
-        """The likeliest constant to add to the offsets, and the scale about it."""
+        """Return the likeliest constant to add to the offsets, and the scale of the noise about
+        it."""
         lower, upper, weights = _sample(rows)
         weights = weights / mean(weights)
-        exact_share = mean(weights * (lower == upper))
+        exact_fraction = mean(weights * (lower == upper))
         bounds = np.concatenate([lower, upper])
         ends = np.sort(bounds[np.abs(bounds) < _NO_BOUND / 2])
         middle = float(ends[len(ends) // 2]) if len(ends) else 0.0
@@ -96,19 +98,21 @@ class FailureTime(Loss):
         def loss(constant: float, log_scale: float) -> float:
             scale = max(float(exp(log_scale)), _LEAST_SCALE)
             arrays = (lower - constant) / scale, (upper - constant) / scale, weights
-            return mean_censored_loss(int(self.distribution), *arrays) + exact_share * log(scale)
+            return mean_censored_loss(int(self.distribution), *arrays) + exact_fraction * log(scale)
 
         constant, log_scale = _descend(loss, middle, 0.0)
         return constant, _rounded(max(exp(log_scale), _LEAST_SCALE))
 
 
 def log_bounds(targets: np.ndarray) -> np.ndarray:
+    """Return the logarithms of (rows, 2) bounds, with finite stand-ins for those of 0 and
+    infinity."""
     bounded = log(np.ascontiguousarray(targets.clip(1e-300, 1e300)))
     return np.select([targets == 0, targets == np.inf], [-_NO_BOUND, _NO_BOUND], bounded)
 
 
 def _sample(rows: Examples) -> np.ndarray:
-    """(3, rows) on every worker: the bounds' logarithms less the offset, and the weights."""
+    """Return (3, sampled rows): the two bounds' logarithms less the offset, and the weights."""
     chosen = rows.shard.sample(0, _SAMPLE)
     bounds = log_bounds(rows.targets[chosen])
     if rows.offset is not None:
@@ -118,8 +122,10 @@ def _sample(rows: Examples) -> np.ndarray:
 
 
 def _descend(loss: Callable[[float, float], float], x: float, y: float) -> tuple[float, float]:
-    """Go to the best of eight neighbours, or else halve the step. SciPy's searches would round
-    differently on another machine."""
+    """Minimise a function of two numbers: go to the best of eight neighbours, or halve the step.
+
+    SciPy's searches would round differently on another machine.
+    """
     lowest, step = loss(x, y), 0.5
     for _ in range(_SEARCH_STEPS):
         around = [(x + i * step, y + j * step) for i, j in product((-1, 0, 1), repeat=2) if i or j]

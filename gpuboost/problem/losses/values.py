@@ -13,14 +13,15 @@ from gpuboost.model.links import Link, apply_link
 from gpuboost.problem.losses.base import Loss, Units
 from gpuboost.runtime.arithmetic import average, log
 
-# An outer quantile has at most this share of the rows beyond it, and at most so many.
-_OUTER_SHARE, _OUTER_ROWS = 0.04, 150
+# An outer quantile has at most this fraction of the rows beyond it, and at most so many.
+_OUTER_FRACTION, _OUTER_ROWS = 0.04, 150
 _RESIDUAL_BOUND = 4.0  # in the units of training
 
 
 def _deviation(rows: Examples, values: np.ndarray) -> float:
+    """Return the weighted standard deviation without overflow, or 1 if the values are constant."""
     centred = values - rows.mean(values)
-    size = rows.shard.reach(rows.without_gaps(centred))
+    size = rows.shard.reach(rows.without_missing(centred))
     if not size:
         return 1.0
     centred /= size
@@ -32,6 +33,8 @@ def _beyond_offset(rows: Examples) -> np.ndarray:
 
 
 class Squared(Loss):
+    """The squared error, of one target or several."""
+
     name, metric, gradient = "squared_error", "rmse", Gradient.SQUARED
     newton = False  # one step is exact
 
@@ -69,10 +72,14 @@ class _Pinball(Squared):
         return self.levels
 
     def turns(self, units: Units, n_rows: int) -> np.ndarray:
-        """Nearly all residuals of an outer quantile have one sign, which shows no shape. So every
-        other tree seeks its splits in their sizes. Its leaves are quantiles all the same."""
+        """Return the quantiles, and for an extreme one a turn with the gradients of clipped
+        residuals.
+
+        Nearly all residuals of an extreme quantile have one sign, which shows no shape. So every
+        other tree seeks its splits in their sizes. Its leaves are quantiles all the same.
+        """
         beyond = np.minimum(self.levels, 1 - self.levels).min()
-        if beyond > min(_OUTER_SHARE, _OUTER_ROWS / n_rows):
+        if beyond > min(_OUTER_FRACTION, _OUTER_ROWS / n_rows):
             return self.levels[None]
         return np.stack([np.full(self.n_outputs, -_RESIDUAL_BOUND), self.levels])
 
@@ -81,7 +88,10 @@ class _Pinball(Squared):
 
 
 class Quantile(_Pinball):
-    """Fitted quantiles cling to the training rows, and without a shift cover too few new ones."""
+    """The pinball loss, with a shift that is fitted to held-out rows.
+
+    Fitted quantiles cling to the training rows, and without the shift would cover too few new ones.
+    """
 
     name, metric = "quantile", "pinball"
 
@@ -111,6 +121,8 @@ class Quantile(_Pinball):
 
 
 class Absolute(_Pinball):
+    """The absolute error, which predicts the median."""
+
     name, metric = "absolute_error", "mae"
 
     def __init__(self, n_targets: int) -> None:
@@ -118,6 +130,8 @@ class Absolute(_Pinball):
 
 
 class Huber(Squared):
+    """Huber's loss. Without a `delta`, it takes each target's median absolute deviation."""
+
     name, metric, gradient, newton = "huber", "huber", Gradient.HUBER, True
 
     def __init__(self, n_targets: int, delta: float | None) -> None:
@@ -142,6 +156,9 @@ class Huber(Squared):
 
 
 class Gaussian(Loss):
+    """The normal likelihood, whose two outputs are the mean and the log of the standard
+    deviation."""
+
     name, metric, gradient, link = "gaussian", "gaussian_nll", Gradient.GAUSSIAN, Link.GAUSSIAN
     max_step, is_density = 2.0, True
 
@@ -162,6 +179,8 @@ class Gaussian(Loss):
 
 
 class Tweedie(Loss):
+    """The Tweedie deviance with a log link. Power 1 is Poisson's, and power 2 the gamma's."""
+
     gradient, link, max_step = Gradient.TWEEDIE, Link.EXP, 2.0
 
     def __init__(self, n_targets: int, power: float) -> None:
@@ -171,7 +190,7 @@ class Tweedie(Loss):
         self.metric = f"{self.name}_deviance"
 
     def check(self, rows: Examples) -> None:
-        least = rows.shard.least(rows.without_gaps(rows.targets))
+        least = rows.shard.least(rows.without_missing(rows.targets))
         if least < 0 or (self.power == 2 and least == 0):
             wanted = "positive" if self.power == 2 else "non-negative"
             raise ValueError(f"loss={self.name!r} needs {wanted} targets; y holds {least}.")

@@ -1,4 +1,8 @@
-"""Quick fits on folds, which show what helps and for how long."""
+"""Quick fits on held-out folds, which show which settings help and how many trees they need.
+
+A *trial* is one candidate's settings, tried on every fold. A *run* is its fit on one fold. This
+module carries out trials and compares them, and `search` decides which candidates to try.
+"""
 
 import math
 import time
@@ -19,53 +23,63 @@ from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.problem.problem import Problem
 from gpuboost.training.display import Bar
 
-_NEAR = 0.5  # per cent
+_NEAR = 0.5  # a loss within so many per cent of the lowest counts as near it
 
 
 class OutOfTime(Exception):
-    """The trials have had their part of a time limit."""
+    """Trials or folds have used up the time that a `TimeLimit` leaves them."""
 
 
 class Outcome(NamedTuple):
-    """The mean learning curve of a trial's folds. Where greater is better, a loss is -score."""
+    """The result of one trial: the mean learning curve of its folds.
+
+    A lower loss is always better, so the loss of a metric such as AUC is its negative.
+    """
 
     curve: np.ndarray  # the loss after each tree
-    losses: np.ndarray  # of each fold, where the curve is lowest
+    losses: np.ndarray  # each fold's loss at the length where the mean curve is lowest
     percent: float  # a change of the loss that counts as 1%
-    improving: bool  # still, when the trees ran out
-    curves: dict[str, np.ndarray]  # each metric, by tree
+    improving: bool  # whether the loss was still falling when the trees ran out
+    curves: dict[str, np.ndarray]  # each metric after each tree, with its own sign
 
     @property
     def loss(self) -> float:
+        """The lowest loss on the curve."""
         return float(self.curve.min())
 
     @property
     def n_trees(self) -> float:
-        """The middle of the lengths near the lowest loss, which varies less than the best one."""
+        """The length to train for: the geometric middle of those whose loss is near the lowest.
+
+        That varies less between samples than the very best length does.
+        """
         near = self.lengths_within(_NEAR)
         return math.sqrt(near[0] * near[-1])
 
     def lengths_within(self, percents: float) -> list[int]:
+        """Return the numbers of trees whose loss is within so many per cent of the lowest."""
         return (np.flatnonzero(self.curve <= self.loss + percents * self.percent) + 1).tolist()
 
     def beats(self, other: "Outcome", percents: float) -> bool:
-        """Say whether it wins by more than a margin, and by more than the folds disagree."""
+        """Say whether its loss is below another's by `percents`, plus the folds' standard error."""
         error = standard_error(other.losses - self.losses)
         return other.loss - self.loss > percents * other.percent + error
 
     def loss_at(self, n_trees: float) -> float:
-        return _at(self.curve, n_trees)
+        """Return the loss after so many trees, or the last one if the trial was shorter."""
+        return _score_at(self.curve, n_trees)
 
     def scores(self, n_trees: float) -> dict[str, float]:
-        return {name: _at(curve, n_trees) for name, curve in self.curves.items()}
+        """Return every metric after so many trees, or after the last if the trial was shorter."""
+        return {name: _score_at(curve, n_trees) for name, curve in self.curves.items()}
 
 
-def _at(curve: np.ndarray, n_trees: float) -> float:
+def _score_at(curve: np.ndarray, n_trees: float) -> float:
     return float(curve[min(len(curve), max(1, round(n_trees))) - 1])
 
 
-class _Log(NamedTuple):
-    """One run on one fold."""
+class _FoldScores(NamedTuple):
+    """The scores of one run on its fold's held-out rows."""
 
     metrics: dict[str, list[float]]  # after each tree
     sign: int  # of the deciding metric: -1 if greater is better, and else 1
@@ -76,9 +90,11 @@ class _Log(NamedTuple):
 
 
 class Trials:
-    """The last of the `metrics` decides. Past the `deadline`, any call raises `OutOfTime`.
+    """Tries settings on a fixed list of folds, each a dataset with one evaluation set.
 
-    The runs of one call go side by side, so ask for independent trials together.
+    The last of the `metrics` decides. Once `time.perf_counter()` has passed the `deadline`, any
+    call raises `OutOfTime`. The runs of one call go side by side, on threads or on workers, so ask
+    for independent trials together.
     """
 
     def __init__(
@@ -97,45 +113,54 @@ class Trials:
         self._sizes = [fold.evals[0].shard.total for fold in folds]
 
     def run(self, settings: Settings, stops_early: bool = True) -> Outcome:
+        """Try some settings on every fold. With `stops_early`, a run ends well past its best
+        tree."""
         return self.run_all([settings], stops_early)[0]
 
     def run_all(self, candidates: Sequence[Settings], stops_early: bool = True) -> list[Outcome]:
-        logs = self._side_by_side(candidates, partial(self._log, stops_early))
+        """Do as `run` does for several candidates at once, and return an outcome for each."""
+        logs = self._side_by_side(candidates, partial(self._run_fold, stops_early))
         return [
-            self._outcome(settings, [logs[place] for place in self._places(number)])
+            self._outcome(settings, [logs[n] for n in self._run_numbers(number)])
             for number, settings in enumerate(candidates)
         ]
 
     def challenge(self, settings: Settings, best: Outcome) -> Outcome | None:
-        """None as soon as a third of the folds, at their best, trail the best trial."""
+        """Try settings against the best trial so far, and return None if they fall behind.
+
+        To save time, it gives up as soon as a third or more of the folds have run and their lowest
+        losses add up to more than those of `best`.
+        """
         return self.challenge_all([settings], best)[0]
 
     def challenge_all(self, candidates: Sequence[Settings], best: Outcome) -> list[Outcome | None]:
-        def trails(number: int, logs: Mapping[int, _Log]) -> bool:
-            """Folds count in their order, whichever finished first."""
+        """Do as `challenge` does for several candidates at once, and return a result for each."""
+
+        def trails(number: int, logs: Mapping[int, _FoldScores]) -> bool:
+            """Count the folds in their order, so that timing cannot change the answer."""
             lead = 0.0
-            for fold, place in enumerate(self._places(number)):
-                if place not in logs:
+            for fold, n in enumerate(self._run_numbers(number)):
+                if n not in logs:
                     break
-                lead += float(best.losses[fold]) - logs[place].least_loss
+                lead += float(best.losses[fold]) - logs[n].least_loss
                 if lead < 0 and 3 * (fold + 1) >= len(self.folds):
                     return True
             return False
 
         logs = self._side_by_side(
             candidates,
-            partial(self._log, True),
-            is_needless=lambda place, logs: trails(place // len(self.folds), logs),
+            partial(self._run_fold, True),
+            is_needless=lambda n, logs: trails(n // len(self.folds), logs),
         )
         return [
             None
             if trails(number, logs)
-            else self._outcome(settings, [logs[place] for place in self._places(number)])
+            else self._outcome(settings, [logs[n] for n in self._run_numbers(number)])
             for number, settings in enumerate(candidates)
         ]
 
-    def _places(self, candidate: int) -> range:
-        """Return where a candidate's runs are in the list, one for each fold."""
+    def _run_numbers(self, candidate: int) -> range:
+        """Return the numbers of a candidate's runs, one for each fold."""
         return range(candidate * len(self.folds), (candidate + 1) * len(self.folds))
 
     def _side_by_side(
@@ -144,6 +169,10 @@ class Trials:
         run: Callable[[Settings, DatasetCache, Tick], RunResult],
         is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None = None,
     ) -> dict[int, RunResult]:
+        """Call `run` for every candidate on every fold, and return the results by run number.
+
+        A run is left out if `is_needless(its number, the results so far)`.
+        """
         runs = [partial(run, settings, fold) for settings in candidates for fold in self.folds]
         n_at_once = 1
         if len(runs) > 1:
@@ -151,11 +180,13 @@ class Trials:
         return side_by_side(self.problem, runs, n_at_once, self._watch, is_needless)
 
     def _watch(self, n_trees: int) -> None:
+        """Count finished trees on the bar, and raise on all workers together if time is up."""
         self.bar.update(n_trees)
         if any(self.problem.all_workers.gather(time.perf_counter() >= self.deadline)):
             raise OutOfTime
 
-    def _outcome(self, settings: Settings, found: list[_Log]) -> Outcome:
+    def _outcome(self, settings: Settings, found: list[_FoldScores]) -> Outcome:
+        """Average the folds' scores, weighted by their held-out rows."""
         logs, signs = zip(*found, strict=True)
         by_fold = {name: _padded([log[name] for log in logs]) for name in logs[0]}
         curves = {name: self._mean(rows) for name, rows in by_fold.items()}
@@ -168,7 +199,8 @@ class Trials:
         return outcome._replace(improving=best >= 0.8 * length and first_near >= 0.6 * length)
 
     def _mean(self, by_fold: np.ndarray) -> np.ndarray:
-        return _total(by_fold * (np.array(self._sizes) / sum(self._sizes))[:, None])
+        weighted = by_fold * (np.array(self._sizes) / sum(self._sizes))[:, None]
+        return np.cumsum(weighted, axis=0)[-1]  # which adds in one order on every machine
 
     def held_out(self, settings: Settings) -> Examples:
         """Return the held-out rows of all folds, with the raw output of a run as their offset."""
@@ -180,34 +212,35 @@ class Trials:
         shard = Shard.of(self.problem.workers, len(offset))
         return Examples(shard, np.concatenate(targets), np.concatenate(weights), offset=offset)
 
-    def _log(self, stops_early: bool, settings: Settings, fold: DatasetCache, tick: Tick) -> _Log:
+    def _run_fold(
+        self, stops_early: bool, settings: Settings, fold: DatasetCache, tick: Tick
+    ) -> _FoldScores:
+        """Train on one fold, and return its held-out scores after each tree."""
         run = Run(fold, settings, self.metrics)
         scores, best = run.logbook.watched, 0
         sign = -1 if run.logbook.greater_is_better else 1
-        for tree in (tree for trees in _batches(run, tick) for tree in trees):
+        for tree in _trees(run, tick):
             if sign * scores[tree] < sign * scores[best]:
                 best = tree
             if stops_early and tree >= 1.5 * best + 15:
                 run.logbook.truncate(tree + 1)
                 break
-        return _Log(run.logbook.history["validation_0"], sign)
+        return _FoldScores(run.logbook.history["validation_0"], sign)
 
 
 def _held_out_raw(settings: Settings, fold: DatasetCache, tick: Tick) -> np.ndarray:
+    """Train on one fold, and return the (rows, outputs) raw output for its held-out rows."""
     run = Run(fold, settings)
     for trees in run.batches():
         tick(len(trees))
     return run.evaluation_raw()
 
 
-def _batches(run: Run, tick: Tick) -> Iterator[range]:
+def _trees(run: Run, tick: Tick) -> Iterator[int]:
+    """Grow a run batch by batch, and yield the number of each finished tree."""
     for trees in run.batches():
         tick(len(trees))
-        yield trees
-
-
-def _total(by_fold: np.ndarray) -> np.ndarray:
-    return np.cumsum(by_fold, axis=0)[-1]  # in one order on every machine
+        yield from trees
 
 
 def standard_error(by_fold: np.ndarray) -> float:
@@ -217,5 +250,6 @@ def standard_error(by_fold: np.ndarray) -> float:
 
 
 def _padded(logs: list[list[float]]) -> np.ndarray:
+    """Return (folds, trees), in which a fold that stopped early repeats its last score."""
     longest = max(map(len, logs))
     return np.array([log + log[-1:] * (longest - len(log)) for log in logs])

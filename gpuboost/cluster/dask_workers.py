@@ -24,11 +24,11 @@ _Key = tuple[int, int]  # (step, sender)
 
 
 class Abandoned(Exception):
-    """The fit has ended elsewhere."""
+    """The fit was cancelled, or has ended on another worker."""
 
 
 class Mailbox:
-    """What has arrived at one worker for one fit."""
+    """Holds the messages that have arrived at one worker for one fit, by step and sender."""
 
     def __init__(self) -> None:
         self.closed = threading.Event()
@@ -44,12 +44,14 @@ class Mailbox:
             self._changed.notify()
 
     def take(self, key: _Key) -> bytes:
+        """Wait for a message and return it, or raise once the mailbox is closed."""
         with self._changed:
             self._changed.wait_for(lambda: self.closed.is_set() or key in self._letters)
             self.check()
             return self._letters.pop(key)
 
     def check(self) -> None:
+        """Raise the cause for which the mailbox was closed, if it was."""
         if self.closed.is_set():
             raise self.cause
 
@@ -66,7 +68,7 @@ _mailboxes: dict[tuple[str, str], Mailbox] = {}  # by worker and fit
 
 
 def open_mailbox(fit: str, dask_worker: Worker) -> None:
-    """On every worker, before any may send."""
+    """Prepare a worker to receive. Every worker must have done so before any sends."""
     _mailboxes[dask_worker.address, fit] = Mailbox()
 
     def deliver(fit: str, step: int, sender: int, letter: bytes) -> None:
@@ -77,6 +79,7 @@ def open_mailbox(fit: str, dask_worker: Worker) -> None:
 
 
 def close_mailbox(fit: str, dask_worker: Worker) -> None:
+    """Close a worker's mailbox, which ends any wait for a message there."""
     if mailbox := _mailboxes.pop((dask_worker.address, fit), None):
         mailbox.close()
         dask_worker.loop.add_callback(mailbox.asked.set)
@@ -85,9 +88,9 @@ def close_mailbox(fit: str, dask_worker: Worker) -> None:
 async def converse(
     fit: str, answers: dict[int, object], seconds: float, dask_worker: Worker
 ) -> tuple[int, bytes] | None:
-    """For the client to run: answer some questions by number, and wait a while for a later one.
+    """Answer a worker's questions by number, and wait up to `seconds` for its next one.
 
-    A call that was cut off can be repeated.
+    The client runs this on the worker. A call that was cut off can be repeated.
     """
     mailbox = _mailboxes.get((dask_worker.address, fit))
     if mailbox is None:
@@ -102,8 +105,8 @@ async def converse(
     return mailbox.question if mailbox.question[0] > max(answers) else None
 
 
-class Link:
-    """It is made in the task that trains, and ends when that is cancelled."""
+class DaskWorkers:
+    """Implements `Workers` over Dask. It is made in the task that trains, and ends with that."""
 
     def __init__(self, worker: Worker, fit: str, addresses: list[str]) -> None:
         self.rank, self.count = addresses.index(worker.address), len(addresses)
@@ -126,7 +129,11 @@ class Link:
         self._reduce(np.maximum, array)
 
     def _reduce(self, operation: Callable, array: Array) -> None:
-        """By recursive doubling. Workers past a power of two hand their part to a partner."""
+        """Combine all workers' arrays in place, by recursive doubling.
+
+        Workers past the last power of two hand their array to a partner, and get the result from
+        it.
+        """
         if self.count == 1:
             return
         self._step += 1
@@ -169,6 +176,7 @@ class Link:
         return [own if rank == self.rank else self._receive(rank) for rank in range(self.count)]
 
     def ask_client(self, question: object) -> Any:
+        """Leave a question for `converse` to fetch, and wait for the client's answer."""
         number = self.mailbox.question[0] + 1
         self.mailbox.question = number, pickle.dumps(question)
         self._worker.loop.add_callback(self.mailbox.asked.set)
@@ -199,6 +207,7 @@ def _letter(value: object) -> bytes:
 
 
 def lost_worker(address: str) -> ConnectionError:
+    """Return the error that tells the user of a lost worker."""
     return ConnectionError(
         f"The worker {address} was lost during the fit: it was killed, ran out of memory, or "
         "cannot be reached. Its log has the cause."
