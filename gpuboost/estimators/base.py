@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,6 +26,7 @@ from gpuboost.estimators.arguments import (
 from gpuboost.estimators.keywords import keyword_errors
 from gpuboost.estimators.splitters import index_pairs
 from gpuboost.estimators.targets import describe_targets, named_targets, read_targets
+from gpuboost.estimators.typed_bases import BaseEstimator
 from gpuboost.metrics.requested import CustomMetric
 from gpuboost.model.model import Model, load_model
 from gpuboost.parameter_docs import described_as, with_arguments

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
@@ -15,6 +14,7 @@ from gpuboost.estimators.arguments import OpenedTable
 from gpuboost.estimators.base import Booster
 from gpuboost.estimators.keywords import with_keyword_advice
 from gpuboost.estimators.targets import targets_with_missing
+from gpuboost.estimators.typed_bases import ClassifierMixin
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
 from gpuboost.parameter_docs import (

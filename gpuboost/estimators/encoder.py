@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +16,7 @@ from gpuboost.devices.choice import choose_backend
 from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import OpenedTable, open_table
 from gpuboost.estimators.targets import read_targets, real_targets
+from gpuboost.estimators.typed_bases import BaseEstimator, TransformerMixin
 from gpuboost.features.statistics import NEVER, TargetSums, on_device
 from gpuboost.parameter_docs import ENCODER, with_arguments, with_parameters
 from gpuboost.runtime.declarations import Array

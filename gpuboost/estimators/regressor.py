@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
@@ -17,6 +16,7 @@ from gpuboost.estimators.arguments import OpenedTable
 from gpuboost.estimators.base import Auto, Booster
 from gpuboost.estimators.keywords import with_keyword_advice
 from gpuboost.estimators.targets import targets_with_missing, time_bounds
+from gpuboost.estimators.typed_bases import RegressorMixin
 from gpuboost.metrics.concordance import concordance
 from gpuboost.model.links import Link
 from gpuboost.model.model import Model
@@ -46,6 +46,7 @@ LOSSES = (
     *("gaussian", "aft", "log_loss"),
 )
 _POSITIVE = real("above 0", lambda v: v > 0)
+_AFT_SCALE = real("from 1e-6 to 1e6", lambda v: 1e-6 <= v <= 1e6)
 
 
 @with_keyword_advice
@@ -134,11 +135,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         if scale is None:
             scale = earlier.get("aft_loss_distribution_scale")
         else:
-            require(
-                "aft_loss_distribution_scale",
-                scale,
-                real("from 1e-6 to 1e6", lambda v: 1e-6 <= v <= 1e6),
-            )
+            require("aft_loss_distribution_scale", scale, _AFT_SCALE)
             scale = float(scale)
         return losses.FailureTime(Distribution[name.upper()], scale)
 

@@ -21,11 +21,8 @@ from gpuboost.validation.report import SplitReport
 
 # These say where and how loudly a fit runs, and change no model. A file holds all other parameters.
 OF_THE_MACHINE = ("device", "n_jobs", "verbose", "checkpoint_path", "checkpoint_interval")
-_CHOSEN = (
-    *(field.name for field in fields(Settings)),
-    "quantile_shift",
-    "aft_loss_distribution_scale",
-)
+_CONSTANTS_OF_LOSSES = ("quantile_shift", "aft_loss_distribution_scale")
+_CHOSEN = (*(field.name for field in fields(Settings)), *_CONSTANTS_OF_LOSSES)
 # What models of formats 1 and 2 were trained with, before these could be set.
 _EARLIER_SETTINGS = {
     "max_leaves": None,

@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Protocol
 
 from numba.core import event
@@ -109,11 +109,7 @@ class _CompileNotice(event.Listener):
         pass
 
 
-@contextmanager
-def explaining_compilation(verbose: int | None) -> Iterator[None]:
-    """Within this context, say so if Numba compiles for long, unless `verbose` is 0."""
-    if verbose != 0:
-        with event.install_listener("numba:compile", _CompileNotice()):
-            yield
-    else:
-        yield
+def explaining_compilation(verbose: int | None) -> AbstractContextManager[object]:
+    """Return a context that tells the user if Numba compiles for long, unless `verbose` is 0."""
+    listening = event.install_listener("numba:compile", _CompileNotice())
+    return listening if verbose != 0 else nullcontext()
