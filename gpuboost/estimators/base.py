@@ -120,7 +120,7 @@ class Booster(BaseEstimator):
         sample_weight_val: ByRow | None = None,
         init_model: InitialModel | None = None,
     ) -> Self:
-        """Train, and return the estimator. After Ctrl-C it keeps the trees so far."""
+        """Train, and return the estimator. After Ctrl-C, the estimator keeps the trees so far."""
         train = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         validation = X_val, y_val, sample_weight_val
         by_set = {"sample_weight": sample_weight_eval_set, "offset": offset_eval_set}
@@ -128,9 +128,10 @@ class Booster(BaseEstimator):
 
     @with_arguments
     def load_model(self, path: PathLike) -> Self:
-        """Become the fitted estimator of a saved model, and return itself. It takes the
-        parameters that the model was trained with, but for those of the machine, so that a clone
-        trains the same model. Of a function, a file holds only the name."""
+        """Load a saved model into this estimator, and return the estimator. It also restores the
+        parameters of training, so that a clone trains the same model. It keeps its own `device`,
+        `n_jobs`, `verbose` and checkpoint. A file holds no functions, so a new fit needs them
+        again."""
         model = load_model(path)
         wanted = saved.estimator_name(model)
         if wanted not in [kind.__name__ for kind in type(self).__mro__]:

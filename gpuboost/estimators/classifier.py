@@ -42,7 +42,7 @@ _LOSSES = {loss.name: loss for loss in (losses.LogLoss, losses.Exponential, loss
 class GPUBoostClassifier(ClassifierMixin, Booster):
     """Gradient boosting for two classes, many classes, or several labels at once.
 
-    What is "auto" is chosen from the data, and `params_` says how.
+    Parameters that are "auto" are chosen from the data, and `params_` shows their values.
     """
 
     _target_kind: ClassVar[Kind] = "category"
@@ -99,14 +99,14 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
     def decision_function(
         self, X: TableLike, *, offset: ByRow | None = None, n_trees: int | None = None
     ) -> Array:
-        """`predict_raw` under scikit-learn's name: with two classes, the log-odds of the second."""
+        """Return the same as `predict_raw`. For two classes, that is the second one's log-odds."""
         return self.predict_raw(X, offset=offset, n_trees=n_trees)
 
     @with_arguments
     def staged_decision_function(
         self, X: TableLike, *, offset: ByRow | None = None
     ) -> Iterator[np.ndarray]:
-        """`decision_function` after each tree, on the CPU."""
+        """Yield the result of `decision_function` after each tree, computed on the CPU."""
         return self.staged_predict_raw(X, offset=offset)
 
     @with_arguments
@@ -118,7 +118,7 @@ class GPUBoostClassifier(ClassifierMixin, Booster):
         *,
         offset: ByRow | None = None,
     ) -> float:
-        """The accuracy. With several labels, a row counts if all that it has are right."""
+        """Return the accuracy. With several labels, a row is right if all its known labels are."""
         predicted = off_device(self.predict(X, offset=offset))
         y, sample_weight = self._scored(X, y, sample_weight)
         if predicted.ndim == 2:

@@ -31,9 +31,9 @@ from gpuboost.training.task import Task
 @with_parameters(PARAMETERS, ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GPUBoostRanker(Booster):
-    """LambdaMART. `predict` gives scores that order the rows of a query, the best first.
+    """Learning to rank by LambdaMART. Within a query, `predict` gives better rows higher scores.
 
-    What is "auto" is chosen from the data, and `params_` says how.
+    Parameters that are "auto" are chosen from the data, and `params_` shows their values.
     """
 
     # With scikit-learn's metadata routing, both get the queries without being asked.
@@ -78,7 +78,7 @@ class GPUBoostRanker(Booster):
         group_id: ByRow | None = None,
         offset: ByRow | None = None,
     ) -> float:
-        """NDCG@10, as a mean over the queries."""
+        """Return NDCG@10, averaged over the queries."""
         if group_id is None:
             raise ValueError(
                 "GPUBoostRanker.score needs group_id: the query of each row. Cross-validation "

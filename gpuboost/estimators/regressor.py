@@ -55,7 +55,7 @@ _AFT_SCALE = real("from 1e-6 to 1e6", lambda v: 1e-6 <= v <= 1e6)
 class GPUBoostRegressor(RegressorMixin, Booster):
     """Gradient boosting for one or several numeric targets, probabilities, or censored times.
 
-    What is "auto" is chosen from the data, and `params_` says how.
+    Parameters that are "auto" are chosen from the data, and `params_` shows their values.
     """
 
     loss: str | Callable[[Array, Array], tuple] = "squared_error"
@@ -164,7 +164,7 @@ class GPUBoostRegressor(RegressorMixin, Booster):
         *,
         offset: ByRow | None = None,
     ) -> float:
-        """R², as a mean over the targets; for censored times, Harrell's concordance."""
+        """Return R², averaged over the targets. For censored times, return the concordance."""
         predicted = off_device(self.predict(X, offset=offset))
         y, sample_weight = self._scored(X, y, sample_weight)
         n_rows = len(predicted)
