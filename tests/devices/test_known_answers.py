@@ -202,7 +202,8 @@ def refuse(_stream):
 
 
 def drop_a_launch(_stream, end_capture=facade.cuda.Stream.end_capture):
-    del facade.machine.current.capture[2]
+    """Drop `quantize`. Without the next one, `open_nodes`, a walk down the tree would never end."""
+    del facade.machine.current.capture[1]
     return end_capture(_stream)
 
 
