@@ -84,7 +84,9 @@ def test_the_tutorials_call_learns_many_classes():
 )
 def test_a_short_fit_keeps_what_the_user_has_set(given, implied):
     model = GPUBoostRegressor(n_estimators=3, learning_rate=0.1, **given).fit(*linear(5_000))
-    assert (given | implied).items() <= model.params_.items()
+    assert implied.items() <= model.params_.items()
+    again = GPUBoostRegressor(**model.params_ | given).fit(*linear(5_000))
+    assert content(again) == content(model)
 
 
 def test_a_long_fit_a_tiny_table_and_a_continued_model_keep_symmetric_trees():
@@ -96,5 +98,7 @@ def test_a_long_fit_a_tiny_table_and_a_continued_model_keep_symmetric_trees():
 
 
 def test_a_least_leaf_gets_trees_that_can_keep_it():
-    model = GPUBoostRegressor(min_samples_leaf=20).fit(*mixed())
-    assert model.params_["grow_policy"] == "lossguide"
+    X, y = mixed()
+    leaves = GPUBoostRegressor(min_samples_leaf=20).fit(X[["a", "b"]], y).apply(X[["a", "b"]])
+    sizes = [np.unique(tree, return_counts=True)[1] for tree in leaves.T]
+    assert len(sizes[0]) > 4 and min(map(min, sizes)) >= 20
