@@ -74,7 +74,8 @@ KERNEL(256) scan_levels(LevelSums sums, const i64* order, const i64* sorted, con
 DEVICE i64 sum_before(const LevelSums& sums, int cell, int row, int permutation, int a) {
   i64 level = sums.ids[cell] * (sums.n_amounts + 1LL), at = (i64)cell * sums.n_amounts + a;
   i64 total = sums.totals[level + a];
-  if (row >= sums.n_rows || sums.totals[level + sums.n_amounts] >= sums.settled) return total;
+  bool is_unordered = sums.totals[level + sums.n_amounts] >= sums.unordered_from;
+  if (row >= sums.n_rows || is_unordered) return total;
   if (permutation == 0) return sums.earlier[at];
   i64 turned = sums.earlier[at] - sums.first_half[level + a] + (row < sums.half ? total : 0);
   if (permutation == 1) return turned;

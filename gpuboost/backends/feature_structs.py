@@ -88,7 +88,7 @@ class LevelSums(NamedTuple):
     n_rows: int
     n_all_rows: int
     half: int  # how many of this worker's rows are in the first half
-    settled: Long  # a level with this many rows uses them all, and not only the earlier ones
+    unordered_from: Long  # a level with this many rows uses them all, and not only the earlier ones
     resolution: float
 
 

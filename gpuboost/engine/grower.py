@@ -16,7 +16,9 @@ from gpuboost.backends.structs import Buckets
 from gpuboost.engine.plan import Plan
 from gpuboost.engine.sums import SumsAmongWorkers
 
-_ALWAYS_SENT = 64  # buckets of a segment. Asking the device how many it has filled would cost more
+# Workers add up the histograms of this many nodes without asking the device how many it has built,
+# since waiting for the answer would cost more.
+_ALWAYS_SENT = 64
 
 
 class Grower:

@@ -67,9 +67,11 @@ class HistogramPlan:
 
     @property
     def least_kept_rows(self) -> int:
-        """The rows that a smaller child needs for its sums to be kept.
+        """The rows that the smaller child of a split needs to get a kept buffer of its own.
 
-        Fewer than `n_kept` splits can leave that many on both sides, so the buffers never run out.
+        The larger child inherits its parent's. When a node without one is split, both children are
+        built from their rows. Fewer than `n_kept` splits can leave so many rows on both sides, so
+        the buffers never run out.
         """
         if self.n_kept == self._most_searched:
             return 1

@@ -23,9 +23,9 @@ class Plan:
     has_missing_targets: bool
     layout: FeatureLayout
     constraint_words: int  # 64-bit words of interaction groups for each feature
-    models: tuple[SupportingModel, ...]
-    n_prefixes: int  # the first models, which choose the structure
-    ordered: bool  # whether those have tails
+    models: tuple[SupportingModel, ...]  # whose predictions training keeps; see prefixes.py
+    n_prefixes: int  # how many of those choose the splits: one, unless boosting is ordered
+    ordered: bool  # whether splits are judged on other rows than their leaves are fitted on
     n_trees: int
     depth: int
     n_leaves: int  # the most that a tree can have

@@ -28,7 +28,9 @@ from gpuboost.engine.ring import Allocate, RingMemory
 from gpuboost.runtime.arithmetic import exp
 from gpuboost.runtime.declarations import Array
 
-_KNEE = 4.0  # in Huber's deltas: a leaf follows far-off rows only if they outnumber 4 * l2
+# With the Huber loss, the pull of l2 on a leaf stops growing at this many deltas from its prior. A
+# far-off row pulls by one delta, so more than 4 * l2 such rows can still move the leaf all the way.
+_KNEE = 4.0
 _FEW_FEATURES = 256  # with more, one block for each fills a GPU
 
 

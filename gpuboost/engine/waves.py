@@ -2,7 +2,8 @@
 
 Strictly best-first growth splits one leaf, searches its children, and only then picks the next. A
 tree of 1,023 leaves would then be 1,022 steps, none of which fills a GPU. So a leaf-wise tree of
-more than 65 leaves splits its best few at once, and still takes 64 waves.
+more than 65 leaves splits its best few at once, and still takes 64 waves. The best leaves are those
+whose own best split has the highest gain, among all leaves of the tree.
 """
 
 from gpuboost import limits

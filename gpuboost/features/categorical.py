@@ -60,8 +60,8 @@ class CategoricalFamily(Family):
             Category(i, len(schema.fields[c].levels)) for i, c in enumerate(schema.category_columns)
         ]
         self.inputs = [table.input for table in self.tables if table.size > 1]
-        # A text gets a level of its own only if it repeats. In an oversampled table that would give
-        # away the class whose rows were copied, so such columns are left out.
+        # A text gets a level of its own only if it repeats. In an oversampled table the copied rows
+        # make their texts repeat, so having a level would reveal the class. Those are left out.
         if problem.oversampled:
             fields = [schema.fields[column] for column in schema.category_columns]
             leaks = ["text" in field.kinds and OTHER in field.codes for field in fields]
@@ -128,7 +128,7 @@ class CategoricalFamily(Family):
         return [self.tables[n] for n, one in treatments.items() if one.one_hot or one.rank_bins]
 
     def propose(self, refresh: Refresh) -> dict[int, Candidate]:
-        return {slot: (self.inputs[slot],) for slot in refresh.vacant}
+        return {slot: (self.inputs[slot],) for slot in refresh.replaceable}
 
     def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
         """Fill the one-hot features and ranks with one launch, and the statistics by batches."""
@@ -145,11 +145,13 @@ class CategoricalFamily(Family):
         if lookups:
             tables = backend.put(np.array(lookups, np.int32)), backend.put(np.concatenate(bins))
             backend.bin_codes(self.all_codes, *tables, matrix.bins)
-        settled = NEVER if self.problem.has_time or self.problem.for_new_groups else WELL_FILLED
+        unordered_from = (
+            NEVER if self.problem.has_time or self.problem.for_new_groups else WELL_FILLED
+        )
         for batch in batched(with_statistics, self.batch_size):
             numbers, first_features = zip(*batch, strict=True)
             levels = self._levels(numbers)[0]
-            borders = self.statistics.write(matrix, first_features, levels, settled)
+            borders = self.statistics.write(matrix, first_features, levels, unordered_from)
             self._borders.update(zip([(number,) for number in numbers], borders, strict=True))
 
     def _levels(self, numbers: Sequence[int]) -> tuple[Levels, list[int]]:

@@ -20,10 +20,10 @@ REACHABLE_SLOTS = 8  # the most slots if every column is *reachable*; see REACHA
 TABLE_KEYS = 3_000_000  # the most entries that a model's combinations may hold
 KEYS_A_ROW = 30  # a second bound on those entries, for each training row
 SIZE_PENALTY = 0.15  # on the gain of a combination whose new table would have a key for each row
-# A column of so few levels is *reachable*: trees can combine such columns by themselves, with less
-# noise than a statistic has. So a combination of only such columns has its gain multiplied down.
+# Trees can combine numeric columns, and those with up to REACHABLE_LEVELS levels, by themselves and
+# with less noise than a statistic has. So a combination of only those has its gain multiplied down.
 REACHABLE_LEVELS, REACHABLE_MULTIPLIER = 100, 0.5
-# Proposals are checked in up to three batches, with this many for each slot that is still vacant.
+# Proposals are checked in up to three batches, with this many for each slot that still needs one.
 # Each batch costs one wait for the device.
 _BATCHES = (1, 3, 8)
 _GROWING_FRACTION = 0.67  # of proposals that extend a combination in use, and not a column
@@ -56,15 +56,15 @@ class CombinationFamily(Family):
 
     def propose(self, refresh: Refresh) -> dict[int, Candidate]:
         """Draw combinations, count their levels on the device, and keep the worthwhile ones."""
-        occupants, vacant = list(refresh.occupants), list(refresh.vacant)
+        occupants, replaceable = list(refresh.occupants), list(refresh.replaceable)
         entering = {}
-        proposals = islice(self._proposals(refresh), TRIES * len(vacant))
+        proposals = islice(self._proposals(refresh), TRIES * len(replaceable))
         for each in _BATCHES:
-            if not vacant:
+            if not replaceable:
                 break
             batch: list[Candidate] = []
             seen = {frozenset(candidate) for candidate in occupants if candidate}
-            while len(batch) < each * len(vacant) and (candidate := next(proposals, None)):
+            while len(batch) < each * len(replaceable) and (candidate := next(proposals, None)):
                 factors = frozenset(candidate)
                 if factors not in seen and self._is_allowed(candidate, factors):
                     batch.append(candidate)
@@ -72,8 +72,8 @@ class CombinationFamily(Family):
             singles = [single for candidate in batch for single in (candidate[:1], candidate[-1:])]
             self.factors.count_levels([*with_ancestors(batch), *singles])
             for candidate in batch:
-                if vacant and self._is_worth_a_slot(candidate, occupants):
-                    slot = vacant.pop(0)
+                if replaceable and self._is_worth_a_slot(candidate, occupants):
+                    slot = replaceable.pop(0)
                     occupants[slot] = entering[slot] = candidate
         return entering
 

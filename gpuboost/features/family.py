@@ -23,7 +23,7 @@ class Refresh(NamedTuple):
 
     occupants: list[Candidate | None]  # by slot; None if it is empty
     gains: list[float]  # by slot: the gain of its occupant's splits since the last refresh
-    vacant: list[int]  # the slots that may get a new candidate: empty ones first, then by gain
+    replaceable: list[int]  # slots that may get a new candidate: the empty first, then by gain
     column_gains: list[float]  # by column of the user's table: its recent gain
     draws: Iterator[float]  # uniform in [0, 1)
 
@@ -54,7 +54,7 @@ class Family(ABC):
 
     @abstractmethod
     def propose(self, refresh: Refresh) -> dict[int, Candidate]:
-        """Return new candidates by slot, for some of `refresh.vacant`. Other slots stay as they
+        """Return new candidates by slot, for some of `refresh.replaceable`. The rest stay as they
         are.
         """
 

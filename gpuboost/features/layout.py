@@ -1,6 +1,7 @@
 """The layout says where a run's features are: in columns, in tiles and in histograms.
 
-In this file a *candidate* is a candidate split of a feature, which takes one place in a histogram.
+Each split that a feature offers takes one place in a histogram. `n_candidates` counts those splits,
+and has nothing to do with the candidate features of the pool.
 """
 
 from collections.abc import Sequence

@@ -35,7 +35,7 @@ class NumericFamily(Family):
             self.slots.append([FeatureShape(len(one.borders) + 2, kind, direction)])
 
     def propose(self, refresh: Refresh) -> dict[int, Candidate]:
-        return {slot: (slot,) for slot in refresh.vacant}
+        return {slot: (slot,) for slot in refresh.replaceable}
 
     def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
         """Do nothing, since the matrix reads these bins straight from the dataset."""

@@ -150,9 +150,11 @@ class Pool:
         """Ask a family for new candidates, in its worse half of slots and in any without gain."""
         ranked = sorted(range(len(gains)), key=gains.__getitem__, reverse=True)
         n_kept = len(ranked) // 2
-        vacant = [slot for rank, slot in enumerate(ranked) if rank >= n_kept or not gains[slot]]
-        vacant.sort(key=lambda slot: (slots.occupants[slot] is not None, gains[slot], slot))
-        refresh = Refresh(slots.occupants, gains, vacant, self._column_gains.tolist(), draws)
+        replaceable = [
+            slot for rank, slot in enumerate(ranked) if rank >= n_kept or not gains[slot]
+        ]
+        replaceable.sort(key=lambda slot: (slots.occupants[slot] is not None, gains[slot], slot))
+        refresh = Refresh(slots.occupants, gains, replaceable, self._column_gains.tolist(), draws)
         self._install(slots, [*slots.family.propose(refresh).items()])
 
     def _install(self, slots: _FamilySlots, entering: list[tuple[int, Candidate]]) -> None:
@@ -215,9 +217,14 @@ class Pool:
 
     def restore(self, saved: SavedPool) -> None:
         """Go on from what `save` returned. A checkpoint gives the candidates back as lists."""
-        for number, candidate in saved["catalogued"]:  # in the old order, for the same catalogue
-            if self._by_family[number].family.is_refreshed:
-                self._install(self._by_family[number], [(0, tuple(candidate))])
+        # A family learns a candidate's borders by writing it, so each is written once more, in the
+        # old order. That goes to a slot which is filled below, so that an empty one stays empty.
+        occupants_of = dict(zip(self._refreshed, saved["occupants"], strict=True))
+        for number, candidate in saved["catalogued"]:
+            slots = self._by_family[number]
+            if slots.family.is_refreshed:
+                filled = next(slot for slot, one in enumerate(occupants_of[slots]) if one)
+                self._install(slots, [(filled, tuple(candidate))])
         by_family = zip(self._refreshed, saved["used"], saved["occupants"], strict=True)
         for slots, used, occupants in by_family:
             self._install(slots, [(slot, tuple(one)) for slot, one in enumerate(occupants) if one])

@@ -43,7 +43,7 @@ class Projections(Family):
         self._fitted: dict[int, list[tuple[Projection, np.ndarray]]] = {}  # with each row's bin
 
     def propose(self, refresh: Refresh) -> dict[int, Candidate]:
-        return {slot: (self.inputs[slot],) for slot in refresh.vacant}
+        return {slot: (self.inputs[slot],) for slot in refresh.replaceable}
 
     def write(self, matrix: BinMatrix, entering: list[tuple[Candidate, int]]) -> None:
         for (number,), first in entering:

@@ -89,7 +89,7 @@ class RotationFamily(Family):
         occupants, origin = list(refresh.occupants), self.axes.origin
         entering: dict[int, Candidate] = {}
         odds = refresh.odds([self.axes.numerics.column_of[f] for f in features])
-        for slot in refresh.vacant:
+        for slot in refresh.replaceable:
             for _ in range(TRIES):
                 one, other = features[refresh.pick(odds)], features[refresh.pick(odds)]
                 sign = 1 if next(refresh.draws) < 0.5 else -1

@@ -1,8 +1,12 @@
 """This module computes ordered target statistics, as CatBoost does.
 
 A row's statistic is the smoothed mean target of the rows that have its level and come before it in
-a random order, so that its own target never leaks in. Training uses up to three such orders, called
-permutations. Evaluation rows and the finished model use all training rows of the level.
+a random order, so that its own target does not leak in. Rows of its own group are left out too. A
+caller may exempt levels with so many rows that one target hardly moves their mean.
+
+Training uses up to three orders, called permutations: the stored one, that with its halves swapped,
+and the reverse of the latter. All three follow from one scan, and the sums over the first half.
+Evaluation rows and the finished model use all training rows of a level, or else the prior.
 """
 
 import math
@@ -25,7 +29,7 @@ from gpuboost.model.links import Link
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
 
-NEVER = 1 << 31  # as `settled`, it keeps every statistic ordered, since no level has so many rows
+NEVER = 1 << 31  # more rows than any level has, so as `unordered_from` it exempts none
 MOST_TARGETS = 8  # classes or targets that get statistics of their own
 _BORDER_SAMPLE = 20_000
 
@@ -76,10 +80,10 @@ class TargetSums:
         self.shard.workers.sum(totals)
         return totals
 
-    def level_sums(self, levels: Levels, settled: int) -> LevelSums:
+    def level_sums(self, levels: Levels, unordered_from: int) -> LevelSums:
         """Return the sums from which the statistics of every permutation follow.
 
-        A level with `settled` rows or more uses all of them, and not only the earlier ones.
+        A level with `unordered_from` rows or more uses all of them, and not only the earlier ones.
         """
         backend, workers, ids = self.backend, self.shard.workers, levels.ids
         n_amounts, in_groups = self.amounts.shape[1], self.group_numbers is not None
@@ -97,7 +101,7 @@ class TargetSums:
             n_rows=self.shard.count,
             n_all_rows=len(ids) // levels.n_groupings,
             half=self.half,
-            settled=settled,
+            unordered_from=unordered_from,
             resolution=self.resolution,
         )
         backend.scan_levels(sums, self.amounts, self.group_numbers)
@@ -177,12 +181,12 @@ class OrderedStatistics:
         self._sample = self.backend.put(sample.astype(np.int32))
 
     def write(
-        self, matrix: BinMatrix, first_features: Sequence[int], levels: Levels, settled: int
+        self, matrix: BinMatrix, first_features: Sequence[int], levels: Levels, unordered_from: int
     ) -> list[BorderRows]:
         """Fill each candidate's features in every permutation, and return where its borders are."""
         backend, recipes = self.backend, self.device_recipes
         features = backend.put(np.array(first_features, np.int32))
-        sums = self.sums.level_sums(levels, settled)
+        sums = self.sums.level_sums(levels, unordered_from)
         sample = self.sums.shard.collect(backend.statistics(sums, recipes, self._sample))
         borders = backend.statistic_borders(sample, recipes)
         backend.bin_statistics(sums, recipes, borders, matrix.bins, features)

@@ -48,7 +48,7 @@ class Folds:
         is_forecast, folds = holdout.times is not None, list[Dataset]()
         if not is_forecast:  # more folds seldom change a choice, and an even count suits threads
             wanted = min(wanted, 4 if n_independent < _FEW else 2)
-        # A forecast's earliest fold has no past, and the next has no more than it would hold out.
+        # A forecast does not test on its two earliest folds, which have too little past to learn.
         for fold in range(FOLDS - 2 if is_forecast else FOLDS):
             held_out = fold_of == fold
             kept = fold_of > fold if is_forecast else ~held_out

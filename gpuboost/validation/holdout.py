@@ -48,7 +48,8 @@ class Holdout(NamedTuple):
         if stratified:
             rarest, counts = _rarest_classes(shard, buckets, examples.targets[:, 0])
             order = order[np.lexsort((counts[order], rarest[order]))]
-        # The multiples of the golden ratio fill any interval evenly, so like buckets end far apart.
+        # Neighbours in `order` have the same class. The multiples of the golden ratio send them far
+        # apart, so that every interval of keys gets its part of each class.
         steps = np.arange(len(order), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         start = hashing.draws(seed, hashing.Purpose.HOLDOUT, 1, np.zeros(1, int))
         dealt = order[np.argsort(start + steps)]

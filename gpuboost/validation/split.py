@@ -46,10 +46,12 @@ class ValidationSplit(NamedTuple):
     """The ways in which one fit holds out training rows."""
 
     holdout: Holdout  # the one on which trials choose the settings
-    cautious: tuple[Holdout, ...]  # others, on which the choice is checked
+    # Others, on which the chosen trial is repeated. If one scores much worse, the fit warns and
+    # reports that score, and training/tuning/search.py may cut the model's total step.
+    cautious: tuple[Holdout, ...]
     stratified: bool  # whether each class is spread evenly over the folds
     for_new_groups: bool  # whether the model is declared to be for groups that training has not met
-    oversampled: bool  # whether some classes' rows are copied, and the copies kept together
+    oversampled: bool  # whether some classes' rows are copied; target statistics then skip copies
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "ValidationSplit":
         """Return the split after `change` has reordered or selected the training rows."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gpuboost import GPUBoostRegressor
+from gpuboost.features.rotated import RotationFamily
 from tests.tables import content, mixed
 
 
@@ -109,3 +110,23 @@ def test_constraints_as_sets_resume_in_whatever_order_they_come(tmp_path):
     assert (tmp_path / "fit").exists()
     model.set_params(interaction_constraints=[{"hour", "b", "a"}], callbacks=None)
     assert content(model.fit(*mixed())) == unbroken
+
+
+def test_a_slot_of_the_pool_that_was_empty_is_empty_after_resuming(tmp_path, monkeypatch):
+    propose = RotationFamily.propose
+
+    def sparing_the_first(family, refresh):
+        return {slot: one for slot, one in propose(family, refresh).items() if slot}
+
+    def fail(progress):
+        if progress.iteration == 30:
+            raise ZeroDivisionError
+
+    monkeypatch.setattr(RotationFamily, "propose", sparing_the_first)
+    X = np.random.default_rng(0).normal(size=(300, 6))
+    model = GPUBoostRegressor(n_estimators=80, device="cpu")
+    expected = content(model.fit(X, X.sum(axis=1)))
+    model.set_params(checkpoint_path=tmp_path / "fit.checkpoint", checkpoint_interval=0)
+    with pytest.raises(ZeroDivisionError):
+        model.set_params(callbacks=[fail]).fit(X, X.sum(axis=1))
+    assert content(model.set_params(callbacks=None).fit(X, X.sum(axis=1))) == expected

@@ -95,7 +95,7 @@ def _sums_before(
         row = u(rows[i])
         level = u(ids[row])
         found = total = totals[level, amount]
-        if rows[i] < sums.n_rows and totals[level, count] < sums.settled:
+        if rows[i] < sums.n_rows and totals[level, count] < sums.unordered_from:
             found = earlier[row, amount]
             if permutation:
                 found += (total if rows[i] < sums.half else 0) - first_half[level, amount]
