@@ -44,7 +44,7 @@ KERNEL(256) fill_tiles(Bins bins, Tiles tiles, i32 first_tile) {
 // A block owns a (bucket, bundle) (grid x) and a channel (y). A thread owns a code, which it
 // clears, and then one statistic of a bin of one of the bundle's features.
 KERNEL(256) decode_histograms(Tiles tiles, Nodes nodes, Buckets buckets, Histograms histograms,
-                              i32 depth, Band batch) {
+                              i32 depth, FeatureBatch batch) {
   __shared__ i64 by_code[256][2];
   int n_bundles = batch.end_bundle - batch.first_bundle;
   int number = batch.first_bundle + blockIdx.x % n_bundles;

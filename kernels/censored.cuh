@@ -1,6 +1,6 @@
 // The likelihood of a value that is known to lie between two bounds. The twin of cpu/censored.py.
 #include "backends/structs.py"
-#include "single.cuh"
+#include "float32.cuh"
 
 constexpr f32 ROOT_TWO_PI = 2.50662827f;
 constexpr f32 LOG_ROOT_TWO_PI = 0.918938533f;

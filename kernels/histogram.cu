@@ -106,7 +106,7 @@ DEVICE void accumulate(Entries entries, const u8* tile, u32 width, const Thread&
 
 // Add the block's sums to `out`, the histograms of one bucket and channel, and clear them. A thread
 // takes four columns of a line from every copy, and four lines of a column make one sector.
-DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, Band batch, i64* out,
+DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, FeatureBatch batch, i64* out,
                   int n_searched, int g_shift, int h_shift) {
   int words = width / 4, word = threadIdx.x % words;
   i32 first_bins[4];  // of each column, or -1 if it is not in the feature batch
@@ -154,7 +154,7 @@ struct Schedule {
 
 // A tile has `pieces` blocks. The last has what is left of the grid: fewer, if it is narrower.
 KERNEL(1024) build_histograms(Tiles tiles, FixedPointGradients quantized, Nodes nodes,
-                              Buckets buckets, Histograms histograms, i32 depth, Band batch,
+                              Buckets buckets, Histograms histograms, i32 depth, FeatureBatch batch,
                               i32 pieces) {
   extern __shared__ i32 sums[];
   int channel = blockIdx.y, n_searched = quantized.n_searched;

@@ -2,7 +2,7 @@
 // leader meets every row of its query, and any other row only the leaders.
 #include "backends/structs.py"
 #include "queries.cuh"
-#include "single.cuh"
+#include "float32.cuh"
 
 KERNEL(256) rank_rows(Queries queries, Models models) {
   SupportingModel model = models.table[blockIdx.y];

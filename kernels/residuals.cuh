@@ -1,5 +1,5 @@
 // A residual as a 32-bit key of the same order, and back.
-#include "single.cuh"
+#include "float32.cuh"
 
 DEVICE i64 residual_key(f32 residual) {
   i64 bits = __float_as_int(narrow32(residual));

@@ -1,7 +1,7 @@
 // A tree's fixed-point scales, its bag, and a row's weight. The twin of cpu/scales.py.
 #include "backends/structs.py"
 #include "hashing.cuh"
-#include "single.cuh"
+#include "float32.cuh"
 
 // Whether the largest gradient is over 2**10 times the typical one, so that 15 bits would round
 // typical gradients too coarsely.

@@ -12,7 +12,8 @@ struct Targets {
   }
 };
 
-KERNEL(256) scan(Histograms histograms, Nodes nodes, Buckets buckets, i32 depth, Band batch) {
+KERNEL(256) scan(Histograms histograms, Nodes nodes, Buckets buckets, i32 depth,
+                 FeatureBatch batch) {
   __shared__ i64 missing[2];
   int n_features = batch.end - batch.begin, n_searched = histograms.n_searched;
   int f = blockIdx.x % n_features, channel = blockIdx.y, bucket = blockIdx.x / n_features;

@@ -184,7 +184,7 @@ DEVICE f64 gain_of(const SplitGroup& group, int candidate, Term* terms) {
 
 RESIDENT_KERNEL(SCORE_THREADS, 2) score(SplitSearch search, Histograms histograms, Nodes nodes,
                                         Frontier frontier, FixedPointGradients quantized,
-                                        Draws draws, NodeBatch node_batch, Band batch) {
+                                        Draws draws, NodeBatch node_batch, FeatureBatch batch) {
   __shared__ Term terms[SCORE_THREADS];
   __shared__ f64 unsplit;
   int f = batch.begin + blockIdx.x % (batch.end - batch.begin);

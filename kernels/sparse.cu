@@ -11,7 +11,7 @@ DEVICE i64* sums_at(const Histograms& histograms, i64 bucket, i64 place, int cha
 
 // A warp owns a range of the buckets' rows, a lane some of a row's entries, and grid y a channel.
 KERNEL(256) add_entries(Bins bins, FixedPointGradients quantized, Nodes nodes, Buckets buckets,
-                        Histograms histograms, i32 depth, Band batch) {
+                        Histograms histograms, i32 depth, FeatureBatch batch) {
   int per_segment = buckets_a_segment(nodes, buckets, depth);
   int n_buckets = nodes.n_segments * per_segment;
   int channel = blockIdx.y, lane = threadIdx.x % 32;
@@ -55,7 +55,7 @@ KERNEL(256) add_entries(Bins bins, FixedPointGradients quantized, Nodes nodes, B
 
 // A thread owns one statistic of a (bucket, feature), and grid y a channel.
 KERNEL(256) fill_zero_bins(Bins bins, Nodes nodes, Buckets buckets, Histograms histograms,
-                           i32 depth, Band batch) {
+                           i32 depth, FeatureBatch batch) {
   int n_buckets = nodes.n_segments * buckets_a_segment(nodes, buckets, depth);
   int first = greater(batch.begin, bins.n_features), n_features = batch.end - first;
   i64 origin = histograms.features[batch.begin].first_candidate, step = 2 * histograms.n_searched;
@@ -71,6 +71,6 @@ KERNEL(256) fill_zero_bins(Bins bins, Nodes nodes, Buckets buckets, Histograms h
 }
 
 // A thread owns one statistic of a bucket, and grid y a channel.
-KERNEL(256) clear_totals(Histograms histograms, i32 n_buckets, Band batch) {
+KERNEL(256) clear_totals(Histograms histograms, i32 n_buckets, FeatureBatch batch) {
   FOR_EACH(i, 2 * n_buckets) sums_at(histograms, i / 2, batch.n_candidates, blockIdx.y)[i % 2] = 0;
 }

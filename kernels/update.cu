@@ -1,7 +1,7 @@
 // Add a tree to the predictions, and hand it to the host.
 #include "arithmetic.cuh"
 #include "nodes.cuh"
-#include "single.cuh"
+#include "float32.cuh"
 
 // A layer of the grid owns a supporting model, and a thread four rows at a time.
 // `out` may be `models.raw`.

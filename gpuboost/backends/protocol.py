@@ -11,10 +11,10 @@ import numpy as np
 from gpuboost.backends.feature_structs import Codes, Fits, LevelSums, Recipes, Terms
 from gpuboost.backends.frontier import Frontier, NodeBatch
 from gpuboost.backends.structs import (
-    Band,
     Bins,
     Buckets,
     Draws,
+    FeatureBatch,
     FixedPointGradients,
     Gradients,
     Histograms,
@@ -210,7 +210,7 @@ class Backend(Protocol):
         buckets: Buckets,
         histograms: Histograms,
         depth: int,
-        batch: Band,
+        batch: FeatureBatch,
     ) -> None:
         """Add each bucket's rows to `histograms.by_bin`, for the dense features of `batch`."""
 
@@ -222,7 +222,7 @@ class Backend(Protocol):
         buckets: Buckets,
         histograms: Histograms,
         depth: int,
-        batch: Band,
+        batch: FeatureBatch,
     ) -> None:
         """Do what `build_histograms` does, for the sparse features of `batch`."""
 
@@ -233,12 +233,17 @@ class Backend(Protocol):
         buckets: Buckets,
         histograms: Histograms,
         depth: int,
-        batch: Band,
+        batch: FeatureBatch,
     ) -> None:
         """Turn the sums by code of each shared bundle into sums by bin of its features."""
 
     def scan(
-        self, histograms: Histograms, nodes: Nodes, buckets: Buckets, depth: int, batch: Band
+        self,
+        histograms: Histograms,
+        nodes: Nodes,
+        buckets: Buckets,
+        depth: int,
+        batch: FeatureBatch,
     ) -> None:
         """Turn sums by bin into sums by candidate split, and get siblings' sums by subtraction."""
 
@@ -251,7 +256,7 @@ class Backend(Protocol):
         quantized: FixedPointGradients,
         draws: Draws,
         node_batch: NodeBatch,
-        batch: Band,
+        batch: FeatureBatch,
     ) -> None:
         """Write each feature's best split to `search`, for each split group of `node_batch`."""
 
@@ -395,5 +400,5 @@ class Backend(Protocol):
 class GrowsWholeTrees(Protocol):
     """Is a back end on which one call for a tree is faster than a call for each stage."""
 
-    def grow_by_node(self, growth: Growth, batch: Band, wave_sizes: np.ndarray) -> None:
+    def grow_by_node(self, growth: Growth, batch: FeatureBatch, wave_sizes: np.ndarray) -> None:
         """Do all that comes before `find_leaves`, for one worker and one feature batch."""

@@ -250,7 +250,7 @@ class Tiles(NamedTuple):
 
 
 @struct
-class Band(NamedTuple):
+class FeatureBatch(NamedTuple):
     """Is a feature batch: a range of features whose histograms are in memory together."""
 
     begin: int

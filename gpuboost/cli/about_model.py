@@ -55,7 +55,7 @@ def _trees(ensemble: Ensemble) -> str:
     if isinstance(trees, SymmetricTrees):
         return f"Trees: {len(trees):,}, symmetric, of depth {trees.depth}"
     most_leaves = (int(np.diff(trees.starts).max(initial=1)) + 1) // 2
-    depth = len(trees.levels)
+    depth = len(trees.splits_by_depth)
     return f"Trees: {len(trees):,}, of up to {most_leaves:,} leaves and depth {depth}"
 
 

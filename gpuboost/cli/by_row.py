@@ -16,9 +16,9 @@ from gpuboost.tables import columns, values
 from gpuboost.tables.by_row import strict_numbers
 from gpuboost.tables.fields import Field, Reading
 from gpuboost.tables.parsing import spellings
+from gpuboost.tables.parsing.column_kinds import KindDetector
 from gpuboost.tables.parsing.dictionaries import FEW_LEVELS
 from gpuboost.tables.parsing.guessing import Guess
-from gpuboost.tables.parsing.judge import Judge
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source
 
@@ -41,19 +41,19 @@ def spells_numbers(source: Source, guess: Guess, may_be_classes: bool) -> bool:
     """
     if guess.kind != "number" or not guess.strays:
         return guess.kind == "number" and not guess.may_be_codes
-    n_levels = len(Judge(source, None, ALONE).levels(0, source.declared).texts)
+    n_levels = len(KindDetector(source, None, ALONE).levels(0, source.declared).texts)
     return not may_be_classes and len(guess.strays) <= _FEW_STRAYS and n_levels > FEW_LEVELS
 
 
 def number_reading(source: Source, guess: Guess, table: Source) -> Reading:
     """Return how a column of numbers is read. The rest of its `table` may settle its form."""
     column = (table.names or ()).index(name_of(source))
-    return Judge(table, None, ALONE).number(column, name_of(source), guess).reading
+    return KindDetector(table, None, ALONE).number(column, name_of(source), guess).reading
 
 
 def guessed(source: Source) -> Guess:
     """Return what most of a column spells."""
-    return Judge(source, None, ALONE).guess(0, name_of(source))
+    return KindDetector(source, None, ALONE).guess(0, name_of(source))
 
 
 def numbers(source: Source, reading: Reading) -> np.ndarray:
@@ -72,7 +72,7 @@ def labels(source: Source, known: Reading = _USUAL) -> np.ndarray:
         if all(isinstance(piece, list) or piece.null_count == 0 for piece in pieces):
             return np.concatenate([np.asarray(piece) for piece in pieces])
         return np.array([cell for piece in pieces for cell in piece.to_pylist()], object)
-    found = Judge(source, None, ALONE).levels(0, _of_labels(source, known))
+    found = KindDetector(source, None, ALONE).levels(0, _of_labels(source, known))
     return found.texts.to_numpy(zero_copy_only=False)[found.codes]
 
 

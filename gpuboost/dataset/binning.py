@@ -19,7 +19,7 @@ from gpuboost.tables.encoding import dense
 from gpuboost.tables.fields import CONSTANT, EMPTY
 from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Source
-from gpuboost.tables.wide.entries import is_sparse
+from gpuboost.tables.sparse import is_sparse
 
 SAMPLE_ROWS = 200_000
 # Wider tables sample fewer rows.

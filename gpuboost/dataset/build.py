@@ -15,7 +15,7 @@ from gpuboost.dataset.hashes import mixed, row_hashes
 from gpuboost.dataset.sample import ValueSample
 from gpuboost.tables.inference import Codes
 from gpuboost.tables.schema import Schema
-from gpuboost.tables.wide.entries import Entries, stacked
+from gpuboost.tables.sparse import CSR, stacked
 
 
 def build_dataset(
@@ -94,10 +94,10 @@ def _read_csr_matrices(
     backend: Backend,
     sparse_inputs: np.ndarray,
     max_bin: int,
-) -> tuple[Binning, list[list[Entries]]]:
+) -> tuple[Binning, list[list[CSR]]]:
     """Return the binning of the sparse inputs, and each table's `Dataset.csr_matrices`."""
     binning = NO_BINNING
-    by_table: list[list[Entries]] = []
+    by_table: list[list[CSR]] = []
     for table in tables:
         matrices = [table.drop_zero_weight_rows(one) for one in schema.all_terms(table.source)]
         if len(sparse_inputs):

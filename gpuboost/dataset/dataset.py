@@ -13,7 +13,7 @@ from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.bins import coarser_bins
 from gpuboost.tables.schema import Schema
-from gpuboost.tables.wide.entries import Entries
+from gpuboost.tables.sparse import CSR
 
 # A column of more levels has statistics, which give an absent one the prior.
 _MOST_RENUMBERED = 4_096
@@ -40,8 +40,8 @@ class Dataset:
     watches_training: bool = False  # whether the first evaluation set repeats the training rows
     # The fields below stay on the host.
     sparse_binning: Binning = NO_BINNING
-    sparse_bins: "Entries | None" = None  # (rows, sparse features) uint8, if there are any
-    terms: tuple[Entries, ...] = ()  # for each text or vector
+    sparse_bins: "CSR | None" = None  # (rows, sparse features) uint8, if there are any
+    terms: tuple[CSR, ...] = ()  # for each text or vector
 
     @property
     def sets(self) -> tuple[Examples, ...]:
@@ -53,11 +53,11 @@ class Dataset:
         return sum(map(len, self.sets))
 
     @property
-    def csr_matrices(self) -> list[Entries]:
+    def csr_matrices(self) -> list[CSR]:
         """Its sparse matrices, each with all rows: the terms, and then the sparse bins."""
         return [*self.terms] if self.sparse_bins is None else [*self.terms, self.sparse_bins]
 
-    def with_csr_matrices(self, matrices: Sequence[Entries]) -> "Dataset":
+    def with_csr_matrices(self, matrices: Sequence[CSR]) -> "Dataset":
         """Return a copy with other matrices, which are listed as in `csr_matrices`."""
         n = len(self.schema.term_columns)
         sparse_bins = matrices[n] if len(matrices) > n else None

@@ -56,9 +56,6 @@ class LabelledTable:
         return every.rearranged(self.drop_zero_weight_rows)
 
 
-Table = LabelledTable
-
-
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Everything but X for one worker's rows of one set. The fields are those of `LabelledTable`.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpuboost.tables.wide.entries import Entries
+from gpuboost.tables.sparse import CSR
 
 _HASHED_ENTRIES = 1 << 20  # at a time
 
@@ -24,7 +24,7 @@ def joint_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
     return mixed(np.ones(1, np.uint64), columns)
 
 
-def row_hashes(entries: Entries) -> np.ndarray:
+def row_hashes(entries: CSR) -> np.ndarray:
     """Return a hash of each row of a sparse matrix."""
     hashes = np.zeros(entries.shape[0], np.uint64)
     step = max(1, _HASHED_ENTRIES * len(hashes) // max(1, entries.nnz))

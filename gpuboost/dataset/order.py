@@ -15,7 +15,7 @@ from gpuboost.dataset.dataset import Dataset, gathered
 from gpuboost.dataset.examples import Examples, number_groups
 from gpuboost.runtime import hashing
 from gpuboost.runtime.declarations import Array
-from gpuboost.tables.wide.entries import stacked
+from gpuboost.tables.sparse import stacked
 
 _UPPER_HALF = np.uint64(0xFFFFFFFF00000000)
 

@@ -17,7 +17,7 @@ class ValueSample:
 
     def __init__(self, numbers: NumericBatches, binning: Binning, rows: np.ndarray) -> None:
         self._backend, self._rows = numbers.backend, rows
-        parts = numbers.schema.number_parts
+        parts = numbers.schema.number_origins
         firsts = [f for f, number in enumerate(binning.inputs.tolist()) if not parts[number][1]]
         firsts.sort(key=lambda f: -len(binning.borders[f]))
         self.features = sorted(firsts[:MOST_COLUMNS])  # rows of the dataset's bins

@@ -13,7 +13,7 @@ from gpuboost.tables.bins import PADDED
 from gpuboost.tables.fields import CONSTANT, RARE
 from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Source
-from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse, listed, no_entries, stacked
+from gpuboost.tables.sparse import CSR, as_csr, build_csr, empty_csr, is_sparse, stacked
 
 LEAST_INPUTS = 100  # fewer are binned as others are
 _MOST_FILLED = 0.1  # of the first rows
@@ -54,18 +54,18 @@ def find_sparse_inputs(
     return found.astype(np.int32)
 
 
-def read_entries(source: Source, schema: Schema, inputs: np.ndarray) -> Entries:
+def read_entries(source: Source, schema: Schema, inputs: np.ndarray) -> CSR:
     """Return a (rows, inputs) CSR matrix of the values that are not 0."""
     pieces = []
     for batch in schema.number_batches(source):
-        piece = as_entries((batch if is_sparse(batch) else to_host(batch))[:, inputs])  # a copy
+        piece = as_csr((batch if is_sparse(batch) else to_host(batch))[:, inputs])  # a copy
         piece.eliminate_zeros()
         pieces.append(piece)
-    return stacked(pieces or [no_entries(source.n_rows, len(inputs), np.float32)])
+    return stacked(pieces or [empty_csr(source.n_rows, len(inputs), np.float32)])
 
 
 def find_sparse_binning(
-    values: Entries,
+    values: CSR,
     inputs: np.ndarray,
     schema: Schema,
     shard: Shard,
@@ -97,7 +97,7 @@ def find_sparse_binning(
     return Binning(inputs[varying], borders, has_missing[varying], unused)
 
 
-def _inner_borders(by_input: Entries, backend: Backend, max_bin: int) -> dict[int, list[float]]:
+def _inner_borders(by_input: CSR, backend: Backend, max_bin: int) -> dict[int, list[float]]:
     """Return each input's borders among its sampled entries, from a CSC matrix.
 
     Inputs with about as many entries are padded to one length, so that one call serves them all.
@@ -123,7 +123,7 @@ def _inner_borders(by_input: Entries, backend: Backend, max_bin: int) -> dict[in
     return found
 
 
-def binned(values: Entries, inputs: np.ndarray, binning: Binning) -> Entries:
+def binned(values: CSR, inputs: np.ndarray, binning: Binning) -> CSR:
     """Return a (rows, the binning's inputs) CSR matrix of bins, from the values of all `inputs`."""
     if len(binning.inputs) < len(inputs):
         values = values[:, np.searchsorted(inputs, binning.inputs)]
@@ -139,4 +139,4 @@ def binned(values: Entries, inputs: np.ndarray, binning: Binning) -> Entries:
         for power in reversed(range(int(sizes.max()).bit_length())):  # all searches at once
             at = at + ((flat[np.minimum(at + (1 << power) - 1, last)] < some) << power)
         bins[chunk] = at - start + (some == some)
-    return listed(bins, values.indices, values.indptr, len(sizes))
+    return build_csr(bins, values.indices, values.indptr, len(sizes))

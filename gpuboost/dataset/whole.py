@@ -14,7 +14,7 @@ from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
-from gpuboost.tables.wide.entries import stacked
+from gpuboost.tables.sparse import stacked
 
 MOST_ROWS = 1_000_000
 _MOST_CELLS = 64_000_000

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpuboost.backends.cpu import CpuBackend
 from gpuboost.backends.protocol import Backend
-from gpuboost.dataset.examples import Table
+from gpuboost.dataset.examples import LabelledTable
 from gpuboost.model import storage
 from gpuboost.model.links import Link
 from gpuboost.problem import losses
@@ -61,8 +61,8 @@ def _table(
     y: np.ndarray,
     weights: np.ndarray | None = None,
     groups: np.ndarray | None = None,
-) -> Table:
-    return Table(Matrix(X), y[:, None].astype(np.float64), weights, None, groups)
+) -> LabelledTable:
+    return LabelledTable(Matrix(X), y[:, None].astype(np.float64), weights, None, groups)
 
 
 def _long_table() -> tuple[Parameters, Task]:
@@ -118,7 +118,7 @@ def _sparse_and_vector() -> tuple[Parameters, Task]:
     X = _uniform(300, 104)
     X[:, 3:] = np.where(X[:, 3:] < 0.06, np.floor(X[:, 3:] * 50) - 1, 0.0)
     y = X[:, 0] - X[:, 1] + X[:, 2] + np.cumsum(X[:, 3::20], axis=1)[:, -1]
-    table = Table(Cells([X[:, :3], *X[:, 3:].T]), y[:, None])
+    table = LabelledTable(Cells([X[:, :3], *X[:, 3:].T]), y[:, None])
     return Parameters(_COMMON | {"max_depth": 4}), Task(table, [table], losses.Squared(1))
 
 

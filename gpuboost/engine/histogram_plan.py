@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuboost.backends.structs import Band
+from gpuboost.backends.structs import FeatureBatch
 from gpuboost.features.layout import FeatureLayout
 from gpuboost.runtime.threads import lazy
 
@@ -25,7 +25,7 @@ class HistogramPlan:
     n_threads: int
 
     @lazy
-    def feature_batches(self) -> tuple[Band, ...]:
+    def feature_batches(self) -> tuple[FeatureBatch, ...]:
         """The ranges of features whose histograms are in memory together."""
         n_buffers = self.n_leaves if self.symmetric else _BUFFERS_A_SPLIT
         return self.layout.feature_batches(self.room // n_buffers)

@@ -11,7 +11,7 @@ from gpuboost.dataset.examples import Examples
 from gpuboost.metrics.queries import ideal_gains, rank_discounts
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
-from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.float32 import narrowed
 
 STEP_ROWS = 1 << 20  # rows converted at a time, to bound the temporaries
 

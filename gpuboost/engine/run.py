@@ -27,7 +27,7 @@ from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Category, Feature
 from gpuboost.model.trees import Trees
-from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.float32 import narrowed
 from gpuboost.runtime.tape import Tape
 
 _BATCH_SECONDS = 0.2  # between fetches of finished trees, which is also when Ctrl-C is noticed

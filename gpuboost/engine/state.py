@@ -11,7 +11,7 @@ from gpuboost.engine.plan import Plan
 from gpuboost.engine.rows import in_steps
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.declarations import Array
-from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.float32 import narrowed
 
 
 class SavedState(TypedDict):

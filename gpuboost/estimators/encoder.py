@@ -17,7 +17,7 @@ from gpuboost.estimators import labels
 from gpuboost.estimators.arguments import OpenedTable, open_table
 from gpuboost.estimators.targets import read_targets, real_targets
 from gpuboost.estimators.typed_bases import BaseEstimator, TransformerMixin
-from gpuboost.features.statistics import NEVER, TargetSums, on_device
+from gpuboost.features.statistics import NEVER, TargetSums, recipes_on_device
 from gpuboost.parameter_docs import ENCODER, with_arguments, with_parameters
 from gpuboost.runtime.declarations import Array
 from gpuboost.tables.by_row import host_array
@@ -121,7 +121,7 @@ class OrderedTargetEncoder(TransformerMixin, BaseEstimator):
             examples, rows = moved(examples, move, in_groups=group_numbers is not None), move(rows)
         sums = TargetSums(backend, examples, examples.targets)
         recipes = [sums.recipe(t + 1, float(self.smooth)) for t in range(len(self.suffixes_))]
-        its_recipes = on_device(backend, recipes)
+        its_recipes = recipes_on_device(backend, recipes)
         positions = backend.put(np.arange(n, dtype=np.int32))
         self.encodings_ = []  # for each column (levels + 1, outputs); the last row is the prior
         ordered = []

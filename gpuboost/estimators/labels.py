@@ -11,7 +11,7 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.examples import LabelledTable
 from gpuboost.estimators.arguments import OpenedTable
-from gpuboost.tables.by_row import host_array, shaped, with_gaps
+from gpuboost.tables.by_row import floats_with_nan, host_array, shaped
 from gpuboost.tables.names import is_pandas
 
 _MOST_GUESSED_CLASSES = 10
@@ -43,7 +43,7 @@ def read_labels(table: OpenedTable) -> np.ndarray:
 def _several_labels(y: np.ndarray, name: str) -> np.ndarray:
     if y.dtype.kind in "biufO":
         with suppress(ValueError):  # of text
-            labels = with_gaps(y, name)
+            labels = floats_with_nan(y, name)
             if np.all((labels == 0) | (labels == 1) | np.isnan(labels)):
                 return labels
     raise ValueError(f"{name} has several columns, so it must hold only 0 and 1 (multi-label).")

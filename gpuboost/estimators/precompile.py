@@ -8,7 +8,7 @@ from gpuboost.backends.cpu import CpuBackend
 from gpuboost.devices.known_answers import answers
 from gpuboost.estimators.classifier import GPUBoostClassifier
 from gpuboost.estimators.regressor import GPUBoostRegressor
-from gpuboost.tables.wide.entries import as_entries
+from gpuboost.tables.sparse import as_csr
 
 
 def precompile() -> None:
@@ -36,7 +36,7 @@ def precompile() -> None:
                 estimator.set_params(cat_features=[0]).fit(table, target, eval_set=(table, target))
                 estimator.set_params(cat_features=None).fit(X.astype(np.float32), target)
                 for rows in (X, X.astype(np.float32)):
-                    for form in (rows, rows[:1], as_entries(rows)):
+                    for form in (rows, rows[:1], as_csr(rows)):
                         estimator.predict(form)
                         estimator.shap_interaction_values(form)
                         estimator.apply(form)

@@ -7,7 +7,14 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from gpuboost.cluster.workers import Workers
-from gpuboost.tables.by_row import off_device, real_array, refuse, shaped, strict_numbers, with_gaps
+from gpuboost.tables.by_row import (
+    floats_with_nan,
+    off_device,
+    real_array,
+    refuse,
+    shaped,
+    strict_numbers,
+)
 from gpuboost.tables.fields import Field, Reading
 from gpuboost.tables.names import NamedColumns, in_named_order, in_row_order, with_column_names
 from gpuboost.tables.opening import ByRow, is_column
@@ -45,15 +52,17 @@ def describe_targets(
     columns = _columns(y) if kind == "number" else []
     if not any(workers.gather(any(map(_has_text, columns)))):
         return tuple(Field(name, kind) for name in names)
-    from gpuboost.tables.parsing.judge import Judge  # Arrow is slow to import
+    from gpuboost.tables.parsing.column_kinds import KindDetector  # Arrow is slow to import
 
     fields = []
     for c, column in enumerate(columns):
-        judge, name = Judge(Cells([column]), None, workers), names[c] if names else ""
+        detector, name = KindDetector(Cells([column]), None, workers), names[c] if names else ""
         if len(earlier) == len(columns) and earlier[c].reading != Reading():
             fields.append(replace(earlier[c], name=name))
         else:
-            fields.append(replace(judge.number(0, name or "y", judge.guess(0, "y")), name=name))
+            fields.append(
+                replace(detector.number(0, name or "y", detector.guess(0, "y")), name=name)
+            )
     return tuple(fields) if any(one != Field("", kind) for one in fields) else ()
 
 
@@ -102,7 +111,7 @@ def targets_with_missing(y: ByRow, name: str, n_rows: int) -> np.ndarray:
     array = shaped(y, name, n_rows)
     if array.ndim == 1 or array.shape[1] == 1:
         return real_targets(array, name, n_rows)
-    targets = with_gaps(array, name)
+    targets = floats_with_nan(array, name)
     refuse(np.isinf(targets), f"{name} contains infinity")
     return targets
 
@@ -114,7 +123,7 @@ def time_bounds(y: ByRow, name: str, n_rows: int) -> np.ndarray:
     array = shaped(y, name, n_rows)
     if array.dtype.names or array.shape[1:] > (2,):
         raise ValueError(_BOUNDS)
-    bounds = with_gaps(array, name)
+    bounds = floats_with_nan(array, name)
     if bounds.shape[1:] != (2,):
         bounds = np.column_stack([bounds, bounds])
     lower, upper = bounds.T

@@ -11,7 +11,7 @@ from gpuboost.runtime.hashing import spread_sample
 from gpuboost.runtime.threads import Threads
 from gpuboost.tables.encoding import Batch, dense
 from gpuboost.tables.fields import Field
-from gpuboost.tables.wide.entries import stacked
+from gpuboost.tables.sparse import stacked
 
 _ROWS, _CELLS = 1_000, 1 << 24  # at most, in the sample
 _POINTS = 100

@@ -7,7 +7,7 @@ from gpuboost.tables.encoding import Batch
 from gpuboost.tables.fields import OTHER, Field
 from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Cells
-from gpuboost.tables.wide.entries import stacked
+from gpuboost.tables.sparse import stacked
 
 
 def encoded_levels(field: Field) -> Batch:

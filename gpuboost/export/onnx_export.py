@@ -61,7 +61,7 @@ def _check_terms(program: Program) -> None:
         if not field.is_category:
             raise ValueError(
                 f"ONNX cannot read the {field.kind} column {field.name!r} as this model does. "
-                "Serve the model from Python, or train without that column."
+                "Serve the model from Python or with export_c, or train without that column."
             )
         if not _reads_words(program, field):
             continue

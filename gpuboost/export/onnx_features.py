@@ -164,7 +164,7 @@ class FeatureGraph:
 
     def _number(self, number: int) -> str:
         column = self.schema.number_columns[number]
-        return self._inputs(column)[self.schema.number_parts[number][1]]
+        return self._inputs(column)[self.schema.number_origins[number][1]]
 
     def _numeric_inputs(self, column: int) -> list[str]:
         g = self.graph

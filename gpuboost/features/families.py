@@ -6,7 +6,7 @@ from gpuboost.features.combination import CombinationFamily
 from gpuboost.features.factors import Factors
 from gpuboost.features.family import Family
 from gpuboost.features.numeric import NumericFamily
-from gpuboost.features.projection import Projections
+from gpuboost.features.projection import ProjectionFamily
 from gpuboost.features.rotated import Axes, RotationFamily
 from gpuboost.problem.problem import Problem
 
@@ -17,7 +17,7 @@ class Families:
     def __init__(self, problem: Problem, dataset: Dataset, batch_size: int) -> None:
         self._numerics = NumericFamily(problem, dataset.schema, dataset.binning)
         self._sparse = NumericFamily(problem, dataset.schema, dataset.sparse_binning)
-        self._projections = Projections(problem, dataset)
+        self._projections = ProjectionFamily(problem, dataset)
         self.categoricals = CategoricalFamily(problem, dataset, batch_size)
         self._factors = Factors(self._numerics, self.categoricals)
         self._axes = Axes(problem, dataset, self._numerics)

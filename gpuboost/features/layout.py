@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backends.structs import TILE_WIDTH, Band, Bundle, SplitKind
+from gpuboost.backends.structs import TILE_WIDTH, Bundle, FeatureBatch, SplitKind
 from gpuboost.features.bundles import BundleCode, BundledFeature, pack_bundles
 from gpuboost.runtime.threads import lazy
 
@@ -69,7 +69,7 @@ class FeatureLayout:
         """The number of codes in the shared bundles before each bundle, and then in all."""
         return np.cumsum([0, *(one.n_codes if one.n_features > 1 else 0 for one in self.bundles)])
 
-    def feature_batches(self, room: int) -> tuple[Band, ...]:
+    def feature_batches(self, room: int) -> tuple[FeatureBatch, ...]:
         """Cut the features between bundles, into batches of up to `room` candidates and codes."""
         sparse_ends = np.arange(self.n_dense + 1, len(self.features) + 1)
         cuts = np.append(self.bundle_starts, sparse_ends)
@@ -80,7 +80,7 @@ class FeatureLayout:
         while first < len(cuts) - 1:
             last = max(first + 1, int(np.searchsorted(places, places[first] + room, "right")) - 1)
             begin, end = int(cuts[first]), int(cuts[last])
-            batch = Band(
+            batch = FeatureBatch(
                 begin=begin,
                 end=end,
                 n_candidates=int(candidates[last] - candidates[first]),
@@ -93,7 +93,7 @@ class FeatureLayout:
             first = last
         return tuple(feature_batches)
 
-    def bundle_table(self, feature_batches: Sequence[Band]) -> np.ndarray:
+    def bundle_table(self, feature_batches: Sequence[FeatureBatch]) -> np.ndarray:
         """Return `Tiles.bundles`. In a histogram, sums by code follow the candidates and the
         totals.
         """

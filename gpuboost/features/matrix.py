@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuboost.backends.layout import aligned
-from gpuboost.backends.structs import Band, Bins, Tiles
+from gpuboost.backends.structs import Bins, FeatureBatch, Tiles
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.features.bundles import CODES
 from gpuboost.features.layout import FeatureLayout
@@ -19,7 +19,7 @@ class BinMatrix:
     """
 
     def __init__(
-        self, dataset: Dataset, layout: FeatureLayout, feature_batches: Sequence[Band]
+        self, dataset: Dataset, layout: FeatureLayout, feature_batches: Sequence[FeatureBatch]
     ) -> None:
         n_rows, stride = len(dataset.train), aligned(dataset.n_all_rows)
         self.backend = dataset.backend

@@ -25,7 +25,7 @@ class NumericFamily(Family):
         # ones may not, since that could break the constraint. Nor may a date's instant, since what
         # such a feature learns about the last weeks would be applied to all later ones.
         instants = schema.instant_inputs
-        barred = {*directions, *schema.side_columns}
+        barred = {*directions, *schema.mainly_categorical_columns}
         by_feature = enumerate(zip(binning.inputs.tolist(), self.column_of, strict=True))
         self.combinable = [f for f, (i, c) in by_feature if i not in instants and c not in barred]
         self.slots = []

@@ -29,7 +29,7 @@ _WEIGHT_BITS = 14
 _BORDER_SAMPLE = 20_000
 
 
-class Projections(Family):
+class ProjectionFamily(Family):
     """Has one slot for each text or vector column. A candidate is `(its place among those,)`."""
 
     def __init__(self, problem: Problem, dataset: Dataset) -> None:
@@ -60,7 +60,7 @@ class Projections(Family):
         sampled = train.shard.sample(self.problem.seed, _BORDER_SAMPLE)
         for targets in self._targets().T:
             path = enumerate(islice(ridge.steps(targets), self.steps[-1]), 1)
-            weights = np.stack([_whole(one) for step, one in path if step in self.steps], 2)
+            weights = np.stack([_as_integers(one) for step, one in path if step in self.steps], 2)
             # The rows after the last cut are for evaluation, and get the fit that saw all.
             spans = zip(ridge.cuts, [*ridge.cuts[1:], terms.shape[0]], strict=True)
             by_fold = [terms[begin:end] @ weights[:, fit] for fit, (begin, end) in enumerate(spans)]
@@ -86,7 +86,7 @@ class Projections(Family):
         return {one: {at: self._fitted[one[0]][at][0] for at in wanted[one]} for one in wanted}
 
 
-def _whole(weights: np.ndarray) -> np.ndarray:
+def _as_integers(weights: np.ndarray) -> np.ndarray:
     """Round (terms, fits) weights to integers, in one unit so that all fits share their borders."""
     exponent = math.frexp(np.abs(weights).max())[1]
     return np.rint(np.ldexp(weights, _WEIGHT_BITS - exponent)).astype(np.int64)

@@ -18,7 +18,7 @@ import numpy as np
 from gpuboost.backends.feature_structs import FITS, Fits, Terms
 from gpuboost.backends.protocol import Backend
 from gpuboost.dataset.examples import Examples
-from gpuboost.tables.wide.entries import Entries
+from gpuboost.tables.sparse import CSR
 
 STRENGTH = 30.0  # the L2 penalty, as a number of rows that hold the term
 _WEIGHT_BITS = 20
@@ -27,7 +27,7 @@ _WEIGHT_BITS = 20
 class Ridge:
     """Runs all the fits of one column. Sums over rows are taken on the device, in fixed point."""
 
-    def __init__(self, backend: Backend, train: Examples, terms: Entries, in_time: bool) -> None:
+    def __init__(self, backend: Backend, train: Examples, terms: CSR, in_time: bool) -> None:
         """Put the first rows of the CSR matrix `terms`, which are those of `train`, on the device.
 
         With `in_time`, a fit is trained only on the folds before its own.

@@ -19,7 +19,7 @@ from gpuboost.features.layout import FeatureShape
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.numeric import NumericFamily
 from gpuboost.model.features import Rotated
-from gpuboost.model.grid import rounded_coordinates
+from gpuboost.model.rounding import rounded_coordinates
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.arithmetic import log, mean
 from gpuboost.runtime.threads import lazy

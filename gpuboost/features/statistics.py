@@ -121,7 +121,7 @@ class TargetSums:
         return np.divide(amount, mass, out=np.full(len(mass), recipe.prior), where=mass > 0)
 
 
-def on_device(backend: Backend, recipes: list[Recipe]) -> Recipes:
+def recipes_on_device(backend: Backend, recipes: list[Recipe]) -> Recipes:
     """Return a list of recipes as the stages take it."""
     targets, priors, strengths = zip(*recipes, strict=True)
     arrays = backend.put(np.array(priors)), backend.put(np.array(strengths))
@@ -176,7 +176,7 @@ class OrderedStatistics:
         ]
         if not problem.oversampled:
             self.recipes.append(self.sums.recipe(0, 1.0))
-        self.device_recipes = on_device(self.backend, self.recipes)
+        self.device_recipes = recipes_on_device(self.backend, self.recipes)
         sample = train.shard.sample(problem.seed, _BORDER_SAMPLE)
         self._sample = self.backend.put(sample.astype(np.int32))
 

@@ -15,7 +15,7 @@ from gpuboost.problem import losses
 from gpuboost.problem.losses.survival import log_bounds
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.arithmetic import average, log, raised
-from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.float32 import narrowed
 
 SCALED = "scaled_"  # before a metric's name: with each target in units of its own spread
 

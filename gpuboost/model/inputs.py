@@ -12,8 +12,8 @@ from gpuboost.tables.names import is_pandas, named_row
 from gpuboost.tables.opening import TableLike, is_column, open_source
 from gpuboost.tables.schema import Schema
 from gpuboost.tables.sources import Source
+from gpuboost.tables.sparse import is_sparse
 from gpuboost.tables.vectors import is_vector
-from gpuboost.tables.wide.entries import is_sparse
 
 _SCALARS = {float, int, str, bool, type(None)}
 

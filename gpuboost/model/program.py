@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.grid import leaf_unit
+from gpuboost.model.rounding import leaf_unit
 from gpuboost.model.trees import NO_SPLIT, SymmetricTrees, Trees
 from gpuboost.runtime.declarations import F64, I32, I64, U8, struct
 from gpuboost.runtime.jit import inline

@@ -214,7 +214,7 @@ def read_trees(entry: dict, n_features: int, n_outputs: int) -> Trees:
     inner = np.flatnonzero(feature != NO_SPLIT)
     whole = np.array_equal(2 * np.bincount(trees.tree[inner], minlength=len(sizes)) + 1, sizes)
     require(whole and np.all(trees.target[inner] > inner), "its nodes do not form trees")
-    require(len(trees.levels) <= limits.NODE_DEPTH, "a tree is too deep")
+    require(len(trees.splits_by_depth) <= limits.NODE_DEPTH, "a tree is too deep")
     return trees
 
 

@@ -10,8 +10,8 @@ from gpuboost import limits
 from gpuboost.model.archive import require
 from gpuboost.tables.fields import Field, Reading, SharedFields
 from gpuboost.tables.schema import Schema
+from gpuboost.tables.tokens import RULE_OF_FORMAT_2, Ranges, TokenRule, Vocabulary
 from gpuboost.tables.values import Kind
-from gpuboost.tables.wide.tokens import RULE_OF_FORMAT_2, Ranges, TokenRule, Vocabulary
 
 _FACTS = {"unused": str | None, "zoned": bool | None, "closed": bool, "exact": bool}
 _LEFT_OUT = Reading()._asdict() | {name: getattr(Field, name) for name in (*_FACTS, "also")}

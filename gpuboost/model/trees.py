@@ -112,7 +112,7 @@ class NodeTrees:
         return np.where(splits, 2 * before + self.tree + 1, np.arange(len(splits)) - before)
 
     @lazy
-    def levels(self) -> list[np.ndarray]:
+    def splits_by_depth(self) -> list[np.ndarray]:
         """The split nodes at each depth."""
         levels: list[np.ndarray] = []
         nodes = self.starts[:-1]
@@ -127,7 +127,7 @@ class NodeTrees:
         cover = np.zeros(len(self.feature))
         fraction = np.ones(len(self.feature))
         cover[self.feature == NO_SPLIT] = self.weights
-        for splits in reversed(self.levels):
+        for splits in reversed(self.splits_by_depth):
             first = self.target[splits]
             cover[splits] = total = cover[first] + cover[first + 1]
             for child in (first, first + 1):
@@ -140,7 +140,7 @@ class NodeTrees:
         `known_bins` has an entry for each feature: a bin, or -1 to average over it.
         """
         reach = np.ones(len(self.feature))
-        for splits in self.levels:
+        for splits in self.splits_by_depth:
             known = known_bins[self.feature[splits]]
             first = self.target[splits]
             inside = (self.low[splits] <= known) & (known <= self.high[splits])

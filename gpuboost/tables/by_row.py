@@ -60,7 +60,7 @@ def real_array(given: Any, name: str, n_rows: int) -> np.ndarray:
     return real
 
 
-def with_gaps(array: np.ndarray, name: str) -> np.ndarray:
+def floats_with_nan(array: np.ndarray, name: str) -> np.ndarray:
     """Return an array as float64, with the same NaN, bit for bit, for every missing entry."""
     if array.dtype == object:
         array = np.where(_are_missing(array), np.nan, array)

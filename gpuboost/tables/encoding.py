@@ -14,7 +14,7 @@ from gpuboost.tables.fields import Field, SharedFields
 from gpuboost.tables.names import find_places
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source, on_device
-from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse, stacked
+from gpuboost.tables.sparse import CSR, as_csr, is_sparse, stacked
 
 _TRANSPOSED_ROWS, _TRANSPOSED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
@@ -25,9 +25,9 @@ class Batch(NamedTuple):
     """Consecutive rows of a table, encoded as the inputs that a model reads."""
 
     # (rows, numeric inputs) float32 or float64: C-ordered on the host or a GPU, or else sparse.
-    numbers: "Array | Entries"
+    numbers: "Array | CSR"
     codes: np.ndarray  # (categorical inputs, rows) int32
-    terms: tuple[Entries, ...] = ()  # for each text or vector, (rows, terms) int8
+    terms: tuple[CSR, ...] = ()  # for each text or vector, (rows, terms) int8
 
     @property
     def n_rows(self) -> int:
@@ -127,7 +127,7 @@ class Encoding:
             codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
         return Batch(_by_row(inputs, n_rows), codes, tuple(terms))
 
-    def _from_matrix(self, reader: Reader, matrix: "Array | Entries") -> Batch:
+    def _from_matrix(self, reader: Reader, matrix: "Array | CSR") -> Batch:
         categories = []
         if not self._only_numbers:
             for c in self.columns_of(lambda one: not {*one.kinds} <= {"number", "category"}):
@@ -136,14 +136,14 @@ class Encoding:
             matrix = matrix[:, self.number_columns]  # a copy
         dtype = np.float32 if matrix.dtype == np.float32 else np.float64
         if is_sparse(matrix):
-            numbers = as_entries(matrix).astype(dtype, copy=False)
+            numbers = as_csr(matrix).astype(dtype, copy=False)
         else:
             numbers = matrix.astype(dtype, order="C", copy=False)
         if not self._only_numbers:
             self._blank_missing(numbers)
         return Batch(numbers, self._codes(reader, categories, matrix.shape[0]))
 
-    def _blank_missing(self, numbers: Entries) -> None:
+    def _blank_missing(self, numbers: CSR) -> None:
         """Put NaN in the place of the numbers, such as -999, that were declared to be missing."""
         for column in self.columns_of(lambda one: bool(one.reading.missing and one.input_names)):
             number = self.number_columns.index(column)
@@ -183,7 +183,7 @@ class Encoding:
             for one in self.fields
         ]
 
-    def _encoded(self, reader: Reader, row: Mapping) -> tuple[list, list[int], list[Entries]]:
+    def _encoded(self, reader: Reader, row: Mapping) -> tuple[list, list[int], list[CSR]]:
         """Return one row's numbers, codes and terms.
 
         Plain numbers and known levels are taken directly, and any other cell is read as a column of
@@ -191,7 +191,7 @@ class Encoding:
         """
         numbers: list[float] = []
         codes: list[int] = []
-        terms: list[Entries] = []
+        terms: list[CSR] = []
         for name, field, is_plain_number, is_category, of_levels in self._row_plan:
             try:
                 value = row[name]
@@ -218,7 +218,7 @@ class Encoding:
         return numbers, codes, terms
 
 
-def _inputs_of_cell(reader: Reader, field: Field, cell: object) -> tuple[list, list[Entries]]:
+def _inputs_of_cell(reader: Reader, field: Field, cell: object) -> tuple[list, list[CSR]]:
     numbers = reader.numbers([field], [[cell]])[0] if field.value_kind else None
     inputs, terms = _inputs(reader, field, [cell], numbers, with_terms=True)
     return [one.item() for one in inputs], terms
@@ -226,7 +226,7 @@ def _inputs_of_cell(reader: Reader, field: Field, cell: object) -> tuple[list, l
 
 def _inputs(
     reader: Reader, field: Field, column: list, numbers: np.ndarray | None, with_terms: bool
-) -> tuple[list[np.ndarray], list[Entries]]:
+) -> tuple[list[np.ndarray], list[CSR]]:
     """Return a column's numeric inputs and its terms, given the `numbers` that its cells are."""
     if field.kind == "vector":
         matrix = reader.vectors(field, column)
@@ -256,12 +256,12 @@ def _by_row(inputs: list[np.ndarray], n_rows: int) -> np.ndarray:
     return matrix
 
 
-def dense(matrix: Entries) -> np.ndarray:
+def dense(matrix: CSR) -> np.ndarray:
     """Return a NumPy, CuPy or sparse matrix as a dense array on the host."""
     return matrix.toarray() if is_sparse(matrix) else to_host(matrix)
 
 
-def matrix_columns(matrix: "Array | Entries") -> list:
+def matrix_columns(matrix: "Array | CSR") -> list:
     """Return the columns of any matrix as a list of Arrow arrays."""
     from gpuboost.tables.columns import as_column
 

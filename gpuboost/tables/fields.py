@@ -8,8 +8,8 @@ import numpy as np
 
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.parsing import spellings
+from gpuboost.tables.tokens import Vocabulary
 from gpuboost.tables.values import CALENDAR, Kind
-from gpuboost.tables.wide.tokens import Vocabulary
 
 UNSEEN = -1  # the code of a level that training never met
 OTHER = "<other values>"  # in a column that has this level, it stands for all that have none

@@ -87,10 +87,10 @@ def extend_schema(
         if field.kind == "ordinal" and not field.levels:
             field = replace(field, kind="category")
         if field.is_category or field.vocabularies:
-            from gpuboost.tables.parsing.judge import Judge  # Arrow is slow to import
+            from gpuboost.tables.parsing.column_kinds import KindDetector  # Arrow is slow to import
 
             learns_words = place not in kinds and place not in source.declared_categories
-            found[place] = Judge(source, kept, workers).extended(field, place, learns_words)
+            found[place] = KindDetector(source, kept, workers).extended(field, place, learns_words)
         else:
             found[place] = field, None
     new = [place for place in places if place not in found]
@@ -135,7 +135,7 @@ def _new_fields(
     kinds: dict[int, Kind] = {**dict.fromkeys(typed, "category"), **declared.kinds(names, named)}
     if source.is_matrix and not kinds:
         return {c: (Field(names[c], "number"), None) for c in places}
-    from gpuboost.tables.parsing.judge import Judge
+    from gpuboost.tables.parsing.column_kinds import KindDetector
 
-    judge = Judge(source, kept, workers)
-    return judge.fields({c: names[c] for c in places}, kinds, declared.monotone(names, named))
+    detector = KindDetector(source, kept, workers)
+    return detector.fields({c: names[c] for c in places}, kinds, declared.monotone(names, named))

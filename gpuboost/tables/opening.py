@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from gpuboost import limits
 from gpuboost.tables.names import in_one_order, is_pandas, named_rows
 from gpuboost.tables.sources import Cells, Matrix, Source, as_cupy, on_device
+from gpuboost.tables.sparse import as_csr, is_sparse, stacked
 from gpuboost.tables.vectors import is_vector
-from gpuboost.tables.wide.entries import as_entries, is_sparse, stacked
 
 if TYPE_CHECKING:
     import pandas
@@ -63,7 +63,7 @@ def _open(X: Any) -> Source:
             "or on X.compute()."
         )
     if is_sparse(X):  # before dicts, since a DOK matrix is one
-        return _checked_matrix(as_entries(X))
+        return _checked_matrix(as_csr(X))
     if isinstance(X, Mapping):
         columns = in_one_order([v if is_column(v) else [v] for v in X.values()])
         return Cells([c if isinstance(c, np.ndarray) else list(c) for c in columns], list(X))
@@ -90,7 +90,7 @@ def is_column(value: Any) -> bool:
 
 def _from_rows(rows: Sequence) -> Source:
     if len(rows) and all(map(is_sparse, rows)):
-        return _checked_matrix(stacked([as_entries(row.reshape(1, -1)) for row in rows]))
+        return _checked_matrix(stacked([as_csr(row.reshape(1, -1)) for row in rows]))
     if len(rows) and is_column(rows[0]):
         lengths = {len(row) if is_column(row) else 1 for row in rows}
         if len(lengths) > 1:

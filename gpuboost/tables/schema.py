@@ -11,8 +11,8 @@ from gpuboost.tables.encoding import Batch, Encoding, dense
 from gpuboost.tables.fields import Field
 from gpuboost.tables.names import find_column, find_places
 from gpuboost.tables.sources import Source
+from gpuboost.tables.sparse import CSR, empty_csr, stacked
 from gpuboost.tables.values import Kind
-from gpuboost.tables.wide.entries import Entries, no_entries, stacked
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Schema(Encoding):
         return self.columns_of(lambda field: field.value_kind == "datetime")
 
     @lazy
-    def side_columns(self) -> list[int]:
+    def mainly_categorical_columns(self) -> list[int]:
         """The columns that are mainly a category or a text, and also give numeric inputs.
 
         Trees may split on those inputs. In a combination or a rotation they would be noise.
@@ -58,7 +58,7 @@ class Schema(Encoding):
         return found
 
     @lazy
-    def number_parts(self) -> list[tuple[str, int]]:
+    def number_origins(self) -> list[tuple[str, int]]:
         """For each numeric input, its column's name and its place among that column's inputs."""
         names = [self.names[column] for column in self.number_columns]
         return [(name, number - self.first_inputs[name]) for number, name in enumerate(names)]
@@ -91,7 +91,7 @@ class Schema(Encoding):
         """Encode all rows of a source, batch by batch."""
         return self._batches(source, self.locate(source), with_terms=True, with_codes=True)
 
-    def number_batches(self, source: Source) -> Iterator["Array | Entries"]:
+    def number_batches(self, source: Source) -> Iterator["Array | CSR"]:
         """Yield each batch's (rows, numeric inputs), without reading the other columns."""
         chosen = sorted(set(self.number_columns))
         return (batch.numbers for batch in self._restricted(source, chosen))
@@ -108,7 +108,7 @@ class Schema(Encoding):
         batches = self._restricted(source, self.category_columns, "category")
         return [*np.hstack([none, *(batch.codes for batch in batches)])]
 
-    def all_terms(self, source: Source) -> list[Entries]:
+    def all_terms(self, source: Source) -> list[CSR]:
         """Return for each input with terms a CSR matrix of shape (rows, terms)."""
         found = []
         for column in dict.fromkeys(self.term_columns):
@@ -116,7 +116,7 @@ class Schema(Encoding):
             pieces = [batch.terms for batch in batches]
             for number, size in enumerate(self.fields[column].term_sizes):
                 its_pieces = [terms[number] for terms in pieces]
-                found.append(stacked(its_pieces or [no_entries(0, size, np.int8)]))
+                found.append(stacked(its_pieces or [empty_csr(0, size, np.int8)]))
         return found
 
     def _restricted(

@@ -10,7 +10,7 @@ from gpuboost.runtime.cards import on_card
 from gpuboost.runtime.threads import lazy
 from gpuboost.tables.fields import Reading
 from gpuboost.tables.parsing.forms import Forms
-from gpuboost.tables.wide.entries import is_sparse
+from gpuboost.tables.sparse import is_sparse
 
 BATCH_CELLS = 1 << 23  # so that a batch of float64 takes 64 MiB
 _DLPACK_CUDA = (2, 13)  # device and managed memory

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.tables import values
 from gpuboost.tables.parsing import spellings
-from gpuboost.tables.wide.entries import Entries, as_entries, is_sparse
+from gpuboost.tables.sparse import CSR, as_csr, is_sparse
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -92,10 +92,10 @@ def scales_of(sample: np.ndarray) -> Scales:
     return tuple(zip(centres.tolist(), np.where(spreads > 0, spreads, 1.0).tolist(), strict=True))
 
 
-def terms(matrix: np.ndarray, scales: np.ndarray) -> Entries:
+def terms(matrix: np.ndarray, scales: np.ndarray) -> CSR:
     """Return (rows, components) standardised and rounded to int8. A missing value gives 0."""
     centres, spreads = scales.T
     with np.errstate(over="ignore"):
         steps = np.clip(np.rint((matrix - centres) / spreads * STEPS_A_SPREAD), -127, 127)
     steps[np.isnan(steps)] = 0
-    return as_entries(steps.astype(np.int8))
+    return as_csr(steps.astype(np.int8))

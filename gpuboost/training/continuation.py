@@ -63,7 +63,7 @@ def _keeps_groups(
     nodes = ensemble.trees.nodes
     masks = np.array([constraints.mask(its) for its in columns])
     open_groups = np.full((len(nodes.feature), constraints.n_words), -1)  # to each node's branch
-    for splits in nodes.levels:
+    for splits in nodes.splits_by_depth:
         left = open_groups[splits] & masks[nodes.feature[splits]]
         if not left.any(axis=1).all():
             return False
@@ -99,4 +99,4 @@ def _is_monotone(
 def _is_value(number: int, schema: Schema) -> bool:
     """Tell whether a numeric input is its column's value, and no calendar part or length."""
     field = schema.fields[schema.number_columns[number]]
-    return field.value_kind is not None and schema.number_parts[number][1] == 0
+    return field.value_kind is not None and schema.number_origins[number][1] == 0

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.average import run_or_average
-from gpuboost.engine.run import DatasetCache
+from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import Tick, most_at_once, side_by_side
 from gpuboost.metrics.requested import logged_metrics

@@ -7,7 +7,7 @@ from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradient
 from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.engine.average import run_or_average
-from gpuboost.engine.run import DatasetCache
+from gpuboost.engine.cache import DatasetCache
 from gpuboost.metrics.requested import logged_metrics
 from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn

@@ -10,8 +10,8 @@ from gpuboost.engine.average import Average
 from gpuboost.engine.logbook import History
 from gpuboost.engine.run import Run
 from gpuboost.model.ensemble import Ensemble, continued, unseen_shifts, without_unused
-from gpuboost.model.grid import with_rounded_leaves
 from gpuboost.model.model import Model
+from gpuboost.model.rounding import with_rounded_leaves
 from gpuboost.training.cross_validation import CvResult
 from gpuboost.training.curves import Curve
 from gpuboost.training.monitor import Monitor

@@ -17,7 +17,7 @@ from gpuboost.dataset.sample import MOST_COLUMNS, ValueSample
 from gpuboost.runtime import hashing
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables.wide.entries import Entries, is_sparse
+from gpuboost.tables.sparse import CSR, is_sparse
 from gpuboost.validation import structure
 from gpuboost.validation.folds import FOLDS
 from gpuboost.validation.holdout import ranks
@@ -28,7 +28,7 @@ class _Column(NamedTuple):
     """One of the user's columns, in the form in which the dataset holds it."""
 
     name: str
-    cells: "Array | Entries"  # by row: bins, category codes, or the entries of a sparse matrix
+    cells: "Array | CSR"  # by row: bins, category codes, or the entries of a sparse matrix
     is_ordinal: bool = False
 
 
@@ -64,7 +64,7 @@ class Evidence:
         # its first reading counts. A text's length and tokens do repeat together only in copies.
         categories = {field.name for field in schema.fields if field.kind == "category"}
         numeric = [
-            _Column(schema.number_parts[inputs[f]][0], dataset.bins[f, :n_rows], is_ordinal=True)
+            _Column(schema.number_origins[inputs[f]][0], dataset.bins[f, :n_rows], is_ordinal=True)
             for f in sample.features
         ]
         self._numbers = sample.values[[one.name not in categories for one in numeric]]

@@ -6,7 +6,7 @@ from typing import TypedDict
 _WORDS = {
     "last": ("the last dates", "If they will be later, set validation_split='last'."),
     "adjacent": (
-        "whole runs of rows",
+        "blocks of adjacent rows",
         "If they will be of new groups, pass groups, or set validation_split='adjacent'.",
     ),
     "entities": ("whole groups", "If they will be of new groups, pass groups."),

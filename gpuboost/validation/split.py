@@ -59,9 +59,6 @@ class ValidationSplit(NamedTuple):
         return self._replace(holdout=self.holdout.rearranged(change), cautious=cautious)
 
 
-Split = ValidationSplit
-
-
 def decide_split(
     declared: Declarations, evidence: Evidence, dates: Iterable[tuple[str, np.ndarray]]
 ) -> tuple[ValidationSplit, np.ndarray | None]:
@@ -82,7 +79,7 @@ def decide_split(
         anywhere = np.ones(shard.count, bool)
         name, labels = evidence.adjacent_ranges() or ("", cut_into_ranges(shard, anywhere))
         ends = f", which end where {name} changes" if name else ""
-        holdout = Holdout("adjacent", f"validation_split asks for runs of rows{ends}", labels)
+        holdout = Holdout("adjacent", f"validation_split asks for adjacent rows{ends}", labels)
         if group_numbers is None:
             group_numbers, for_new_groups = labels, True
     elif group_numbers is not None:

@@ -28,11 +28,11 @@ from tests.tables import (
     customers,
     daily,
     embedded,
+    floats_with_nan,
     linear,
     mixed,
     reviews,
     sparse_table,
-    with_gaps,
 )
 
 
@@ -140,10 +140,10 @@ OTHERS = {
     "probabilities": Case(
         with_target(mixed(), expit), loss="log_loss", boosting_type="ordered"
     ).call(),
-    "gaps": Case(with_gaps(mixed()), evaluated=True, eval_metric=["mape", "r2"]).call(),
+    "gaps": Case(floats_with_nan(mixed()), evaluated=True, eval_metric=["mape", "r2"]).call(),
     "gaps in trials": (
         GPUBoostRegressor(**BRIEF, loss="absolute_error"),
-        *with_gaps(mixed(40)),
+        *floats_with_nan(mixed(40)),
         {},
     ),
     "areas of several classes, on the training rows too": Case(
@@ -209,7 +209,7 @@ def test_shards_change_nothing_with(name):
     "case",
     [
         Case(censored(numbers(90)), evaluated=True, loss="aft", aft_loss_distribution_scale=0.5),
-        Case(with_gaps(numbers(90)), boosting_type="ordered"),
+        Case(floats_with_nan(numbers(90)), boosting_type="ordered"),
         Case(numbers(90), 3, evaluated=True, eval_metric="auc"),
         Case(numbers(90), grow_policy="lossguide", boosting_type="ordered", shrink_to_parent=True),
     ],
@@ -240,7 +240,9 @@ def test_workers_with_unequal_memory_agree_on_their_bands(monkeypatch):
     )
     monkeypatch.setattr("gpuboost.runtime.container.free_bytes", lambda: next(amounts))
     monkeypatch.setattr(
-        Round, "boost", lambda one, *rest: bands.add(len(one.plan.bands)) or boost(one, *rest)
+        Round,
+        "boost",
+        lambda one, *rest: bands.add(len(one.plan.histograms.feature_batches)) or boost(one, *rest),
     )
     assert {*map(content, fit_on_shards(model, X, y, {}, DIVISIONS[2]))} == {expected}
     assert len(bands) == 1 and bands != {1}

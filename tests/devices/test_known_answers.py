@@ -190,7 +190,7 @@ def test_a_kernel_that_crashes_fails_the_check():
 
 
 def test_a_difference_in_the_last_bits_stops_auto_but_not_cuda():
-    with a_new_card("single.cuh", "1.0f / (1.0f + odds)", "1.0f - odds / (1.0f + odds)", [LONG]):
+    with a_new_card("float32.cuh", "1.0f / (1.0f + odds)", "1.0f - odds / (1.0f + odds)", [LONG]):
         with pytest.warns(UserWarning, match=r"on the CPU.*last bits.*report"):
             assert fitted().device_ == "cpu"
         with pytest.warns(UserWarning, match=r"on cuda:0.*last bits.*report"):

@@ -14,11 +14,11 @@ import numpy as np
 from gpuboost import Model
 from gpuboost.model import features as parts
 from gpuboost.model.ensemble import Ensemble, UnseenShift
-from gpuboost.model.grid import rounded_coordinates, with_rounded_leaves
 from gpuboost.model.links import CLASS_LINKS, Link
+from gpuboost.model.rounding import rounded_coordinates, with_rounded_leaves
 from gpuboost.tables.fields import NOT_SPLIT_ON, OTHER, Field, Reading
 from gpuboost.tables.schema import Schema
-from gpuboost.tables.wide.tokens import RULE, RULE_OF_FORMAT_2, Vocabulary
+from gpuboost.tables.tokens import RULE, RULE_OF_FORMAT_2, Vocabulary
 from tests import forests
 
 # What C could take for code: trigraphs, quotes, the end of a comment, escapes and a NUL.

@@ -13,9 +13,9 @@ from gpuboost.backends.structs import (
     Rows,
     Summary,
 )
-from gpuboost.runtime.single import narrowed
+from gpuboost.runtime.float32 import narrowed
 from tests.kernels.cases import Case, numbers, with_target
-from tests.tables import censored, with_gaps
+from tests.tables import censored, floats_with_nan
 
 AFT = {"loss": "aft", "aft_loss_distribution_scale": 0.3}
 CASES = {
@@ -38,9 +38,9 @@ CASES = {
         censored(numbers()), **AFT, aft_loss_distribution="extreme", newton_steps=2
     ),
     "probabilities": Case(with_target(numbers(), expit), loss="log_loss", boosting_type="ordered"),
-    "gaps": Case(with_gaps(numbers()), boosting_type="ordered"),
-    "gaps in quantiles": Case(with_gaps(numbers()), loss="absolute_error"),
-    "gaps in a function": Case(with_gaps(numbers()), loss=lambda y, raw: (raw - y, 1.0)),
+    "gaps": Case(floats_with_nan(numbers()), boosting_type="ordered"),
+    "gaps in quantiles": Case(floats_with_nan(numbers()), loss="absolute_error"),
+    "gaps in a function": Case(floats_with_nan(numbers()), loss=lambda y, raw: (raw - y, 1.0)),
     "a function that gives denormals": Case(
         numbers(), loss=lambda y, raw: ((raw - y) * 10 ** (-34 - 4 * y), 1e-39)
     ),

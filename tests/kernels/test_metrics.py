@@ -4,9 +4,9 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from gpuboost.runtime import hashing, single
+from gpuboost.runtime import float32, hashing
 from tests.kernels.cases import Case, numbers, with_target
-from tests.tables import censored, mixed, with_gaps
+from tests.tables import censored, floats_with_nan, mixed
 
 CASES = {
     "regression": Case(
@@ -40,7 +40,9 @@ CASES = {
         loss="log_loss",
         eval_metric=["log_loss", "mae"],
     ),
-    "gaps": Case(with_gaps(numbers()), evaluated=True, eval_metric=["rmse", "mape"], subsample=0.6),
+    "gaps": Case(
+        floats_with_nan(numbers()), evaluated=True, eval_metric=["rmse", "mape"], subsample=0.6
+    ),
     **{
         f"{name} times": Case(
             censored(numbers()),
@@ -71,11 +73,11 @@ def test_metric_sums_equal_their_twins(twins, case):
 @pytest.mark.parametrize(
     ("function", "exact", "x"),
     [
-        (single.log32, np.log, np.geomspace(1e-30, 1e30, 5_001)),
-        (single.log1p32, np.log1p, np.geomspace(1e-30, 1e5, 5_001)),
-        (single.softplus32, lambda x: np.logaddexp(x, 0), np.linspace(-60, 60, 5_001)),
-        (single.exp_bend32, lambda x: np.expm1(x) - x, np.geomspace(1e-6, 60, 5_001)),
-        (single.exp_bend32, lambda x: np.expm1(x) - x, -np.geomspace(1e-6, 60, 5_001)),
+        (float32.log32, np.log, np.geomspace(1e-30, 1e30, 5_001)),
+        (float32.log1p32, np.log1p, np.geomspace(1e-30, 1e5, 5_001)),
+        (float32.softplus32, lambda x: np.logaddexp(x, 0), np.linspace(-60, 60, 5_001)),
+        (float32.exp_bend32, lambda x: np.expm1(x) - x, np.geomspace(1e-6, 60, 5_001)),
+        (float32.exp_bend32, lambda x: np.expm1(x) - x, -np.geomspace(1e-6, 60, 5_001)),
     ],
 )
 def test_the_float32_functions_of_metrics_keep_six_digits(function, exact, x):

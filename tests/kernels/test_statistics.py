@@ -36,12 +36,12 @@ def test_each_permutation_sees_the_groups_before_a_row_in_it_and_no_others(eithe
     sums = TargetSums(
         either, Examples(Shard.of(ALONE, n), y[:, None], group_numbers=group_numbers), y[:, None]
     )
-    no_entries = (either.zeros((0,), kind) for kind in (np.int64, np.int32, np.uint8, np.uint8))
+    empty_csr = (either.zeros((0,), kind) for kind in (np.int64, np.int32, np.uint8, np.uint8))
     bins = Bins(
         either.zeros((0, n), np.uint8),
         either.zeros((3, n), np.uint8),
         either.put(np.int32([[0], [1], [2]])),
-        *no_entries,
+        *empty_csr,
         0,
         1,
         n,

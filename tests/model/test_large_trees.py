@@ -40,7 +40,9 @@ def case(request, tmp_path_factory):
             forests.node_trees(rng, N_BINS, 20, 30, n_outputs),
         ]
     )
-    assert len(trees[:1].values) == limits.LEAVES and len(trees.levels) == limits.NODE_DEPTH
+    assert (
+        len(trees[:1].values) == limits.LEAVES and len(trees.splits_by_depth) == limits.NODE_DEPTH
+    )
     schema = Schema(tuple(Field(name, "number") for name in "abcde"), named=True)
     features = tuple(Numeric(number, np.arange(1.0, 99)) for number in range(5))
     ensemble = Ensemble(schema, features, trees, np.zeros(n_outputs), (), Link.IDENTITY, None, {})

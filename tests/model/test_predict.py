@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model
-from gpuboost.model.grid import leaf_unit
 from gpuboost.model.prediction import cpu as predict
+from gpuboost.model.rounding import leaf_unit
 from gpuboost.runtime.machine.bytewise import has_feature
 from tests.tables import classes_of, linear, mixed
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from gpuboost.backends.structs import Measurement, Rows
-from gpuboost.runtime import declarations, jit, single
+from gpuboost.runtime import declarations, float32, jit
 from gpuboost.runtime.launcher import Launcher
 
 DECLARED = """
@@ -57,7 +57,7 @@ def test_a_struct_is_checked_field_by_field(gpu):
 
 def test_the_float32_exponential_is_right_to_two_places_in_the_last():
     x = np.linspace(-80, 80, 100_001, dtype=np.float32)
-    exp32 = single.exp32
+    exp32 = float32.exp32
     found = numba.njit(lambda values: [exp32(value) for value in values])(x)
     assert found == pytest.approx(np.exp(x.astype(np.float64)), rel=2.4e-7, abs=0)
 

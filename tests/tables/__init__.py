@@ -104,7 +104,7 @@ def censored(table, seed=0):
     return X, np.column_stack([lower, np.choose(kind, [time, np.inf * time, *[time * slack] * 2])])
 
 
-def with_gaps(table, seed=0):
+def floats_with_nan(table, seed=0):
     """Three positive targets, of which a third are missing."""
     X, signal = table
     y = np.exp(np.column_stack([signal / 3, -signal / 4, np.sin(signal)]))

@@ -10,7 +10,7 @@ import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model, plots
 from gpuboost.tables.parsing import spellings
-from gpuboost.tables.wide.tokens import RULE, RULE_OF_FORMAT_2
+from gpuboost.tables.tokens import RULE, RULE_OF_FORMAT_2
 from tests.tables import content, reviews
 
 QUICK = {"n_estimators": 60, "learning_rate": 0.3, "device": "cpu", "has_time": False}

@@ -7,7 +7,7 @@ from scipy.special import expit, xlogy
 from sklearn import metrics as sk
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model
-from tests.tables import content, linear, mixed, with_gaps
+from tests.tables import content, floats_with_nan, linear, mixed
 
 QUICK = {"n_estimators": 100, "learning_rate": 0.2, "max_depth": 4}
 
@@ -53,7 +53,7 @@ def test_a_gap_pulls_no_prediction(loss, boosting_type):
 
 
 def test_metrics_and_the_score_leave_out_the_gaps():
-    (X, y), (X_new, y_new) = with_gaps(mixed(1_500)), with_gaps(mixed(seed=1))
+    (X, y), (X_new, y_new) = floats_with_nan(mixed(1_500)), floats_with_nan(mixed(seed=1))
     weights = np.random.default_rng(0).exponential(size=300)
     metrics = {
         "rmse": sk.root_mean_squared_error,
@@ -72,7 +72,7 @@ def test_metrics_and_the_score_leave_out_the_gaps():
 
 
 def test_any_librarys_missing_value_is_a_gap():
-    X, y = with_gaps(linear())
+    X, y = floats_with_nan(linear())
     model = GPUBoostRegressor(n_estimators=3)
     assert content(model.fit(X, pd.DataFrame(y).convert_dtypes())) == content(
         model.fit(X, pd.DataFrame(y))

@@ -92,7 +92,7 @@ def test_a_tree_goes_as_deep_as_the_data_asks():
     y = 1.1 ** np.arange(70)
     settings = EXACT | {"n_estimators": 1, "learning_rate": 1.0, "reg_lambda": 0.0}
     model = GPUBoostRegressor(max_leaves=1_000, max_depth=64, **settings).fit(X, y)
-    assert len(model.model_.ensemble.trees.levels) == 64
+    assert len(model.model_.ensemble.trees.splits_by_depth) == 64
     np.testing.assert_allclose(model.predict(X)[-30:], y[-30:], rtol=1e-4)
 
 

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, load_model
-from gpuboost.features.projection import Projections
+from gpuboost.features.projection import ProjectionFamily
 from tests.tables import content, embedded, mixed, reviews, sparse_table
 
 QUICK = {"n_estimators": 40, "learning_rate": 0.3, "device": "cpu"}
@@ -69,19 +69,19 @@ def test_the_model_holds_no_rare_token_and_a_bounded_number(monkeypatch):
     tokens = schema.fields[0].vocabularies[0].tokens
     assert "zelda" not in str(schema)
     assert {"good", "not good"} <= set(tokens) and not {"zelda", "secret"} & set(tokens)
-    monkeypatch.setattr("gpuboost.tables.wide.tokens.MOST_TOKENS", 25)
+    monkeypatch.setattr("gpuboost.tables.tokens.MOST_TOKENS", 25)
     assert fitted(X, y, text_features=[0]).columns_[0]["levels"] == 25
 
 
 @pytest.mark.parametrize("table", [reviews(), embedded()])
 def test_a_rows_projection_never_sees_its_own_label_or_its_groups(table, monkeypatch):
     (X, y), found = table, []
-    monkeypatch.setattr("gpuboost.features.projection._whole", lambda weights: weights)
+    monkeypatch.setattr("gpuboost.features.projection._as_integers", lambda weights: weights)
     monkeypatch.setattr(
         "gpuboost.features.projection.bins_of", lambda _, sums: found.append(sums) or sums > 0
     )
     changed = np.append(y[2::-1] + 1, y[3:])
-    monkeypatch.setattr(Projections, "for_model", lambda *_: {})
+    monkeypatch.setattr(ProjectionFamily, "for_model", lambda *_: {})
     for targets in (y, changed):
         fitted(X, targets, {"groups": np.arange(400) // 3}, n_estimators=1, min_split_gain=1e9)
     before, after = found[3], found[7]

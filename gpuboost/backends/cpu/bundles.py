@@ -4,7 +4,15 @@ import numpy as np
 
 from gpuboost.backends.cpu.buckets import buckets_a_segment
 from gpuboost.backends.cpu.tables import bundle_at, column, feature_at, tile_at, u
-from gpuboost.backends.structs import TILE_WIDTH, Band, Bins, Buckets, Histograms, Nodes, Tiles
+from gpuboost.backends.structs import (
+    TILE_WIDTH,
+    Bins,
+    Buckets,
+    FeatureBatch,
+    Histograms,
+    Nodes,
+    Tiles,
+)
 from gpuboost.runtime.jit import jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.threads import Threads
@@ -73,14 +81,19 @@ def decode_histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     cpu.call(_decode_histograms, tiles, nodes, buckets, histograms, depth, batch)
 
 
 @jit
 def _decode_histograms(
-    tiles: Tiles, nodes: Nodes, buckets: Buckets, histograms: Histograms, depth: int, batch: Band
+    tiles: Tiles,
+    nodes: Nodes,
+    buckets: Buckets,
+    histograms: Histograms,
+    depth: int,
+    batch: FeatureBatch,
 ) -> None:
     for bucket in range(nodes.n_segments * buckets_a_segment(nodes, buckets, depth)):
         decode_histogram(tiles, histograms.features, batch, histograms.by_bin[bucket])
@@ -88,7 +101,7 @@ def _decode_histograms(
 
 @subroutine
 def decode_histogram(
-    tiles: Tiles, features: np.ndarray, batch: Band, histogram: np.ndarray
+    tiles: Tiles, features: np.ndarray, batch: FeatureBatch, histogram: np.ndarray
 ) -> None:
     """Move one bucket's sums by code, (bin_width, channels, 2), to the bins that they stand for."""
     origin = feature_at(features, batch.begin).first_candidate

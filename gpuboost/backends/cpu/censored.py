@@ -10,8 +10,7 @@ import numpy as np
 
 from gpuboost.backends.structs import Distribution
 from gpuboost.runtime.arithmetic import exp, log, softplus
-from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.single import (
+from gpuboost.runtime.float32 import (
     HALF,
     ONE,
     ZERO,
@@ -23,6 +22,7 @@ from gpuboost.runtime.single import (
     narrow32,
     softplus32,
 )
+from gpuboost.runtime.jit import inline, jit
 
 _ROOT_TWO_PI = f32(2.50662827)
 _LOG_ROOT_TWO_PI = 0.9189385332046727

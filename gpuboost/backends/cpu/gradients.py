@@ -15,10 +15,10 @@ from gpuboost.backends.structs import (
     Rows,
     Summary,
 )
+from gpuboost.runtime.float32 import HALF, ONE, TWO, ZERO, both_sides, clamp32, exp32, f32, narrow32
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import float_bits
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
-from gpuboost.runtime.single import HALF, ONE, TWO, ZERO, both_sides, clamp32, exp32, f32, narrow32
 from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
 

@@ -23,11 +23,11 @@ from gpuboost.backends.cpu.sparse import add_sparse_rows
 from gpuboost.backends.cpu.tables import as_int64, feature_at, first_from, segment_at, u
 from gpuboost.backends.frontier import Frontier, count_rows, row_range
 from gpuboost.backends.protocol import Growth
-from gpuboost.backends.structs import FLUSH_ROWS, Band, Bucket, Nodes, SplitSearch
-from gpuboost.runtime import crew
-from gpuboost.runtime.crew import TASK
+from gpuboost.backends.structs import FLUSH_ROWS, Bucket, FeatureBatch, Nodes, SplitSearch
+from gpuboost.runtime import task_board
 from gpuboost.runtime.jit import inline, jit, pasted, subroutine
 from gpuboost.runtime.machine.concurrency import borrowed
+from gpuboost.runtime.task_board import TASK
 from gpuboost.runtime.threads import Threads
 
 _ROWS_A_PIECE = 4096  # of a split, for one thread to divide
@@ -60,19 +60,19 @@ class _Costs(NamedTuple):
     n_threads: int
 
 
-def grow_by_node(cpu: Threads, growth: Growth, batch: Band, wave_sizes: np.ndarray) -> None:
+def grow_by_node(cpu: Threads, growth: Growth, batch: FeatureBatch, wave_sizes: np.ndarray) -> None:
     """Grow one tree. `Histograms` and `SplitSearch` must have room for one split on each thread."""
     work = growth.nodes.n_rows * (batch.end_bundle - batch.first_bundle + 10)
     work += batch.n_candidates * _WORK_A_CANDIDATE * int(wave_sizes.sum())
     most_threads = len(growth.search.best) // 2
     n_threads = min(most_threads, len(cpu.ranges(work, 1.0)))
-    crew.work_together(cpu, n_threads, _grow, growth, batch, wave_sizes, n_threads)
+    task_board.work_together(cpu, n_threads, _grow, growth, batch, wave_sizes, n_threads)
 
 
 @jit
 def _grow(
     arrays: Growth,
-    batch: Band,
+    batch: FeatureBatch,
     wave_sizes: np.ndarray,
     n_threads: int,
     shared_board: np.ndarray,
@@ -83,11 +83,11 @@ def _grow(
     frontier, costs = growth.frontier, _costs(growth, batch, n_threads)
     tasks = _tasks(nodes, frontier, growth.search, wave_sizes, costs)
     while True:
-        item = crew.claim(board)
+        item = task_board.claim(board)
         if item < 0:
             if thread == 0:
-                crew.wait_for_helpers(board)
-            if not (crew.wait_for_task(board) if thread else _post(board, next(tasks))):
+                task_board.wait_for_helpers(board)
+            if not (task_board.wait_for_task(board) if thread else _post(board, next(tasks))):
                 return
             continue
         kind, n_items, first, size = board[TASK], board[TASK + 1], board[TASK + 2], board[TASK + 3]
@@ -109,7 +109,7 @@ def _grow(
             own = _own_features(growth, batch, item, n_threads)
             for group in range(size):
                 _score(growth, batch, first + group, group, own)
-        crew.finish(board)
+        task_board.finish(board)
 
 
 @inline
@@ -118,7 +118,7 @@ def _post(board: np.ndarray, task: _Task) -> bool:
     fields = task.kind, task.n_items, task.first, task.size
     for place in range(4):
         board[TASK + place], board[TASK + 4 + place] = fields[place], task.bucket[place]
-    crew.post(board, max(0, task.n_items))
+    task_board.post(board, max(0, task.n_items))
     return task.n_items >= 0
 
 
@@ -161,7 +161,7 @@ def _tasks(
 
 
 @pasted
-def _costs(growth: Growth, batch: Band, n_threads: int) -> _Costs:
+def _costs(growth: Growth, batch: FeatureBatch, n_threads: int) -> _Costs:
     entries_a_row = len(growth.bins.entry_bins) // max(1, growth.nodes.n_rows)
     a_row = 8 + batch.end_bundle - batch.first_bundle + 2 * entries_a_row
     return _Costs(a_row, batch.n_candidates * _WORK_A_CANDIDATE, n_threads)
@@ -201,7 +201,7 @@ def _split_piece(growth: Growth, wave: int, split: int, piece: int, n_pieces: in
 
 
 @inline
-def _own_features(growth: Growth, batch: Band, item: int, n_items: int) -> tuple[int, int]:
+def _own_features(growth: Growth, batch: FeatureBatch, item: int, n_items: int) -> tuple[int, int]:
     """Return one of `n_items` ranges of the features, which have about as many candidates each."""
     starts, n_features = growth.search.features[:, 0], batch.end
     begin = first_from(starts, 0, n_features, batch.n_candidates * item // n_items)
@@ -209,7 +209,7 @@ def _own_features(growth: Growth, batch: Band, item: int, n_items: int) -> tuple
 
 
 @pasted
-def _search_alone(growth: Growth, batch: Band, split: int, thread: int) -> None:
+def _search_alone(growth: Growth, batch: FeatureBatch, split: int, thread: int) -> None:
     features = 0, batch.end
     spare_buffer = growth.frontier.n_kept + 2 * thread
     for bucket in open_children(growth.nodes, growth.frontier, split, spare_buffer):
@@ -223,7 +223,7 @@ def _search_alone(growth: Growth, batch: Band, split: int, thread: int) -> None:
 
 @subroutine
 def _add_piece(
-    growth: Growth, batch: Band, bucket: Bucket, piece: tuple[int, int], histogram: int
+    growth: Growth, batch: FeatureBatch, bucket: Bucket, piece: tuple[int, int], histogram: int
 ) -> None:
     """Add one of several pieces of a node's rows, in each segment, to one thread's histograms."""
     bins, nodes, frontier, quantized = growth.bins, growth.nodes, growth.frontier, growth.quantized
@@ -252,7 +252,11 @@ def _add_piece(
 
 @subroutine
 def _scan_pieces(
-    growth: Growth, batch: Band, bucket: Bucket, own: tuple[int, int], pieces: tuple[int, int]
+    growth: Growth,
+    batch: FeatureBatch,
+    bucket: Bucket,
+    own: tuple[int, int],
+    pieces: tuple[int, int],
 ) -> None:
     """Add up a range of the threads' histograms in a range of features, and scan the sum."""
     histograms, n_segments = growth.histograms, growth.nodes.n_segments
@@ -271,7 +275,9 @@ def _scan_pieces(
 
 
 @pasted
-def _score(growth: Growth, batch: Band, node: int, group: int, own: tuple[int, int]) -> None:
+def _score(
+    growth: Growth, batch: FeatureBatch, node: int, group: int, own: tuple[int, int]
+) -> None:
     nodes, sums = growth.nodes, growth.histograms.sums
     searched = searched_node(nodes, growth.frontier, node, group)
     score_group(growth.search, sums, nodes, growth.quantized, growth.draws, batch, searched, own)

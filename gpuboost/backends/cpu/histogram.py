@@ -14,8 +14,8 @@ from gpuboost.backends.structs import (
     FLUSH_ROWS,
     GRADIENT_BITS,
     TILE_WIDTH,
-    Band,
     Buckets,
+    FeatureBatch,
     FixedPointGradients,
     Histograms,
     Nodes,
@@ -51,7 +51,7 @@ def build_histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     if depth == 0:
         cpu.call(start_root, nodes, buckets, depth)
@@ -248,7 +248,7 @@ def _histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
     spare: np.ndarray,
     piece: tuple[int, int, int, int],
 ) -> None:

@@ -18,9 +18,9 @@ from gpuboost.backends.structs import (
     Rows,
 )
 from gpuboost.runtime.arithmetic import narrow
+from gpuboost.runtime.float32 import ONE, f32
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import add_vector, use_widest_vectors
-from gpuboost.runtime.single import ONE, f32
 from gpuboost.runtime.tape import spare_zeros
 from gpuboost.runtime.threads import Threads
 

@@ -19,9 +19,7 @@ from gpuboost.backends.structs import (
     Rows,
 )
 from gpuboost.model.links import Link
-from gpuboost.runtime.jit import inline, jit
-from gpuboost.runtime.machine.concurrency import atomic_add
-from gpuboost.runtime.single import (
+from gpuboost.runtime.float32 import (
     HALF,
     ONE,
     TWO,
@@ -35,6 +33,8 @@ from gpuboost.runtime.single import (
     narrow32,
     softplus32,
 )
+from gpuboost.runtime.jit import inline, jit
+from gpuboost.runtime.machine.concurrency import atomic_add
 from gpuboost.runtime.threads import Threads
 
 

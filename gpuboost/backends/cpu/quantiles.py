@@ -9,9 +9,9 @@ from gpuboost.backends.cpu.scales import WEIGHT_SCALE, bag_of, fixed, in_bag, ta
 from gpuboost.backends.cpu.tables import model_at, u
 from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import EVERYTHING, Draws, Leaves, Models, Nodes, Quantiles, Rows
+from gpuboost.runtime.float32 import ONE, f32, narrow32
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.bits import float_bits, float_from_bits
-from gpuboost.runtime.single import ONE, f32, narrow32
 from gpuboost.runtime.threads import Threads
 
 _ZERO_KEY = 1 << 31

@@ -14,11 +14,11 @@ from gpuboost.backends.structs import (
     Summary,
 )
 from gpuboost.runtime import hashing
+from gpuboost.runtime.float32 import ONE, ZERO, f32
 from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.concurrency import atomic_add
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
-from gpuboost.runtime.single import ONE, ZERO, f32
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 512

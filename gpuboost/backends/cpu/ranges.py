@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuboost.backends.structs import Band, Histograms
+from gpuboost.backends.structs import FeatureBatch, Histograms
 from gpuboost.runtime.threads import Threads
 
 
 def feature_ranges(
-    cpu: Threads, histograms: Histograms, batch: Band, nanoseconds_each: float
+    cpu: Threads, histograms: Histograms, batch: FeatureBatch, nanoseconds_each: float
 ) -> list[tuple[int, int]]:
     """Cut a batch's features into a range for each thread, with about equally many candidates."""
     pieces = cpu.ranges(batch.n_candidates, nanoseconds_each)
@@ -21,7 +21,7 @@ def feature_ranges(
     return [*pairwise(sorted({0, *cuts, len(middles)}))]
 
 
-def bundle_ranges(batch: Band, n_pieces: int, step: int) -> list[tuple[int, int]]:
+def bundle_ranges(batch: FeatureBatch, n_pieces: int, step: int) -> list[tuple[int, int]]:
     """Cut a batch's bundles into up to `n_pieces` ranges, at multiples of `step`."""
     first, end = batch.first_bundle, batch.end_bundle
     cuts = {round((first + (end - first) * n / n_pieces) / step) * step for n in range(1, n_pieces)}

@@ -6,9 +6,9 @@ Rows after the leaders are not sorted. Each counts as standing in the middle of 
 import numpy as np
 
 from gpuboost.backends.structs import RANK_CUTOFF, Gradients, Models, Queries, Rows
+from gpuboost.runtime.float32 import ZERO, both_sides, f32, narrow32
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import use_widest_vectors
-from gpuboost.runtime.single import ZERO, both_sides, f32, narrow32
 from gpuboost.runtime.threads import Threads
 
 

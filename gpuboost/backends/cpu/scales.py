@@ -12,9 +12,9 @@ from gpuboost.backends.structs import (
 )
 from gpuboost.runtime import hashing
 from gpuboost.runtime.arithmetic import power_of_two
+from gpuboost.runtime.float32 import ONE
 from gpuboost.runtime.hashing import Purpose
 from gpuboost.runtime.jit import inline
-from gpuboost.runtime.single import ONE
 
 WEIGHT_SCALE = float(1 << WEIGHT_BITS)
 

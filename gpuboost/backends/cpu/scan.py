@@ -6,14 +6,19 @@ from gpuboost.backends.cpu.buckets import built_node
 from gpuboost.backends.cpu.ranges import feature_ranges
 from gpuboost.backends.cpu.tables import bucket_at, feature_at, u
 from gpuboost.backends.layout import at_depth, buckets_at_depth
-from gpuboost.backends.structs import Band, Bucket, Buckets, Histograms, Nodes, SplitKind
+from gpuboost.backends.structs import Bucket, Buckets, FeatureBatch, Histograms, Nodes, SplitKind
 from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.tape import in_python
 from gpuboost.runtime.threads import Threads
 
 
 def scan(
-    cpu: Threads, histograms: Histograms, nodes: Nodes, buckets: Buckets, depth: int, batch: Band
+    cpu: Threads,
+    histograms: Histograms,
+    nodes: Nodes,
+    buckets: Buckets,
+    depth: int,
+    batch: FeatureBatch,
 ) -> None:
     """Turn sums by bin into sums by candidate split. Each thread takes a range of features."""
     cost = 1.5 * histograms.n_searched * nodes.n_segments  # of a candidate, in one bucket
@@ -26,7 +31,7 @@ def scan(
 
 @in_python
 def _scan_built_nodes(
-    cpu: Threads, histograms: Histograms, buckets: Buckets, batch: Band, cost: float
+    cpu: Threads, histograms: Histograms, buckets: Buckets, batch: FeatureBatch, cost: float
 ) -> None:
     table = buckets.table[: buckets.n_built[0]]
     pieces = feature_ranges(cpu, histograms, batch, cost * len(table))
@@ -35,7 +40,12 @@ def _scan_built_nodes(
 
 @inline
 def _candidates(
-    features: np.ndarray, batch: Band, own: range, by_bin: np.ndarray, channel: int, out: np.ndarray
+    features: np.ndarray,
+    batch: FeatureBatch,
+    own: range,
+    by_bin: np.ndarray,
+    channel: int,
+    out: np.ndarray,
 ) -> None:
     """Fill `out[0]` and `out[1]` from one channel of a histogram, and clear that channel."""
     step = u(by_bin.shape[1] * 2)
@@ -63,7 +73,7 @@ def _candidates(
 
 @jit
 def _scan_symmetric(
-    histograms: Histograms, nodes: Nodes, depth: int, batch: Band, begin: int, end: int
+    histograms: Histograms, nodes: Nodes, depth: int, batch: FeatureBatch, begin: int, end: int
 ) -> None:
     """The sums of a node without rows are left as they were; nothing reads them."""
     sums, features = histograms.sums, histograms.features
@@ -115,7 +125,7 @@ def _subtract(a: np.ndarray, b: np.ndarray, built: bool, is_second: bool) -> Non
 
 @jit
 def _scan_nodes(
-    histograms: Histograms, table: np.ndarray, batch: Band, begin: int, end: int
+    histograms: Histograms, table: np.ndarray, batch: FeatureBatch, begin: int, end: int
 ) -> None:
     for segment in range(len(histograms.sums)):
         for b in range(len(table)):
@@ -126,7 +136,7 @@ def _scan_nodes(
 @subroutine
 def scan_bucket(
     histograms: Histograms,
-    batch: Band,
+    batch: FeatureBatch,
     own: tuple[int, int],
     by_bin: np.ndarray,
     segment: int,

@@ -18,8 +18,8 @@ from gpuboost.backends.frontier import Frontier, NodeBatch, batch_nodes, count_r
 from gpuboost.backends.layout import at_depth
 from gpuboost.backends.structs import (
     GRADIENT_BITS,
-    Band,
     Draws,
+    FeatureBatch,
     FixedPointGradients,
     Histograms,
     Nodes,
@@ -61,7 +61,7 @@ def score(
     quantized: FixedPointGradients,
     draws: Draws,
     node_batch: NodeBatch,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     """Find each feature's best split. Each thread takes a range of features."""
     cost = histograms.n_searched * nodes.n_segments  # of a candidate, in one node
@@ -87,7 +87,7 @@ def _score_symmetric(
     nodes: Nodes,
     quantized: FixedPointGradients,
     draws: Draws,
-    batch: Band,
+    batch: FeatureBatch,
     tree_level: int,
     begin: int,
     end: int,
@@ -103,7 +103,7 @@ def _score_nodes(
     nodes: Nodes,
     quantized: FixedPointGradients,
     draws: Draws,
-    batch: Band,
+    batch: FeatureBatch,
     frontier: Frontier,
     node_batch: NodeBatch,
     begin: int,
@@ -235,7 +235,7 @@ def score_group(
     nodes: Nodes,
     quantized: FixedPointGradients,
     draws: Draws,
-    batch: Band,
+    batch: FeatureBatch,
     searched: Searched,
     own: tuple[int, int],
 ) -> None:

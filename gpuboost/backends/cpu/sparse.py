@@ -6,7 +6,14 @@ from gpuboost.backends.cpu.buckets import bucket_rows, buckets_a_segment, start_
 from gpuboost.backends.cpu.histogram import pair
 from gpuboost.backends.cpu.scales import needs_30_bits
 from gpuboost.backends.cpu.tables import feature_at, first_from, segment_at, u
-from gpuboost.backends.structs import Band, Bins, Buckets, FixedPointGradients, Histograms, Nodes
+from gpuboost.backends.structs import (
+    Bins,
+    Buckets,
+    FeatureBatch,
+    FixedPointGradients,
+    Histograms,
+    Nodes,
+)
 from gpuboost.runtime.jit import inline, jit, subroutine
 from gpuboost.runtime.machine.intrinsics import add_vector
 from gpuboost.runtime.threads import Threads
@@ -20,7 +27,7 @@ def add_sparse_histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     """Build the sparse features' histograms. Each thread takes a range of features."""
     first = max(batch.begin, bins.n_features)
@@ -39,7 +46,7 @@ def _histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
     features: tuple[int, int],
 ) -> None:
     per_segment = buckets_a_segment(nodes, buckets, depth)
@@ -57,7 +64,7 @@ def add_sparse_rows(
     bins: Bins,
     quantized: FixedPointGradients,
     table: np.ndarray,
-    batch: Band,
+    batch: FeatureBatch,
     features: tuple[int, int],
     start: int,
     rows: np.ndarray,

@@ -8,9 +8,9 @@ from gpuboost.backends.cpu.tables import column, u
 from gpuboost.backends.feature_structs import STATISTIC_BINS, LevelSums, Recipes
 from gpuboost.backends.protocol import Levels
 from gpuboost.backends.structs import Bins
+from gpuboost.runtime.float32 import narrowed
 from gpuboost.runtime.jit import inline, jit
 from gpuboost.runtime.machine.intrinsics import count_below, use_widest_vectors
-from gpuboost.runtime.single import narrowed
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 256

@@ -6,8 +6,8 @@ from gpuboost.backends.cpu.tables import model_at, split_at, u, write_row
 from gpuboost.backends.layout import count_leaves
 from gpuboost.backends.structs import Draws, Gradients, Leaves, Models, Nodes, Ring, Summary
 from gpuboost.runtime.arithmetic import narrow
+from gpuboost.runtime.float32 import f32, narrow32
 from gpuboost.runtime.jit import jit
-from gpuboost.runtime.single import f32, narrow32
 from gpuboost.runtime.threads import Threads
 
 _CHUNK = 512

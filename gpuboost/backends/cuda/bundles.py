@@ -3,7 +3,15 @@
 import numpy as np
 
 from gpuboost.backends.layout import most_buckets, tiles_of
-from gpuboost.backends.structs import TILE_WIDTH, Band, Bins, Buckets, Histograms, Nodes, Tiles
+from gpuboost.backends.structs import (
+    TILE_WIDTH,
+    Bins,
+    Buckets,
+    FeatureBatch,
+    Histograms,
+    Nodes,
+    Tiles,
+)
 from gpuboost.runtime.declarations import Array
 from gpuboost.runtime.launcher import Launcher
 
@@ -30,7 +38,7 @@ def decode_histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     n_bundles = batch.end_bundle - batch.first_bundle
     grid = most_buckets(nodes, buckets, depth) * n_bundles, histograms.n_searched

@@ -4,8 +4,8 @@ from gpuboost.backends.cuda.shapes import LEAST_PIECE
 from gpuboost.backends.layout import most_buckets, tile_width, tiles_of
 from gpuboost.backends.structs import (
     TILE_WIDTH,
-    Band,
     Buckets,
+    FeatureBatch,
     FixedPointGradients,
     Histograms,
     Nodes,
@@ -24,7 +24,7 @@ def build_histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     its_tiles = tiles_of(batch.first_bundle, batch.end_bundle)
     fullness = [tile_width(tiles, tile) / TILE_WIDTH for tile in its_tiles]

@@ -3,8 +3,8 @@
 from gpuboost.backends.cuda.shapes import SCORE_THREADS, whole_warps
 from gpuboost.backends.frontier import Frontier, NodeBatch
 from gpuboost.backends.structs import (
-    Band,
     Draws,
+    FeatureBatch,
     FixedPointGradients,
     Histograms,
     Nodes,
@@ -34,7 +34,7 @@ def score(
     quantized: FixedPointGradients,
     draws: Draws,
     node_batch: NodeBatch,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     ways = ways_at(search, nodes, node_batch.wave)
     grid = (batch.end - batch.begin) * most_split_groups(nodes, node_batch), ways

@@ -1,7 +1,14 @@
 """These stages launch the kernels of `kernels/sparse.cu`."""
 
 from gpuboost.backends.layout import most_buckets
-from gpuboost.backends.structs import Band, Bins, Buckets, FixedPointGradients, Histograms, Nodes
+from gpuboost.backends.structs import (
+    Bins,
+    Buckets,
+    FeatureBatch,
+    FixedPointGradients,
+    Histograms,
+    Nodes,
+)
 from gpuboost.runtime.launcher import Launcher
 
 _THREADS_A_ROW = 4  # so that a warp has several rows
@@ -15,7 +22,7 @@ def add_sparse_histograms(
     buckets: Buckets,
     histograms: Histograms,
     depth: int,
-    batch: Band,
+    batch: FeatureBatch,
 ) -> None:
     channels = (quantized.n_searched,)
     n_buckets = most_buckets(nodes, buckets, depth)

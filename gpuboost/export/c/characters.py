@@ -13,7 +13,7 @@ from itertools import accumulate, chain
 
 from gpuboost.export.c.code import CCode, GrowingArray, Range
 from gpuboost.tables.parsing import spellings
-from gpuboost.tables.wide.tokens import Ranges
+from gpuboost.tables.tokens import Ranges
 
 _Map = Mapping[str, str]
 _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # which the evaluator composes by arithmetic

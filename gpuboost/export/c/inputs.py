@@ -7,8 +7,8 @@ from gpuboost.export.c.code import CCode, GrowingArray, Range
 from gpuboost.export.c.strings import Strings
 from gpuboost.tables.fields import Field
 from gpuboost.tables.schema import Schema
+from gpuboost.tables.tokens import Vocabulary
 from gpuboost.tables.vectors import STEPS_A_SPREAD
-from gpuboost.tables.wide.tokens import Vocabulary
 
 
 class _From(IntEnum):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.model import features as parts
-from gpuboost.model.grid import COORDINATE_REACH, COORDINATE_UNIT, rounded_coordinates
 from gpuboost.model.program import COMBINING, Heap, Operation, Program
+from gpuboost.model.rounding import COORDINATE_REACH, COORDINATE_UNIT, rounded_coordinates
 from gpuboost.model.trees import NO_SPLIT
 from gpuboost.tables.bins import PADDED
 

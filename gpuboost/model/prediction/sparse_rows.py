@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuboost.model.program import FeatureTables, Operation
 from gpuboost.runtime.jit import jit
-from gpuboost.tables.wide.entries import Entries
+from gpuboost.tables.sparse import CSR
 
 _u = np.uint64  # an unsigned index spares Numba's test for a negative one
 
@@ -22,7 +22,7 @@ class SparseSteps:
         self._borders = tables.reals[rows]
         self._zero_bins = (1 + (self._borders < 0).sum(axis=1)).astype(np.uint8)
 
-    def fill(self, rows: Entries, begin: int, end: int, blocks: np.ndarray) -> None:
+    def fill(self, rows: CSR, begin: int, end: int, blocks: np.ndarray) -> None:
         """Write the bins of CSR rows to `blocks`, of shape (blocks, slots, rows a block)."""
         blocks[:, self._slots] = self._zero_bins[:, None]
         entries = rows.indptr[begin : end + 1], rows.indices, rows.data
@@ -63,7 +63,7 @@ class Projections:
             weights = tables.weights[np.arange(n_terms[0])[:, None] + starts]
             self._tables[number] = slots, weights, tables.reals[rows]
 
-    def fill(self, terms: tuple[Entries, ...], begin: int, end: int, blocks: np.ndarray) -> None:
+    def fill(self, terms: tuple[CSR, ...], begin: int, end: int, blocks: np.ndarray) -> None:
         """Write the projections' bins to `blocks`, of shape (blocks, slots, rows a block)."""
         for number, tables in self._tables.items():
             rows = terms[number]

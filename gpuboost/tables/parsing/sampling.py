@@ -22,7 +22,7 @@ from gpuboost.tables.parsing.dictionaries import FEW_LEVELS, are_ids
 from gpuboost.tables.parsing.guessing import likely_forms
 from gpuboost.tables.reader import Reader
 from gpuboost.tables.sources import Source
-from gpuboost.tables.wide.tokens import LEAST_TEXTS, SEVERAL_WORDS, Vocabulary, learn_vocabulary
+from gpuboost.tables.tokens import LEAST_TEXTS, SEVERAL_WORDS, Vocabulary, learn_vocabulary
 
 _FIRST_CELLS = 200
 _TEXT_ROWS, _VECTOR_ROWS = 30_000, 2_000

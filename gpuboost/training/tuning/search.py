@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuboost.dataset.dataset import Dataset
-from gpuboost.engine.run import DatasetCache
+from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.settings import Settings
 from gpuboost.metrics.requested import logged_metrics
 from gpuboost.problem.losses import Loss
@@ -24,7 +24,7 @@ from gpuboost.training.tuning.trials import Outcome, OutOfTime, Trials, standard
 from gpuboost.validation.folds import Folds
 from gpuboost.validation.holdout import Holdout
 from gpuboost.validation.report import SplitReport, disagreement
-from gpuboost.validation.split import Split
+from gpuboost.validation.split import ValidationSplit
 from gpuboost.validation.structure import FEWEST
 
 MOST_ROWS = 500_000  # in the sample that trials use
@@ -84,7 +84,12 @@ class Search:
     """
 
     def __init__(
-        self, parameters: Parameters, problem: Problem, dataset: Dataset, split: Split, judged: bool
+        self,
+        parameters: Parameters,
+        problem: Problem,
+        dataset: Dataset,
+        split: ValidationSplit,
+        judged: bool,
     ) -> None:
         self.parameters, self.problem = parameters, problem
         self.dataset, self.split = dataset, split

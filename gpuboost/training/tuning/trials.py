@@ -16,7 +16,8 @@ from gpuboost.cluster.shard import Shard
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.dataset.whole import is_small, whole
-from gpuboost.engine.run import DatasetCache, Run
+from gpuboost.engine.cache import DatasetCache
+from gpuboost.engine.run import Run
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import RunResult, Tick, most_at_once, side_by_side
 from gpuboost.metrics.kinds import OwnMetric

@@ -1,4 +1,4 @@
-"""Float32 arithmetic for per-row gradients and losses. The twin of `kernels/single.cuh`.
+"""Float32 arithmetic for per-row gradients and losses. The twin of `kernels/float32.cuh`.
 
 Most GPUs run float64 at 1/64 of the rate. But CuPy flushes float32 denormals to zero, and a CPU
 does not, so every result passes through `narrow32` before anything may magnify it. Numba widens a

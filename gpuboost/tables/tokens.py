@@ -10,7 +10,7 @@ from itertools import chain, pairwise, repeat
 import numpy as np
 
 from gpuboost.runtime.threads import lazy
-from gpuboost.tables.wide.entries import Entries, listed, no_entries
+from gpuboost.tables.sparse import CSR, build_csr, empty_csr
 
 LEAST_TEXTS = 5  # a token of fewer different texts could identify one
 MOST_TOKENS = 50_000
@@ -108,7 +108,7 @@ class Vocabulary:
         keys, pair_places = np.array(sorted(pairs)).T.copy()
         return keys, pair_places
 
-    def terms(self, texts: Sequence[str | None]) -> Entries:
+    def terms(self, texts: Sequence[str | None]) -> CSR:
         """Return a (texts, tokens) int8 CSR matrix that marks each text's known tokens.
 
         A mark is 256 / sqrt(their number), up to 127, so that long texts weigh no more than short
@@ -116,7 +116,7 @@ class Vocabulary:
         """
         size = len(self.tokens)
         if not size:
-            return no_entries(len(texts), 0, np.int8)
+            return empty_csr(len(texts), 0, np.int8)
         pair_keys, pair_places = self._pairs
         words_of = self.rule.words
         lines = [[*words_of(text or ""), ""] for text in texts]  # no pair spans the empty word
@@ -134,4 +134,4 @@ class Vocabulary:
         starts = cells.searchsorted(np.arange(len(lines) + 1) << 32)
         counts = starts[1:] - starts[:-1]
         sizes = np.clip(np.rint(256 / np.sqrt(np.maximum(counts, 1))), 1, 127).astype(np.int8)
-        return listed(sizes.repeat(counts), cells & 0xFFFFFFFF, starts, size)
+        return build_csr(sizes.repeat(counts), cells & 0xFFFFFFFF, starts, size)

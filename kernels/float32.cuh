@@ -1,4 +1,4 @@
-// Float32 arithmetic for the work of a row. The twin of runtime/single.py, which gives the rules.
+// Float32 arithmetic for the work of a row. The twin of runtime/float32.py, which gives the rules.
 
 struct Derivatives { f32 g, h; };  // the negative gradient, and the hessian
 

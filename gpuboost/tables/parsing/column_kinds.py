@@ -29,8 +29,8 @@ from gpuboost.tables.parsing.guessing import Guess
 from gpuboost.tables.parsing.sampling import Sampler
 from gpuboost.tables.reader import Reader, rows_of
 from gpuboost.tables.sources import Source
+from gpuboost.tables.tokens import RULE, Vocabulary
 from gpuboost.tables.values import Kind
-from gpuboost.tables.wide.tokens import RULE, Vocabulary
 
 _RARE_FRACTION = 0.1  # with more rows alone in their level, new levels are to be expected
 _WORDS_OF_A_NAME = 4  # longer texts that occur once will not come again, and are not stored
@@ -45,7 +45,7 @@ class _Type(NamedTuple):
     zoned: bool | None = None
 
 
-class Judge:
+class KindDetector:
     """Examines the columns of a training table, and makes a `Field` for each.
 
     Only the rows that `kept` marks count. All workers must call each method together.

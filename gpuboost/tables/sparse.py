@@ -9,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Entries: TypeAlias = "csr_array"
+CSR: TypeAlias = "csr_array"
 
 
 def is_sparse(matrix: object) -> bool:
@@ -17,7 +17,7 @@ def is_sparse(matrix: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(matrix)
 
 
-def as_entries(matrix: Any) -> Entries:
+def as_csr(matrix: Any) -> CSR:
     """Return a matrix as CSR with sorted, distinct indices. The given one is not changed."""
     from scipy.sparse import csr_array
 
@@ -28,7 +28,7 @@ def as_entries(matrix: Any) -> Entries:
     return rows
 
 
-def listed(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: int) -> Entries:
+def build_csr(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: int) -> CSR:
     """Return the CSR matrix with these values, column indices and row starts."""
     from scipy.sparse import csr_array
 
@@ -37,12 +37,12 @@ def listed(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: in
     return csr_array((values, places, starts), shape=(len(starts) - 1, width))
 
 
-def no_entries(n_rows: int, width: int, dtype: type) -> Entries:
+def empty_csr(n_rows: int, width: int, dtype: type) -> CSR:
     """Return a CSR matrix of zeros, of shape (n_rows, width)."""
-    return listed(np.zeros(0, dtype), np.zeros(0), np.zeros(n_rows + 1), width)
+    return build_csr(np.zeros(0, dtype), np.zeros(0), np.zeros(n_rows + 1), width)
 
 
-def stacked(pieces: Sequence[Entries]) -> Entries:
+def stacked(pieces: Sequence[CSR]) -> CSR:
     """Stack CSR matrices of one width on top of each other."""
     if len(pieces) == 1:
         return pieces[0]

@@ -1,1 +1,0 @@
-"""Holds the inputs that are stored as sparse rows."""
