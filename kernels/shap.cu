@@ -76,7 +76,8 @@ KERNEL(256) walk_trees(Paths paths, i64 first_tree, i64 end_tree, const u8* bins
           for (i32 q = 0; q < n_points; q++) {
             f64 t = rule[2 * q], undoing = 1.0 / (z_before * (1.0 - t) + t);
             f64 kept = stays ? z * (1.0 - t) + t : z * (1.0 - t);
-            f64 mine = product[above + q] * (followed_before ? kept * undoing : paths.fraction[node]);
+            f64 mine =
+                product[above + q] * (followed_before ? kept * undoing : paths.fraction[node]);
             if (leaf < 0) product[here + q] = mine;
             else below[here + q] = paths.values[leaf * gridDim.y + blockIdx.y] * mine;
           }

@@ -36,6 +36,6 @@ def _over_built_in(loss: UserFunction, problem: Problem, train: Examples) -> np.
     found = derivatives(loss, as_users_see(backend.put(y)), as_users_see(backend.put(raw)))[1]
     sizes = np.ones(raw.shape) * backend.get(found).T
     if problem.loss.link != Link.IDENTITY:
-        shares = apply_link(problem.loss.link, raw.T).T[-len(raw) :]
-        sizes /= np.maximum(shares * (1 - shares), 1e-30)
+        probabilities = apply_link(problem.loss.link, raw.T).T[-len(raw) :]
+        sizes /= np.maximum(probabilities * (1 - probabilities), 1e-30)
     return sizes[np.isfinite(sizes)]

@@ -32,7 +32,7 @@ COMPARED_ROWS = 100_000  # with more, neither a chance split nor prediction shif
 _LARGE_TREE_ROWS = 10_000
 _TRIAL_RATE = 0.3
 _CONSTANT_RATE = 0.15  # at a higher one, held-out rows fare worse than under the final model
-_TRIAL_SHARE = 6  # the final model may have so many times the trees of a trial
+_TREES_A_TRIAL_TREE = 6  # the final model may have so many times the trees of a trial
 _CLEAN_STEP = 30.0  # a trial that goes further has met little noise
 _FINAL_STEP = 1.4  # over a trial's total step: more rows and a lower rate both go further
 _TOLERANCE = 10.0  # per cent of loss, beyond which two hold-outs disagree
@@ -110,9 +110,8 @@ class Search:
 
     def try_out(self, bar: Bar, deadline: float) -> None:
         self._bar, self._deadline = bar, deadline
-        DatasetCache(self.problem, self.dataset).plan(
-            self._settings()
-        )  # a fit too large fails at once
+        # Planning the whole fit first makes one that is too large fail at once.
+        DatasetCache(self.problem, self.dataset).plan(self._settings())
         self._folds = Folds(self.dataset, self.split.stratified, self.problem.seed, MOST_ROWS)
         folds = self._usual_folds()
         if not folds:
@@ -244,8 +243,8 @@ class Search:
             settings = self._settings(n_trees=min(self._n_trees, len(usual.curve)))
             outcome = outcomes[holdout.name] = self._trials(folds).run(settings, stops_early=False)
             self.report["cautious"][holdout.name] = holdout.reason
-            gap = outcome.loss_at(self._n_trees) - usual.loss_at(self._n_trees)
-            if gap > _TOLERANCE * usual.percent + standard_error(usual.losses):
+            excess = outcome.loss_at(self._n_trees) - usual.loss_at(self._n_trees)
+            if excess > _TOLERANCE * usual.percent + standard_error(usual.losses):
                 worse[holdout.name] = outcome
                 harmless = outcome.lengths_within(_TOLERANCE)[-1]
                 if harmless < len(outcome.curve):
@@ -279,7 +278,7 @@ class Search:
 
     @property
     def _most_trial_trees(self) -> int:
-        return math.ceil(self.budget / _TRIAL_SHARE)
+        return math.ceil(self.budget / _TREES_A_TRIAL_TREE)
 
     def _settings(self, change: SomeSettings | None = None, n_trees: float = 0.0) -> Settings:
         """Return one trial's settings, with `change` applied."""

@@ -30,12 +30,12 @@ def grown_by_node(n_leaves: int, pinned: SomeSettings) -> SomeSettings:
 
 
 def for_least_leaf(pinned: SomeSettings) -> SomeSettings:
-    """A symmetric tree cannot refuse a small leaf, so `min_samples_leaf` calls for another."""
+    """Return other trees if `min_samples_leaf` is set, as symmetric ones cannot refuse a leaf."""
     return grown_by_node(_USUAL_LEAVES, pinned) if pinned.get("min_samples_leaf", 1) > 1 else {}
 
 
 def is_short(shortfall: float, n_rows: int) -> bool:
-    """`shortfall` is the likely best total step over the one that the user has set."""
+    """Say whether a fit is short. `shortfall` is the likely best total step over the user's."""
     return shortfall >= _SHORT and n_rows >= _SHORT_ROWS
 
 
