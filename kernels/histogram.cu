@@ -141,13 +141,13 @@ DEVICE void flush(i32* sums, const Tiles& tiles, int tile, int width, FeatureBat
 // bucket is followed by padding that stands for the cost of its flush, so that with few entries no
 // block has to flush one bucket after another.
 struct Schedule {
-  i64 padding, begin, end;  // `begin..end` is this block's piece
+  u32 padding, begin, end;  // `begin..end` is this block's piece
   DEVICE Schedule(i64 n_entries, int n_buckets, int my_piece, int n_pieces) {
     u32 all_padding = greater<u32>(n_entries / 4, n_pieces * LEAST_PIECE);
     padding = lesser<u32>(LEAST_PIECE, all_padding / n_buckets);
     u32 length = n_entries + (n_buckets - 1) * padding;
     i64 piece = greater<u32>(LEAST_PIECE, (length + n_pieces - 1) / n_pieces);
-    begin = my_piece * piece;
+    begin = lesser<i64>(my_piece * piece, length);
     end = lesser<i64>(begin + piece, length);
   }
 };
@@ -160,8 +160,7 @@ KERNEL(1024) build_histograms(Tiles tiles, FixedPointGradients quantized, Nodes 
   int channel = blockIdx.y, n_searched = quantized.n_searched;
   bool upper = channel >= n_searched, has_30_bits = needs_30_bits(quantized);
   if (upper && !has_30_bits) return;
-  int per_segment = buckets_a_segment(nodes, buckets, depth);
-  int n_buckets = nodes.n_segments * per_segment;
+  int n_buckets = nodes.n_segments * buckets_a_segment(nodes, buckets, depth);
   if (n_buckets == 0) return;
   int tile = batch.first_bundle / TILE_WIDTH + blockIdx.x / pieces, my_piece = blockIdx.x % pieces;
   int n_pieces = lesser<int>(pieces, gridDim.x - (blockIdx.x - my_piece));
@@ -179,13 +178,13 @@ KERNEL(1024) build_histograms(Tiles tiles, FixedPointGradients quantized, Nodes 
   int bucket = 0;  // the last that starts before the piece does, or with it
   for (int after = n_buckets; after - bucket > 1;) {
     int middle = (bucket + after) / 2;
-    i64 start = first_entry(nodes, buckets, depth, middle) + middle * schedule.padding;
+    i64 start = first_entry(nodes, buckets, depth, middle) + (i64)middle * schedule.padding;
     if (start <= schedule.begin) bucket = middle;
     else after = middle;
   }
-  for (i32 at = 0; bucket < n_buckets;) {
+  for (i32 at = 0;;) {  // the piece ends with the last bucket at the latest
     i32 first = first_entry(nodes, buckets, depth, bucket);
-    i64 paddings = bucket * schedule.padding;
+    i64 paddings = (i64)bucket * schedule.padding;
     if (first + paddings >= schedule.end) break;
     at = greater<i64>(greater(at, first), schedule.begin - paddings);
     i64 end = lesser(first_entry(nodes, buckets, depth, bucket + 1), schedule.end - paddings);
@@ -195,7 +194,7 @@ KERNEL(1024) build_histograms(Tiles tiles, FixedPointGradients quantized, Nodes 
       continue;
     }
     i32 stop = lesser<i64>(end, (i64)at + FLUSH_ROWS);
-    Segment segment = nodes.segments[bucket / per_segment];
+    Segment segment = nodes.segments[bucket / buckets_a_segment(nodes, buckets, depth)];
     const i32* by_row = quantized.values + channel * quantized.n_positions + segment.start;
     i32 to_row = segment.begin - first;
     Entries entries = {nullptr, by_row, false, at + to_row, stop + to_row};

@@ -7,7 +7,7 @@ from gpuboost.backends.structs import Bins
 from gpuboost.cluster.shard import Shard
 from gpuboost.cluster.workers import ALONE
 from gpuboost.dataset.examples import Examples
-from gpuboost.features.statistics import NEVER, Recipe, TargetSums, on_device
+from gpuboost.features.statistics import NEVER, Recipe, TargetSums, recipes_on_device
 from tests.kernels.cases import Case
 from tests.tables import mixed
 
@@ -48,7 +48,7 @@ def test_each_permutation_sees_the_groups_before_a_row_in_it_and_no_others(eithe
     )
     borders = np.append(np.linspace(0.3, 0.7, 31), np.inf)
     by_level = sums.level_sums(Levels(either.put(ids), 5), NEVER)
-    recipes, first_features = on_device(either, [sums.recipe(1, 1.0)]), either.put(np.int32([0]))
+    recipes, first_features = recipes_on_device(either, [sums.recipe(1, 1.0)]), either.put(np.int32([0]))
     either.bin_statistics(by_level, recipes, either.put(borders[None]), bins, first_features)
     turned = (group_numbers + 16) % 32
     for found, position in zip(
@@ -74,7 +74,7 @@ def test_borders_lie_at_the_ranks_of_the_sorted_sample(either, n_sampled):
     means = rng.normal(size=(2, n_sampled)).astype(np.float32).astype(np.float64)
     counts = rng.geometric([[0.3], [0.001]], (2, n_sampled)) * 1.0
     sample = np.array([means[0], counts[0], means[1], counts[1]])  # two groupings
-    recipes = on_device(either, [Recipe(1, 0.0, 1.0), Recipe(0, 0.0, 1.0)])
+    recipes = recipes_on_device(either, [Recipe(1, 0.0, 1.0), Recipe(0, 0.0, 1.0)])
     found = either.get(either.statistic_borders(either.put(sample), recipes))
     steps = np.arange(1, 32)
     for borders, values in zip(found[::2], np.sort(means), strict=True):
