@@ -48,7 +48,10 @@ def test_each_permutation_sees_the_groups_before_a_row_in_it_and_no_others(eithe
     )
     borders = np.append(np.linspace(0.3, 0.7, 31), np.inf)
     by_level = sums.level_sums(Levels(either.put(ids), 5), NEVER)
-    recipes, first_features = recipes_on_device(either, [sums.recipe(1, 1.0)]), either.put(np.int32([0]))
+    recipes, first_features = (
+        recipes_on_device(either, [sums.recipe(1, 1.0)]),
+        either.put(np.int32([0])),
+    )
     either.bin_statistics(by_level, recipes, either.put(borders[None]), bins, first_features)
     turned = (group_numbers + 16) % 32
     for found, position in zip(
