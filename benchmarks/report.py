@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gpuboost.runtime.machine.bytewise import has_feature
+from gpuboost.runtime.machine.codegen import has_feature
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"

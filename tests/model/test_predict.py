@@ -12,7 +12,7 @@ import pytest
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load_model
 from gpuboost.model.prediction import cpu as predict
 from gpuboost.model.rounding import leaf_unit
-from gpuboost.runtime.machine.bytewise import has_feature
+from gpuboost.runtime.machine.codegen import has_feature
 from tests.tables import classes_of, linear, mixed
 
 

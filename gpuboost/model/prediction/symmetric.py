@@ -12,8 +12,8 @@ from gpuboost.runtime.machine.bytewise import (
     add_leaf_bytes,
     find_leaves,
     has_byte_permute,
-    has_feature,
 )
+from gpuboost.runtime.machine.codegen import has_feature
 from gpuboost.runtime.machine.intrinsics import add_looked_up, use_widest_vectors
 from gpuboost.runtime.threads import lazy
 

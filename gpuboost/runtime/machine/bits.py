@@ -1,14 +1,14 @@
 """Reinterprets a float's bits as an integer, and back, in Python and in compiled code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike
+
+from gpuboost.runtime.machine.codegen import CallSite, define
 
 
 def _bit_cast(source: type, target: type) -> Callable:
@@ -19,12 +19,10 @@ def _bit_cast(source: type, target: type) -> Callable:
 
     @intrinsic
     def compiled(_typing: object, value: object) -> tuple:
-        def generate(
-            context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Sequence[ir.Value]
-        ) -> ir.Value:
-            return builder.bitcast(args[0], context.get_value_type(wanted))
+        def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+            return builder.bitcast(site.args[0], site.context.get_value_type(wanted))
 
-        return wanted(given), generate
+        return define(wanted(given), generate)
 
     @overload(in_python, jit_options={"forceinline": True}, strict=False)
     def _in_compiled_code(values: object) -> Callable:

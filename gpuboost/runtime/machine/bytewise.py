@@ -1,24 +1,14 @@
 """Vector operations on 8-bit and 16-bit integers, with which the CPU predicts blocks of rows."""
 
-from collections.abc import Sequence
-
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.registry import cpu_target
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from gpuboost.runtime.machine.intrinsics import Definition, element, spread
+from gpuboost.runtime.machine.codegen import CallSite, Definition, define, has_feature, spread
 
 BLOCK = 256  # the rows that go through a model together
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-
-
-def has_feature(name: str) -> bool:
-    """Tell whether code is compiled for a CPU with a feature, such as "avx2"."""
-    return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 def _load(builder: ir.IRBuilder, base: ir.Value, offset: ir.Value | int, kind: ir.Type) -> ir.Value:
@@ -84,13 +74,11 @@ def add_leaf_bytes(
     shorts = ir.VectorType(_I16, lanes // 2)
     eight = shorts([8] * shorts.count)
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> None:
-        out, tables, rows = (element(context, builder, signature, args, i) for i in (0, 2, 4))
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
+        out, tables, rows = (site.element(i) for i in (0, 2, 4))
         for row in range(0, 64, lanes):
             totals = [cgutils.alloca_once_value(builder, shorts(None)) for _ in range(8)]
-            with cgutils.for_range(builder, args[6]) as loop:
+            with cgutils.for_range(builder, site.args[6]) as loop:
                 offset = builder.add(builder.mul(loop.index, _I64(BLOCK)), _I64(row))
                 leaf = _load(builder, rows, offset, ir.VectorType(_I8, lanes))
                 table = builder.gep(tables, [builder.mul(loop.index, _I64(4 * 64))])
@@ -106,7 +94,7 @@ def add_leaf_bytes(
                 _store(builder, odd, out, 64 * byte + 32 + row // 2)
 
     index = types.int64
-    return types.void(sums, index, leaf_bytes, index, leaves, index, index), generate
+    return define(types.void(sums, index, leaf_bytes, index, leaves, index, index), generate)
 
 
 @intrinsic
@@ -127,13 +115,11 @@ def find_leaves(
     bytes.
     """
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> None:
-        out, columns, rules = (element(context, builder, signature, args, i) for i in (0, 2, 4))
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
+        out, columns, rules = (site.element(i) for i in (0, 2, 4))
         vector = ir.VectorType(_I8, 128)
         found = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, args[6]) as loop:
+        with cgutils.for_range(builder, site.args[6]) as loop:
             rule = builder.gep(rules, [builder.mul(loop.index, _I64(2))])
             offset = builder.sext(_load(builder, rule, 0, _I32), _I64)
             its_bins = _load(builder, columns, offset, vector)
@@ -146,7 +132,7 @@ def find_leaves(
         _store(builder, builder.load(found), out, 0)
 
     index = types.int64
-    return types.void(leaves, index, bins, index, levels, index, index), generate
+    return define(types.void(leaves, index, bins, index, levels, index, index), generate)
 
 
 @intrinsic
@@ -167,13 +153,11 @@ def descend(
     `bin + shift > limit`, as signed bytes.
     """
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> None:
-        out, columns, rules = (element(context, builder, signature, args, i) for i in (0, 2, 4))
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
+        out, columns, rules = (site.element(i) for i in (0, 2, 4))
         vector = ir.VectorType(_I8, BLOCK)
         found = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, args[6]) as loop:
+        with cgutils.for_range(builder, site.args[6]) as loop:
             rule = builder.gep(rules, [builder.mul(loop.index, _I64(2))])
             offset = builder.sext(_load(builder, rule, 0, _I32), _I64)
             its_bins = _load(builder, columns, offset, vector)
@@ -188,7 +172,7 @@ def descend(
         _store(builder, builder.load(found), out, 0)
 
     index = types.int64
-    return types.void(places, index, bins, index, splits, index, index), generate
+    return define(types.void(places, index, bins, index, splits, index, index), generate)
 
 
 @intrinsic
@@ -208,15 +192,13 @@ def bin_sums(
     From `start` on, `steps` has pairs of int16: a border, and what passing it adds to the bin.
     """
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> None:
-        out, one, pairs = (element(context, builder, signature, args, i) for i in (0, 2, 5))
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
+        out, one, pairs = (site.element(i) for i in (0, 2, 5))
         vector = ir.VectorType(_I16, 64)
-        apart = builder.sub(args[4], args[3])
+        apart = builder.sub(site.args[4], site.args[3])
         values = builder.add(_load(builder, one, 0, vector), _load(builder, one, apart, vector))
         found = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, args[7]) as loop:
+        with cgutils.for_range(builder, site.args[7]) as loop:
             pair = builder.gep(pairs, [builder.mul(loop.index, _I64(2))])
             border, rise = (spread(builder, _load(builder, pair, i, _I16), 64) for i in range(2))
             passed = builder.sext(builder.icmp_signed(">", values, border), vector)
@@ -224,4 +206,4 @@ def bin_sums(
         _store(builder, builder.trunc(builder.load(found), ir.VectorType(_I8, 64)), out, 0)
 
     index = types.int64
-    return types.void(bins, index, first, index, index, steps, index, index), generate
+    return define(types.void(bins, index, first, index, index, steps, index, index), generate)

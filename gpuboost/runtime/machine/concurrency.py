@@ -1,16 +1,13 @@
 """Atomic operations and other tools for compiled threads that work on the same arrays."""
 
 import os
-from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from gpuboost.runtime.machine.intrinsics import Definition, element
+from gpuboost.runtime.machine.codegen import CallSite, Definition, define
 
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
@@ -21,26 +18,22 @@ def atomic_add(
 ) -> Definition:
     """Add to `array.flat[index]`, and return what it held before."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        address = element(context, builder, signature, args)
-        return builder.atomic_rmw("add", address, args[2], "seq_cst")
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        address = site.element()
+        return builder.atomic_rmw("add", address, site.args[2], "seq_cst")
 
-    return array.dtype(array, types.int64, array.dtype), generate
+    return define(array.dtype(array, types.int64, array.dtype), generate)
 
 
 @intrinsic
 def atomic_load(_typing: object, array: types.Type, index: types.Type) -> Definition:
     """Read `array.flat[index]` of int64. All that its writer did before is then visible."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        address = element(context, builder, signature, args)
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        address = site.element()
         return builder.load_atomic(address, "acquire", 8, typ=ir.IntType(64))
 
-    return types.int64(array, types.int64), generate
+    return define(types.int64(array, types.int64), generate)
 
 
 @intrinsic
@@ -49,30 +42,23 @@ def atomic_raise(
 ) -> Definition:
     """Add 1 to `array.flat[index]` if it holds `expected`, and return whether it did."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        address = element(context, builder, signature, args)
-        raised = builder.add(args[2], args[2].type(1))
-        return builder.extract_value(builder.cmpxchg(address, args[2], raised, "seq_cst"), 1)
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        address = site.element()
+        raised = builder.add(site.args[2], site.args[2].type(1))
+        return builder.extract_value(builder.cmpxchg(address, site.args[2], raised, "seq_cst"), 1)
 
-    return types.boolean(array, types.int64, array.dtype), generate
+    return define(types.boolean(array, types.int64, array.dtype), generate)
 
 
 @intrinsic
 def yield_core(_typing: object) -> Definition:
     """Let another thread run on this core, if one is waiting."""
 
-    def generate(
-        _context: BaseContext,
-        builder: ir.IRBuilder,
-        _signature: Signature,
-        _args: Sequence[ir.Value],
-    ) -> None:
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
         kind = ir.FunctionType(ir.IntType(32), [])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, _YIELD), [])
 
-    return types.void(), generate
+    return define(types.void(), generate)
 
 
 @intrinsic
@@ -83,12 +69,10 @@ def borrowed(_typing: object, value: types.Type) -> Definition:
     compiled function must keep the arrays alive.
     """
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
         def uncounted(kind: types.Type, held: ir.Value) -> ir.Value:
             if isinstance(kind, types.Array):
-                array = context.make_array(kind)(context, builder, held)
+                array = site.context.make_array(kind)(site.context, builder, held)
                 array.meminfo = array.meminfo.type(None)
                 return array._getvalue()
             for place, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
@@ -96,6 +80,6 @@ def borrowed(_typing: object, value: types.Type) -> Definition:
                 held = builder.insert_value(held, replacement, place)
             return held
 
-        return uncounted(value, args[0])
+        return uncounted(value, site.args[0])
 
-    return value(value), generate
+    return define(value(value), generate)

@@ -1,42 +1,21 @@
 """Vector operations, bit counts and prefetches that Numba does not expose."""
 
-from collections.abc import Callable, Sequence
-
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-Definition = tuple[Signature, Callable]  # of an intrinsic: its types, and what generates its code
+from gpuboost.runtime.machine.codegen import CallSite, Definition, define, has_feature, spread
 
 
 @intrinsic
 def use_widest_vectors(_typing: object) -> Definition:
     """Let the calling function use 512-bit vectors, which LLVM avoids on Intel's CPUs."""
 
-    def generate(
-        _context: BaseContext,
-        builder: ir.IRBuilder,
-        _signature: Signature,
-        _args: Sequence[ir.Value],
-    ) -> None:
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite lacks it
 
-    return types.void(), generate
-
-
-def element(
-    context: BaseContext,
-    builder: ir.IRBuilder,
-    signature: Signature,
-    args: Sequence[ir.Value],
-    which: int = 0,
-) -> ir.Value:
-    """Return the address that an array argument and the flat index after it stand for."""
-    array = context.make_array(signature.args[which])(context, builder, args[which])
-    return builder.gep(array.data, [args[which + 1]])
+    return define(types.void(), generate)
 
 
 @intrinsic
@@ -45,26 +24,17 @@ def add_vector(
 ) -> Definition:
     """Add a tuple of int64 to `array.flat[index:]` in one instruction."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> None:
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
         vector_type = ir.VectorType(ir.IntType(64), values.count)
         vector = ir.Constant(vector_type, ir.Undefined)
-        for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
+        for lane, value in enumerate(cgutils.unpack_tuple(builder, site.args[2])):
             vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
-        address = element(context, builder, signature, args)
+        address = site.element()
         target = builder.bitcast(address, vector_type.as_pointer())
         total = builder.add(builder.load(target, align=8, typ=vector_type), vector)
         builder.store(total, target, align=8)
 
-    return types.void(array, types.int64, values), generate
-
-
-def spread(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
-    """Return a vector with `value` in every lane."""
-    word = ir.IntType(32)
-    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(word, count)(None))
+    return define(types.void(array, types.int64, values), generate)
 
 
 @intrinsic
@@ -73,31 +43,24 @@ def count_below(
 ) -> Definition:
     """Count the floats below `value` among the 16 from `array.flat[index]` on."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        limit = spread(builder, args[2], 16)
-        address = element(context, builder, signature, args)
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        limit = spread(builder, site.args[2], 16)
+        address = site.element()
         source = builder.bitcast(address, limit.type.as_pointer())
         below = builder.fcmp_ordered("<", builder.load(source, align=4, typ=limit.type), limit)
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), ir.IntType(64)))
 
-    return types.int64(array, types.int64, array.dtype), generate
+    return define(types.int64(array, types.int64, array.dtype), generate)
 
 
 @intrinsic
 def count_ones(_typing: object, word: types.Type) -> Definition:
     """Count the bits of a uint32 that are set."""
 
-    def generate(
-        _context: BaseContext,
-        builder: ir.IRBuilder,
-        _signature: Signature,
-        args: Sequence[ir.Value],
-    ) -> ir.Value:
-        return builder.ctpop(args[0])
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        return builder.ctpop(site.args[0])
 
-    return types.int32(types.uint32), generate
+    return define(types.int32(types.uint32), generate)
 
 
 @intrinsic
@@ -117,22 +80,18 @@ def divide_sixteen(
     """Append each of 16 int32 rows to `inside` or `outside`, by whether its bin is in a range, and
     return how many went outside. Both get 16 values. Without AVX-512, return -1 and do nothing."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        if not has_feature("avx512f"):
             return ir.IntType(64)(-1)
         words, octets = ir.VectorType(ir.IntType(32), 16), ir.VectorType(ir.IntType(8), 16)
 
         def address(which: int, kind: ir.Type) -> ir.Value:
-            return builder.bitcast(
-                element(context, builder, signature, args, which), kind.as_pointer()
-            )
+            return builder.bitcast(site.element(which), kind.as_pointer())
 
         given = builder.load(address(0, words), align=4, typ=words)
         found = builder.load(address(2, octets), align=1, typ=octets)
-        shifted = builder.sub(found, spread(builder, args[8], 16))
-        is_outside = builder.icmp_unsigned(">", shifted, spread(builder, args[9], 16))
+        shifted = builder.sub(found, spread(builder, site.args[8], 16))
+        is_outside = builder.icmp_unsigned(">", shifted, spread(builder, site.args[9], 16))
         compress = cgutils.get_or_insert_function(
             builder.module,
             ir.FunctionType(words, [words, words, is_outside.type]),
@@ -145,38 +104,31 @@ def divide_sixteen(
 
     index, byte = types.int64, types.uint8
     arguments = rows, index, bins, index, inside, index, outside, index, byte, byte
-    return types.int64(*arguments), generate
+    return define(types.int64(*arguments), generate)
 
 
 @intrinsic
 def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definition:
     """Start loading `array.flat[index]` into the cache."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> None:
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(element(context, builder, signature, args), cgutils.voidptr_t)
+        address = builder.bitcast(site.element(), cgutils.voidptr_t)
         builder.call(function, [address, word(0), word(3), word(1)])
 
-    return types.void(array, types.int64), generate
+    return define(types.void(array, types.int64), generate)
 
 
 @intrinsic
 def byte_at(_typing: object, address: types.Type) -> Definition:
     """Read the byte at a raw address, for a loop that cannot afford to choose among arrays."""
 
-    def generate(
-        _context: BaseContext,
-        builder: ir.IRBuilder,
-        _signature: Signature,
-        args: Sequence[ir.Value],
-    ) -> ir.Value:
-        return builder.load(builder.inttoptr(args[0], cgutils.voidptr_t), typ=ir.IntType(8))
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        return builder.load(builder.inttoptr(site.args[0], cgutils.voidptr_t), typ=ir.IntType(8))
 
-    return types.uint8(types.int64), generate
+    return define(types.uint8(types.int64), generate)
 
 
 @intrinsic
@@ -196,10 +148,8 @@ def add_looked_up(
     With AVX-512 a tree's values stay in registers. Without, nothing is done: the result is False.
     """
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        if not has_feature("avx512f"):
             return cgutils.false_bit
         reals = ir.VectorType(ir.DoubleType(), 8)
         words = ir.VectorType(ir.IntType(64), 8)
@@ -211,7 +161,7 @@ def add_looked_up(
         )
 
         def eighths(which: int, kind: ir.Value, skip: int = 0) -> list[ir.Value]:
-            base = element(context, builder, signature, args, which)
+            base = site.element(which)
             places = (builder.gep(base, [ir.IntType(64)(skip + 8 * i)]) for i in range(8))
             return [builder.bitcast(place, kind.as_pointer()) for place in places]
 
@@ -231,4 +181,4 @@ def add_looked_up(
         return cgutils.true_bit
 
     index = types.int64
-    return types.boolean(sums, index, table, index, leaves, index), generate
+    return define(types.boolean(sums, index, table, index, leaves, index), generate)

@@ -6,7 +6,7 @@ that load the words and call the function.
 """
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,12 +14,10 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core.base import BaseContext
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from gpuboost.runtime.machine.intrinsics import Definition
+from gpuboost.runtime.machine.codegen import CallSite, Definition, define
 
 _WORD, _STATUS = ir.IntType(64), ir.IntType(32)
 _THUNK = ir.FunctionType(_STATUS, [_WORD.as_pointer()])
@@ -107,25 +105,22 @@ def _thunk(kinds: tuple[str, ...]) -> tuple[int, object]:
 def make_call(_typing: object, words: types.Type, start: types.Type) -> Definition:
     """Make the bound call that begins at `words[start]`, and return whether it succeeded."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        first = builder.gep(context.make_array(words)(context, builder, args[0]).data, [args[1]])
+    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
+        first = site.element()
         thunk = builder.inttoptr(builder.load(first), _THUNK.as_pointer())
         status = builder.call(thunk, [first])
         returned = builder.icmp_signed("==", status, _STATUS(_RETURNED))
         return builder.or_(returned, builder.icmp_signed("==", status, _STATUS(_RETURNED_NONE)))
 
-    return types.boolean(words, types.int64), generate
+    return define(types.boolean(words, types.int64), generate)
 
 
 @intrinsic
 def set_word_at(_typing: object, address: types.Type) -> Definition:
     """Store 1 in the int64 at an address, where other threads see it."""
 
-    def generate(
-        _context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Sequence[ir.Value]
-    ) -> None:
-        builder.store_atomic(_WORD(1), builder.inttoptr(args[0], _WORD.as_pointer()), "release", 8)
+    def generate(builder: ir.IRBuilder, site: CallSite) -> None:
+        word = builder.inttoptr(site.args[0], _WORD.as_pointer())
+        builder.store_atomic(_WORD(1), word, "release", 8)
 
-    return types.void(types.int64), generate
+    return define(types.void(types.int64), generate)
