@@ -74,7 +74,7 @@ _SAME_MEANING = _by_their_names(
         "n_trees": "ntree_end ntree_limit num_iteration num_iteration_predict",
     }
 )
-_CALLBACKS = (
+CALLBACKS = (
     "A callback here is a function of a Progress. For another library's callbacks, set "
     "early_stopping_rounds, verbose or checkpoint_path, or read evals_result_."
 )
@@ -189,7 +189,7 @@ _OTHER_MEANING = _by_their_names(
         ("verbose", "verbose=False is silent, and verbose=10 logs every tenth tree."): (
             "verbosity logging_level silent metric_period metric_freq output_freq log_cout log_cerr"
         ),
-        ("callbacks", _CALLBACKS): "callbacks callback",
+        ("callbacks", CALLBACKS): "callbacks callback",
         ("X", "Give the table and its targets, as fit(X, y)."): "pool dtrain train_set",
         ("y", 'With loss="aft", y is the pair (lower, upper).'): (
             "label_lower_bound label_upper_bound"
@@ -408,7 +408,6 @@ _CHOICES = {
     "max_leaves": {"0": "For no limit but the depth, leave it out."},
     "n_jobs": {"0": "For all cores, use None."},
 }
-_CONTAINERS = {"catboost": "Pool", "lightgbm": "Dataset", "xgboost": "DMatrix"}
 
 
 def our_name(name: str) -> str | None:
@@ -454,25 +453,7 @@ def _for_misspelling(name: str, place: str, accepted: Collection[str]) -> str:
 def choice(parameter: str, value: object) -> str:
     """Return a sentence to add to an error, if a parameter's value is another library's."""
     if parameter == "callbacks":
-        return f" {_CALLBACKS}"
+        return f" {CALLBACKS}"
     sentences, spelling = _CHOICES.get(parameter, {}), str(value).lower()
     found = sentences.get(spelling) or sentences.get(spelling.partition(":")[0])
     return f" {found}" if found else ""
-
-
-def refuse_container(given: object) -> None:
-    """Raise a TypeError for a Pool, a DMatrix or a Dataset of LightGBM."""
-    for kind in type(given).__mro__:
-        if _CONTAINERS.get(kind.__module__.partition(".")[0]) == kind.__name__:
-            raise TypeError(
-                f"gpuboost cannot read a {type(given).__name__}. Pass the frame or array that it "
-                "was made from as X. Give fit its label as y, its weights as sample_weight, and "
-                "eval_set as (X, y). cat_features goes to the constructor."
-            )
-
-
-def refuse_callbacks(callbacks: object) -> None:
-    """Raise a TypeError for LightGBM's callbacks, which would fail only after the first tree."""
-    for callback in callbacks if isinstance(callbacks, list | tuple) else ():
-        if type(callback).__module__.partition(".")[0] == "lightgbm":
-            raise TypeError(f"callbacks holds one of LightGBM's. {_CALLBACKS}")

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from gpuboost import other_libraries
+from gpuboost.tables.opening import refuse_container
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -56,11 +57,14 @@ def _guided(kind: type, method: Callable[_Arguments, _Result]) -> Callable[_Argu
 def _refuse_objects_of_peers(args: tuple, kwargs: dict) -> None:
     """Refuse another library's Pool, Dataset or callback.
 
-    This comes before the call, in which Python would only complain that `y` is missing.
+    This comes before the call, in which Python would only complain that `y` is missing, and
+    LightGBM's callback would fail only after the first tree.
     """
     estimator, *tables = args
     eval_set = kwargs.get("eval_set")
     sets = eval_set if isinstance(eval_set, list | tuple) else [eval_set]
     for table in (*tables, kwargs.get("X"), *sets):
-        other_libraries.refuse_container(table)
-    other_libraries.refuse_callbacks(estimator.callbacks)
+        refuse_container(table)
+    for callback in estimator.callbacks if isinstance(estimator.callbacks, list | tuple) else ():
+        if type(callback).__module__.partition(".")[0] == "lightgbm":
+            raise TypeError(f"callbacks holds one of LightGBM's. {other_libraries.CALLBACKS}")

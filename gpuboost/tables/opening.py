@@ -74,13 +74,24 @@ def _open(X: Any) -> Source:
         return _from_rows(X)
     if on_device(X):
         return _checked_matrix(as_cupy(X))
-    from gpuboost import other_libraries
     from gpuboost.tables import frames
 
-    other_libraries.refuse_container(X)
+    refuse_container(X)
     if isinstance(X, str | os.PathLike):
         return frames.Parquet(X)
     return frames.open_frame(X) or _from_array(np.asarray(X))
+
+
+def refuse_container(given: object) -> None:
+    """Raise a TypeError for CatBoost's Pool, LightGBM's Dataset or XGBoost's DMatrix."""
+    containers = {"catboost": "Pool", "lightgbm": "Dataset", "xgboost": "DMatrix"}
+    for kind in type(given).__mro__:
+        if containers.get(kind.__module__.partition(".")[0]) == kind.__name__:
+            raise TypeError(
+                f"gpuboost cannot read a {type(given).__name__}. Pass the frame or array that it "
+                "was made from as X. Give fit its label as y, its weights as sample_weight, and "
+                "eval_set as (X, y). cat_features goes to the constructor."
+            )
 
 
 def is_column(value: Any) -> bool:
