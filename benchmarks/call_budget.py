@@ -15,6 +15,7 @@ from benchmarks.replay import Record
 from gpuboost import GPUBoostClassifier
 from gpuboost.devices import probe
 from gpuboost.engine import run
+from gpuboost.engine.replay import Replay
 from gpuboost.engine.unseen import UnseenRows
 from gpuboost.features.pool import Pool
 from gpuboost.runtime.launcher import Launcher
@@ -29,7 +30,7 @@ _WAITS = ("cudaStreamSynchronize", "cudaDeviceSynchronize", "cudaEventSynchroniz
 _PARTS = {
     "refresh": (Pool, "refresh"),
     "following": (UnseenRows, "follow_pool"),
-    "tree": (run.Run, "_grow"),
+    "tree": (Replay, "_grow_one"),
     "finish": (fit, "finish"),
 }
 

@@ -64,7 +64,7 @@ class EstimatorOptions:
     device: Annotated[str | None, _option("device")] = None
     class_weight: Annotated[str | None, Option(help="balanced weighs all classes alike.")] = None
     has_time: Annotated[
-        bool | None, Option(help="Whether the rows are in time order; by default found from dates.")
+        bool | None, Option(help="Whether the rows are in time order. See docs/validation.md.")
     ] = None
     eval_metric: Annotated[Names, Option(help="Repeatable; early stopping uses the last.")] = None
     n_jobs: Jobs = None

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuboost.backends.layout import aligned
 from gpuboost.backends.protocol import Backend
+from gpuboost.cluster.workers import ALONE, Workers
 from gpuboost.dataset.binning import NO_BINNING, Binning
 from gpuboost.dataset.examples import Examples
 from gpuboost.runtime.declarations import Array
@@ -25,6 +26,9 @@ class Dataset:
 
     The training rows are in the *stored order*, which `order.py` describes. The stride of the
     arrays is the number of all rows, padded for alignment.
+
+    On a cluster, either the `workers` divide the rows of every run, or the `peers` each hold all
+    the rows and divide the runs. The other of the two is then `ALONE`.
     """
 
     backend: Backend
@@ -34,6 +38,7 @@ class Dataset:
     codes: Array  # (categorical inputs, stride) int32. Unseen levels have the last code
     train: Examples
     evals: tuple[Examples, ...]
+    peers: Workers = ALONE
     permuted: bool = False  # whether the stored order is random
     digest: str | None = None  # of every value that it was built from, if that was asked for
     inherited: bool = False  # whether an earlier model depends on the schema's codes
@@ -42,6 +47,20 @@ class Dataset:
     sparse_binning: Binning = NO_BINNING
     sparse_bins: "CSR | None" = None  # (rows, sparse features) uint8, if there are any
     terms: tuple[CSR, ...] = ()  # for each text or vector
+
+    @property
+    def workers(self) -> Workers:
+        """The workers among which the rows are divided."""
+        return self.train.shard.workers
+
+    @property
+    def all_workers(self) -> Workers:
+        """The workers of the fit, whether they divide the rows or the runs."""
+        return self.peers if self.peers.count > 1 else self.workers
+
+    def without_peers(self) -> "Dataset":
+        """Return the dataset for runs that this worker does without its peers."""
+        return replace(self, peers=ALONE)
 
     @property
     def sets(self) -> tuple[Examples, ...]:

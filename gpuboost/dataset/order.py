@@ -87,7 +87,7 @@ def reshuffled(dataset: Dataset, seed: int) -> Dataset:
 def _moved_columns(dataset: Dataset, by_set: list[tuple[slice, Move | None]]) -> list[Array]:
     """Return the bins and the codes. They go through the host only to reach another worker."""
     backend, arrays = dataset.backend, [dataset.bins, dataset.codes]
-    if dataset.train.shard.workers.count == 1:
+    if dataset.workers.count == 1:
         rows = [
             span.start + move.order if move else np.arange(span.start, span.stop)
             for span, move in by_set

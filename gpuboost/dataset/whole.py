@@ -24,7 +24,7 @@ _BYTES_A_ROW, _BYTES_A_CELL = 500, 16  # generous bounds on what a run takes
 
 def is_small(dataset: Dataset, n_outputs: int) -> bool:
     """Say whether one worker would train faster than all, and each has the room to."""
-    workers = dataset.train.shard.workers
+    workers = dataset.workers
     n_rows = sum(examples.shard.total for examples in dataset.sets)
     n_entries = sum(workers.gather(sum(one.nnz for one in dataset.csr_matrices)))
     width = len(dataset.bins) + len(dataset.codes) + _CELLS_AN_OUTPUT * n_outputs
@@ -36,8 +36,11 @@ def is_small(dataset: Dataset, n_outputs: int) -> bool:
 
 
 def whole(dataset: Dataset) -> Dataset:
-    """Return the dataset that a single process would hold. All workers call this together."""
-    workers, spans = dataset.train.shard.workers, dataset.spans
+    """Return the dataset that a single process would hold, with the workers as its peers.
+
+    All workers call this together.
+    """
+    workers, spans = dataset.workers, dataset.spans
     train, *evals = map(_all_examples, dataset.sets)
     matrices = [
         stacked([rows for span in spans for rows in workers.gather(entries[span])])
@@ -45,7 +48,7 @@ def whole(dataset: Dataset) -> Dataset:
     ]
     bins, codes = (_all_columns(dataset, array) for array in (dataset.bins, dataset.codes))
     joined = replace(dataset, bins=bins, codes=codes, train=train, evals=tuple(evals))
-    return joined.with_csr_matrices(matrices)
+    return replace(joined, peers=workers).with_csr_matrices(matrices)
 
 
 def all_rows(workers: Workers, by_row: np.ndarray) -> np.ndarray:
@@ -64,7 +67,7 @@ def _all_examples(examples: Examples) -> Examples:
 
 
 def _all_columns(dataset: Dataset, array: Array) -> Array:
-    own, workers = dataset.backend.get(array), dataset.train.shard.workers
+    own, workers = dataset.backend.get(array), dataset.workers
     joined = np.hstack([rows for span in dataset.spans for rows in workers.gather(own[:, span])])
     n_spare = aligned(joined.shape[1]) - joined.shape[1]
     return dataset.backend.put(np.pad(joined, [(0, 0), (0, n_spare)]))

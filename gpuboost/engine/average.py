@@ -70,9 +70,9 @@ class Average:
         self.shifted = cache.families.categoricals.shifted
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag=False)
         self._scorer = _Scorer(cache, settings, self.logbook) if dataset.evals else None
-        n_own = len(range(problem.peers.rank, n_models, problem.peers.count))
+        n_own = len(range(dataset.peers.rank, n_models, dataset.peers.count))
         all_fit = most_in_memory(cache, settings) >= n_own
-        self._take_turns = not all(problem.all_workers.gather(all_fit))
+        self._take_turns = not all(dataset.all_workers.gather(all_fit))
         self._n_at_once = most_at_once(cache, settings, ())
         self._members = [
             _Member(partial(_member_run, cache, settings, number, out_of_bag), self._take_turns)
@@ -94,7 +94,7 @@ class Average:
             self._log(grown)
             self._n_rounds += count
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
-            size = min(self.problem.all_workers.gather(max(1, int(pace))))
+            size = min(self.dataset.all_workers.gather(max(1, int(pace))))
             if self._take_turns:
                 size = _ROUNDS_A_TURN
             yield range(first_tree, self.n_trees)
@@ -109,7 +109,7 @@ class Average:
 
     def _each_member(self, action: Callable[["_Member", Tick], RunResult]) -> list[RunResult]:
         actions = [partial(action, member) for member in self._members]
-        return [*side_by_side(self.problem, actions, self._n_at_once).values()]
+        return [*side_by_side(self.dataset, actions, self._n_at_once).values()]
 
     def _log(self, grown: list[_Growth]) -> None:
         by_round = zip(*(member.oob_improvement for member in grown), strict=True)
@@ -191,7 +191,7 @@ class _Member:
 
     def grow(self, tick: Tick, until: int) -> _Growth:
         run = self._resumed()
-        backend, raw, first = run.problem.backend, run.state.models.eval_raw, run.n_trees
+        backend, raw, first = run.dataset.backend, run.state.models.eval_raw, run.n_trees
         kept = backend.empty((until - first + 1, *raw.shape), np.float64)
 
         def keep(n_trees: int) -> None:
@@ -216,7 +216,7 @@ class _Scorer:
 
     def __init__(self, cache: DatasetCache, settings: Settings, logbook: Logbook) -> None:
         problem, dataset = cache.problem, cache.dataset
-        self.backend, self.logbook = problem.backend, logbook
+        self.backend, self.logbook = dataset.backend, logbook
         least = replace(
             settings, max_depth=1, max_leaves=None, grow_policy="symmetric", boosting_type="plain"
         )

@@ -30,7 +30,7 @@ class Evaluation:
     ) -> None:
         self.logbook, self.state = logbook, state
         self.rows, self.queries, self.scratch = rows, queries, scratch
-        self.backend, self.dataset = state.problem.backend, state.dataset
+        self.backend, self.dataset = state.dataset.backend, state.dataset
         self._areas = [(job, which) for job, which, _ in logbook.jobs if job.measure in _SORTING]
         sorted_sets = sorted({which for _, which in self._areas})
         self._whole_sets = {which: self._whole_set(which) for which in sorted_sets}
@@ -65,7 +65,7 @@ class Evaluation:
         for job, _, by_class in self.logbook.jobs:
             if job.measure not in _SORTING:
                 self._measure(job, self._class_weighted_rows if by_class else self.rows)
-        workers = self.state.problem.workers
+        workers = self.state.dataset.workers
         for which, job in {which: job for job, which in self._areas}.items():
             first_row, keys = self.dataset.evals[which].shard.first, self._keys[which]
             self.backend.score_keys(job, self.state.models, first_row, keys)

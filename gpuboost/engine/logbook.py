@@ -85,7 +85,7 @@ class Logbook:
             if isinstance(wanted, HostMetric):
                 self.on_host.append(_Own(self.watched, wanted.function, which))
             else:
-                function = UserFunction(wanted.function, self.problem.backend)
+                function = UserFunction(wanted.function, self.dataset.backend)
                 self.own.append(_Own(self.watched, function, which))
             self.greater_is_better = wanted.greater_is_better
             return self.watched
@@ -116,7 +116,7 @@ class Logbook:
     ) -> Measurement:
         """Describe one sum over rows, and reserve its places in the ring."""
         job = Measurement(
-            parameters=self.problem.backend.put(parameters.flatten()),
+            parameters=self.dataset.backend.put(parameters.flatten()),
             measure=int(measure),
             link=int(self.problem.loss.link),
             begin=span.start,
@@ -133,7 +133,7 @@ class Logbook:
         """Log the metrics of some trees, from this worker's (trees, n_sums) rows of the ring."""
         if self.n_sums == 1:
             return
-        self.problem.workers.sum(sums)
+        self.dataset.workers.sum(sums)
         limbs = sums[:, 1:].reshape(len(sums), -1, LIMBS)
         totals = np.zeros(limbs.shape[:2])
         for limb in range(LIMBS):

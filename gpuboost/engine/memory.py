@@ -61,7 +61,7 @@ def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -
     That changes no tree. If it is not enough, raise a MemoryError that says what would fit. All but
     `n_fixed` of the features are combinations and rotated pairs.
     """
-    free = problem.backend.free_bytes()
+    free = dataset.backend.free_bytes()
     while plan.batch_size > 1 and run_bytes(problem, dataset, plan) > free:
         plan = replace(plan, batch_size=plan.batch_size // 2)
     least = _SMALLEST_HISTOGRAM_BYTES
@@ -69,7 +69,7 @@ def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -
         plan = replace(plan, histogram_bytes=plan.histogram_bytes // 2)
     need = run_bytes(problem, dataset, plan)
     if need <= free:
-        return _agreed(plan, problem.workers)
+        return _agreed(plan, dataset.workers)
     smaller = _smaller_plans(plan, n_fixed)
     cures = [cure for cure, other in smaller if run_bytes(problem, dataset, other) <= free]
     held = dataset.bins.nbytes + dataset.codes.nbytes
@@ -78,7 +78,7 @@ def fitting_plan(problem: Problem, dataset: Dataset, plan: Plan, n_fixed: int) -
     if fixed < free + held:
         fraction = (free + held - fixed) / (need + held - fixed)
         cures.append(f"about {int(0.9 * fraction * plan.n_rows):,} rows")
-    raise _shortage(problem.backend, need + held, free + held, cures)
+    raise _shortage(dataset.backend, need + held, free + held, cures)
 
 
 def _agreed(plan: Plan, workers: Workers) -> Plan:

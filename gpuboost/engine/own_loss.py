@@ -11,7 +11,7 @@ class OwnLoss:
     """Calls a user's loss during a run, with y as it was given and the raw output in y's units."""
 
     def __init__(self, function: Callable[..., object], state: FitState) -> None:
-        backend, self.state = state.problem.backend, state
+        backend, self.state = state.dataset.backend, state
         self.function = UserFunction(function, backend)
         self.targets = backend.put(state.dataset.train.targets.T)
         self.shift = backend.put(state.problem.units.shift[:, None])

@@ -40,7 +40,7 @@ def make_plan(
     permuted = any(feature.per_permutation for feature in features) and not problem.has_time
     bundled = None
     if train.shard.total >= BUNDLING_ROWS:
-        bundled = tuple(describe_numeric(dataset, problem.workers))
+        bundled = tuple(describe_numeric(dataset, dataset.workers))
     layout = FeatureLayout(
         features=tuple(features),
         n_numeric=len(dataset.bins),
@@ -62,7 +62,7 @@ def make_plan(
         n_rows=len(train),
         n_total_rows=train.shard.total,
         n_eval_rows=dataset.n_all_rows - len(train),
-        sharded=problem.workers.count > 1,
+        sharded=dataset.workers.count > 1,
         n_outputs=loss.n_outputs,
         n_searched=min(loss.n_outputs, MOST_SEARCHED),
         weighted=is_weighted(dataset),
@@ -77,7 +77,7 @@ def make_plan(
         n_leaves=n_leaves,
         wave_sizes=tuple(sizes),
         symmetric=symmetric,
-        in_one_call=isinstance(problem.backend, GrowsWholeTrees),
+        in_one_call=isinstance(dataset.backend, GrowsWholeTrees),
         cosine=settings.score_function == "cosine",
         newton_steps=settings.newton_steps,
         rate=settings.learning_rate,
@@ -96,7 +96,7 @@ def make_plan(
         may_need_30_bits=train.weights is not None or not loss.bounded,
         constrained_outputs=constrained_outputs,
         n_metric_sums=n_metric_sums,
-        n_threads=problem.backend.n_threads,
+        n_threads=dataset.backend.n_threads,
         histogram_bytes=HISTOGRAM_BYTES // (_DEEP_SAVING if is_too_deep else 1),
         batch_size=usual_batch_size(dataset),
     )

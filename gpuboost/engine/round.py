@@ -27,8 +27,8 @@ class Round:
         bins: Bins,
         tiles: Tiles,
     ) -> None:
-        self.backend = state.problem.backend
-        self.among_workers = SumsAmongWorkers(self.backend, state.problem.workers)
+        self.backend = state.dataset.backend
+        self.among_workers = SumsAmongWorkers(self.backend, state.dataset.workers)
         self.plan, self.models, self.draws = state.plan, state.models, state.draws
         self.scratch, self.objective, self.rows, self.queries = scratch, objective, rows, queries
         growth = Growth(

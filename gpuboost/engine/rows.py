@@ -29,7 +29,7 @@ def is_weighted(dataset: Dataset) -> bool:
 
 def device_rows(problem: Problem, dataset: Dataset) -> Rows:
     """Return the targets, in the units of training, and the weights of all sets."""
-    backend, units, weighted = problem.backend, problem.units, is_weighted(dataset)
+    backend, units, weighted = dataset.backend, problem.units, is_weighted(dataset)
     n_targets, stride = dataset.train.targets.shape[1], aligned(dataset.n_all_rows)
     targets = backend.zeros((n_targets, stride), np.float32)
     for examples, span in zip(dataset.sets, dataset.spans, strict=True):

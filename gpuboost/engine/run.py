@@ -6,18 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.backends.structs import Objective
 from gpuboost.engine.cache import DatasetCache
-from gpuboost.engine.evaluation import Evaluation
 from gpuboost.engine.logbook import Logbook
-from gpuboost.engine.own_loss import OwnLoss
+from gpuboost.engine.replay import Replay
 from gpuboost.engine.ring import read_trees
-from gpuboost.engine.round import Round
-from gpuboost.engine.rows import device_queries
 from gpuboost.engine.scratch import Scratch
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.state import FitState
-from gpuboost.engine.unseen import UnseenRows
 from gpuboost.features.categorical import CategoricalFamily
 from gpuboost.features.matrix import BinMatrix
 from gpuboost.features.pool import REFRESH_PERIOD, Pool
@@ -27,14 +22,12 @@ from gpuboost.model import trees as forests
 from gpuboost.model.ensemble import used_features
 from gpuboost.model.features import Category, Feature
 from gpuboost.model.trees import Trees
-from gpuboost.runtime.float32 import narrowed
-from gpuboost.runtime.tape import Tape
 
 _BATCH_SECONDS = 0.2  # between fetches of finished trees, which is also when Ctrl-C is noticed
 
 
 class Run:
-    """Grows trees in batches, logs their metrics, and can save itself to go on later."""
+    """Grows trees in batches, keeps the finished ones, and can save itself to go on later."""
 
     def __init__(
         self,
@@ -46,55 +39,18 @@ class Run:
         """Plan the run and allocate its arrays. `metrics` are taken on each evaluation set."""
         if cache.dataset.schema.date_columns and not settings.date_instants:
             cache = cache.in_eras
-        problem, dataset, backend = cache.problem, cache.dataset, cache.problem.backend
+        problem, dataset, backend = cache.problem, cache.dataset, cache.dataset.backend
         self.problem, self.dataset, self.settings = problem, dataset, settings
         self.logbook = Logbook(problem, dataset, metrics, out_of_bag)
         plan, families = cache.plan(settings, self.logbook.n_sums)
         categoricals = next(one for one in families if isinstance(one, CategoricalFamily))
         self.shifted: list[Category] = categoricals.shifted
-        self.rows = cache.rows
-        parameters = problem.loss.parameters(problem.units)
         self.state = FitState(problem, dataset, plan)
         self.scratch = Scratch(plan, backend.zeros)
-        self.scratch.fill_tables(plan, backend, parameters)
+        self.scratch.fill_tables(plan, backend, problem.loss.parameters(problem.units))
         matrix = BinMatrix(dataset, plan.layout, plan.histograms.feature_batches)
         self.pool = Pool(problem, families, matrix, self.scratch.search, len(dataset.schema.fields))
-        queries = None
-        if problem.loss.ranks:
-            queries = device_queries(dataset, self.state.models.n_positions)
-        self._evaluation = Evaluation(self.logbook, self.state, self.rows, queries, self.scratch)
-        # Some losses give successive trees different parameters, from this cycle.
-        cycle = problem.loss.turns(problem.units, plan.n_total_rows)
-        self._cycle = backend.put(narrowed(cycle))
-        self._objective = Objective(backend.put(narrowed(parameters)), int(plan.gradient))
-        one_round = Round(
-            self.state,
-            self.scratch,
-            objective=self._objective,
-            rows=self.rows,
-            queries=queries,
-            bins=matrix.bins,
-            tiles=matrix.tiles,
-        )
-        self._unseen = None
-        if cache.unseen_columns:
-            self._unseen = UnseenRows(cache.unseen_columns, self.state, self.pool)
-        evaluation, unseen, scratch = self._evaluation, self._unseen, self.scratch
-
-        def boost() -> None:
-            one_round.boost(evaluation)
-            if unseen:
-                unseen.shift(scratch.nodes, scratch.ring)
-            evaluation.measure_sets()
-
-        self._boost = backend.repeatable(boost)
-        self._own_loss = None
-        if problem.loss.function is not None:
-            self._own_loss = OwnLoss(problem.loss.function, self.state)
-        self._tape = None  # replays a whole batch, if no Python has to run between its trees
-        needs_python = self._own_loss or len(self._cycle) > 1 or evaluation.has_whole_sets
-        if isinstance(self._boost, Tape) and self._boost.is_unbroken and not needs_python:
-            self._tape = self._boost
+        self._replay = Replay(cache, self.state, self.scratch, self.pool, self.logbook)
         self.finished: list[Trees] = []  # their features are places in the pool's catalogue
         self.n_trees, self._batch_size = 0, 1
 
@@ -111,33 +67,19 @@ class Run:
             first, began = self.n_trees, time.perf_counter()
             if first % REFRESH_PERIOD == 0:
                 self.pool.refresh(first)
-            if self._unseen and (first % REFRESH_PERIOD == 0 or first == resumed_at):
-                self._unseen.follow_pool()
+            if self._replay.unseen and (first % REFRESH_PERIOD == 0 or first == resumed_at):
+                self._replay.unseen.follow_pool()
             count = min(self._batch_size, REFRESH_PERIOD - first % REFRESH_PERIOD, until - first)
-            if self._tape and not after_tree:
-                self._tape(count)
-            else:
-                for tree in range(first, first + count):
-                    self._grow(tree)
-                    if after_tree:
-                        after_tree(tree + 1)
+            self._replay.grow(range(first, first + count), after_tree)
             self._collect(count)
             pace = count * _BATCH_SECONDS / max(time.perf_counter() - began, 1e-6)
-            own_size = max(1, min(self._evaluation.most_trees, int(pace)))
-            self._batch_size = min(self.problem.workers.gather(own_size))
+            own_size = max(1, min(self._replay.evaluation.most_trees, int(pace)))
+            self._batch_size = min(self.dataset.workers.gather(own_size))
             yield range(first, self.n_trees)
-
-    def _grow(self, tree: int) -> None:
-        if len(self._cycle) > 1:
-            self._objective.parameters[...] = self._cycle[tree % len(self._cycle)]
-        if self._own_loss:
-            self._own_loss.fill(self.scratch.gradients)
-        self._boost()
-        self._evaluation.measure_whole_sets()
 
     def _collect(self, count: int) -> None:
         """Fetch the last `count` trees and their metrics from the device."""
-        ring = self.scratch.ring_memory.on_host(self.problem.backend)
+        ring = self.scratch.ring_memory.on_host(self.dataset.backend)
         places = np.arange(self.n_trees, self.n_trees + count) % ring.size
         sums = ring.sums[places]
         if ring.n_sums > 1:  # metrics' sums accumulate, so they must be cleared for the next trees
@@ -148,7 +90,7 @@ class Run:
                 f"{self.n_trees + int(np.argmax(sums[:, 0] > 0))}."
             )
         self.logbook.read(sums)
-        self._evaluation.measure_on_host()
+        self._replay.evaluation.measure_on_host()
         trees = read_trees(self.state.plan, ring, places)
         self.pool.add_gains(trees.feature, trees.gain)
         self.finished.append(forests.renumbered(trees, np.array(self.pool.current_entries)))

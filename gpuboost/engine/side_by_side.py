@@ -13,11 +13,12 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
+from gpuboost.cluster.workers import Workers
+from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.memory import run_bytes
 from gpuboost.engine.settings import Settings
 from gpuboost.metrics.kinds import OwnMetric
-from gpuboost.problem.problem import Problem
 from gpuboost.runtime.threads import at_most_threads, usable_threads
 
 RunResult = TypeVar("RunResult")
@@ -39,10 +40,10 @@ def most_at_once(
     It is 1 on a card, which one run fills, and for rows that workers share, whose sums must keep
     one order. It is also 1 with a user's loss or metric, which may not expect several threads.
     """
-    problem = cache.problem
-    n_threads = usable_threads(problem.backend.n_threads)
+    problem, dataset = cache.problem, cache.dataset
+    n_threads = usable_threads(dataset.backend.n_threads)
     calls_python = problem.loss.function or not all(isinstance(one, str) for one in metrics)
-    if n_threads <= 1 or problem.workers.count > 1 or calls_python:
+    if n_threads <= 1 or dataset.workers.count > 1 or calls_python:
         return 1
     return min(n_threads, max(1, most_in_memory(cache, settings) // n_models))
 
@@ -52,11 +53,11 @@ def most_in_memory(cache: DatasetCache, settings: Settings) -> int:
     dataset = cache.dataset
     need = run_bytes(cache.problem, dataset, cache.plan(settings)[0])
     need += dataset.bins.nbytes + dataset.codes.nbytes
-    return max(1, cache.problem.backend.free_bytes() // (2 * need))
+    return max(1, dataset.backend.free_bytes() // (2 * need))
 
 
 def side_by_side(
-    problem: Problem,
+    dataset: Dataset,
     runs: Sequence[Callable[[Tick], RunResult]],
     n_at_once: int,
     watch: Tick = lambda n_trees: None,
@@ -65,7 +66,7 @@ def side_by_side(
 ) -> dict[int, RunResult]:
     """Do the runs, and return their results by their places in the list, on every worker.
 
-    All workers call this together. Of `problem.peers`, the one of rank `place % count` does a run.
+    All workers call this together. Of `dataset.peers`, the one of rank `place % count` does a run.
 
     Each run calls its tick after every batch of trees. `watch` hears of those trees on the calling
     thread, on all workers together, and may raise to end every run.
@@ -75,11 +76,11 @@ def side_by_side(
 
     `results` may hold those of some runs already. The others are added to it as they come.
     """
-    board = _Board(problem, len(runs), watch, is_needless, {} if results is None else results)
-    places = range(problem.peers.rank, len(runs), problem.peers.count)
+    board = _Board(dataset.peers, len(runs), watch, is_needless, {} if results is None else results)
+    places = range(dataset.peers.rank, len(runs), dataset.peers.count)
     own = {place: runs[place] for place in places if place in board.awaited}
     if min(n_at_once, len(own)) > 1:
-        _on_threads(own, board, n_at_once, usable_threads(problem.backend.n_threads))
+        _on_threads(own, board, n_at_once, usable_threads(dataset.backend.n_threads))
     else:
         _one_after_another(own, board)
     while board.awaited:
@@ -92,13 +93,13 @@ class _Board(Generic[RunResult]):
 
     def __init__(
         self,
-        problem: Problem,
+        peers: Workers,
         n_runs: int,
         watch: Tick,
         is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None,
         results: dict[int, RunResult],
     ) -> None:
-        self.peers, self.watch, self.is_needless = problem.peers, watch, is_needless
+        self.peers, self.watch, self.is_needless = peers, watch, is_needless
         self.results = results
         self.awaited = frozenset(range(n_runs)) - results.keys()
         self._new_trees: SimpleQueue[int] = SimpleQueue()

@@ -26,7 +26,7 @@ class FitState:
 
     def __init__(self, problem: Problem, dataset: Dataset, plan: Plan) -> None:
         self.problem, self.dataset, self.plan = problem, dataset, plan
-        backend = problem.backend
+        backend = dataset.backend
         n_positions = plan.n_positions(len(plan.models))
         self.models = Models(
             table=backend.put(np.array(plan.models, np.int64)),
@@ -69,7 +69,7 @@ class FitState:
     def evaluation_raw(self) -> np.ndarray:
         """Return the raw output of all evaluation rows as (rows, outputs), in the user's units."""
         units = self.problem.units
-        return self.problem.backend.get(self.models.eval_raw).T * units.scale + units.shift
+        return self.dataset.backend.get(self.models.eval_raw).T * units.scale + units.shift
 
     def _start(self, examples: Examples, step: slice, shift: np.ndarray | float) -> np.ndarray:
         """Return the (outputs, rows) predictions before any tree, or (outputs, 1) without an
@@ -81,7 +81,7 @@ class FitState:
 
     def save(self) -> SavedState:
         """Return the state on the host. All workers must call this together."""
-        get = self.problem.backend.get
+        get = self.dataset.backend.get
         collect = self.dataset.train.shard.collect
         predictions = [collect(get(raw)) for raw in self.by_model + self.by_set]
         return SavedState(last_tree=int(get(self.draws.tree)[0]), predictions=predictions)
@@ -93,4 +93,4 @@ class FitState:
         views = self.by_model + self.by_set
         for raw, examples, values in zip(views, sets, saved["predictions"], strict=True):
             first = examples.shard.first
-            raw[...] = self.problem.backend.put(values[:, first : first + raw.shape[1]])
+            raw[...] = self.dataset.backend.put(values[:, first : first + raw.shape[1]])

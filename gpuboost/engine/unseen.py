@@ -30,7 +30,7 @@ class UnseenRows:
 
     def __init__(self, columns: list[UnseenColumn], state: FitState, pool: Pool) -> None:
         self.state, self.pool = state, pool
-        self.backend = backend = state.problem.backend
+        self.backend = backend = state.dataset.backend
         plan, n_columns = state.plan, len(columns)
         self._inputs = [column.input for column in columns]
         n_layers = max(1, min(plan.n_outputs, _LEAVES_SIDE_BY_SIDE // plan.n_leaves))

@@ -43,7 +43,7 @@ class Factors:
         self.numerics, self.categoricals = numerics, categoricals
         self.dataset = categoricals.dataset
         self.backend = self.dataset.backend
-        self.workers = self.dataset.train.shard.workers
+        self.workers = self.dataset.workers
         self.n_categories = len(categoricals.tables)
         self.usable = categoricals.inputs + [self.n_categories + f for f in numerics.combinable]
         self.column_of = [*self.dataset.schema.category_columns, *numerics.column_of]  # by factor

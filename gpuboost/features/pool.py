@@ -182,8 +182,8 @@ class Pool:
             for features, candidate in slots.occupied():
                 multipliers[features] = slots.family.gain_multiplier(candidate)
         self.matrix.fill_tiles(first_feature)
-        self.problem.backend.overwrite(self.search.gain_multipliers, multipliers)
-        self.problem.backend.overwrite(self.search.constraints, self._masks)
+        self.matrix.backend.overwrite(self.search.gain_multipliers, multipliers)
+        self.matrix.backend.overwrite(self.search.constraints, self._masks)
 
     def made_from(self, inputs: list[int]) -> np.ndarray:
         """Return (inputs, features) uint8: 1 where a feature now looks up the categorical input."""

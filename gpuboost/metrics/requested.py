@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import SupportsFloat
 
 from gpuboost import other_libraries
+from gpuboost.backends.protocol import Backend
 from gpuboost.metrics.builtin import METRIC_NAMES, SCALED, offered_metrics
 from gpuboost.metrics.concordance import concordance
 from gpuboost.metrics.kinds import WEIGHTED, HostMetric, OwnMetric
 from gpuboost.metrics.scikit_learn import ScikitLearnMetric
 from gpuboost.problem.losses import Loss
 from gpuboost.problem.problem import Problem
-from gpuboost.problem.user_functions import LossChange
+from gpuboost.problem.user_functions import LossChange, UserFunction
 from gpuboost.runtime.declarations import Array
 
 
@@ -68,7 +69,7 @@ def check_metric(metric: AnyMetric, loss: Loss) -> None:
 
 
 def logged_metrics(
-    wanted: Sequence[AnyMetric], problem: Problem, deciding: bool
+    wanted: Sequence[AnyMetric], problem: Problem, backend: Backend, deciding: bool
 ) -> list[str | OwnMetric]:
     """Return the metrics to log: those that are wanted, or else that of the loss.
 
@@ -81,7 +82,7 @@ def logged_metrics(
         metrics.append(WEIGHTED + loss.metric)
     if deciding and not wanted:
         if loss.function is not None:
-            metrics.append(LossChange(loss.function, problem))
+            metrics.append(LossChange(UserFunction(loss.function, backend), problem))
         elif len(set(problem.units.target_scale.tolist())) > 1:
             metrics.append(SCALED + loss.metric)  # or the target with the largest unit would decide
     return metrics

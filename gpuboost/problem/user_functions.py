@@ -65,11 +65,11 @@ class LossChange:
 
     name, greater_is_better = "loss_change", False
 
-    def __init__(self, function: Callable[..., object], problem: Problem) -> None:
-        self.loss, self.problem = UserFunction(function, problem.backend), problem
+    def __init__(self, loss: UserFunction, problem: Problem) -> None:
+        self.loss, self.problem = loss, problem
 
     def function(self, y: Array, raw: Array, weights: Array | None) -> float:
-        backend, factors = self.problem.backend, self.problem.class_factors
+        backend, factors = self.loss.backend, self.problem.class_factors
         constant = backend.put(self.problem.units.shift)
         step = (raw - constant) / _STEPS
         middles = (constant + step * (n + 0.5) for n in range(_STEPS))

@@ -27,7 +27,7 @@ from gpuboost.runtime.machine.concurrency import (
 )
 from gpuboost.runtime.machine.native_calls import Binder, make_call, set_word_at
 from gpuboost.runtime.thread_count import ThreadCount
-from gpuboost.runtime.threads import Threads, start_helper
+from gpuboost.runtime.threads import start_helper
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -56,6 +56,11 @@ def in_python(stage: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
     return run_or_record
 
 
+def threads_worth_meeting(nanoseconds: float) -> int:
+    """Return the most threads that so much work repays, as one step of an unbroken tape."""
+    return math.isqrt(int(nanoseconds / MEETING_NANOSECONDS))
+
+
 def spare_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """Return int64 zeros, which a stage must leave as zeros. A tape's stages share them."""
     tape = being_recorded()
@@ -63,18 +68,14 @@ def spare_zeros(shape: tuple[int, ...]) -> np.ndarray:
     return zeros if tape is None else tape.spares.setdefault(shape, zeros)
 
 
-def record(threads: Threads, work: Callable[[], None]) -> "Tape":
-    """Return the tape of the calls that `work` makes."""
-    for is_unbroken in (True, False):
-        tape = Tape(threads, is_unbroken)
-        token = _recording.set(tape)
-        try:
-            work()
-        finally:
-            _recording.reset(token)
-        if len(tape.sections) <= 1:
-            break
-    return tape
+def record(work: Callable[[], None]) -> "Tape":
+    """Return the tape of the calls that `work` makes.
+
+    How a step is divided among threads depends on whether Python breaks the tape, which only the
+    recording shows. A tape that turns out to be broken is therefore recorded again.
+    """
+    tape = Tape(work, is_unbroken=True)
+    return tape if len(tape.sections) <= 1 else Tape(work, is_unbroken=False)
 
 
 class Tape:
@@ -83,17 +84,15 @@ class Tape:
     Python makes the helping threads sleep, so only an unbroken tape shares out the smallest steps.
     """
 
-    def __init__(self, threads: Threads, is_unbroken: bool) -> None:
-        self._threads, self.is_unbroken = threads, is_unbroken
-        self._binder = Binder()
+    def __init__(self, work: Callable[[], None], is_unbroken: bool) -> None:
+        self.is_unbroken, self._binder = is_unbroken, Binder()
         self.spares: dict[tuple[int, ...], np.ndarray] = {}
         self.sections: list[_Section | Callable[[], None]] = []
-
-    def threads_worth(self, nanoseconds: float) -> int:
-        """Return the most threads that a step of so much work repays."""
-        if not self.is_unbroken:
-            return Threads.threads_worth(self._threads, nanoseconds)
-        return math.isqrt(int(nanoseconds / MEETING_NANOSECONDS))
+        token = _recording.set(self)
+        try:
+            work()
+        finally:
+            _recording.reset(token)
 
     def add_step(
         self, function: Callable[..., None], calls: list[tuple], ended: np.ndarray | None = None

@@ -36,13 +36,13 @@ class Checkpoint:
     ) -> None:
         assert parameters.checkpoint_path is not None
         self.path, self.interval = Path(parameters.checkpoint_path), parameters.checkpoint_interval
-        self.workers = problem.all_workers
+        self.workers = dataset.all_workers
         self.identity = _identity(parameters, task, problem, dataset)
         self._document: dict = {}  # as it was last written
         self._n_saved_folds = 0
         self.own_loss = np.zeros(0)  # what a user's loss does, since its name says nothing
         if problem.loss.function is not None:
-            function = UserFunction(problem.loss.function, problem.backend)
+            function = UserFunction(problem.loss.function, dataset.backend)
             self.own_loss = fingerprint(function, dataset.train, problem.units.shift)
         self.last_saved = time.perf_counter()
         self.found = self.workers.gather(self._read() if self.workers.rank == 0 else None)[0]
@@ -81,7 +81,7 @@ class Checkpoint:
 
     def save_if_due(self, run: Run | Average, choice: Choice) -> None:
         """Save, if `checkpoint_interval` has passed since the last time."""
-        if self._is_due(run.problem.all_workers):
+        if self._is_due(run.dataset.all_workers):
             self.save(run, choice)
 
     def save(self, run: Run | Average, choice: Choice) -> None:

@@ -14,6 +14,7 @@ from gpuboost.engine.average import run_or_average
 from gpuboost.engine.cache import DatasetCache
 from gpuboost.engine.settings import Settings
 from gpuboost.engine.side_by_side import Tick, most_at_once, side_by_side
+from gpuboost.metrics.kinds import OwnMetric
 from gpuboost.metrics.requested import logged_metrics
 from gpuboost.model.links import apply_link, decide
 from gpuboost.problem.problem import Problem
@@ -71,7 +72,7 @@ class CrossValidation:
             self.folds = DrawnFolds(dataset.train, split, parameters.cv, problem.seed)
         else:
             self.folds = GivenFolds(dataset.train, task.folds, problem.loss.ranks)
-        self._n_given_rows = sum(problem.all_workers.gather(task.train.source.n_rows))
+        self._n_given_rows = sum(dataset.all_workers.gather(task.train.source.n_rows))
         limits = [one.seconds for one in parameters.callbacks if isinstance(one, TimeLimit)]
         self._seconds = min(limits, default=math.inf)
 
@@ -123,7 +124,7 @@ class CrossValidation:
             scores={
                 name: [one["scores"][name][-1] for one in by_fold] for name in by_fold[0]["scores"]
             },
-            predictions=self._predictions(by_fold) if self.problem.all_workers.rank == 0 else None,
+            predictions=self._predictions(by_fold) if self.dataset.all_workers.rank == 0 else None,
             curves={f"fold_{n}": curve_of(one["scores"], worth) for n, one in enumerate(by_fold)},
         )
 
@@ -146,24 +147,26 @@ class CrossValidation:
         def watch_in_time(n_trees: int) -> None:
             watch(n_trees)
             is_late = time.perf_counter() - self.audience.began >= seconds
-            if any(self.problem.all_workers.gather(is_late)) and len(results) < self.folds.count:
+            if any(self.dataset.all_workers.gather(is_late)) and len(results) < self.folds.count:
                 raise OutOfTime
 
-        metrics = logged_metrics(self.parameters.eval_metric, self.problem, bool(choice.patience))
         n_at_once = most_at_once(
             DatasetCache(self.problem, self.dataset),
             choice.settings,
-            metrics,
+            self._metrics(self.problem, choice),
             self.parameters.n_models,
         )
         runs = [partial(self._run_fold, choice, fold) for fold in range(self.folds.count)]
-        side_by_side(self.problem, runs, n_at_once, watch_in_time, results=results)
+        side_by_side(self.dataset, runs, n_at_once, watch_in_time, results=results)
+
+    def _metrics(self, problem: Problem, choice: Choice) -> list[str | OwnMetric]:
+        wanted, backend = self.parameters.eval_metric, self.dataset.backend
+        return logged_metrics(wanted, problem, backend, deciding=bool(choice.patience))
 
     def _run_fold(self, choice: Choice, fold: int, tick: Tick) -> FoldResult:
-        dataset = self.dataset.divided(*self.folds.rows(fold))
+        dataset = self.dataset.divided(*self.folds.rows(fold)).without_peers()
         problem = on_other_rows(self.problem, self.task, dataset).with_constant(choice.constant)
-        metrics = logged_metrics(self.parameters.eval_metric, problem, bool(choice.patience))
-        n_models = self.parameters.n_models
+        metrics, n_models = self._metrics(problem, choice), self.parameters.n_models
         run = run_or_average(DatasetCache(problem, dataset), choice.settings, n_models, metrics)
         monitor = Monitor(run.logbook, self.parameters, choice, self.audience.began)
         for trees in run.batches():
@@ -171,7 +174,7 @@ class CrossValidation:
             if monitor.follow(trees, call_back=False):
                 break
         run.logbook.truncate(monitor.n_seen)
-        workers, origins = problem.workers, dataset.evals[0].origins
+        workers, origins = dataset.workers, dataset.evals[0].origins
         assert origins is not None
         output = run.evaluation_raw()
         own, nothing = (origins, output), (origins[:0], output[:0])

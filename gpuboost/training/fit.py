@@ -6,10 +6,10 @@ from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.backends.structs import Gradient
 from gpuboost.cluster.workers import ALONE, Workers
+from gpuboost.dataset.dataset import Dataset
 from gpuboost.engine.average import run_or_average
 from gpuboost.engine.cache import DatasetCache
 from gpuboost.metrics.requested import logged_metrics
-from gpuboost.problem.problem import Problem
 from gpuboost.runtime.notices import warn
 from gpuboost.training.checkpoint import Checkpoint
 from gpuboost.training.cross_validation import CrossValidation, FoldResult
@@ -79,14 +79,14 @@ class _Fit:
 
     def train(self) -> None:
         choice = (self.checkpoint and self.checkpoint.choice) or self._choose()
-        n_models, peers = self.parameters.n_models, self.problem.peers
+        n_models, peers = self.parameters.n_models, self.dataset.peers
         limits.check("trees in all models", n_models * choice.settings.n_estimators, limits.TREES)
         result = None
         if peers.count == 1 or n_models > 1:
-            result = self._grow(self.problem, choice)
+            result = self._grow(self.dataset, choice)
         elif peers.rank == 0:  # one run, on rows that are too few to divide
             with self.audience.alone():
-                result = self._grow(replace(self.problem, peers=ALONE), choice)
+                result = self._grow(self.dataset.without_peers(), choice)
         n_rounds = peers.gather(result.chosen["n_estimators"] if result else 0)[0]
         if self.folds:
             kept = replace(choice.settings, n_estimators=n_rounds)
@@ -103,14 +103,14 @@ class _Fit:
             return self.folds.with_best_length(choice, self.fold_patience)
         return choice
 
-    def _grow(self, problem: Problem, choice: Choice) -> Result:
+    def _grow(self, dataset: Dataset, choice: Choice) -> Result:
         """Grow the model on all the training rows, and deliver it."""
         parameters, audience, checkpoint = self.parameters, self.audience, self.checkpoint
-        dataset = (
-            self.dataset.watching_training() if parameters.return_train_score else self.dataset
-        )
+        if parameters.return_train_score:
+            dataset = dataset.watching_training()
+        problem, backend = self.problem, dataset.backend
         cache = DatasetCache(problem.with_constant(choice.constant), dataset)
-        metrics = logged_metrics(parameters.eval_metric, problem, deciding=bool(choice.patience))
+        metrics = logged_metrics(parameters.eval_metric, problem, backend, bool(choice.patience))
         bagged = choice.settings.subsample < 1 and problem.loss.gradient != Gradient.GIVEN
         run = run_or_average(cache, choice.settings, parameters.n_models, metrics, bagged)
         monitor = Monitor(run.logbook, parameters, choice, audience.began)
@@ -124,7 +124,7 @@ class _Fit:
             return result
 
         try:
-            with audience.bar(f"Training on {problem.backend.name}", monitor.most_trees) as bar:
+            with audience.bar(f"Training on {backend.name}", monitor.most_trees) as bar:
                 bar.update(run.n_trees)
                 for trees in () if has_stopped else run.batches():
                     stops = monitor.follow(trees)

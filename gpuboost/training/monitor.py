@@ -39,7 +39,7 @@ class Monitor:
             if call_back and self.parameters.callbacks:
                 progress = self._progress(tree)
                 answers = [callback(progress) for callback in self.parameters.callbacks]
-                if any(self.logbook.problem.all_workers.gather(any(answers))):
+                if any(self.logbook.dataset.all_workers.gather(any(answers))):
                     return True
             if self.patience and tree - self.best >= self.patience:
                 return True

@@ -10,7 +10,7 @@ import numpy as np
 from gpuboost import limits
 from gpuboost.backends.protocol import Backend
 from gpuboost.cluster.moves import count_distinct
-from gpuboost.cluster.workers import ALONE, Workers
+from gpuboost.cluster.workers import Workers
 from gpuboost.dataset.build import build_dataset
 from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples, LabelledTable
@@ -103,13 +103,10 @@ def prepare(
     if fraction:
         dataset, split = _with_held_out(dataset, split, fraction, parameters.random_state)
     _check_missing_targets(dataset)
-    holds_all_rows = workers.count > 1 and is_small(dataset, loss.n_outputs)
-    if holds_all_rows:
+    if workers.count > 1 and is_small(dataset, loss.n_outputs):
         dataset, split = whole(dataset), split.rearranged(partial(all_rows, workers))
     units, bias = _start(task, loss, dataset)
     problem = Problem(
-        backend=backend,
-        workers=workers,
         constraints=constraints,
         loss=loss,
         units=units,
@@ -121,7 +118,7 @@ def prepare(
         classes=task.classes,
         class_factors=task.class_factors,
     )
-    return problem.on_whole_rows() if holds_all_rows else problem, dataset, split
+    return problem, dataset, split
 
 
 def on_other_rows(problem: Problem, task: Task, fold: Dataset) -> Problem:
@@ -130,13 +127,13 @@ def on_other_rows(problem: Problem, task: Task, fold: Dataset) -> Problem:
     Its units and its start value come from the fold's own training rows, so that they carry nothing
     of the held-out targets.
     """
-    loss, alone = copy(task.loss), replace(problem, peers=ALONE)
     if fold.train.has_missing_targets and not all(
         fold.train.shard.tally(~np.isnan(y)) for y in fold.train.targets.T
     ):
-        return alone  # the fold has no value of some target from which to start
+        return problem  # the fold has no value of some target from which to start
+    loss = copy(task.loss)
     units, bias = _start(task, loss, fold)
-    return replace(alone, loss=loss, units=units, bias=bias)
+    return replace(problem, loss=loss, units=units, bias=bias)
 
 
 def _shuffling_seed(parameters: Parameters, dataset: Dataset) -> int | None:

@@ -76,7 +76,7 @@ def finish(task: Task, run: Run | Average, monitor: Monitor, choice: Choice) -> 
     return Result(
         model=Model(ensemble, parameters.n_jobs),
         chosen=chosen,
-        device=problem.backend.name,
+        device=run.dataset.backend.name,
         best_iteration=monitor.best,
         history=logbook.history,
         oob_improvement=logbook.oob_improvement[:n_trees],

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from gpuboost import CustomMetric, GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.engine.replay import Replay
 from gpuboost.engine.round import Round
-from gpuboost.engine.run import Run
 from gpuboost.runtime.cards import to_host
 from gpuboost.runtime.launcher import Launcher
 from tests.emulator import emulated
@@ -301,16 +301,16 @@ class Counting:
     ],
 )
 def test_no_message_of_a_tree_grows_with_the_rows(settings, monkeypatch):
-    grow, found = Run._grow, []
+    grow, found = Replay._grow_one, []
 
-    def noted(run, tree):
-        if run.problem.workers.rank == 0:
+    def noted(replay, tree):
+        if replay.dataset.workers.rank == 0:
             sizes["growing"] = 1
-        grow(run, tree)
-        if run.problem.workers.rank == 0:
+        grow(replay, tree)
+        if replay.dataset.workers.rank == 0:
             sizes["growing"] = 0
 
-    monkeypatch.setattr(Run, "_grow", noted)
+    monkeypatch.setattr(Replay, "_grow_one", noted)
     monkeypatch.setattr("gpuboost.engine.run._BATCH_SECONDS", 0)
     for n_rows in (1_000, 10_000):
         sizes, case = Counter(), Case(numbers(n_rows), weighted=True, evaluated=True, **settings)

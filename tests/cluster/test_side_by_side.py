@@ -78,10 +78,10 @@ def built(monkeypatch):
     """For each run: its thread, its rows, and how many workers share them."""
     seen, build = [], Run.__init__
 
-    def noted(run, ground, *arguments, **options):
-        shard = ground.dataset.train.shard
+    def noted(run, cache, *arguments, **options):
+        shard = cache.dataset.train.shard
         seen.append((threading.get_ident(), shard.total, shard.workers.count))
-        build(run, ground, *arguments, **options)
+        build(run, cache, *arguments, **options)
 
     monkeypatch.setattr(Run, "__init__", noted)
     return seen

@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from gpuboost import CustomMetric
-from gpuboost.engine.run import Run
+from gpuboost.engine.replay import Replay
 from tests.emulator import emulated
 from tests.kernels.cases import Case, numbers
 from tests.shards import DIVISIONS, fit_on_shards
@@ -38,14 +38,14 @@ OPTIONS = {
 
 
 def waits_of_trees(fit):
-    grow, waits = Run._grow, []
+    grow, waits = Replay._grow_one, []
 
-    def counted(run, tree):
+    def counted(replay, tree):
         before = card.totals["waits"]
-        grow(run, tree)
+        grow(replay, tree)
         waits.append(card.totals["waits"] - before)
 
-    with emulated() as card, mock.patch.object(Run, "_grow", counted):
+    with emulated() as card, mock.patch.object(Replay, "_grow_one", counted):
         fit(device="cuda", max_bin=7, max_depth=2)
     return set(waits)
 
@@ -69,19 +69,19 @@ def test_a_users_own_metric_is_seen_to_wait():
 
 
 def test_a_sharded_tree_with_auc_needs_only_sums_which_nccl_takes_on_the_card(monkeypatch):
-    grow, gather, growing, callers = Run._grow, ThreadWorker.gather, set(), []
+    grow, gather, growing, callers = Replay._grow_one, ThreadWorker.gather, set(), []
 
-    def marked(run, tree):
-        growing.add(run.problem.workers.rank)
-        grow(run, tree)
-        growing.remove(run.problem.workers.rank)
+    def marked(replay, tree):
+        growing.add(replay.dataset.workers.rank)
+        grow(replay, tree)
+        growing.remove(replay.dataset.workers.rank)
 
     def noted(worker, value):
         if worker.rank in growing:
             callers.append(value.dtype.kind)
         return gather(worker, value)
 
-    monkeypatch.setattr(Run, "_grow", marked)
+    monkeypatch.setattr(Replay, "_grow_one", marked)
     monkeypatch.setattr(ThreadWorker, "gather", noted)
     case = Case(TABLE, 2, evaluated=True, eval_metric="auc")
     fit_on_shards(*case.call(device="cpu"), DIVISIONS[2])

@@ -82,13 +82,13 @@ class CpuBackend(Threads):
         step()
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
-        return tape.record(self, work)
+        return tape.record(work)
 
     def threads_worth(self, nanoseconds: float) -> int:
         recording = tape.being_recorded()
-        if recording is None:
-            return super().threads_worth(nanoseconds)
-        return recording.threads_worth(nanoseconds)
+        if recording and recording.is_unbroken:
+            return tape.threads_worth_meeting(nanoseconds)
+        return super().threads_worth(nanoseconds)
 
     def call(self, function: Callable[..., Any], *args: object) -> None:
         self.each(function, [args])

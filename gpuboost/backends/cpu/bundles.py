@@ -8,6 +8,7 @@ from gpuboost.backends.structs import (
     TILE_WIDTH,
     Bins,
     Buckets,
+    Bundle,
     FeatureBatch,
     Histograms,
     Nodes,
@@ -49,7 +50,7 @@ def _find_clashes(
 
 
 def fill_tiles(cpu: Threads, bins: Bins, tiles: Tiles, first_bundle: int) -> None:
-    cost = bins.n_features - tiles.bundles[first_bundle, 0]
+    cost = bins.n_features - Bundle(*tiles.bundles[first_bundle]).first_feature
     cpu.spread(_fill_tiles, tiles.n_rows, cost, bins, tiles, first_bundle)
 
 
@@ -119,5 +120,6 @@ def decode_histogram(
                     continue
                 histogram[at, channel, 0] = histogram[at, channel, 1] = 0
                 for f in range(bundle.first_feature, end):
-                    place = features[u(f), 0] - origin + decoding[u(f), code]
+                    first = feature_at(features, f).first_candidate - origin
+                    place = first + decoding[u(f), code]
                     add_vector(histogram, 2 * (place * n_channels + channel), (g, h))

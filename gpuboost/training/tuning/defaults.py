@@ -65,7 +65,7 @@ def before_trials(
         if affords_large_trees(dataset) and pinned.get("boosting_type") != "ordered":
             chosen |= trees.for_short_fit(shortfall, n_rows, n_classes, pinned)
     if "reg_lambda" not in pinned:
-        factor = lambda_factor(problem, dataset.train)
+        factor = lambda_factor(problem, dataset)
         factor *= 2 / n_classes  # each class has only a part of a leaf's hessian
         if not (chosen | pinned).get("shrink_to_parent", True):
             factor /= 2  # a pull toward 0 takes more from a leaf than one toward its parent

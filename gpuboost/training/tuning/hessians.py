@@ -5,6 +5,7 @@ Weights have a mean of 1, and most losses train in units that make their hessian
 
 import numpy as np
 
+from gpuboost.dataset.dataset import Dataset
 from gpuboost.dataset.examples import Examples
 from gpuboost.model.links import Link, apply_link
 from gpuboost.problem.problem import Problem
@@ -15,11 +16,12 @@ _SAMPLE = 2_000  # rows, on which a user's loss is called
 _ALIKE = 4.0  # hessians are alike if the largest is at most so many times their mean
 
 
-def lambda_factor(problem: Problem, train: Examples) -> float:
+def lambda_factor(problem: Problem, dataset: Dataset) -> float:
     """Return the multiplier on the usual `reg_lambda` that suits the loss and these rows."""
     if problem.loss.function is None:
-        return problem.loss.lambda_factor(train)
-    sizes = _over_built_in(UserFunction(problem.loss.function, problem.backend), problem, train)
+        return problem.loss.lambda_factor(dataset.train)
+    loss = UserFunction(problem.loss.function, dataset.backend)
+    sizes = _over_built_in(loss, problem, dataset.train)
     largest = float(sizes.max(initial=0.0))
     # A robust loss has hessians near 0 at most rows, and only lambda then bounds its steps.
     return largest if 0 < largest <= _ALIKE * mean(sizes) else 1.0
@@ -27,7 +29,7 @@ def lambda_factor(problem: Problem, train: Examples) -> float:
 
 def _over_built_in(loss: UserFunction, problem: Problem, train: Examples) -> np.ndarray:
     """Return a user's hessians before any tree, over those of squared error or of log loss."""
-    backend, shard = problem.backend, train.shard
+    backend, shard = loss.backend, train.shard
     rows = shard.sample(problem.seed, _SAMPLE)
     offset = np.zeros((len(rows), len(problem.bias)))
     if train.offset is not None:

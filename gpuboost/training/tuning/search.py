@@ -297,5 +297,5 @@ class Search:
     def _trials(self, folds: list[Dataset]) -> Trials:
         is_scored = self.judged or (self.split.cautious and self.dataset.evals)
         wanted = self.parameters.eval_metric if is_scored else ()
-        metrics = logged_metrics(wanted, self.problem, deciding=True)
+        metrics = logged_metrics(wanted, self.problem, self.dataset.backend, deciding=True)
         return Trials(self.problem, folds, metrics, self._bar, self._deadline)

@@ -107,8 +107,8 @@ class Trials:
         deadline: float,
     ) -> None:
         n_outputs = problem.loss.n_outputs
-        if problem.workers.count > 1 and all(is_small(fold, n_outputs) for fold in folds):
-            problem, folds = problem.on_whole_rows(), [whole(fold) for fold in folds]
+        if folds[0].workers.count > 1 and all(is_small(fold, n_outputs) for fold in folds):
+            folds = [whole(fold) for fold in folds]
         self.problem, self.metrics, self.bar, self.deadline = problem, metrics, bar, deadline
         self.folds = [DatasetCache(problem, fold) for fold in folds]
         self._sizes = [fold.evals[0].shard.total for fold in folds]
@@ -178,12 +178,13 @@ class Trials:
         n_at_once = 1
         if len(runs) > 1:
             n_at_once = min(most_at_once(self.folds[0], one, self.metrics) for one in candidates)
-        return side_by_side(self.problem, runs, n_at_once, self._watch, is_needless)
+        return side_by_side(self.folds[0].dataset, runs, n_at_once, self._watch, is_needless)
 
     def _watch(self, n_trees: int) -> None:
         """Count finished trees on the bar, and raise on all workers together if time is up."""
         self.bar.update(n_trees)
-        if any(self.problem.all_workers.gather(time.perf_counter() >= self.deadline)):
+        workers = self.folds[0].dataset.all_workers
+        if any(workers.gather(time.perf_counter() >= self.deadline)):
             raise OutOfTime
 
     def _outcome(self, settings: Settings, found: list[_FoldScores]) -> Outcome:
@@ -210,7 +211,7 @@ class Trials:
         sets = [fold.dataset.evals[0] for fold in self.folds]
         targets = [rows.targets for rows in sets]
         weights = [np.ones(len(rows)) if rows.weights is None else rows.weights for rows in sets]
-        shard = Shard.of(self.problem.workers, len(offset))
+        shard = Shard.of(sets[0].shard.workers, len(offset))
         return Examples(shard, np.concatenate(targets), np.concatenate(weights), offset=offset)
 
     def _run_fold(
