@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from gpuboost.tables.sparse import CSR, as_csr, is_sparse, stacked
 _TRANSPOSED_ROWS, _TRANSPOSED_CELLS = 512, 1 << 15
 _TEXT_WIDTH = 2_000  # a text's words take about the memory of so many numbers
 _LABEL_WIDTH = 50  # and those of a text that repeats, which is cut into words only once
+
+Order = Literal["C", "K"]  # of a matrix in memory, as NumPy names it
 
 
 class Batch(NamedTuple):
@@ -84,8 +86,9 @@ class Encoding:
         return [size for c in columns for size in self.fields[c].term_sizes]
 
     def _batches(
-        self, source: Source, places: list[int], with_terms: bool, with_codes: bool
+        self, source: Source, places: list[int], with_terms: bool, with_codes: bool, order: Order
     ) -> Iterator[Batch]:
+        """Encode the columns at `places`. With the `order` "K", a host matrix keeps its layout."""
         reader = Reader(source)
         pieces = source.matrices(places) if self._only_numbers else None
         for piece in pieces or source.slices(places, self._width):
@@ -93,7 +96,7 @@ class Encoding:
                 if isinstance(piece, list):
                     batch = self._from_columns(reader, piece, with_terms, with_codes)
                 elif self._only_numbers or on_device(piece) or is_sparse(piece):
-                    batch = self._from_matrix(reader, piece)
+                    batch = self._from_matrix(reader, piece, "C" if on_device(piece) else order)
                 else:
                     batch = self._from_columns(
                         reader, matrix_columns(piece), with_terms, with_codes
@@ -127,7 +130,7 @@ class Encoding:
             codes = self._codes(reader, [piece[c] for c in self.category_columns], n_rows)
         return Batch(_by_row(inputs, n_rows), codes, tuple(terms))
 
-    def _from_matrix(self, reader: Reader, matrix: "Array | CSR") -> Batch:
+    def _from_matrix(self, reader: Reader, matrix: "Array | CSR", order: Order) -> Batch:
         categories = []
         if not self._only_numbers:
             for c in self.columns_of(lambda one: not {*one.kinds} <= {"number", "category"}):
@@ -138,7 +141,7 @@ class Encoding:
         if is_sparse(matrix):
             numbers = as_csr(matrix).astype(dtype, copy=False)
         else:
-            numbers = matrix.astype(dtype, order="C", copy=False)
+            numbers = matrix.astype(dtype, order=order, copy=False)
         if not self._only_numbers:
             self._blank_missing(numbers)
         return Batch(numbers, self._codes(reader, categories, matrix.shape[0]))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache
@@ -39,6 +39,11 @@ class Frame(Source):
     def declared_categories(self) -> frozenset[int]:
         dtypes = self.frame.schema.dtypes()
         return frozenset(c for c, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum))
+
+    @lazy
+    def declared_numbers(self) -> frozenset[int]:
+        dtypes = enumerate(self.frame.schema.dtypes())
+        return frozenset(c for c, dtype in dtypes if dtype.is_integer() or dtype.is_float())
 
     @lazy
     def level_orders(self) -> Mapping[int, tuple[str | None, ...]]:
@@ -179,8 +184,11 @@ class Parquet(Source):
         self._stored = names  # which stay if `names` are changed
         self.names = text_names(names)
         self.n_columns = len(names)
-        is_encoded = (pa.types.is_dictionary(self.schema.field(name).type) for name in names)
-        self.declared_categories = frozenset(c for c, encoded in enumerate(is_encoded) if encoded)
+        types = [self.schema.field(name).type for name in names]
+        self.declared_categories = _places(types, pa.types.is_dictionary)
+        self.declared_numbers = _places(types, pa.types.is_integer) | _places(
+            types, pa.types.is_floating
+        )
 
     @lazy
     def level_orders(self) -> Mapping[int, tuple[str | None, ...]]:
@@ -229,6 +237,10 @@ class Parquet(Source):
             )
             for batch in batches:
                 yield [as_column(column) for column in batch.columns]
+
+
+def _places(types: list[pa.DataType], is_kind: Callable[[pa.DataType], bool]) -> frozenset[int]:
+    return frozenset(c for c, dtype in enumerate(types) if is_kind(dtype))
 
 
 def _unified(schema: pa.Schema, files: list["ParquetFileFragment"]) -> pa.Schema:

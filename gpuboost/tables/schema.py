@@ -89,10 +89,16 @@ class Schema(Encoding):
 
     def batches(self, source: Source) -> Iterator[Batch]:
         """Encode all rows of a source, batch by batch."""
-        return self._batches(source, self.locate(source), with_terms=True, with_codes=True)
+        return self._batches(
+            source, self.locate(source), with_terms=True, with_codes=True, order="C"
+        )
 
     def number_batches(self, source: Source) -> Iterator["Array | CSR"]:
-        """Yield each batch's (rows, numeric inputs), without reading the other columns."""
+        """Yield each batch's (rows, numeric inputs), without reading the other columns.
+
+        A host batch may lie in memory by column, as a frame does. Most passes over a table need
+        only a few of its rows or columns, and transposing all would take longer than they do.
+        """
         chosen = sorted(set(self.number_columns))
         return (batch.numbers for batch in self._restricted(source, chosen))
 
@@ -131,9 +137,8 @@ class Schema(Encoding):
             fields = [self.fields[c] for c in chosen]
             fields = [_read_only_as(only, one) if only and one.also else one for one in fields]
             schema = Schema(tuple(fields), self.named)
-        return schema._batches(
-            source, [places[c] for c in chosen], only == "text", only == "category"
-        )
+        its_places = [places[c] for c in chosen]
+        return schema._batches(source, its_places, only == "text", only == "category", order="K")
 
 
 def _read_only_as(kind: Kind, field: Field) -> Field:

@@ -53,6 +53,7 @@ class Source:
     n_columns: int
     device: int | None = None  # the CUDA device that holds it
     declared_categories: frozenset[int] = frozenset()  # columns of a categorical type
+    declared_numbers: frozenset[int] = frozenset()  # columns known to be integers or floats
     origin: Origin | None = None
     is_matrix = False  # whether its slices are matrices
     keeps_numbers = False  # whether `keep_numbers` does anything

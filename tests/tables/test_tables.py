@@ -77,6 +77,18 @@ def test_files_read_in_small_batches_give_the_model_of_memory(tmp_path, monkeypa
     assert [content(fitted(tmp_path / "parts", "y")), content(fitted(mapped, y))] == expected
 
 
+def test_a_frame_stored_by_column_is_sampled_as_rows_are(monkeypatch):
+    monkeypatch.setattr("gpuboost.tables.sources.BATCH_CELLS", 100)
+    monkeypatch.setattr("gpuboost.dataset.binning.SAMPLE_ROWS", 20)
+    X, y = linear()
+    rare = np.arange(len(y)) == 7  # which the sample misses
+    X, y = np.column_stack([X, rare]), y + 100 * rare
+    by_row = fitted(np.ascontiguousarray(X), y)
+    by_column = fitted(pd.DataFrame({f"x{c}": column for c, column in enumerate(X.T)}), y)
+    assert by_row.feature_importances_[-1] > 0
+    assert np.array_equal(by_column.predict(X), by_row.predict(X))
+
+
 def test_columns_are_matched_by_name():
     X, y = mixed()
     model = fitted(X, y)

@@ -101,6 +101,8 @@ class CpuBackend(Threads):
         return []
 
     def sample_rows(self, numbers: Array, rows: np.ndarray, sample: np.ndarray, at: int) -> None:
+        if isinstance(numbers, np.ndarray) and not numbers.flags.c_contiguous:
+            numbers, rows = numbers[rows], np.arange(len(rows))  # to transpose only those
         binning.sample_rows(self.put(numbers), rows, sample, at)
 
     def hash_rows(self, numbers: Array) -> np.ndarray:

@@ -240,12 +240,16 @@ class KindDetector:
         return found
 
     def _own_types(self, names: Mapping[int, str]) -> dict[int, list[_Type]]:
-        """Return the different types of each column's slices, where those hold any value."""
+        """Return the different types of each column's slices, where those hold any value.
+
+        Columns that are known to hold numbers are left out, which may save a pass over the table.
+        """
         own: dict[int, list[_Type]] = {}
-        if not names or self.source.is_matrix:
+        unknown = [c for c in names if c not in self.source.declared_numbers]
+        if not unknown or self.source.is_matrix:
             return own
-        for piece in self.source.slices([*names]):
-            for c, column in zip(names, piece, strict=True):
+        for piece in self.source.slices(unknown):
+            for c, column in zip(unknown, piece, strict=True):
                 kind = columns.kind_of(column, names[c])
                 its = _Type(kind, columns.is_zoned(column) if kind == "datetime" else None)
                 if its not in own.setdefault(c, []) and not columns.is_empty(column):
