@@ -55,8 +55,11 @@ def sizes_to_try(n_rows: int) -> list[int]:
 
 
 def tree_worth(chosen: SomeSettings) -> int:
-    """Return how many usual trees one of those that we have chosen counts for, in the budget."""
-    return max(1, (chosen.get("max_leaves") or 0).bit_length() // 2 - 2)
+    """Return how many usual trees one of those that we have chosen counts for, in the budget.
+
+    That is one more for each doubling of the leaves: 2 for 255 leaves, and 4 for 1,023.
+    """
+    return max(1, (chosen.get("max_leaves") or 0).bit_length() - 6)
 
 
 def allowance(sampled_fraction: float) -> float:
