@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backends.cpu.buckets import root_rows
+from gpuboost.backends.cpu.partition import route_other_rows
 from gpuboost.backends.cpu.tables import (
     column,
     first_from,
@@ -38,11 +39,7 @@ def find_leaves(cpu: Threads, bins: Bins, nodes: Nodes, frontier: Frontier) -> N
     n_leaves = len(nodes.splits) + 1  # at most
     # Threads that wrote to the same rows' lines of the cache would be slower than one.
     cpu.call(_mark_leaves, nodes, frontier)
-    cost = 0.7 * n_leaves.bit_length()
-    for permutation in range(1, len(nodes.leaves)):
-        cpu.spread(_route, nodes.n_rows, cost, bins, nodes, permutation, 0)
-    if nodes.n_eval_rows:
-        cpu.spread(_route, nodes.n_eval_rows, cost, bins, nodes, 0, nodes.n_rows)
+    route_other_rows(cpu, _route, 0.7 * n_leaves.bit_length(), bins, nodes)
 
 
 @portable

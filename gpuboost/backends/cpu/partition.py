@@ -1,5 +1,7 @@
 """Choose the split of a symmetric tree's level, and send rows down it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpuboost.backends.cpu.score import choose
@@ -32,11 +34,17 @@ def partition(cpu: Threads, search: SplitSearch, bins: Bins, nodes: Nodes, depth
 
 
 def route(cpu: Threads, bins: Bins, nodes: Nodes) -> None:
-    cost = 0.1 * nodes.n_waves
+    route_other_rows(cpu, _route, 0.1 * nodes.n_waves, bins, nodes)
+
+
+def route_other_rows(
+    cpu: Threads, descend: Callable[..., None], cost: float, bins: Bins, nodes: Nodes
+) -> None:
+    """Find the leaves of the evaluation rows, and of the training rows in further permutations."""
     for permutation in range(1, len(nodes.leaves)):
-        cpu.spread(_route, nodes.n_rows, cost, bins, nodes, permutation, 0)
+        cpu.spread(descend, nodes.n_rows, cost, bins, nodes, permutation, 0)
     if nodes.n_eval_rows:
-        cpu.spread(_route, nodes.n_eval_rows, cost, bins, nodes, 0, nodes.n_rows)
+        cpu.spread(descend, nodes.n_eval_rows, cost, bins, nodes, 0, nodes.n_rows)
 
 
 @jit
