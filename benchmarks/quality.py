@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import fmean, geometric_mean, stdev
+from statistics import fmean, geometric_mean, median, stdev
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ def _listed(fits: Fits, key: str) -> list[str]:
 
 
 def ordinary_summary(fits: Fits) -> str:
-    """Means over the seeds, then geometric means of the ratios to CatBoost."""
+    """Means over the seeds, then geometric means and medians of the ratios to CatBoost."""
     sets, names = _listed(fits, "set"), _listed(fits, "library")
     mean = partial(_mean, fits)
     compared = [library for library in ("gpuboost", "catboost") if library in names]
@@ -88,8 +88,9 @@ def ordinary_summary(fits: Fits) -> str:
     if "catboost" in names:
         ratios = [[mean(s, n, f) / mean(s, "catboost", f) for s in sets] for n, f, _ in columns]
         rows.append(["over CatBoost, geometric mean", *map(geometric_mean, ratios)])
+        rows.append(["over CatBoost, median", *map(median, ratios)])
         header.append("loss over CatBoost's")
-        for row, ratio in zip(rows, [*ratios[0], None], strict=True):
+        for row, ratio in zip(rows, [*ratios[0], None, None], strict=True):
             row.append(ratio and f"{ratio:.3f}")
     return report.table(header, rows)
 
