@@ -1,6 +1,6 @@
 """Gives every worker of a cluster all the rows of a small dataset.
 
-Workers that divide the rows exchange sums some 15 times a tree, which costs tens of milliseconds.
+Workers that divide the rows exchange sums at every level, which costs tens of milliseconds a tree.
 One worker grows a tree on a small dataset in less time than that, and needs no message.
 """
 

@@ -61,7 +61,7 @@ def side_by_side(
     runs: Sequence[Callable[[Tick], RunResult]],
     n_at_once: int,
     watch: Tick = lambda n_trees: None,
-    is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None = None,
+    is_decided: Callable[[Mapping[int, RunResult]], bool] | None = None,
     results: dict[int, RunResult] | None = None,
 ) -> dict[int, RunResult]:
     """Do the runs, and return their results by their places in the list, on every worker.
@@ -71,12 +71,12 @@ def side_by_side(
     Each run calls its tick after every batch of trees. `watch` hears of those trees on the calling
     thread, on all workers together, and may raise to end every run.
 
-    `is_needless(place, results)` says whether the results so far make a run needless. Such a run
-    is skipped or cut short, but may also have finished by then, so its result must go unused.
+    `is_decided(results)` says whether the results so far make the remaining runs needless. Those
+    are skipped or cut short, but may also have finished by then, so their results must go unused.
 
     `results` may hold those of some runs already. The others are added to it as they come.
     """
-    board = _Board(dataset.peers, len(runs), watch, is_needless, {} if results is None else results)
+    board = _Board(dataset.peers, len(runs), watch, is_decided, {} if results is None else results)
     places = range(dataset.peers.rank, len(runs), dataset.peers.count)
     own = {place: runs[place] for place in places if place in board.awaited}
     if min(n_at_once, len(own)) > 1:
@@ -96,10 +96,10 @@ class _Board(Generic[RunResult]):
         peers: Workers,
         n_runs: int,
         watch: Tick,
-        is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None,
+        is_decided: Callable[[Mapping[int, RunResult]], bool] | None,
         results: dict[int, RunResult],
     ) -> None:
-        self.peers, self.watch, self.is_needless = peers, watch, is_needless
+        self.peers, self.watch, self.is_decided = peers, watch, is_decided
         self.results = results
         self.awaited = frozenset(range(n_runs)) - results.keys()
         self._new_trees: SimpleQueue[int] = SimpleQueue()
@@ -124,10 +124,10 @@ class _Board(Generic[RunResult]):
         news = self.peers.gather((sum(_emptied(self._new_trees)), _emptied(self._new_results)))
         for _, results in news:
             self.results.update(results)
-        awaited = self.awaited - self.results.keys()
-        if self.is_needless:
-            awaited = frozenset(one for one in awaited if not self.is_needless(one, self.results))
-        self.awaited = awaited
+        if self.is_decided and self.is_decided(self.results):
+            self.awaited = frozenset()
+        else:
+            self.awaited -= self.results.keys()
         self.watch(sum(n_trees for n_trees, _ in news))
         self._last_report = time.perf_counter()
 
@@ -144,7 +144,7 @@ def _one_after_another(runs: Mapping[int, Callable[[Tick], RunResult]], board: _
     for place, run in runs.items():
         if place in board.awaited:
             board.do(place, run, board.report_if_due)
-        if place in board.awaited and board.is_needless:  # its result may spare the next runs
+        if place in board.awaited and board.is_decided:  # its result may spare the next runs
             board.report()
         elif place in board.awaited:
             board.report_if_due()

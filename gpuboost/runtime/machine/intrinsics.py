@@ -122,16 +122,6 @@ def prefetch(_typing: object, array: types.Type, index: types.Type) -> Definitio
 
 
 @intrinsic
-def byte_at(_typing: object, address: types.Type) -> Definition:
-    """Read the byte at a raw address, for a loop that cannot afford to choose among arrays."""
-
-    def generate(builder: ir.IRBuilder, site: CallSite) -> ir.Value:
-        return builder.load(builder.inttoptr(site.args[0], cgutils.voidptr_t), typ=ir.IntType(8))
-
-    return define(types.uint8(types.int64), generate)
-
-
-@intrinsic
 def add_looked_up(
     _typing: object,
     sums: types.Type,

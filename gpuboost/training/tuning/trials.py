@@ -94,8 +94,7 @@ class Trials:
     """Tries settings on a fixed list of folds, each a dataset with one evaluation set.
 
     The last of the `metrics` decides. Once `time.perf_counter()` has passed the `deadline`, any
-    call raises `OutOfTime`. The runs of one call go side by side, on threads or on workers, so ask
-    for independent trials together.
+    call raises `OutOfTime`. A trial's runs go side by side, on threads or on workers.
     """
 
     def __init__(
@@ -114,17 +113,12 @@ class Trials:
         self._sizes = [fold.evals[0].shard.total for fold in folds]
 
     def run(self, settings: Settings, stops_early: bool = True) -> Outcome:
-        """Try some settings on every fold. With `stops_early`, a run ends well past its best
-        tree."""
-        return self.run_all([settings], stops_early)[0]
+        """Try some settings on every fold.
 
-    def run_all(self, candidates: Sequence[Settings], stops_early: bool = True) -> list[Outcome]:
-        """Do as `run` does for several candidates at once, and return an outcome for each."""
-        logs = self._side_by_side(candidates, partial(self._run_fold, stops_early))
-        return [
-            self._outcome(settings, [logs[n] for n in self._run_numbers(number)])
-            for number, settings in enumerate(candidates)
-        ]
+        With `stops_early`, a run ends once it is well past its best tree.
+        """
+        logs = self._side_by_side(settings, partial(self._run_fold, stops_early))
+        return self._outcome(settings, [*logs.values()])
 
     def challenge(self, settings: Settings, best: Outcome) -> Outcome | None:
         """Try settings against the best trial so far, and return None if they fall behind.
@@ -132,53 +126,34 @@ class Trials:
         To save time, it gives up as soon as a third or more of the folds have run and their lowest
         losses add up to more than those of `best`.
         """
-        return self.challenge_all([settings], best)[0]
 
-    def challenge_all(self, candidates: Sequence[Settings], best: Outcome) -> list[Outcome | None]:
-        """Do as `challenge` does for several candidates at once, and return a result for each."""
-
-        def trails(number: int, logs: Mapping[int, _FoldScores]) -> bool:
+        def trails(logs: Mapping[int, _FoldScores]) -> bool:
             """Count the folds in their order, so that timing cannot change the answer."""
             lead = 0.0
-            for fold, n in enumerate(self._run_numbers(number)):
-                if n not in logs:
+            for fold, best_loss in enumerate(best.losses):
+                if fold not in logs:
                     break
-                lead += float(best.losses[fold]) - logs[n].least_loss
+                lead += float(best_loss) - logs[fold].least_loss
                 if lead < 0 and 3 * (fold + 1) >= len(self.folds):
                     return True
             return False
 
-        logs = self._side_by_side(
-            candidates,
-            partial(self._run_fold, True),
-            is_needless=lambda n, logs: trails(n // len(self.folds), logs),
-        )
-        return [
-            None
-            if trails(number, logs)
-            else self._outcome(settings, [logs[n] for n in self._run_numbers(number)])
-            for number, settings in enumerate(candidates)
-        ]
-
-    def _run_numbers(self, candidate: int) -> range:
-        """Return the numbers of a candidate's runs, one for each fold."""
-        return range(candidate * len(self.folds), (candidate + 1) * len(self.folds))
+        logs = self._side_by_side(settings, partial(self._run_fold, True), is_decided=trails)
+        return None if trails(logs) else self._outcome(settings, [*logs.values()])
 
     def _side_by_side(
         self,
-        candidates: Sequence[Settings],
+        settings: Settings,
         run: Callable[[Settings, DatasetCache, Tick], RunResult],
-        is_needless: Callable[[int, Mapping[int, RunResult]], bool] | None = None,
+        is_decided: Callable[[Mapping[int, RunResult]], bool] | None = None,
     ) -> dict[int, RunResult]:
-        """Call `run` for every candidate on every fold, and return the results by run number.
+        """Call `run` on every fold, and return the results by the folds' numbers.
 
-        A run is left out if `is_needless(its number, the results so far)`.
+        The remaining runs are left out once `is_decided(the results so far)`.
         """
-        runs = [partial(run, settings, fold) for settings in candidates for fold in self.folds]
-        n_at_once = 1
-        if len(runs) > 1:
-            n_at_once = min(most_at_once(self.folds[0], one, self.metrics) for one in candidates)
-        return side_by_side(self.folds[0].dataset, runs, n_at_once, self._watch, is_needless)
+        runs = [partial(run, settings, fold) for fold in self.folds]
+        n_at_once = most_at_once(self.folds[0], settings, self.metrics) if len(runs) > 1 else 1
+        return side_by_side(self.folds[0].dataset, runs, n_at_once, self._watch, is_decided)
 
     def _watch(self, n_trees: int) -> None:
         """Count finished trees on the bar, and raise on all workers together if time is up."""
@@ -206,7 +181,7 @@ class Trials:
 
     def held_out(self, settings: Settings) -> Examples:
         """Return the held-out rows of all folds, with the raw output of a run as their offset."""
-        raw = self._side_by_side([settings], _held_out_raw)
+        raw = self._side_by_side(settings, _held_out_raw)
         offset = np.concatenate([*raw.values()])
         sets = [fold.dataset.evals[0] for fold in self.folds]
         targets = [rows.targets for rows in sets]
