@@ -1,6 +1,7 @@
 """On Dask clusters of this machine: the same model, memory, and a tree beside the peers'."""
 
 import logging
+import os
 from argparse import ArgumentParser
 from functools import partial
 from importlib import import_module
@@ -8,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -20,6 +22,7 @@ from benchmarks.scale import PLAIN, from_parquet, write_parquet
 from benchmarks.shapes import numbers
 from benchmarks.timing import in_fresh_process, seconds
 from gpuboost import GPUBoostClassifier, GPUBoostRanker
+from gpuboost.cli.cluster import NO_TRIMMING
 from gpuboost.cluster.dask_workers import DaskWorkers
 from gpuboost.dataset import whole
 from gpuboost.model.storage import to_bytes
@@ -84,19 +87,22 @@ def models(folder: Path, ranking: Path) -> Table:
 
 
 def small(folder: Path) -> Table:
-    """A default fit of adult on two workers of one thread each, and in one process of two."""
+    """A default fit of adult on two workers of one thread each, and in one process of two.
+
+    Times are medians of five. The workers start as Dask starts them, and then without its setting
+    that makes the C library give freed memory back at once.
+    """
     adult, rows = datasets.load("adult", folder), []
     frame = dd.from_map(adult.X.take, np.array_split(np.arange(len(adult.X)), 2))
-    with _client(2):
-        GPUBoostClassifier().fit(frame.head(500, compute=False), adult.y[:500])  # loads the code
-        GPUBoostClassifier().fit(adult.X[:500], adult.y[:500])
-        for name, more in (("defaults", {}), ("n_models=2", {"n_models": 2})):
-            alone, spread = GPUBoostClassifier(n_jobs=2, **more), GPUBoostClassifier(**more)
-            own_time = seconds(partial(alone.fit, adult.X, adult.y))
-            their_time = seconds(partial(spread.fit, frame, adult.y))
-            is_same = to_bytes(spread.model_.ensemble) == to_bytes(alone.model_.ensemble)
-            rows.append([name, own_time, their_time, their_time / own_time, is_same])
-    return ["fit", "one process s", "two workers s", "ratio", "the same bytes"], rows
+    alone, spread = GPUBoostClassifier(n_jobs=2), GPUBoostClassifier()
+    for name, config in (("as Dask starts them", {}), ("no trimming", NO_TRIMMING)):
+        os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)  # which an earlier cluster has left here
+        with dask.config.set(config), _client(2):
+            own_time = seconds(partial(alone.fit, adult.X, adult.y), 5)
+            their_time = seconds(partial(spread.fit, frame, adult.y), 5)
+        is_same = to_bytes(spread.model_.ensemble) == to_bytes(alone.model_.ensemble)
+        rows.append([name, own_time, their_time, their_time / own_time, is_same])
+    return ["workers", "one process s", "two workers s", "ratio", "the same bytes"], rows
 
 
 def _peak_since_reset() -> int:

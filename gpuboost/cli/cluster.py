@@ -18,6 +18,9 @@ _Workers = Annotated[
 ]
 _Scheduler = Annotated[str | None, Option(help="Train on the Dask cluster at this address.")]
 
+# Dask has its workers give freed memory back at once, which slows every temporary array of a fit.
+NO_TRIMMING = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -43,10 +46,11 @@ class Cluster:
         if not self.is_wanted:
             yield
             return
+        import dask
         from distributed import Client
 
         own = {} if self.workers is None else _local(self.workers)
-        with Client(self.scheduler, **own), warnings.catch_warnings():
+        with dask.config.set(NO_TRIMMING), Client(self.scheduler, **own), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             yield
 

@@ -17,13 +17,13 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, Future, WorkerPlugin, get_worker
+from distributed import Client, Future, WorkerPlugin, get_client, get_worker
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 from gpuboost import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, OrderedTargetEncoder
 from gpuboost.cli import run
-from gpuboost.cli.cluster import _local
+from gpuboost.cli.cluster import Cluster, _local
 from gpuboost.dataset import whole
 from gpuboost.estimators.on_dask import job, staging
 from tests.emulator import emulated
@@ -393,6 +393,13 @@ def test_the_command_line_joins_a_cluster(client, ending, tmp_path, monkeypatch)
     assert run([*line, "alone.gpb"]) == 0
     assert run([*line, "joined.gpb", "--scheduler", client.scheduler.address]) == 0
     assert Path("joined.gpb").read_bytes() == Path("alone.gpb").read_bytes()
+
+
+def test_the_command_lines_own_workers_reuse_freed_memory(monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # earlier clusters leave it here
+    with Cluster(workers=1).joined():
+        (names,) = get_client().run(lambda: [*os.environ]).values()
+    assert "OMP_NUM_THREADS" in names and "MALLOC_TRIM_THRESHOLD_" not in names
 
 
 def test_a_killed_worker_ends_the_fit_which_resumes_on_fewer(client, tmp_path):
